@@ -1,0 +1,96 @@
+//! One thing that was seen on a connection: the unit of captures, fixtures and linting.
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, StatusCode};
+use jiff::Timestamp;
+use serde::Serialize;
+
+/// One end of a conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Client,
+    Server,
+}
+
+impl Side {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Client => Self::Server,
+            Self::Server => Self::Client,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Client => "client",
+            Self::Server => "server",
+        }
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What one side did, and the circumstances.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub from: Side,
+    pub event: Event,
+    /// Absent from hand-written entries, like the fields below.
+    pub time: Option<Timestamp>,
+    /// Names the conversation: a stdio connection, an HTTP session or, for stateless HTTP, a TCP
+    /// connection. Request ids mean something only within one.
+    pub conn: Option<Arc<str>>,
+    pub http: Option<Box<Http>>,
+    /// The frame's full size in bytes, where it was too large and only its start was kept.
+    pub cut: Option<u64>,
+    /// The fault rule that made or changed this frame.
+    pub injected: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A line of stdio without its line feed, an HTTP body, or the data of one SSE event.
+    Frame(Bytes),
+    /// An HTTP request or response without a body, or the start of a stream.
+    Head,
+    /// A line that the server wrote to stderr.
+    Stderr(String),
+    /// The conversation is over, for this reason.
+    Closed(String),
+}
+
+/// The HTTP side of an entry. A request has a method and a path, and a response has a status. An
+/// event in a stream has neither: the stream's [`Event::Head`] came before it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Http {
+    /// Shared by a request, its response and the events of that response.
+    pub exchange: u64,
+    pub method: Option<Method>,
+    /// With its query.
+    pub path: Option<String>,
+    pub status: Option<StatusCode>,
+    pub headers: HeaderMap,
+    /// The `id` field of an SSE event.
+    pub event_id: Option<String>,
+}
+
+impl Entry {
+    pub fn new(from: Side, event: Event) -> Self {
+        Self { from, event, time: None, conn: None, http: None, cut: None, injected: None }
+    }
+
+    /// The frame's bytes, if this entry is one.
+    pub fn frame(&self) -> Option<&Bytes> {
+        match &self.event {
+            Event::Frame(frame) => Some(frame),
+            Event::Head | Event::Stderr(_) | Event::Closed(_) => None,
+        }
+    }
+}

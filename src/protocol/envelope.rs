@@ -1,0 +1,242 @@
+//! From a frame's bytes to JSON-RPC messages. Params and results stay undecoded.
+
+use std::borrow::Cow;
+
+use serde_json::value::RawValue;
+
+use super::{
+    Id,
+    json::{self, Kind, Members},
+};
+
+/// How deeply a frame's objects and arrays may nest.
+const MAX_DEPTH: usize = 128;
+
+/// What a frame of valid JSON holds.
+#[derive(Debug)]
+pub enum Payload<'a> {
+    Single(Envelope<'a>),
+    Batch(Vec<&'a RawValue>),
+}
+
+/// Why a frame is not JSON that can be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("the frame is blank")]
+    Blank,
+    #[error("the frame is not UTF-8 from byte {0}; encode it as UTF-8")]
+    NotUtf8(usize),
+    #[error(
+        "this is a header of LSP framing; MCP has no headers on stdio: \
+         send each message as one line of JSON"
+    )]
+    LspHeader,
+    #[error("the JSON ends early ({0}); send each message whole, on one line")]
+    Incomplete(serde_json::Error),
+    #[error("the frame is not JSON ({0}); send one JSON-RPC message in each frame")]
+    NotJson(serde_json::Error),
+    /// Holds the id of the request, if the frame is one.
+    #[error("the frame nests deeper than {MAX_DEPTH} levels; flatten it")]
+    TooDeep(Option<Id>),
+}
+
+impl<'a> Payload<'a> {
+    /// Reads a frame. A byte-order mark and white space around the JSON are passed over.
+    pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
+        let text =
+            str::from_utf8(frame).map_err(|error| Malformed::NotUtf8(error.valid_up_to()))?;
+        let text = text.trim_start_matches('\u{feff}').trim_matches([' ', '\t', '\r', '\n']);
+        let payload = match text.as_bytes().first() {
+            None => return Err(Malformed::Blank),
+            Some(b'{') => {
+                serde_json::from_str(text).map(|members| Self::Single(Envelope { text, members }))
+            }
+            Some(b'[') => serde_json::from_str(text).map(Self::Batch),
+            Some(_) => serde_json::from_str(text).map(|value| Self::Single(Envelope::new(value))),
+        };
+        match payload {
+            Err(_) if is_lsp_header(text) => Err(Malformed::LspHeader),
+            Err(error) if error.is_eof() => Err(Malformed::Incomplete(error)),
+            Err(error) => Err(Malformed::NotJson(error)),
+            Ok(payload) if !json::nests_past(frame, MAX_DEPTH) => Ok(payload),
+            Ok(Self::Single(envelope)) => Err(Malformed::TooDeep(envelope.request_id())),
+            Ok(Self::Batch(_)) => Err(Malformed::TooDeep(None)),
+        }
+    }
+
+    /// The one envelope, or each of a batch.
+    pub fn envelopes(&self) -> impl Iterator<Item = Cow<'_, Envelope<'a>>> {
+        let (single, batch) = match self {
+            Self::Single(envelope) => (Some(Cow::Borrowed(envelope)), &[][..]),
+            Self::Batch(items) => (None, &items[..]),
+        };
+        let batch = batch.iter().map(|item| Cow::Owned(Envelope::new(item)));
+        single.into_iter().chain(batch)
+    }
+}
+
+fn is_lsp_header(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(name, _)| {
+        name.eq_ignore_ascii_case("content-length") || name.eq_ignore_ascii_case("content-type")
+    })
+}
+
+/// One JSON value that is meant to be a message.
+#[derive(Clone, Debug)]
+pub struct Envelope<'a> {
+    /// The value as it was spelled.
+    pub text: &'a str,
+    /// Empty if the value is not an object.
+    pub members: Members<'a>,
+}
+
+/// A valid JSON-RPC message. Null params count as absent.
+#[derive(Debug)]
+pub enum Message<'a> {
+    Request {
+        id: Id,
+        method: Cow<'a, str>,
+        params: Option<&'a RawValue>,
+    },
+    Notification {
+        method: Cow<'a, str>,
+        params: Option<&'a RawValue>,
+    },
+    /// The outcome is the `result` or the `error`. The id is `None` where it is null or absent.
+    Response {
+        id: Option<Id>,
+        outcome: Result<&'a RawValue, &'a RawValue>,
+    },
+}
+
+/// Why a JSON value is not a JSON-RPC message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("the message is a string that holds JSON: it was encoded twice; encode it once")]
+    EncodedTwice,
+    #[error("the message is not a JSON object")]
+    NotAnObject,
+    #[error(r#"the message lacks "jsonrpc": "2.0""#)]
+    Version,
+    #[error("the id is {0}; use a string or an integer, or leave it out for a notification")]
+    Id(Kind),
+    #[error("the method is {0}; use a string")]
+    Method(Kind),
+    #[error("the message has no method, result or error; give it one")]
+    Empty,
+    #[error("the response has both a result and an error; give it one")]
+    Ambiguous,
+}
+
+impl<'a> Envelope<'a> {
+    pub fn new(value: &'a RawValue) -> Self {
+        let members = Members::of(value).unwrap_or_default();
+        Self { text: value.get(), members }
+    }
+
+    /// The id, if it is a string or a number, whether or not the message is valid.
+    pub fn id(&self) -> Option<Id> {
+        Id::new(self.members.get("id")?)
+    }
+
+    /// The id under which to refuse this message: a response's id is not its sender's to reuse.
+    pub fn request_id(&self) -> Option<Id> {
+        let answers = |key| self.members.get(key).is_some();
+        let is_response = !answers("method") && (answers("result") || answers("error"));
+        self.id().filter(|_| !is_response)
+    }
+
+    /// What kind of message this is.
+    pub fn message(&self) -> Result<Message<'a>, Invalid> {
+        if self.text.starts_with("\"{") {
+            return Err(Invalid::EncodedTwice);
+        }
+        if !self.text.starts_with('{') {
+            return Err(Invalid::NotAnObject);
+        }
+        if self.members.string("jsonrpc").as_deref() != Some("2.0") {
+            return Err(Invalid::Version);
+        }
+        let present = |key| self.members.get(key).filter(|value| Kind::of(value) != Kind::Null);
+        let id = |value: Option<&RawValue>| {
+            let id = value.map(|value| Id::new(value).ok_or(Invalid::Id(Kind::of(value))));
+            id.transpose()
+        };
+        let Some(method) = self.members.get("method") else {
+            let outcome = match (self.members.get("result"), present("error")) {
+                (Some(result), None) => Ok(result),
+                (_, Some(error)) if present("result").is_none() => Err(error),
+                (_, Some(_)) => return Err(Invalid::Ambiguous),
+                (None, None) => return Err(Invalid::Empty),
+            };
+            return Ok(Message::Response { id: id(present("id"))?, outcome });
+        };
+        let method = json::string(method).ok_or(Invalid::Method(Kind::of(method)))?;
+        let params = present("params");
+        Ok(match id(self.members.get("id"))? {
+            Some(id) => Message::Request { id, method, params },
+            None => Message::Notification { method, params },
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message(frame: &str) -> Result<Message<'_>, Invalid> {
+        match Payload::parse(frame.as_bytes()) {
+            Ok(Payload::Single(envelope)) => envelope.message(),
+            other => panic!("{frame}: {other:?}"),
+        }
+    }
+
+    #[test]
+    fn ids_keep_their_spelling() {
+        for spelling in ["1.50", "123456789012345678901234567890", r#""\u0061""#, "-0", "1e3"] {
+            let frame =
+                format!("\u{feff} {{\"jsonrpc\":\"2.0\",\"id\":{spelling},\"method\":\"m\"}}\r");
+            let Ok(Message::Request { id, .. }) = message(&frame) else { panic!("{frame}") };
+            assert_eq!(serde_json::to_string(&id).unwrap(), spelling);
+        }
+    }
+
+    #[test]
+    fn invalid_messages_name_their_fault() {
+        for (frame, fault) in [
+            ("7", Invalid::NotAnObject),
+            (r#""{\"id\":1}""#, Invalid::EncodedTwice),
+            (r#"{"id":1,"method":"m"}"#, Invalid::Version),
+            (r#"{"jsonrpc":"2.0","id":null,"method":"m"}"#, Invalid::Id(Kind::Null)),
+            (r#"{"jsonrpc":"2.0","id":[1],"method":"m"}"#, Invalid::Id(Kind::Array)),
+            (r#"{"jsonrpc":"2.0","id":1,"method":1}"#, Invalid::Method(Kind::Number)),
+            (r#"{"jsonrpc":"2.0","id":1}"#, Invalid::Empty),
+            (r#"{"jsonrpc":"2.0","id":1,"result":{},"error":{}}"#, Invalid::Ambiguous),
+        ] {
+            assert_eq!(message(frame).unwrap_err(), fault, "{frame}");
+        }
+    }
+
+    #[test]
+    fn nesting_is_refused_from_the_first_level_past_the_limit() {
+        let nested =
+            |depth| format!(r#"{{"id":7,"x":{}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+        assert!(Payload::parse(nested(MAX_DEPTH - 1).as_bytes()).is_ok());
+        let Err(Malformed::TooDeep(Some(id))) = Payload::parse(nested(MAX_DEPTH).as_bytes()) else {
+            panic!("a frame of 129 levels was accepted");
+        };
+        assert_eq!(id.as_json(), "7");
+    }
+
+    #[test]
+    fn damaged_frames_are_json_exactly_when_serde_says_so() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..5000 {
+            let mut frame = json::tests::arbitrary(&mut rng, 4).to_string().into_bytes();
+            let at = rng.usize(..frame.len());
+            frame[at] = rng.choice(*b"{}[]\",: a1\xff").unwrap();
+            let is_json = serde_json::from_slice::<&RawValue>(&frame).is_ok();
+            assert_eq!(Payload::parse(&frame).is_ok(), is_json, "{}", frame.escape_ascii());
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Request ids, kept exactly as they were spelled.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    hash::{Hash, Hasher},
+};
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::json::{self, Kind};
+
+/// A string or number id. It is written back as it was sent, however large or oddly escaped, and
+/// two spellings of one string are equal.
+#[derive(Clone, Debug, Serialize)]
+pub struct Id(Box<RawValue>);
+
+impl Id {
+    /// `None` unless the value is a string or a number.
+    pub fn new(value: &RawValue) -> Option<Self> {
+        matches!(Kind::of(value), Kind::String | Kind::Number).then(|| Self(value.to_owned()))
+    }
+
+    /// The id's JSON text, with its quotes if it is a string.
+    pub fn as_json(&self) -> &str {
+        self.0.get()
+    }
+
+    fn identity(&self) -> (bool, Cow<'_, str>) {
+        match json::string(&self.0) {
+            Some(text) => (true, text),
+            None => (false, self.as_json().into()),
+        }
+    }
+}
+
+impl PartialEq for Id {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Id {}
+
+impl Hash for Id {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_json())
+    }
+}

@@ -1,0 +1,246 @@
+//! Looking into JSON text without decoding or respelling it.
+
+use std::{borrow::Cow, fmt, ops::Range};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+/// The type of a JSON value. Displays as it reads in a sentence: "an object".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Boolean,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl Kind {
+    pub fn of(value: &RawValue) -> Self {
+        match value.get().as_bytes().first() {
+            Some(b'{') => Self::Object,
+            Some(b'[') => Self::Array,
+            Some(b'"') => Self::String,
+            Some(b't' | b'f') => Self::Boolean,
+            Some(b'n') => Self::Null,
+            _ => Self::Number,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "null",
+            Self::Boolean => "a boolean",
+            Self::Number => "a number",
+            Self::String => "a string",
+            Self::Array => "an array",
+            Self::Object => "an object",
+        })
+    }
+}
+
+/// A JSON string that borrows from its source unless it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The text of a JSON string; `None` for any other value.
+pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
+    let inner = value.get().strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('\\') {
+        return Some(inner.into());
+    }
+    serde_json::from_str(value.get()).ok().map(|Text(text)| text)
+}
+
+/// An object's members in the order written, repeated keys included, with their values undecoded.
+#[derive(Clone, Debug, Default)]
+pub struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+
+impl<'a> Members<'a> {
+    /// `None` unless the value is an object.
+    pub fn of(value: &'a RawValue) -> Option<Self> {
+        serde_json::from_str(value.get()).ok()
+    }
+
+    /// The value under `key`. Of repeated keys the last counts, as in most JSON parsers.
+    pub fn get(&self, key: &str) -> Option<&'a RawValue> {
+        let (_, value) = self.0.iter().rfind(|(name, _)| name == key)?;
+        Some(value)
+    }
+
+    /// The text under `key`, if it is a string.
+    pub fn string(&self, key: &str) -> Option<Cow<'a, str>> {
+        string(self.get(key)?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        self.0.iter().map(|(key, value)| (&**key, *value))
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Members<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                let mut members = Vec::new();
+                while let Some((Text(key), value)) = map.next_entry()? {
+                    members.push((key, value));
+                }
+                Ok(Members(members))
+            }
+        }
+
+        deserializer.deserialize_map(InOrder)
+    }
+}
+
+/// Where in `text` the value at a JSON pointer stands, or else its nearest ancestor that exists.
+pub fn locate(text: &str, pointer: &str) -> Option<Range<usize>> {
+    let mut value: &RawValue = serde_json::from_str(text).ok()?;
+    for token in pointer.split('/').skip(1) {
+        let token = token.replace("~1", "/").replace("~0", "~");
+        let child = match Members::of(value) {
+            Some(members) => members.get(&token),
+            None => serde_json::from_str::<Vec<&RawValue>>(value.get())
+                .ok()
+                .and_then(|items| items.get(token.parse::<usize>().ok()?).copied()),
+        };
+        let Some(child) = child else { break };
+        value = child;
+    }
+    Some(span(text, value))
+}
+
+/// Where in `text` a value that borrows from it stands.
+pub fn span(text: &str, value: &RawValue) -> Range<usize> {
+    let start = value.get().as_ptr().addr() - text.as_ptr().addr();
+    start..start + value.get().len()
+}
+
+/// Escapes a key for use as one step of a JSON pointer.
+pub fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// The bytes of JSON text that stand outside its strings, with their offsets.
+fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        while *text.get(at)? == b'"' {
+            at = string_end(text, at + 1)?;
+        }
+        at += 1;
+        Some((at - 1, text[at - 1]))
+    })
+}
+
+/// The offset just past the quote that closes a string whose content starts at `at`.
+fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
+        if text[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}
+
+/// How each bracket outside a string changes the depth of nesting: 1 or -1.
+pub fn brackets(text: &[u8]) -> impl Iterator<Item = isize> {
+    structure(text).filter_map(|(_, byte)| match byte {
+        b'{' | b'[' => Some(1),
+        b'}' | b']' => Some(-1),
+        _ => None,
+    })
+}
+
+/// Whether objects and arrays nest more than `limit` levels deep.
+pub fn nests_past(text: &[u8], limit: usize) -> bool {
+    // Most frames have too few brackets to need a closer look.
+    if memchr::memchr2_iter(b'{', b'[', text).nth(limit).is_none() {
+        return false;
+    }
+    let mut depth = 0_usize;
+    brackets(text).any(|step| {
+        depth = depth.saturating_add_signed(step);
+        depth > limit
+    })
+}
+
+/// Drops the white space between tokens and respells nothing else.
+pub fn compact(text: &str) -> String {
+    let mut compact = String::with_capacity(text.len());
+    let mut kept_from = 0;
+    for (at, _) in structure(text.as_bytes()).filter(|(_, byte)| byte.is_ascii_whitespace()) {
+        compact.push_str(&text[kept_from..at]);
+        kept_from = at + 1;
+    }
+    compact + &text[kept_from..]
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// A random value whose strings are full of what trips scanners.
+    pub fn arbitrary(rng: &mut fastrand::Rng, depth: usize) -> Value {
+        fn text(rng: &mut fastrand::Rng) -> String {
+            let letters = ['a', 'é', '"', '\\', '{', ']', ' ', '\n', '/', '~', '😀'];
+            (0..rng.usize(..6)).filter_map(|_| rng.choice(letters)).collect()
+        }
+        match rng.u8(..if depth == 0 { 4 } else { 7 }) {
+            0 => Value::Null,
+            1 => rng.bool().into(),
+            2 => rng.i32(..).into(),
+            3 => text(rng).into(),
+            4 => (0..rng.usize(..4)).map(|_| arbitrary(rng, depth - 1)).collect(),
+            _ => (0..rng.usize(..4)).map(|_| (text(rng), arbitrary(rng, depth - 1))).collect(),
+        }
+    }
+
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    #[test]
+    fn scanners_agree_with_the_parser() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let value = json!([arbitrary(&mut rng, 5)]);
+            let pretty = format!("{value:#}");
+            assert_eq!(compact(&pretty), value.to_string());
+            assert!(nests_past(pretty.as_bytes(), depth(&value) - 1), "{pretty}");
+            assert!(!nests_past(pretty.as_bytes(), depth(&value)), "{pretty}");
+        }
+    }
+
+    #[test]
+    fn a_pointer_leads_to_its_value_or_the_nearest_ancestor() {
+        let text = r#" {"a/b": [1, {"c": "x"}], "d": 1, "d": 2}"#;
+        let at = |pointer| &text[locate(text, pointer).unwrap()];
+        assert_eq!(at("/a~1b/1/c"), r#""x""#);
+        assert_eq!(at("/a~1b/1/missing"), r#"{"c": "x"}"#);
+        assert_eq!(at("/d"), "2");
+        assert_eq!(at(""), text.trim());
+    }
+}

@@ -1,0 +1,337 @@
+//! The capture format: one entry as one line of JSON, and back.
+
+use std::{borrow::Cow, io::Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json, value::RawValue};
+
+use crate::{
+    lint::Finding,
+    protocol::{
+        Entry, Event, Http, Side,
+        json::{self, Members},
+    },
+};
+
+/// The format that is written, and the newest that can be read.
+const VERSION: u64 = 1;
+
+pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
+pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
+
+/// The line with which each run begins its part of a capture.
+pub fn header(time: Timestamp) -> String {
+    let (release, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+    format!("{}\n", json!({ "loupe": VERSION, "release": release, "time": time, "pid": pid }))
+}
+
+/// What a recorder knows about an entry besides the entry itself.
+#[derive(Clone, Copy, Default)]
+pub struct Remarks<'a> {
+    /// The frame is known to be JSON within the nesting limit, so it can stand as `message`.
+    pub is_json: bool,
+    /// A secret in the entry was replaced.
+    pub masked: bool,
+    pub findings: &'a [Finding],
+}
+
+/// Appends an entry to `out` as one line, from which every byte of its frame can be recovered.
+pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
+    out.extend(ENTRY_START);
+    write(out, &entry.from);
+    if let Some(time) = entry.time {
+        // Writing to a vector cannot fail.
+        let _ = write!(out, r#","time":"{time:.6}""#);
+    }
+    if let Some(conn) = &entry.conn {
+        member(out, "conn", conn);
+    }
+    match &entry.event {
+        Event::Frame(frame) if remarks.is_json && is_one_bare_line(frame) => {
+            out.extend(br#","message":"#);
+            out.extend_from_slice(frame);
+        }
+        Event::Frame(frame) => match str::from_utf8(frame) {
+            Ok(text) => member(out, "raw", text),
+            Err(_) => member(out, "base64", &BASE64_STANDARD.encode(frame)),
+        },
+        Event::Head => {}
+        Event::Stderr(line) => member(out, "stderr", line),
+        Event::Closed(reason) => member(out, "closed", reason),
+    }
+    if let Some(http) = &entry.http {
+        encode_http(http, out);
+    }
+    if let Some(size) = &entry.cut {
+        member(out, "cut", size);
+    }
+    if let Some(rule) = &entry.injected {
+        member(out, "injected", rule);
+    }
+    if remarks.masked {
+        member(out, "masked", &true);
+    }
+    if !remarks.findings.is_empty() {
+        member(out, "findings", remarks.findings);
+    }
+    out.extend(b"}\n");
+}
+
+/// Whether embedding the frame as it is keeps all of its bytes inside the value.
+fn is_one_bare_line(frame: &[u8]) -> bool {
+    matches!(frame, [b'{', .., b'}'] | [b'[', .., b']'])
+        && memchr::memchr2(b'\n', b'\r', frame).is_none()
+}
+
+fn encode_http(http: &Http, out: &mut Vec<u8>) {
+    out.extend(br#","http":{"exchange":"#);
+    write(out, &http.exchange);
+    let method = http.method.as_ref().map(http::Method::as_str);
+    let texts = [
+        ("method", method),
+        ("path", http.path.as_deref()),
+        ("event_id", http.event_id.as_deref()),
+    ];
+    for (key, text) in texts {
+        if let Some(text) = text {
+            member(out, key, text);
+        }
+    }
+    if let Some(status) = http.status {
+        member(out, "status", &status.as_u16());
+    }
+    if !http.headers.is_empty() {
+        member(out, "headers", &Headers(&http.headers));
+    }
+    out.push(b'}');
+}
+
+/// Serializes headers as an object; a repeated header has an array of values.
+pub struct Headers<'a>(pub &'a HeaderMap);
+
+impl Serialize for Headers<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.keys().map(|name| {
+            let mut texts = self.0.get_all(name).into_iter().map(header_text);
+            let values = match (texts.next(), texts.next()) {
+                (Some(only), None) => Values::One(only),
+                (first, second) => {
+                    Values::Many(first.into_iter().chain(second).chain(texts).collect())
+                }
+            };
+            (name.as_str(), values)
+        }))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a string or an array of strings")]
+enum Values<'a> {
+    One(Cow<'a, str>),
+    Many(Vec<Cow<'a, str>>),
+}
+
+/// A header's bytes as Latin-1, in which every byte is a character.
+fn header_text(value: &HeaderValue) -> Cow<'_, str> {
+    let latin1 = |_| value.as_bytes().iter().copied().map(char::from).collect();
+    value.to_str().map_or_else(latin1, Cow::Borrowed)
+}
+
+fn member(out: &mut Vec<u8>, key: &str, value: &(impl Serialize + ?Sized)) {
+    out.extend(b",\"");
+    out.extend(key.as_bytes());
+    out.extend(b"\":");
+    write(out, value);
+}
+
+fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    // Neither a vector nor any value written here can fail.
+    let _ = serde_json::to_writer(out, value);
+}
+
+/// What a piece of a file turned out to be.
+#[derive(Debug)]
+pub(super) enum Line {
+    Entry(Entry),
+    /// A header, a comment or a blank line.
+    Remark,
+    /// The start of a JSON value that goes on.
+    Unfinished,
+}
+
+/// Decodes one line, or several that hold one pretty-printed entry.
+pub(super) fn decode(piece: &[u8]) -> Result<Line, String> {
+    let piece = piece.strip_prefix("\u{feff}".as_bytes()).unwrap_or(piece).trim_ascii();
+    if piece.is_empty() || piece.starts_with(b"#") || piece.starts_with(b"//") {
+        return Ok(Line::Remark);
+    }
+    let members: Members = match serde_json::from_slice(piece) {
+        Ok(members) => members,
+        Err(_) if piece.starts_with(b"{") && json::brackets(piece).sum::<isize>() > 0 => {
+            return Ok(Line::Unfinished);
+        }
+        Err(_) if str::from_utf8(piece).is_err() || piece.contains(&0) => {
+            return Err("this is not UTF-8 text; save the file as UTF-8".into());
+        }
+        Err(error) => {
+            return Err(format!("expected one JSON object, but: {error} of the entry"));
+        }
+    };
+    if let Some(version) = field::<u64>(&members, "loupe")? {
+        return match version {
+            ..=VERSION => Ok(Line::Remark),
+            _ => {
+                Err(format!("format {version} is newer than this release reads; upgrade mcp-loupe"))
+            }
+        };
+    }
+    let http = field(&members, "http")?.map(decode_http).transpose()?;
+    let Some(event) = decode_event(&members)?.or(http.as_ref().map(|_| Event::Head)) else {
+        return match members.get("comment") {
+            Some(_) if members.get("from").is_none() => Ok(Line::Remark),
+            _ => Err(r#"an entry needs "from" and one of "message", "raw" and "base64""#.into()),
+        };
+    };
+    let from = match members.string("from") {
+        Some(side) if side.eq_ignore_ascii_case("client") => Side::Client,
+        Some(side) if side.eq_ignore_ascii_case("server") => Side::Server,
+        _ => return Err(r#""from" must be "client" or "server""#.into()),
+    };
+    Ok(Line::Entry(Entry {
+        from,
+        event,
+        time: field(&members, "time")?,
+        conn: field(&members, "conn")?,
+        http,
+        cut: field(&members, "cut")?,
+        injected: field(&members, "injected")?,
+    }))
+}
+
+fn decode_event(members: &Members<'_>) -> Result<Option<Event>, String> {
+    let base64 = |text: String| {
+        let frame = BASE64_STANDARD.decode(text);
+        frame.map_err(|error| format!(r#""base64" cannot be decoded: {error}"#))
+    };
+    let frames = [
+        members.get("message").map(message_frame),
+        field::<String>(members, "raw")?.map(Bytes::from),
+        field(members, "base64")?.map(base64).transpose()?.map(Bytes::from),
+    ];
+    let others = [
+        field(members, "stderr")?.map(Event::Stderr),
+        field(members, "closed")?.map(Event::Closed),
+    ];
+    let mut events =
+        frames.into_iter().flatten().map(Event::Frame).chain(others.into_iter().flatten());
+    match (events.next(), events.next()) {
+        (event, None) => Ok(event),
+        _ => Err(r#"an entry takes only one of "message", "raw", "base64", "stderr" and "closed""#
+            .into()),
+    }
+}
+
+/// A message on one line is the frame, byte for byte; a pretty-printed one is put on one line.
+fn message_frame(message: &RawValue) -> Bytes {
+    match memchr::memchr2(b'\n', b'\r', message.get().as_bytes()) {
+        Some(_) => json::compact(message.get()).into(),
+        None => Bytes::copy_from_slice(message.get().as_bytes()),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredHttp {
+    exchange: u64,
+    method: Option<String>,
+    path: Option<String>,
+    status: Option<u16>,
+    headers: Map<String, Value>,
+    event_id: Option<String>,
+}
+
+fn decode_http(stored: StoredHttp) -> Result<Box<Http>, String> {
+    let decode = || -> Result<Http, Box<dyn std::error::Error>> {
+        let mut headers = HeaderMap::new();
+        for (name, values) in stored.headers {
+            let name = HeaderName::try_from(name)?;
+            let texts = match Values::deserialize(values)? {
+                Values::One(text) => vec![text],
+                Values::Many(texts) => texts,
+            };
+            for text in texts {
+                let latin1: Vec<u8> = text.chars().map(u8::try_from).collect::<Result<_, _>>()?;
+                headers.try_append(&name, HeaderValue::try_from(latin1)?)?;
+            }
+        }
+        Ok(Http {
+            exchange: stored.exchange,
+            method: stored.method.map(|method| method.parse()).transpose()?,
+            path: stored.path,
+            status: stored.status.map(StatusCode::from_u16).transpose()?,
+            headers,
+            event_id: stored.event_id,
+        })
+    };
+    decode().map(Box::new).map_err(|error| format!(r#""http" cannot be read: {error}"#))
+}
+
+fn field<'a, T: Deserialize<'a>>(members: &Members<'a>, key: &str) -> Result<Option<T>, String> {
+    let Some(value) = members.get(key) else { return Ok(None) };
+    serde_json::from_str(value.get()).map_err(|error| format!(r#""{key}" cannot be read: {error}"#))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Payload;
+
+    fn round_trip(entry: &Entry) {
+        let is_json = entry.frame().is_some_and(|frame| Payload::parse(frame).is_ok());
+        let mut line = Vec::new();
+        encode(entry, Remarks { is_json, ..Remarks::default() }, &mut line);
+        assert_eq!(memchr::memchr(b'\n', &line), Some(line.len() - 1));
+        match decode(&line) {
+            Ok(Line::Entry(decoded)) => assert_eq!(&decoded, entry),
+            other => panic!("{}: {other:?}", line.escape_ascii()),
+        }
+    }
+
+    #[test]
+    fn every_byte_of_a_frame_survives() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let odd = r#"{"b": 1e999,  "a":"\ud83d", "a":123456789012345678901234567890}"#;
+        for round in 0..3000 {
+            let mut frame = match round % 3 {
+                0 => odd.into(),
+                1 => json::tests::arbitrary(&mut rng, 3).to_string().into_bytes(),
+                _ => format!("{:#}", json::tests::arbitrary(&mut rng, 3)).into_bytes(),
+            };
+            if rng.bool() {
+                frame.insert(rng.usize(..=frame.len()), rng.choice(*b" \r\t\xff\0").unwrap());
+            }
+            round_trip(&Entry::new(Side::Client, Event::Frame(frame.into())));
+        }
+    }
+
+    #[test]
+    fn circumstances_survive() {
+        let mut headers = HeaderMap::new();
+        headers.append("accept", HeaderValue::from_static("a"));
+        headers.append("accept", HeaderValue::from_bytes(b"\xff").unwrap());
+        headers.append("host", HeaderValue::from_static("localhost"));
+        let status = Some(StatusCode::ACCEPTED);
+        round_trip(&Entry {
+            time: Some("2027-01-02T03:04:05.678901Z".parse().unwrap()),
+            conn: Some("c1".into()),
+            http: Some(Box::new(Http { exchange: 7, status, headers, ..Http::default() })),
+            cut: Some(9),
+            injected: Some("ping:drop".into()),
+            ..Entry::new(Side::Server, Event::Head)
+        });
+    }
+}
