@@ -1,14 +1,36 @@
-//! A Model Context Protocol server that records, explains and replays every envelope.
+//! A Model Context Protocol (MCP) server that records, explains and replays every envelope, as a
+//! library to build your own on.
+//!
+//! A server speaks all five revisions of the protocol, lints and records its traffic, and replays
+//! fixtures as tests, without further code:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/greeter/main.rs")]
+//! ```
+//!
+//! Everything is added with [`Builder::with`]; [`Extension`] lists what there is to add. Handlers
+//! are written for the latest revision, and get a [`Call`] with which to reach the client.
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 pub mod extensions;
+mod fixture;
 mod lint;
 mod protocol;
+mod server;
 mod text;
 #[cfg(feature = "cli")]
 mod timeline;
 mod traffic;
+mod transport;
 #[cfg(feature = "cli")]
 mod view;
+
+pub use protocol::Revision;
+pub use server::{
+    Access, Background, BuildError, Builder, Call, Capability, Changes, Contents, Error, Extension,
+    Gate, Input, Level, Method, NoArgs, Notification, Output, Prompt, Resource, Result, Server,
+    Tool,
+};
+pub use traffic::Log;

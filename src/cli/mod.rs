@@ -1,15 +1,41 @@
 //! The command line: each command parses, calls the library and renders.
 
+mod assistant;
+mod builtin;
+mod call;
 mod check;
+mod diagnostics;
+mod http;
+mod listen;
+mod mock;
+mod recording;
+mod replay;
+mod serve;
 mod show;
+mod tap;
+mod target;
 mod view;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::{text::Escaped, traffic::stderr};
+
+/// A Model Context Protocol (MCP) server that records, explains and replays every envelope.
 #[derive(Parser)]
-#[command(version, about)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Exit status: 0 fine, 1 a test failed or an error was found, 2 the command could not run.
+
+Example:
+  mcp-loupe call tools/list"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -17,21 +43,68 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Args),
+    Call(call::Args),
+    Replay(replay::Args),
     Check(check::Args),
+    Tap(tap::Args),
+    Mock(mock::Args),
     Show(show::Args),
     View(view::Args),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(mcp-loupe completions bash)")]
+    Completions {
+        /// The shell to complete in
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command that the process was started with.
-#[tokio::main(flavor = "current_thread")]
-pub async fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Check(args) => check::run(args).await,
-        Command::Show(args) => show::run(args).await,
-        Command::View(args) => view::run(args).await,
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
-    })
+pub fn main() -> ExitCode {
+    let outcome = run(Cli::parse().command);
+    stderr::flush();
+    match outcome {
+        Ok(status) => status,
+        // Whoever reads the output, such as `head`, has seen enough.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            for line in format!("error: {error:#}").lines() {
+                let _ = writeln!(io::stderr(), "{}", Escaped(line));
+            }
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    // One thread is fastest for messages this small; recording and file work have their own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(args).await,
+            Command::Call(args) => call::run(args).await,
+            Command::Replay(args) => replay::run(args).await,
+            Command::Check(args) => check::run(args).await,
+            Command::Tap(args) => tap::run(args).await,
+            Command::Mock(args) => mock::run(args).await,
+            Command::Show(args) => show::run(args).await,
+            Command::View(args) => view::run(args).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "mcp-loupe", &mut script);
+                io::stdout().write_all(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    });
+    // A thread may be stuck writing to a stdout that nobody reads.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Only a bare one: with context, it was some other pipe.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let cause = error.chain().next().and_then(|cause| cause.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

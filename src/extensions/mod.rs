@@ -2,7 +2,16 @@
 
 #[cfg(feature = "assistant")]
 pub mod calendar;
+mod debug;
 #[cfg(feature = "assistant")]
 pub mod lights;
 #[cfg(feature = "assistant")]
 pub mod music;
+#[cfg(feature = "assistant")]
+mod notes;
+mod testkit;
+
+pub use debug::Debugging;
+#[cfg(feature = "assistant")]
+pub use notes::Notes;
+pub use testkit::Testkit;

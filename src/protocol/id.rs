@@ -27,6 +27,11 @@ impl Id {
         self.0.get()
     }
 
+    /// The id as a value, for use inside a message. Null if no value can hold it, as with `1e999`.
+    pub fn to_value(&self) -> serde_json::Value {
+        serde_json::from_str(self.as_json()).unwrap_or_default()
+    }
+
     fn identity(&self) -> (bool, Cow<'_, str>) {
         match json::string(&self.0) {
             Some(text) => (true, text),

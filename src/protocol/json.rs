@@ -137,7 +137,7 @@ pub fn pointer_token(key: &str) -> String {
 }
 
 /// The bytes of JSON text that stand outside its strings, with their offsets.
-fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+pub fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     let mut at = 0;
     std::iter::from_fn(move || {
         while *text.get(at)? == b'"' {

@@ -1,9 +1,20 @@
-//! The default folder of captures.
+//! The folder of captures, which is kept to a bounded size.
 
 use std::{
-    fs, io,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
+
+use jiff::Timestamp;
+
+use super::format;
+
+/// A run goes on in a new file past this size.
+pub(super) const FILE_BYTES: u64 = 64 << 20;
+const FOLDER_BYTES: u64 = 512 << 20;
+const FOLDER_FILES: usize = 1000;
+const PREFIX: &str = "capture-";
 
 /// Where captures go unless told otherwise: in the platform's state folder.
 pub fn default() -> io::Result<PathBuf> {
@@ -30,4 +41,80 @@ pub fn list(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> {
         (b.modified().ok(), b_path).cmp(&(a.modified().ok(), a_path))
     });
     Ok(captures)
+}
+
+/// Removes the oldest captures until a new one fits, and gives the path for it.
+pub(super) fn make_room(folder: &Path) -> io::Result<PathBuf> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)?;
+    prune(folder, FOLDER_BYTES - FILE_BYTES, FOLDER_FILES - 1)?;
+    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    Ok(folder.join(format!("{PREFIX}{time}-{}.jsonl", std::process::id())))
+}
+
+fn prune(folder: &Path, max_bytes: u64, max_files: usize) -> io::Result<()> {
+    let mut bytes = 0;
+    let captures = list(folder)?.into_iter().filter(|(path, _)| has_own_name(path));
+    for (index, (path, metadata)) in captures.enumerate() {
+        bytes += metadata.len();
+        if (bytes > max_bytes || index >= max_files) && is_finished_capture(&path) {
+            // Another process may be pruning too.
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+/// A copy or a renamed capture is its user's to keep.
+fn has_own_name(path: &Path) -> bool {
+    let stamp =
+        path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(PREFIX)?.split_once("Z-"));
+    stamp.is_some_and(|(_, pid)| pid.parse::<u32>().is_ok())
+}
+
+fn is_finished_capture(path: &Path) -> bool {
+    let mut start = Vec::new();
+    File::open(path).is_ok_and(|file| {
+        file.try_lock().is_ok()
+            && file.take(format::HEADER_START.len() as u64).read_to_end(&mut start).is_ok()
+            && format::HEADER_START.starts_with(&start)
+    })
+}
+
+/// Keeps other processes from pruning a file while it is open. On Windows, locks would also keep
+/// readers out.
+pub(super) fn mark_in_use(file: &File) {
+    if cfg!(unix) {
+        let _ = file.try_lock_shared();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_oldest_finished_captures_are_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let header = format::header(Timestamp::UNIX_EPOCH, 0);
+        let files = [
+            ("capture-1Z-1.jsonl", &*header, cfg!(unix)),
+            ("capture-2Z-1.jsonl", &*header, false),
+            ("capture-3Z-1 copy.jsonl", &*header, true),
+            ("capture-4Z-1.jsonl", "someone else's", true),
+            ("kept.jsonl", &*header, true),
+            ("capture-5Z-1.jsonl", &*header, true),
+        ];
+        for (name, content, _) in files {
+            fs::write(folder.path().join(name), content).unwrap();
+        }
+        let in_use = File::open(folder.path().join(files[0].0)).unwrap();
+        mark_in_use(&in_use);
+        prune(folder.path(), header.len() as u64, 100).unwrap();
+        for (name, _, survives) in files {
+            assert_eq!(folder.path().join(name).exists(), survives, "{name}");
+        }
+    }
 }

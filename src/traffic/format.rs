@@ -23,10 +23,14 @@ const VERSION: u64 = 1;
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
 
-/// The line with which each run begins its part of a capture.
-pub fn header(time: Timestamp) -> String {
+/// The line with which a run begins its part of a capture, or resumes it after losing entries.
+pub fn header(time: Timestamp, lost: u64) -> String {
     let (release, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
-    format!("{}\n", json!({ "loupe": VERSION, "release": release, "time": time, "pid": pid }))
+    let mut header = json!({ "loupe": VERSION, "release": release, "time": time, "pid": pid });
+    if lost > 0 {
+        header["lost"] = lost.into();
+    }
+    format!("{header}\n")
 }
 
 /// What a recorder knows about an entry besides the entry itself.
@@ -76,9 +80,16 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
         member(out, "masked", &true);
     }
     if !remarks.findings.is_empty() {
-        member(out, "findings", remarks.findings);
+        member(out, "findings", &remarks.findings.iter().map(without_line).collect::<Value>());
     }
     out.extend(b"}\n");
+}
+
+/// A recorder cannot know its line in a file that others append to, and the entry says it anyway.
+fn without_line(finding: &Finding) -> Value {
+    let mut finding = json!(finding);
+    finding.as_object_mut().map(|members| members.shift_remove("line"));
+    finding
 }
 
 /// Whether embedding the frame as it is keeps all of its bytes inside the value.

@@ -1,0 +1,4 @@
+//! The options of listening on HTTP.
+
+#[derive(clap::Args)]
+pub struct HttpArgs {}

@@ -1,0 +1,1 @@
+//! The `TARGET` of a command: the server to connect to.

@@ -1,0 +1,190 @@
+//! Notes in a folder, as tools and as resources.
+
+mod name;
+mod store;
+mod watch;
+
+use std::{future::pending, io, path::PathBuf, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::{sync::RwLock, task::spawn_blocking};
+
+use self::{name::slug, store::Store, watch::OwnWrites};
+use crate::{
+    Access, Background, Builder, Call, Error, Extension, NoArgs, Output, Resource, Result, Tool,
+};
+
+/// The tools `list_notes`, `read_note` and `add_note`, and the resources `notes:///{name}`.
+///
+/// ```
+/// use mcp_loupe::{Server, extensions::Notes};
+///
+/// let server = Server::builder("mine", "1.0.0").with(Notes::new("/srv/notes"));
+/// ```
+#[derive(Clone)]
+pub struct Notes {
+    store: Arc<Store>,
+    /// Fair, so a read that is piped in behind a write sees it.
+    turns: Arc<RwLock<()>>,
+    own_writes: Arc<OwnWrites>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Read {
+    /// The note's title, or its name from list_notes.
+    #[serde(alias = "name")]
+    title: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Add {
+    /// A title that no other note has.
+    title: String,
+    /// The note's text, in Markdown.
+    body: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listing<'a> {
+    notes: &'a [String],
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Note {
+    name: String,
+    body: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Saved {
+    name: String,
+}
+
+impl Extension for Notes {
+    fn extend(self, server: Builder) -> Builder {
+        let list = Tool::new("list_notes", "Lists the names of all notes.", self.bind(Self::list));
+        let read = Tool::new("read_note", "Returns the text of a note.", self.bind(Self::read));
+        let add = Tool::new(
+            "add_note",
+            "Saves a new note. It never overwrites one.",
+            self.bind(Self::add),
+        );
+        let notes = self.clone();
+        let resource = Resource::new("notes:///{name}", "note", self.bind(Self::read_resource))
+            .set("description", "A note, by its name.")
+            .set("mimeType", "text/markdown")
+            .list(move |call| notes.clone().visible_names(call))
+            .complete("name", self.bind(Self::complete))
+            .access(Access::SameAs("read_note"));
+        server
+            .with(list.read_only().hint("openWorldHint", false).output::<Listing>())
+            .with(read.read_only().hint("openWorldHint", false).output::<Note>())
+            .with(add.additive().hint("openWorldHint", false).output::<Saved>())
+            .with(resource)
+            .with(Background::new(move |changes| {
+                let watcher = watch::watch(&self.store.folder, self.own_writes.clone(), changes)
+                    .inspect_err(|error| {
+                        tracing::warn!("changes to the notes folder will not be announced: {error}")
+                    });
+                async move {
+                    let _watching = watcher;
+                    pending().await
+                }
+            }))
+    }
+}
+
+impl Notes {
+    /// Keeps notes in this folder, which is made if need be.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self {
+            store: Arc::new(Store::new(folder.into())),
+            turns: Arc::default(),
+            own_writes: Arc::default(),
+        }
+    }
+
+    fn bind<A, Fut>(
+        &self,
+        method: fn(Self, A, Call) -> Fut,
+    ) -> impl Fn(A, Call) -> Fut + use<A, Fut> {
+        let notes = self.clone();
+        move |arguments, call| method(notes.clone(), arguments, call)
+    }
+
+    async fn list(self, _: NoArgs, _: Call) -> Result<Output> {
+        let notes = self.look(Store::names).await?;
+        Ok(Output::from(serde_json::to_string(&notes)?)
+            .structured(json!(Listing { notes: &notes })))
+    }
+
+    async fn read(self, Read { title }: Read, _: Call) -> Result<Output> {
+        match self.find(title.clone()).await? {
+            Some((name, body)) => Ok(Output::from(&*body).structured(json!(Note { name, body }))),
+            None if slug(&title).is_none() => Err(untitled()),
+            None => Err(Error::failed(format!("No note called '{title}'."))),
+        }
+    }
+
+    async fn add(self, Add { title, body }: Add, call: Call) -> Result<Output> {
+        let name = slug(&title).ok_or_else(untitled)?;
+        let turn = self.turns.clone().write_owned().await;
+        // All of it on the thread, so that a note saved for a cancelled call is still announced.
+        let saved = blocking(move || {
+            let _turn = turn;
+            let is_new = self.store.create(&name, &body, |file| {
+                file.metadata().iter().for_each(|file| self.own_writes.note(&name, file));
+            })?;
+            Ok(is_new.then_some(name).inspect(|name| watch::announce(call.changes(), name, true)))
+        });
+        let name = saved
+            .await?
+            .ok_or_else(|| Error::failed(format!("A note called '{title}' already exists.")))?;
+        Ok(Output::from(format!("Saved {name}.")).structured(json!(Saved { name })))
+    }
+
+    async fn read_resource(self, Read { title }: Read, call: Call) -> Result<String> {
+        match self.find(title).await? {
+            Some((_, body)) => Ok(body),
+            None => Err(Error::not_found(
+                call.params::<serde_json::Value>()?["uri"].as_str().unwrap_or_default(),
+            )),
+        }
+    }
+
+    async fn complete(self, typed: String, call: Call) -> Result<Vec<String>> {
+        let (names, typed) = (self.visible_names(call).await?, typed.to_lowercase());
+        Ok(names.iter().filter(|name| name.to_lowercase().starts_with(&typed)).cloned().collect())
+    }
+
+    /// The names are what `list_notes` shows, so they take its grant.
+    async fn visible_names(self, call: Call) -> Result<Arc<[String]>> {
+        if call.may_use("list_notes") { self.look(Store::names).await } else { Ok(Arc::default()) }
+    }
+
+    async fn find(&self, title: String) -> Result<Option<(String, String)>> {
+        self.look(move |store| store.read(&title)).await
+    }
+
+    async fn look<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (_turn, store) = (self.turns.read().await, self.store.clone());
+        blocking(move || work(&store)).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    spawn_blocking(work).await?.map_err(|error| {
+        Error::failed(format!("The notes folder cannot be used: {error}. Check --notes-dir, its permissions and its disk."))
+    })
+}
+
+fn untitled() -> Error {
+    Error::invalid("A note needs a title with at least one letter or number.")
+}

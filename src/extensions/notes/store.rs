@@ -1,0 +1,162 @@
+//! The folder of notes: one Markdown file each. Everything here blocks.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File, OpenOptions},
+    io::{self, ErrorKind, Read, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::Mutex;
+
+use super::name::slug;
+
+const MAX_NOTE_BYTES: u64 = 64 << 20;
+/// A folder's time of change is only this exact, so a listing is reused once it is older.
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
+const DRAFT_PREFIX: &str = ".mcp-loupe-draft-";
+/// A draft this old was left by a process that was killed.
+const DRAFT_LIFETIME: Duration = Duration::from_secs(60 * 60);
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+pub struct Store {
+    pub folder: PathBuf,
+    listing: Mutex<Option<(SystemTime, Arc<[String]>)>>,
+}
+
+/// The name of the note in a file: `Trip` for `Trip.md`. Hidden files are not notes.
+pub fn note_name(file: &OsStr) -> Option<String> {
+    let file = file.to_string_lossy();
+    let (name, extension) = file.rsplit_once('.')?;
+    (extension.eq_ignore_ascii_case("md") && !file.starts_with('.')).then(|| name.into())
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, listing: Mutex::default() }
+    }
+
+    /// The names of all notes, sorted.
+    pub fn names(&self) -> io::Result<Arc<[String]>> {
+        let changed = fs::metadata(&self.folder).and_then(|folder| folder.modified()).ok();
+        if let Some((listed, names)) = &*self.listing.lock()
+            && changed == Some(*listed)
+        {
+            return Ok(names.clone());
+        }
+        let settled =
+            changed.filter(|changed| changed.elapsed().is_ok_and(|age| age > TIME_RESOLUTION));
+        let mut names = Vec::new();
+        self.scan(|name, _| names.push(name))?;
+        names.sort_unstable();
+        names.dedup();
+        let names: Arc<[String]> = names.into();
+        *self.listing.lock() = settled.map(|changed| (changed, names.clone()));
+        Ok(names)
+    }
+
+    /// The name and body of the note that a title or a listed name refers to.
+    pub fn read(&self, title: &str) -> io::Result<Option<(String, String)>> {
+        let Some((name, path)) = self.find(title)? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        open_without_following(&path)?.take(MAX_NOTE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_NOTE_BYTES {
+            return Err(io::Error::other(format!("{name} is over 64 MiB, so split it")));
+        }
+        Ok(Some((name, encoding_rs::UTF_8.decode(&bytes).0.into())))
+    }
+
+    /// Saves a note, whole and durably, unless there is one with this slug. `on_written` sees the
+    /// file before anybody else can.
+    pub fn create(
+        &self,
+        name: &str,
+        body: &str,
+        on_written: impl FnOnce(&File),
+    ) -> io::Result<bool> {
+        if self.find(name)?.is_some() {
+            return Ok(false);
+        }
+        fs::create_dir_all(&self.folder)?;
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.folder)?;
+        if body.starts_with(BYTE_ORDER_MARK) {
+            // Reading takes one off.
+            write!(draft, "{BYTE_ORDER_MARK}")?;
+        }
+        draft.write_all(body.as_bytes())?;
+        draft.as_file().sync_all()?;
+        on_written(draft.as_file());
+        match draft.persist_noclobber(self.folder.join(format!("{name}.md"))) {
+            Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+            saved => saved?,
+        };
+        #[cfg(unix)]
+        File::open(&self.folder)?.sync_all()?;
+        Ok(true)
+    }
+
+    /// A note of exactly this name comes first, then any with the same slug. Only a slug is ever
+    /// made into a path.
+    fn find(&self, title: &str) -> io::Result<Option<(String, PathBuf)>> {
+        let wanted = slug(title);
+        if let Some(name) = &wanted {
+            let path = self.folder.join(format!("{name}.md"));
+            let is_listed = || {
+                self.names().map(|names| names.binary_search_by(|name| (**name).cmp(title)).is_ok())
+            };
+            if path.symlink_metadata().is_ok_and(|file| file.is_file())
+                && (name == title || !is_listed()?)
+            {
+                return Ok(Some((name.clone(), path)));
+            }
+        }
+        let mut matches = Vec::new();
+        self.scan(|name, file| {
+            if name == title || (wanted.is_some() && slug(&name) == wanted) {
+                matches.push((name, file.path()));
+            }
+        })?;
+        Ok(matches.into_iter().min_by_key(|(name, path)| (name != title, path.clone())))
+    }
+
+    /// Visits the regular files that are notes. Symbolic links are not.
+    fn scan(&self, mut visit: impl FnMut(String, &fs::DirEntry)) -> io::Result<()> {
+        let files = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            files => files?,
+        };
+        for file in files {
+            let file = file?;
+            match note_name(&file.file_name()) {
+                Some(name) if file.file_type().is_ok_and(|kind| kind.is_file()) => {
+                    visit(name, &file)
+                }
+                Some(_) => {}
+                None => remove_if_abandoned(&file),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn remove_if_abandoned(file: &fs::DirEntry) {
+    let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+    if file.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) && age() > Some(DRAFT_LIFETIME)
+    {
+        let _ = fs::remove_file(file.path());
+    }
+}
+
+/// The file may have been swapped for a link or a pipe since it was listed.
+fn open_without_following(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    {
+        use rustix::fs::OFlags;
+        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, flags);
+    }
+    options.read(true).open(path)
+}

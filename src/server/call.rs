@@ -1,0 +1,231 @@
+//! The call context: what a handler knows of its request, and its ways to reach the client.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Access, Changes, Grant, Outlet, Purpose, Result,
+    builder::Registry,
+    decode,
+    era::{self, Client},
+    object,
+    session::Session,
+};
+use crate::{
+    protocol::{Entry, Event, Http, Id, Revision, Side},
+    traffic::{
+        format::{self, Remarks},
+        redact::Redactor,
+    },
+};
+
+/// The severity of a log message, least severe first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the levels of RFC 5424")]
+pub enum Level {
+    Debug,
+    Info,
+    Notice,
+    Warning,
+    Error,
+    Critical,
+    Alert,
+    Emergency,
+}
+
+/// One request or notification, as its handler sees it. Clones are cheap.
+///
+/// ```
+/// use mcp_loupe::{Call, Level, NoArgs, Result, Tool};
+///
+/// async fn count(_: NoArgs, call: Call) -> Result<String> {
+///     for step in 1..=3 {
+///         call.progress(step.into(), Some(3.0), "counting").await;
+///     }
+///     call.log(Level::Info, "counted to three").await;
+///     Ok(format!("Done, on {}.", call.revision()))
+/// }
+/// let tool = Tool::new("count", "Counts to three.", count);
+/// ```
+#[derive(Clone)]
+pub struct Call {
+    pub(super) request: Arc<Request>,
+    /// The params of this round, where the era bridge has added an old client's answers.
+    pub(super) retry: Option<Arc<RawValue>>,
+}
+
+pub(super) struct Request {
+    pub session: Arc<Session>,
+    pub client: Arc<Client>,
+    /// `None` for a notification.
+    pub id: Option<Id>,
+    pub method: String,
+    pub envelope: Bytes,
+    pub params: Option<Bytes>,
+    pub headers: Option<Arc<HeaderMap>>,
+    pub progress_token: Option<Id>,
+    pub log_level: Option<Level>,
+    pub cancel: CancellationToken,
+    /// Taken by the reply, so that nothing can follow it.
+    pub outlet: Mutex<Option<Outlet>>,
+}
+
+impl Call {
+    /// The method that was called.
+    pub fn method(&self) -> &str {
+        &self.request.method
+    }
+
+    /// The message exactly as it arrived.
+    pub fn envelope(&self) -> &str {
+        str::from_utf8(&self.request.envelope).unwrap_or_default()
+    }
+
+    /// Decodes the params. Absent params count as an empty object.
+    pub fn params<T: DeserializeOwned>(&self) -> Result<T> {
+        decode::params(self.raw_params()?)
+    }
+
+    pub(super) fn raw_params(&self) -> Result<&RawValue> {
+        match &self.retry {
+            Some(params) => Ok(params),
+            None => Ok(serde_json::from_slice(self.request.params.as_deref().unwrap_or(b"{}"))?),
+        }
+    }
+
+    /// The headers of the request, if it came over HTTP. They may hold credentials.
+    pub fn headers(&self) -> Option<&HeaderMap> {
+        self.request.headers.as_deref()
+    }
+
+    /// The revision that the client speaks. Results are written for the latest whatever it is.
+    pub fn revision(&self) -> Revision {
+        self.request.client.revision
+    }
+
+    /// The capabilities that the client declared, in its handshake or on this request.
+    pub fn capabilities(&self) -> Value {
+        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), decoded)
+    }
+
+    /// What the client says it is. Nothing vouches for this; see [`Call::caller`].
+    pub fn client_info(&self) -> Value {
+        self.request.client.info.as_deref().map(decoded).unwrap_or_default()
+    }
+
+    /// The name of the bearer token that the request came with.
+    pub fn caller(&self) -> Option<&str> {
+        self.request.session.caller.name.as_deref()
+    }
+
+    /// Whether this caller is granted the tool.
+    pub fn may_use(&self, tool: &str) -> bool {
+        let grant = &self.request.session.caller.grant;
+        self.registry().tools.get(tool).is_some_and(|part| grant.covers(tool, part.is_read_only()))
+    }
+
+    pub(super) fn has(&self, access: Access) -> bool {
+        match access {
+            Access::Unrestricted => self.request.session.caller.grant == Grant::Everything,
+            Access::SameAs(tool) => self.may_use(tool),
+            Access::Anyone => true,
+        }
+    }
+
+    /// This caller's recent entries as they were recorded, oldest first, with secrets masked.
+    /// `None` where callers cannot be told apart (stateless HTTP) or nothing is recorded.
+    pub async fn recent_traffic(&self) -> Option<Vec<Value>> {
+        Some(self.request.session.recording.as_ref()?.recent().await)
+    }
+
+    /// This message alone as an entry of a capture, with secrets masked: its exact text under
+    /// `raw` and its headers under `http`, and with it the `client` and its `capabilities`.
+    pub fn masked_entry(&self) -> Value {
+        let mut entry = Entry::new(Side::Client, Event::Frame(self.request.envelope.clone()));
+        entry.http = self
+            .headers()
+            .map(|headers| Box::new(Http { headers: headers.clone(), ..Http::default() }));
+        let mut redactor = Redactor::default();
+        let masked = redactor.mask(&entry);
+        let mut line = Vec::new();
+        let remarks = Remarks { masked: masked.is_some(), ..Remarks::default() };
+        format::encode(&masked.unwrap_or(entry), remarks, &mut line);
+        let mut entry: Value = serde_json::from_slice(&line).unwrap_or_default();
+        for (key, declared) in
+            [("client", self.client_info()), ("capabilities", self.capabilities())]
+        {
+            entry[key] = serde_json::from_str(&redactor.mask_text(&declared.to_string()))
+                .unwrap_or_default();
+        }
+        entry
+    }
+
+    /// The handle that tells subscribers of changes.
+    pub fn changes(&self) -> &Changes {
+        &self.registry().changes
+    }
+
+    /// Completes when the client cancels or goes away. The handler's future is then dropped, so
+    /// only work that it handed to a thread or another task needs to watch this.
+    pub async fn cancelled(&self) {
+        self.request.cancel.cancelled().await;
+    }
+
+    /// Reports progress, if the client asked for it. `progress` must grow with each report.
+    pub async fn progress(&self, progress: f64, total: Option<f64>, message: &str) {
+        let Some(token) = &self.request.progress_token else { return };
+        let mut params =
+            object([("progressToken", token.to_value()), ("progress", number(progress))]);
+        params.extend(total.map(|total| ("total".into(), number(total))));
+        params.extend((!message.is_empty()).then(|| ("message".into(), message.into())));
+        self.notify("notifications/progress", params).await;
+    }
+
+    /// Sends a log message, if the client asked for messages of this level.
+    pub async fn log(&self, level: Level, data: impl Into<Value>) {
+        if era::log_threshold(&self.request).is_some_and(|threshold| level >= threshold) {
+            let params = object([("level", json!(level)), ("data", data.into())]);
+            self.notify("notifications/message", params).await;
+        }
+    }
+
+    /// Sends any notification as part of this call. After the reply, it does nothing.
+    pub async fn notify(&self, method: &str, params: serde_json::Map<String, Value>) {
+        self.send(era::outgoing(self.revision(), None, method, params), Purpose::Interim).await;
+    }
+
+    /// Where the call's HTTP stream can be resumed, closes it. The call goes on, and the client
+    /// has to reconnect for the rest.
+    pub async fn pause_stream(&self) {
+        self.send(Bytes::new(), Purpose::Pause).await;
+    }
+
+    pub(super) async fn send(&self, frame: Bytes, purpose: Purpose) {
+        let outlet = self.request.outlet.lock().clone();
+        if let Some(outlet) = outlet.filter(|_| !self.request.cancel.is_cancelled()) {
+            outlet.send(frame, purpose).await;
+        }
+    }
+
+    pub(super) fn registry(&self) -> &Registry {
+        &self.request.session.server.0
+    }
+}
+
+/// Writes 3 rather than 3.0, which clients that expect an integer refuse.
+fn number(value: f64) -> Value {
+    let whole = value as i64;
+    if whole as f64 == value { whole.into() } else { value.into() }
+}
+
+/// Null where the JSON is beyond a `Value`, as with a number out of range or half a surrogate pair.
+fn decoded(raw: &RawValue) -> Value {
+    serde_json::from_str(raw.get()).unwrap_or_default()
+}

@@ -1,0 +1,172 @@
+//! Decodes params and arguments, and says in JSON's terms what is wrong with them.
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+
+use super::{Error, Result};
+use crate::{
+    protocol::json::{Kind, Members},
+    text::clip,
+};
+
+/// The members of `params`, or of an object inside it, each decoded when asked for.
+pub struct Fields<'a> {
+    path: &'static str,
+    members: Members<'a>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(path: &'static str, object: Option<&'a RawValue>) -> Result<Self> {
+        let members = object.map(|object| from_raw(path, "", object)).transpose()?;
+        Ok(Self { path, members: members.unwrap_or_default() })
+    }
+
+    /// The undecoded value. Null counts as absent.
+    pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
+        self.members.get(key).filter(|value| Kind::of(value) != Kind::Null)
+    }
+
+    pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>> {
+        self.raw(key).map(|value| from_raw(self.path, key, value)).transpose()
+    }
+
+    pub fn required<T: Deserialize<'a>>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| bad_params(join(self.path, key), "is required"))
+    }
+
+    /// The undecoded value, which must be an object.
+    pub fn object(&self, key: &str) -> Result<Option<&'a RawValue>> {
+        match self.raw(key) {
+            Some(value) if Kind::of(value) != Kind::Object => {
+                from_raw::<Members>(self.path, key, value).map(|_| None)
+            }
+            value => Ok(value),
+        }
+    }
+}
+
+/// Decodes all of `params`.
+pub fn params<'a, T: Deserialize<'a>>(params: &'a RawValue) -> Result<T> {
+    from_raw("params", "", params)
+}
+
+/// Decodes the arguments of a tool or prompt, or the variables of a URI.
+pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
+        let (path, fault) = explain("arguments", &error);
+        Error::invalid(format!("Invalid arguments: {path} {fault}."))
+            .with_data(json!({ "path": format!("params.{path}") }))
+    })
+}
+
+fn from_raw<'a, T: Deserialize<'a>>(parent: &str, key: &str, value: &'a RawValue) -> Result<T> {
+    // Tracking the path costs time, so only a failure is decoded again with it.
+    serde_json::from_str(value.get()).or_else(|_| {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let (path, fault) = explain(&join(parent, key), &error);
+            bad_params(path, &fault)
+        })
+    })
+}
+
+pub fn bad_params(path: String, fault: &str) -> Error {
+    Error::invalid_params(format!("Invalid params: {path} {fault}"))
+        .with_data(json!({ "path": path }))
+}
+
+fn join(parent: &str, key: &str) -> String {
+    let key = clip(key, 200);
+    match key {
+        "" | "." => parent.to_owned(),
+        _ if key.starts_with('[') => format!("{parent}{key}"),
+        _ if key.contains('/') => format!("{parent}[{key:?}]"),
+        _ => format!("{parent}.{key}"),
+    }
+}
+
+/// The path at fault and the rest of a sentence about it. Serde quotes the offending value, which
+/// may be huge or secret, so only its type is passed on.
+fn explain(
+    parent: &str,
+    error: &serde_path_to_error::Error<serde_json::Error>,
+) -> (String, String) {
+    let path = join(parent, &error.path().to_string());
+    let text = error.inner().to_string();
+    let text = match error.inner().line() {
+        0 => &text,
+        _ => text.rsplit_once(" at line ").map_or(&*text, |(text, _position)| text),
+    };
+    if let Some(field) = text.strip_prefix("missing field `") {
+        return (join(&path, field.trim_end_matches('`')), "is required".into());
+    }
+    let Some((found, expected)) = text.rsplit_once(", expected ") else {
+        return (path, format!("is not valid: {}", clip(text, 200)));
+    };
+    let expected = json_term(expected);
+    let fault = match found.strip_prefix("invalid type: ") {
+        Some(found) if found.starts_with("string \"{") || found.starts_with("string \"[") => {
+            format!(
+                "must be {expected}, not a string; the string holds JSON, so it was probably \
+             encoded twice: send the value itself"
+            )
+        }
+        Some(found) => format!("must be {expected}, not {}", json_term(found)),
+        None if found.starts_with("unknown field") => format!("is unknown; expected {expected}"),
+        None => format!("must be {expected}"),
+    };
+    (path, fault)
+}
+
+fn json_term(rust: &str) -> String {
+    let term = match rust.trim_start_matches("a ").split(' ').next().unwrap_or_default() {
+        "map" | "struct" => "an object",
+        "sequence" | "tuple" => "an array",
+        "string" => "a string",
+        "boolean" => "a boolean",
+        "unit" | "null" => "null",
+        "integer" | "f32" | "f64" => "a number",
+        "floating" => "a fraction",
+        "u8" | "u16" | "u32" | "u64" | "usize" | "i8" | "i16" | "i32" | "i64" => {
+            return format!("an integer that fits {rust}");
+        }
+        _ => rust,
+    };
+    term.to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Deserialize)]
+    #[expect(dead_code, reason = "only decoded")]
+    struct Order {
+        count: u8,
+        lines: Option<Vec<String>>,
+    }
+
+    #[test]
+    fn faults_name_the_field_and_never_the_value() {
+        for (given, fault) in [
+            (json!({}), "arguments.count is required."),
+            (
+                json!({ "count": "s3cret" }),
+                "arguments.count must be an integer that fits u8, not a string.",
+            ),
+            (json!({ "count": 300 }), "arguments.count must be an integer that fits u8."),
+            (
+                json!({ "count": 1, "lines": ["a", 2] }),
+                "arguments.lines[1] must be a string, not a number.",
+            ),
+        ] {
+            let error = arguments::<Order>(given).unwrap_err();
+            assert_eq!(error.to_string(), format!("Invalid arguments: {fault}"));
+        }
+    }
+
+    #[test]
+    fn json_inside_a_string_is_named_as_the_cause() {
+        let error = arguments::<Order>(json!({ "count": 1, "lines": "[\"a\"]" })).unwrap_err();
+        assert!(error.to_string().contains("encoded twice"), "{error}");
+    }
+}

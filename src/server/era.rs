@@ -1,0 +1,265 @@
+//! The era bridge. The handler speaks 2026-07-28; this lets clients that open with `initialize`
+//! use it too, and gives each client only what its revision defines.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use rust_mcp_schema::{GenericResult, RequestMetaObject, RpcError, ServerResult};
+use serde::Serialize;
+use serde_json::{json, value::RawValue};
+
+use super::{
+    Call, Error, Level, Object, Purpose, Result,
+    call::Request,
+    decode::{Fields, bad_params},
+    error::quoted,
+    object,
+    outlet::to_frame,
+    session::Session,
+};
+use crate::protocol::{Id, Revision, code, meta, shapes};
+
+/// The eras in which a method of the protocol itself exists.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Eras {
+    Handshake,
+    Stateless,
+    Both,
+}
+
+/// `None` for a custom method.
+pub(super) fn eras_of(method: &str) -> Option<Eras> {
+    match method {
+        "tools/call"
+        | "tools/list"
+        | "resources/list"
+        | "resources/templates/list"
+        | "resources/read"
+        | "prompts/list"
+        | "prompts/get"
+        | "completion/complete" => Some(Eras::Both),
+        "initialize"
+        | "ping"
+        | "logging/setLevel"
+        | "resources/subscribe"
+        | "resources/unsubscribe" => Some(Eras::Handshake),
+        "server/discover" | "subscriptions/listen" => Some(Eras::Stateless),
+        _ => None,
+    }
+}
+
+/// What a client has declared, in its handshake or on one request. It stays undecoded, since the
+/// SDK's types refuse settings that the specification allows.
+pub(super) struct Client {
+    pub revision: Revision,
+    pub capabilities: Option<Box<RawValue>>,
+    pub info: Option<Box<RawValue>>,
+}
+
+impl Client {
+    /// A client that has declared nothing.
+    pub fn unknown(revision: Revision) -> Self {
+        Self { revision, capabilities: None, info: None }
+    }
+
+    fn declared(
+        revision: Revision,
+        fields: &Fields<'_>,
+        capabilities: &str,
+        info: &str,
+    ) -> Result<Arc<Self>> {
+        let capabilities = fields.object(capabilities)?.map(RawValue::to_owned);
+        Ok(Arc::new(Self {
+            revision,
+            capabilities,
+            info: fields.object(info)?.map(RawValue::to_owned),
+        }))
+    }
+
+    /// The `_meta` with which this client's requests reach the runtime.
+    pub fn meta(&self) -> RequestMetaObject {
+        fn typed<T: serde::de::DeserializeOwned>(raw: Option<&RawValue>) -> Option<T> {
+            serde_json::from_str(raw?.get()).ok()
+        }
+        RequestMetaObject {
+            protocol_version: Revision::LATEST.as_str().into(),
+            client_capabilities: typed(self.capabilities.as_deref()).unwrap_or_default(),
+            client_info: typed(self.info.as_deref()),
+            ..RequestMetaObject::default()
+        }
+    }
+}
+
+/// Who a request is from: its own `_meta` says, or else the session's handshake. `initialize` is
+/// noted here, in the order of the frames, so that requests piped in behind it are understood.
+/// `stateless` is set where the transport has already established that era.
+pub(super) fn identify(
+    session: &Session,
+    method: &str,
+    params: &Fields<'_>,
+    request_meta: &Fields<'_>,
+    stateless: bool,
+) -> Result<Arc<Client>> {
+    let handshake = session.handshake.lock().clone();
+    let version: Option<String> = request_meta.optional(meta::VERSION)?;
+    let restates_handshake = version.as_deref().is_none_or(|version| {
+        handshake.as_ref().is_some_and(|client| client.revision.as_str() == version)
+    });
+    let eras = eras_of(method);
+    if stateless || !restates_handshake {
+        let client = stateless_client(request_meta)?;
+        *session.revision.lock() = Some(client.revision);
+        return match eras {
+            Some(Eras::Handshake) => Err(absent_from(client.revision, method)),
+            _ => Ok(client),
+        };
+    }
+    if method == "initialize" {
+        let asked = params.required::<String>("protocolVersion")?.parse().ok();
+        let revision = asked
+            .filter(|asked: &Revision| asked.has_handshake())
+            .unwrap_or(Revision::LATEST_HANDSHAKE);
+        let client = Client::declared(revision, params, "capabilities", "clientInfo")?;
+        *session.handshake.lock() = Some(client.clone());
+        *session.revision.lock() = Some(revision);
+        return Ok(client);
+    }
+    match (handshake, eras) {
+        (Some(client), Some(Eras::Stateless)) => Err(absent_from(client.revision, method)),
+        (Some(client), _) => Ok(client),
+        (None, _) if method == "ping" => Ok(Arc::new(Client::unknown(Revision::LATEST_HANDSHAKE))),
+        (None, None) if !session.server.0.methods.contains_key(method) => {
+            Err(Error::method_not_found(method))
+        }
+        (None, _) => Err(bad_params(
+            "params._meta".into(),
+            &format!(
+                "needs {:?} and {:?}, as there was no handshake; send initialize first, \
+                 or put both on each request",
+                meta::VERSION,
+                meta::CAPABILITIES
+            ),
+        )),
+    }
+}
+
+fn stateless_client(request_meta: &Fields<'_>) -> Result<Arc<Client>> {
+    let version: String = request_meta.required(meta::VERSION)?;
+    if version != Revision::LATEST.as_str() {
+        return Err(unsupported_version(&version));
+    }
+    request_meta.required::<&RawValue>(meta::CAPABILITIES)?;
+    Client::declared(Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
+}
+
+/// Refuses a request that states a version other than the stateless one.
+pub fn unsupported_version(requested: &str) -> Error {
+    let supported: Vec<_> = Revision::ALL.into_iter().rev().collect();
+    let message = format!(
+        "Unsupported protocol version {}; use {}, or open with initialize for an earlier one",
+        quoted(requested),
+        Revision::LATEST
+    );
+    Error::rpc(code::UNSUPPORTED_VERSION, message)
+        .with_data(json!({ "supported": supported, "requested": requested }))
+}
+
+fn absent_from(revision: Revision, method: &str) -> Error {
+    let message = format!("Method not found: '{method}' does not exist in revision {revision}");
+    Error::rpc(code::METHOD_NOT_FOUND, message)
+}
+
+/// The least severe log message that the client wants from this request.
+pub(super) fn log_threshold(request: &Request) -> Option<Level> {
+    match request.client.revision.has_handshake() {
+        true => Some(*request.session.log_level.lock()),
+        false => request.log_level,
+    }
+}
+
+/// Whether the result asks for input in a way that this client does not know.
+pub(super) fn needs_round(call: &Call, result: &ServerResult) -> bool {
+    call.revision().has_handshake()
+        && matches!(result, ServerResult::Result(result) if result.result_type == "input_required")
+}
+
+/// Turns an `input_required` result into real requests to an old client, and gives the call that
+/// retries with its answers.
+pub(super) async fn next_round(call: &Call, result: ServerResult) -> Result<Call> {
+    let result = json!(result);
+    let questions = result["inputRequests"].as_object().into_iter().flatten();
+    let answers = try_join_all(questions.map(|(key, question)| async move {
+        let method = question["method"].as_str().unwrap_or_default();
+        let params = question["params"].as_object().cloned().unwrap_or_default();
+        Result::<_>::Ok((key.clone(), call.request.session.ask(call, method, params).await?))
+    }));
+    let mut params: Object = call.params()?;
+    params.insert("inputResponses".into(), answers.await?.into_iter().collect());
+    params.insert("requestState".into(), result["requestState"].clone());
+    let retry = Some(serde_json::value::to_raw_value(&params)?.into());
+    Ok(Call { request: call.request.clone(), retry })
+}
+
+/// A request (with an id) or a notification from the server.
+pub(super) fn outgoing(
+    revision: Revision,
+    id: Option<u64>,
+    method: &str,
+    mut params: Object,
+) -> Bytes {
+    if revision.has_handshake() {
+        shapes::downgrade_params(method, &mut params, revision);
+    }
+    let mut message = object([("jsonrpc", "2.0".into())]);
+    message.extend(id.map(|id| ("id".into(), id.into())));
+    message.insert("method".into(), method.into());
+    message.extend((!params.is_empty()).then(|| ("params".into(), params.into())));
+    to_frame(&message)
+}
+
+/// The reply to a call.
+pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, Purpose) {
+    #[derive(Serialize)]
+    struct Success<'a, T> {
+        jsonrpc: &'static str,
+        id: &'a Option<Id>,
+        result: T,
+    }
+    let (jsonrpc, id, revision) = ("2.0", &call.request.id, call.revision());
+    let frame = match outcome {
+        Ok(ServerResult::Result(GenericResult { meta, extra: Some(mut result), .. }))
+            if revision.has_handshake() =>
+        {
+            result.extend(meta.and_then(|meta| meta.extra).map(|own| ("_meta".into(), own.into())));
+            shapes::downgrade_result(call.method(), &mut result, revision);
+            to_frame(&Success { jsonrpc, id, result })
+        }
+        Ok(result) => to_frame(&Success { jsonrpc, id, result }),
+        Err(mut error) => {
+            let names_uri = error.data.as_ref().is_some_and(|data| data.get("uri").is_some());
+            if revision.has_handshake() && error.code == code::INVALID_PARAMS && names_uri {
+                error.code = code::RESOURCE_NOT_FOUND;
+            }
+            return refusal(Some(revision), id.as_ref(), &error);
+        }
+    };
+    (frame, Purpose::Result)
+}
+
+/// An error response. JSON-RPC spells an unknown id as null; from 2025-11-25, MCP leaves it out.
+pub(super) fn refusal(
+    revision: Option<Revision>,
+    id: Option<&Id>,
+    error: &RpcError,
+) -> (Bytes, Purpose) {
+    #[derive(Serialize)]
+    struct Failure<'a> {
+        jsonrpc: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<Option<&'a Id>>,
+        error: &'a RpcError,
+    }
+    let id = (id.is_some() || revision < Some(Revision::V2025_11_25)).then_some(id);
+    (to_frame(&Failure { jsonrpc: "2.0", id, error }), Purpose::Error(error.code))
+}

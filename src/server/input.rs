@@ -1,0 +1,176 @@
+//! Asking the client for input: elicitation, sampling and roots, with signed request state.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Call, Error, Object, Result, decode::bad_params, error::Kind, object};
+use crate::protocol::{Revision, code};
+
+/// Something to ask the client for with [`Call::ask`]. It serializes as the request that it is.
+#[derive(Clone, Debug, Serialize)]
+pub struct Input {
+    method: &'static str,
+    params: Value,
+    /// The member that every answer has.
+    #[serde(skip)]
+    answer_key: &'static str,
+}
+
+impl Input {
+    /// Asks the user to fill in a form, given as a flat JSON Schema. The answer has an `action`
+    /// and, if that is `accept`, the `content`.
+    pub fn form(message: &str, schema: Value) -> Self {
+        Self::elicit(json!({ "message": message, "requestedSchema": schema }))
+    }
+
+    /// Asks the user to visit a page, for what must not pass through the client.
+    pub fn url(message: &str, url: &str) -> Self {
+        Self::elicit(json!({ "mode": "url", "message": message, "url": url }))
+    }
+
+    fn elicit(params: Value) -> Self {
+        Self { method: "elicitation/create", params, answer_key: "action" }
+    }
+
+    /// Asks the client's model. The answer has its `content`.
+    pub fn sample(prompt: &str, max_tokens: u32) -> Self {
+        let message = json!({ "role": "user", "content": { "type": "text", "text": prompt } });
+        let params = json!({ "messages": [message], "maxTokens": max_tokens });
+        Self { method: "sampling/createMessage", params, answer_key: "content" }
+    }
+
+    /// Asks for the client's folders. The answer has its `roots`.
+    pub fn roots() -> Self {
+        Self { method: "roots/list", params: json!({}), answer_key: "roots" }
+    }
+
+    /// The capability that the client would have to declare, if it has not.
+    fn missing_capability(&self, call: &Call) -> Option<Value> {
+        let name = self.method.split('/').next().unwrap_or_default();
+        let declared = &call.capabilities()[name];
+        let (has, needed, since) = match name {
+            "elicitation" if self.params["mode"] == "url" => {
+                (declared["url"].is_object(), json!({ "url": {} }), Revision::V2025_11_25)
+            }
+            // Without modes, the capability means forms.
+            "elicitation" if declared["url"].is_object() => {
+                (declared["form"].is_object(), json!({ "form": {} }), Revision::V2025_06_18)
+            }
+            "elicitation" => (declared.is_object(), json!({}), Revision::V2025_06_18),
+            _ => (declared.is_object(), json!({}), Revision::V2024_11_05),
+        };
+        (!has || call.revision() < since).then(|| json!({ name: needed }))
+    }
+}
+
+/// What a request carries from round to round, signed but not encrypted.
+#[derive(Serialize, Deserialize)]
+struct State {
+    /// A digest of the caller and the request, so that the state fits no other.
+    request: String,
+    answers: Object,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Round {
+    input_responses: Option<Object>,
+    request_state: Option<String>,
+}
+
+impl Call {
+    /// Gets answers from the client, as an object with the keys of the questions.
+    ///
+    /// Until they have all come, this returns an error: pass it on with `?`. The request then
+    /// pauses, and its handler runs again from the top with the answers, perhaps on another
+    /// instance. So ask before you change anything.
+    ///
+    /// ```
+    /// use mcp_loupe::{Call, Input, NoArgs, Result};
+    /// use serde_json::json;
+    ///
+    /// async fn greet(_: NoArgs, call: Call) -> Result<String> {
+    ///     let form = json!({ "type": "object", "properties": { "name": { "type": "string" } } });
+    ///     let answers = call.ask([("who", Input::form("Who are you?", form))])?;
+    ///     let name = answers["who"]["content"]["name"].as_str().unwrap_or("stranger");
+    ///     Ok(format!("Hello, {name}."))
+    /// }
+    /// ```
+    pub fn ask<'a>(&self, questions: impl IntoIterator<Item = (&'a str, Input)>) -> Result<Value> {
+        let state = self.state()?;
+        let (mut answered, mut open) = (Object::new(), Object::new());
+        for (key, input) in questions {
+            match state.answers.get(key) {
+                Some(answer) if answer.get(input.answer_key).is_some() => {
+                    answered.insert(key.into(), answer.clone());
+                }
+                Some(_) => {
+                    let fault = format!(
+                        "must be a result of {}, with `{}`",
+                        input.method, input.answer_key
+                    );
+                    return Err(bad_params(format!("params.inputResponses.{key}"), &fault));
+                }
+                None => {
+                    self.can_answer(&input)?;
+                    open.insert(key.into(), json!(input));
+                }
+            }
+        }
+        if open.is_empty() {
+            return Ok(answered.into());
+        }
+        let sealed = self.registry().state.encode(&serde_json::to_vec(&state)?);
+        Err(Error(Box::new(Kind::InputRequired(object([
+            ("resultType", "input_required".into()),
+            ("inputRequests", open.into()),
+            ("requestState", sealed.into()),
+        ])))))
+    }
+
+    /// Fails, with the error that the client should get, unless it can be asked for this.
+    pub fn can_answer(&self, input: &Input) -> Result<()> {
+        let Some(needed) = input.missing_capability(self) else { return Ok(()) };
+        let message = format!(
+            "This needs {}, so the client has to declare the capability {needed} \
+             on a revision that has it",
+            input.method
+        );
+        Err(match self.revision().has_handshake() {
+            true => Error::failed(message),
+            false => Error::rpc(code::MISSING_CAPABILITY, message)
+                .with_data(json!({ "requiredCapabilities": needed })),
+        })
+    }
+
+    /// The answers of this round and of earlier ones.
+    fn state(&self) -> Result<State> {
+        let Round { input_responses, request_state } = self.params()?;
+        let mut state =
+            State { request: self.digest()?, answers: input_responses.unwrap_or_default() };
+        if let Some(sealed) = request_state {
+            let earlier = (self.registry().state.decode(&sealed))
+                .and_then(|json| serde_json::from_slice::<State>(&json).ok())
+                .filter(|earlier| earlier.request == state.request)
+                .ok_or_else(|| {
+                    let fault = "was changed, has expired, or belongs to another request, caller \
+                                 or state key; send the request again without it";
+                    bad_params("params.requestState".into(), fault)
+                })?;
+            state.answers.extend(earlier.answers);
+        }
+        Ok(state)
+    }
+
+    fn digest(&self) -> Result<String> {
+        let mut params: Object = self.params()?;
+        params.retain(|key, value| {
+            !matches!(&**key, "_meta" | "inputResponses" | "requestState") && *value != json!({})
+        });
+        let mut request = json!([self.caller(), self.method(), params]);
+        request.sort_all_objects();
+        Ok(BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(request.to_string())))
+    }
+}

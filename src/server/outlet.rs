@@ -1,0 +1,87 @@
+//! The queue of frames on their way to a client. It is bounded in bytes, so a client that reads
+//! slowly slows only its own calls.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// How many bytes may wait. A larger frame waits until it is alone.
+const BACKLOG_BYTES: u32 = 1 << 20;
+
+/// A frame for the client. It counts towards the backlog until it is dropped.
+pub struct Outgoing {
+    pub frame: Bytes,
+    pub purpose: Purpose,
+    _room: OwnedSemaphorePermit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A result, or the replies to a batch.
+    Result,
+    /// An error response with this code.
+    Error(i64),
+    /// A notification or a request.
+    Interim,
+    /// No frame: a transport that can resume a stream closes this one for now.
+    Pause,
+}
+
+/// The sending end.
+#[derive(Clone)]
+pub struct Outlet {
+    queue: mpsc::UnboundedSender<Outgoing>,
+    room: Arc<Semaphore>,
+    gone: CancellationToken,
+}
+
+/// The receiving end. It ends when every [`Outlet`] is dropped, which is when nothing more will be
+/// sent. Dropping it cancels the calls that would have answered to it.
+pub struct Outbox {
+    pub queue: mpsc::UnboundedReceiver<Outgoing>,
+    _gone: DropGuard,
+}
+
+impl Outlet {
+    pub fn new() -> (Self, Outbox) {
+        let (sender, queue) = mpsc::unbounded_channel();
+        let gone = CancellationToken::new();
+        let outbox = Outbox { queue, _gone: gone.clone().drop_guard() };
+        (
+            Self { queue: sender, room: Arc::new(Semaphore::new(BACKLOG_BYTES as usize)), gone },
+            outbox,
+        )
+    }
+
+    /// Queues a frame once there is room. A client that has gone is not an error.
+    pub(super) async fn send(&self, frame: Bytes, purpose: Purpose) {
+        let size = u32::try_from(frame.len()).map_or(BACKLOG_BYTES, |size| size.min(BACKLOG_BYTES));
+        if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
+            let _ = self.queue.send(Outgoing { frame, purpose, _room });
+        }
+    }
+
+    /// Whether senders are waiting for the client to read.
+    pub(super) fn is_full(&self) -> bool {
+        self.room.available_permits() == 0
+    }
+
+    /// A token that is cancelled when the client has gone.
+    pub(super) fn cancellation(&self) -> CancellationToken {
+        self.gone.child_token()
+    }
+}
+
+/// A message as one line of JSON.
+pub(super) fn to_frame(message: &impl Serialize) -> Bytes {
+    // Messages are made of JSON values, which always serialize.
+    let text = serde_json::to_string(message).unwrap_or_default();
+    // Valid JSON as they are, but Node's line reader splits on these two.
+    if memchr::memchr(0xE2, text.as_bytes()).is_some() && text.contains(['\u{2028}', '\u{2029}']) {
+        return text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into();
+    }
+    text.into()
+}

@@ -1,0 +1,233 @@
+//! What goes beyond the protocol: custom methods and notifications, and the means to advertise
+//! them, to intercept requests and to work in the background.
+
+use std::convert::identity;
+
+use futures_util::{FutureExt, future::BoxFuture};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{Boxed, boxed};
+use crate::{
+    server::{Access, Builder, Call, Changes, Error, Extension, Object, Result, era, to_object},
+    traffic::redact::loggable,
+};
+
+/// A custom request method. Its result must serialize to a JSON object.
+///
+/// ```
+/// use mcp_loupe::Method;
+///
+/// #[derive(serde::Deserialize)]
+/// struct Sum {
+///     terms: Vec<f64>,
+/// }
+///
+/// let method = Method::new("com.example/sum", |Sum { terms }, _call| async move {
+///     Ok(serde_json::json!({ "sum": terms.iter().sum::<f64>() }))
+/// });
+/// ```
+#[must_use]
+pub struct Method {
+    name: String,
+    run: Boxed<(), Result<Object>>,
+    pub(in crate::server) access: Access,
+}
+
+impl Method {
+    /// A method whose params are decoded into `P`; params that do not fit get -32602.
+    pub fn new<P, R, Fut>(
+        name: impl Into<String>,
+        handler: impl Fn(P, Call) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        P: DeserializeOwned + 'static,
+        R: Serialize + 'static,
+        Fut: Future<Output = Result<R>> + Send + 'static,
+    {
+        let run = boxed(|(), call| call.params(), handler, to_object);
+        Self { name: name.into(), run, access: Access::default() }
+    }
+
+    /// Says which callers with a limited grant may use it: none, unless set.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+}
+
+impl Extension for Method {
+    fn extend(self, mut server: Builder) -> Builder {
+        if era::eras_of(&self.name).is_some() {
+            let name = &self.name;
+            server
+                .mistakes
+                .push(format!("the method '{name}' is the protocol's own, so use a Gate"));
+        }
+        server.register("method", |registry| &mut registry.methods, self.name.clone(), self)
+    }
+}
+
+/// What to do on a notification from the client. [`Call::notify`] sends one the other way.
+///
+/// ```
+/// use mcp_loupe::{NoArgs, Notification};
+///
+/// let wake = Notification::new("notifications/com.example/wake", |_: NoArgs, call| async move {
+///     call.changes().resources();
+///     Ok(())
+/// });
+/// ```
+#[must_use]
+pub struct Notification {
+    name: String,
+    run: Boxed<(), ()>,
+    pub(in crate::server) access: Access,
+}
+
+impl Notification {
+    /// A handler whose params are decoded into `P`. Nothing is sent back: a failure is logged.
+    pub fn new<P, Fut>(
+        name: impl Into<String>,
+        handler: impl Fn(P, Call) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        P: DeserializeOwned + 'static,
+        Fut: Future<Output = Result<()>> + Send + 'static,
+    {
+        let run = boxed(|(), call| call.params(), handler, identity);
+        Self { name: name.into(), run, access: Access::default() }
+    }
+
+    /// Says which callers with a limited grant are heard: none, unless set.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+}
+
+impl Extension for Notification {
+    fn extend(self, server: Builder) -> Builder {
+        server.register(
+            "notification",
+            |registry| &mut registry.notifications,
+            self.name.clone(),
+            self,
+        )
+    }
+}
+
+/// Advertises an extension under `capabilities.extensions`, or `experimental` for older clients.
+/// [`Extension`] has an example.
+#[must_use]
+pub struct Capability {
+    id: String,
+    settings: Object,
+}
+
+impl Capability {
+    /// The id has a reverse-DNS prefix, as in `com.example/coin`.
+    pub fn new(id: impl Into<String>, settings: serde_json::Map<String, Value>) -> Self {
+        Self { id: id.into(), settings }
+    }
+}
+
+impl Extension for Capability {
+    fn extend(self, server: Builder) -> Builder {
+        server.register("capability", |registry| &mut registry.capabilities, self.id, self.settings)
+    }
+}
+
+/// Sees every request before it is routed. Gates run in the order in which they were added.
+///
+/// ```
+/// use mcp_loupe::{Error, Gate};
+///
+/// let gate = Gate::new(|call| async move {
+///     match call.method() {
+///         "prompts/get" => Err(Error::rpc(403, "Prompts are switched off")),
+///         _ => Ok(None),
+///     }
+/// });
+/// ```
+#[must_use]
+pub struct Gate(Boxed<(), Option<Value>>);
+
+impl Gate {
+    /// `Ok(None)` lets the request pass and an error refuses it. `Ok(Some(result))` answers it,
+    /// though not for a caller with a limited grant, who could get around the grant that way.
+    pub fn new<Fut>(inspect: impl Fn(Call) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<Option<Value>>> + Send + 'static,
+    {
+        Self(boxed(|(), _| Ok(()), move |(), call| inspect(call), identity))
+    }
+}
+
+impl Extension for Gate {
+    fn extend(self, mut server: Builder) -> Builder {
+        server.registry.gates.push(self);
+        server
+    }
+}
+
+/// A task that runs for as long as the server does, to watch for changes.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let ticking = mcp_loupe::Background::new(|changes| async move {
+///     loop {
+///         tokio::time::sleep(Duration::from_secs(60)).await;
+///         changes.resource("clock://now");
+///     }
+/// });
+/// ```
+#[must_use]
+pub struct Background(Box<dyn Fn(Changes) -> BoxFuture<'static, ()> + Send + Sync>);
+
+impl Background {
+    /// The function is called when the server starts, before any request is read.
+    pub fn new<Fut>(task: impl Fn(Changes) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        Self(Box::new(move |changes| task(changes).boxed()))
+    }
+
+    pub(in crate::server) fn start(&self, changes: Changes) -> BoxFuture<'static, ()> {
+        (self.0)(changes)
+    }
+}
+
+impl Extension for Background {
+    fn extend(self, mut server: Builder) -> Builder {
+        server.registry.background.push(self);
+        server
+    }
+}
+
+/// The answer of the first gate that has one.
+pub async fn pass_gates(call: &Call) -> Result<Option<Object>> {
+    for Gate(inspect) in &call.registry().gates {
+        if let Some(answer) = inspect((), call.clone()).await?
+            && call.has(Access::Unrestricted)
+        {
+            return to_object(answer).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+pub async fn call(call: &Call) -> Result<Object> {
+    let method =
+        call.registry().methods.get(call.method()).filter(|method| call.has(method.access));
+    (method.ok_or_else(|| Error::method_not_found(call.method()))?.run)((), call.clone()).await?
+}
+
+pub async fn notify(call: &Call) {
+    if let Some(notification) = call.registry().notifications.get(call.method())
+        && call.has(notification.access)
+        && let Err(error) = (notification.run)((), call.clone()).await
+    {
+        tracing::warn!("{} failed: {}", notification.name, loggable(&error.to_string()));
+    }
+}

@@ -1,0 +1,108 @@
+//! What tools, prompts and resources give back.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::server::{Object, object};
+
+/// The content of a tool's result or of a prompt. A string converts to one text block.
+///
+/// ```
+/// use mcp_loupe::Output;
+///
+/// let output = Output::from("It is 21 °C.").structured(serde_json::json!({ "celsius": 21 }));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Output {
+    blocks: Vec<Value>,
+    structured: Option<Value>,
+    raw: Option<Object>,
+}
+
+impl Output {
+    /// A whole result, written by hand for revision 2026-07-28 and sent as it is.
+    pub fn raw(result: serde_json::Map<String, Value>) -> Self {
+        Self { raw: Some(result), ..Self::default() }
+    }
+
+    /// Adds text.
+    pub fn text(self, text: impl Into<String>) -> Self {
+        self.block(object([("type", "text".into()), ("text", text.into().into())]).into())
+    }
+
+    /// Adds an image or, if the MIME type says so, audio.
+    pub fn media(self, mime_type: &str, data: &[u8]) -> Self {
+        let kind = if mime_type.starts_with("audio/") { "audio" } else { "image" };
+        self.block(
+            json!({ "type": kind, "data": BASE64_STANDARD.encode(data), "mimeType": mime_type }),
+        )
+    }
+
+    /// Adds any content block, such as a `resource_link`.
+    pub fn block(mut self, block: Value) -> Self {
+        self.blocks.push(block);
+        self
+    }
+
+    /// Sets a tool's `structuredContent`. Clients before 2025-06-18 see only the blocks.
+    pub fn structured(mut self, content: Value) -> Self {
+        self.structured = Some(content);
+        self
+    }
+
+    /// This output as the result of `tools/call`.
+    pub fn into_result(self) -> serde_json::Map<String, Value> {
+        self.raw.unwrap_or_else(|| {
+            let mut result = object([("content", self.blocks.into())]);
+            result.extend(self.structured.map(|content| ("structuredContent".into(), content)));
+            result
+        })
+    }
+
+    /// The result of `prompts/get`, with each block as a message from the user.
+    pub(super) fn into_prompt(self) -> Object {
+        let message =
+            |content| Value::from(object([("role", "user".into()), ("content", content)]));
+        self.raw.unwrap_or_else(|| {
+            object([("messages", self.blocks.into_iter().map(message).collect())])
+        })
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self::default().text(text)
+    }
+}
+
+impl From<&str> for Output {
+    fn from(text: &str) -> Self {
+        Self::default().text(text)
+    }
+}
+
+/// What a resource holds. Strings convert to text, and bytes to a blob.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    pub(super) field: &'static str,
+    pub(super) value: String,
+}
+
+impl From<String> for Contents {
+    fn from(text: String) -> Self {
+        Self { field: "text", value: text }
+    }
+}
+
+impl From<&str> for Contents {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Vec<u8>> for Contents {
+    fn from(data: Vec<u8>) -> Self {
+        Self { field: "blob", value: BASE64_STANDARD.encode(data) }
+    }
+}

@@ -1,0 +1,126 @@
+//! Prompts: `prompts/list` and `prompts/get`.
+
+use std::{collections::BTreeMap, convert::identity};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Boxed, Output, boxed, completion::Completers, schema};
+use crate::server::{
+    Access, Builder, Call, Error, Extension, Object, Result, decode,
+    error::quoted,
+    object,
+    page::{FIXED, cacheable, page},
+};
+
+/// Messages that the user can pick to start with. Its arguments come from a struct of strings.
+///
+/// ```
+/// use mcp_loupe::Prompt;
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Poem {
+///     /// What it is about.
+///     topic: String,
+/// }
+///
+/// let prompt = Prompt::new("poem", "Asks for a poem.", |Poem { topic }, _call| async move {
+///     Ok(format!("Write a poem about {topic}."))
+/// })
+/// .complete("topic", |typed, _call| async move { Ok(vec![format!("{typed} at dawn")]) });
+/// ```
+#[must_use]
+pub struct Prompt {
+    name: String,
+    definition: Object,
+    run: Boxed<Value, Output>,
+    pub(super) completers: Completers,
+    pub(in crate::server) access: Access,
+}
+
+impl Prompt {
+    /// A prompt whose handler's blocks each become a message from the user.
+    pub fn new<A, R, Fut>(
+        name: impl Into<String>,
+        description: &str,
+        handler: impl Fn(A, Call) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        R: Into<Output> + 'static,
+        Fut: Future<Output = Result<R>> + Send + 'static,
+    {
+        let name = name.into();
+        let definition = object([
+            ("name", name.clone().into()),
+            ("description", description.into()),
+            ("arguments", arguments(&schema::input::<A>())),
+        ]);
+        let run = boxed(|given, _| decode::arguments(given), handler, R::into);
+        Self { name, definition, run, completers: Completers::new(), access: Access::default() }
+    }
+
+    /// Suggests values for an argument, from what has been typed so far.
+    pub fn complete<Fut>(
+        mut self,
+        argument: &str,
+        suggest: impl Fn(String, Call) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
+    {
+        self.completers.insert(argument.into(), boxed(|typed, _| Ok(typed), suggest, identity));
+        self
+    }
+
+    /// Says which callers with a limited grant may use it: none, unless set.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+}
+
+fn arguments(schema: &Value) -> Value {
+    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let describe = |(name, property): (&String, &Value)| {
+        let mut argument = object([("name", json!(name))]);
+        argument
+            .extend(property.get("description").map(|text| ("description".into(), text.clone())));
+        argument.insert("required".into(), required.contains(&json!(name)).into());
+        Value::from(argument)
+    };
+    schema["properties"].as_object().into_iter().flatten().map(describe).collect()
+}
+
+impl Extension for Prompt {
+    fn extend(self, server: Builder) -> Builder {
+        server.register("prompt", |registry| &mut registry.prompts, self.name.clone(), self)
+    }
+}
+
+pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
+    let granted = call.registry().prompts.iter().filter(|(_, prompt)| call.has(prompt.access));
+    let prompts = granted.map(|(name, prompt)| ([name.as_str(), ""], prompt));
+    Ok(cacheable(
+        page(call, "prompts", cursor, prompts, |prompt| prompt.definition.clone())?,
+        FIXED,
+    ))
+}
+
+pub async fn get(
+    call: &Call,
+    name: String,
+    arguments: Option<BTreeMap<String, String>>,
+) -> Result<Object> {
+    let arguments = json!(arguments.unwrap_or_default());
+    Ok((find(call, &name)?.run)(arguments, call.clone()).await?.into_prompt())
+}
+
+pub(super) fn find<'a>(call: &'a Call, name: &str) -> Result<&'a Prompt> {
+    call.registry().prompts.get(name).filter(|prompt| call.has(prompt.access)).ok_or_else(|| {
+        Error::invalid_params(format!(
+            "Unknown prompt {}; prompts/list has those that exist",
+            quoted(name)
+        ))
+    })
+}

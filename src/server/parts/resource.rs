@@ -1,0 +1,195 @@
+//! Resources and their templates: `resources/list`, `resources/templates/list`, `resources/read`.
+
+use std::{convert::identity, sync::Arc, time::Duration};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Boxed, Contents, boxed, completion::Completers, template::Template};
+use crate::server::{
+    Access, Builder, Call, Error, Extension, Object, Result, decode, object,
+    page::{FIXED, cacheable, page},
+};
+
+/// Data that a client can read, at one URI or at each that fits a template. The template's
+/// `{name}` and `{+name}` variables are decoded into a struct of strings.
+///
+/// ```
+/// use mcp_loupe::Resource;
+///
+/// #[derive(serde::Deserialize)]
+/// struct Colour {
+///     name: String,
+/// }
+///
+/// let resource = Resource::new("colour://{name}", "colour", |Colour { name }, _call| async move {
+///     Ok(format!("All about {name}."))
+/// })
+/// .set("mimeType", "text/plain")
+/// .list(|_call| async { Ok(vec!["blue".to_owned(), "red".to_owned()]) });
+/// ```
+#[must_use]
+pub struct Resource {
+    uri: String,
+    template: Option<Template>,
+    definition: Object,
+    read: Boxed<Value, Contents>,
+    list: Option<Boxed<(), Arc<[String]>>>,
+    fresh_for: Duration,
+    pub(super) completers: Completers,
+    pub(in crate::server) access: Access,
+}
+
+impl Resource {
+    /// A resource, or a template if the URI has variables.
+    pub fn new<A, R, Fut>(
+        uri: impl Into<String>,
+        name: &str,
+        read: impl Fn(A, Call) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + 'static,
+        R: Into<Contents> + 'static,
+        Fut: Future<Output = Result<R>> + Send + 'static,
+    {
+        let uri = uri.into();
+        Self {
+            template: Template::parse(&uri),
+            uri,
+            definition: object([("name", name.into())]),
+            read: boxed(|variables, _| decode::arguments(variables), read, R::into),
+            list: None,
+            fresh_for: Duration::ZERO,
+            completers: Completers::new(),
+            access: Access::default(),
+        }
+    }
+
+    /// Sets any member of the definition, such as `description`, `mimeType` or `title`.
+    pub fn set(mut self, member: &str, value: impl Into<Value>) -> Self {
+        self.definition.insert(member.into(), value.into());
+        self
+    }
+
+    /// For a template with one variable: the values for which `resources/list` shows a resource.
+    /// They must be sorted, as pages follow their order.
+    pub fn list<R, Fut>(mut self, values: impl Fn(Call) -> Fut + Send + Sync + 'static) -> Self
+    where
+        R: Into<Arc<[String]>> + 'static,
+        Fut: Future<Output = Result<R>> + Send + 'static,
+    {
+        self.list = Some(boxed(|(), _| Ok(()), move |(), call| values(call), R::into));
+        self
+    }
+
+    /// Suggests values for a variable, from what has been typed so far.
+    pub fn complete<Fut>(
+        mut self,
+        variable: &str,
+        suggest: impl Fn(String, Call) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
+    {
+        self.completers.insert(variable.into(), boxed(|typed, _| Ok(typed), suggest, identity));
+        self
+    }
+
+    /// How long a client may keep what it has read: no time at all, unless set.
+    pub fn fresh_for(self, fresh_for: Duration) -> Self {
+        Self { fresh_for, ..self }
+    }
+
+    /// Says which callers with a limited grant may use it: none, unless set.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
+    fn variable_count(&self) -> usize {
+        self.template.as_ref().map_or(0, Template::variable_count)
+    }
+
+    /// The definition, led by `uri` or `uriTemplate`.
+    fn describe(&self, member: &str) -> Object {
+        let mut described = object([(member, json!(self.uri))]);
+        described.extend(self.definition.clone());
+        described
+    }
+
+    /// The member that says what a resource at this URI holds, after its own first members.
+    fn with_mime_type(&self, mut members: Object) -> Object {
+        members
+            .extend(self.definition.get("mimeType").map(|kind| ("mimeType".into(), kind.clone())));
+        members
+    }
+}
+
+impl Extension for Resource {
+    fn extend(self, mut server: Builder) -> Builder {
+        let uri = &self.uri;
+        if self.template.is_none() {
+            server
+                .mistakes
+                .push(format!("'{uri}' may only have variables like {{name}} and {{+name}}"));
+        } else if self.list.is_some() && self.variable_count() != 1 {
+            server.mistakes.push(format!("'{uri}' has a list, so it needs exactly one variable"));
+        }
+        server.register("resource", |registry| &mut registry.resources, uri.clone(), self)
+    }
+}
+
+fn granted(call: &Call) -> impl Iterator<Item = &Resource> {
+    call.registry().resources.values().filter(|resource| call.has(resource.access))
+}
+
+pub async fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
+    let mut groups = Vec::new();
+    for resource in granted(call) {
+        match &resource.list {
+            Some(values) => groups.push((resource, values((), call.clone()).await?)),
+            None if resource.variable_count() == 0 => {
+                groups.push((resource, [String::new()].into()))
+            }
+            None => {}
+        }
+    }
+    let resources = groups.iter().flat_map(|(resource, values)| {
+        values.iter().map(move |value| ([resource.uri.as_str(), value], (resource, value)))
+    });
+    let result =
+        page(call, "resources", cursor, resources, |(resource, value)| match &resource.template {
+            Some(template) if resource.list.is_some() => resource.with_mime_type(object([
+                ("uri", template.expand(value).into()),
+                ("name", json!(value)),
+            ])),
+            _ => resource.describe("uri"),
+        });
+    Ok(cacheable(result?, Duration::ZERO))
+}
+
+pub fn templates(call: &Call, cursor: Option<String>) -> Result<Object> {
+    let templates = granted(call).filter(|resource| resource.variable_count() > 0);
+    let templates = templates.map(|resource| ([resource.uri.as_str(), ""], resource));
+    let result = page(call, "resourceTemplates", cursor, templates, |resource| {
+        resource.describe("uriTemplate")
+    });
+    Ok(cacheable(result?, FIXED))
+}
+
+pub async fn read(call: &Call, uri: String) -> Result<Object> {
+    let (resource, variables) = find(call, &uri)?;
+    let Contents { field, value } = (resource.read)(variables.into(), call.clone()).await?;
+    let mut contents = resource.with_mime_type(object([("uri", uri.into())]));
+    contents.insert(field.into(), value.into());
+    Ok(cacheable(object([("contents", vec![contents].into())]), resource.fresh_for))
+}
+
+/// The resource at a URI, with its variables. An exact URI comes before any template.
+pub fn find<'a>(call: &'a Call, uri: &str) -> Result<(&'a Resource, Object)> {
+    let resources = &call.registry().resources;
+    let exact = resources.get(uri).filter(|resource| resource.variable_count() == 0);
+    let mut candidates = exact.into_iter().chain(resources.values());
+    let found =
+        candidates.find_map(|resource| Some((resource, resource.template.as_ref()?.matches(uri)?)));
+    found.filter(|(resource, _)| call.has(resource.access)).ok_or_else(|| Error::not_found(uri))
+}

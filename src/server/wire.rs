@@ -1,0 +1,129 @@
+//! What the SDK takes for its transport. Its own would drop malformed frames without a reply.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rust_mcp_schema::{
+    JsonrpcErrorResponse, RequestId,
+    schema_utils::{
+        ClientMessage, ClientMessages, MessageFromServer, ServerMessage, ServerMessages,
+    },
+};
+use rust_mcp_sdk::{
+    IoStream, McpDispatch, MessageDispatcher, Transport, TransportDispatcher, TransportError,
+    TransportResult,
+};
+use tokio::{
+    sync::{RwLock, mpsc, oneshot},
+    task::JoinHandle,
+};
+use tokio_stream::wrappers::ReceiverStream;
+
+use super::runtime::Flights;
+
+pub(super) struct Wire {
+    messages: Mutex<Option<mpsc::Receiver<ClientMessages>>>,
+    flights: Arc<Flights>,
+    stderr: RwLock<Option<IoStream>>,
+}
+
+impl Wire {
+    pub fn new(messages: mpsc::Receiver<ClientMessages>, flights: Arc<Flights>) -> Self {
+        Self { messages: Mutex::new(Some(messages)), flights, stderr: RwLock::default() }
+    }
+}
+
+#[async_trait]
+impl McpDispatch<ClientMessages, ServerMessages, ClientMessage, ServerMessage> for Wire {
+    /// Never fails, as an error would end the runtime for every client.
+    async fn send_message(
+        &self,
+        message: ServerMessages,
+        _: Option<Duration>,
+    ) -> TransportResult<Option<ClientMessages>> {
+        let (id, outcome) = match message {
+            ServerMessages::Single(ServerMessage::Response(response)) => {
+                (response.id, Ok(response.result))
+            }
+            ServerMessages::Single(ServerMessage::Error(JsonrpcErrorResponse {
+                id: Some(id),
+                error,
+                ..
+            })) => (id, Err(error)),
+            // All else is sent through a call, which knows its client.
+            _ => return Ok(None),
+        };
+        self.flights.land(&id, outcome).await;
+        Ok(None)
+    }
+
+    async fn send(
+        &self,
+        _: ServerMessage,
+        _: Option<Duration>,
+    ) -> TransportResult<Option<ClientMessage>> {
+        Err(unused())
+    }
+
+    async fn write_str(&self, _: &str, _: bool) -> TransportResult<()> {
+        Err(unused())
+    }
+}
+
+#[async_trait]
+impl Transport<ClientMessages, MessageFromServer, ClientMessage, ServerMessages, ServerMessage>
+    for Wire
+{
+    async fn start(&self) -> TransportResult<ReceiverStream<ClientMessages>> {
+        self.messages.lock().take().map(ReceiverStream::new).ok_or_else(unused)
+    }
+
+    fn message_sender(&self) -> Arc<RwLock<Option<MessageDispatcher<ClientMessage>>>> {
+        Arc::default()
+    }
+
+    fn error_stream(&self) -> &RwLock<Option<IoStream>> {
+        &self.stderr
+    }
+
+    async fn shut_down(&self) -> TransportResult<()> {
+        Ok(())
+    }
+
+    async fn is_shut_down(&self) -> bool {
+        false
+    }
+
+    async fn consume_string_payload(&self, _: &str) -> TransportResult<()> {
+        Err(unused())
+    }
+
+    async fn pending_request_tx(&self, _: &RequestId) -> Option<oneshot::Sender<ClientMessage>> {
+        None
+    }
+
+    async fn keep_alive(
+        &self,
+        _: Duration,
+        _: oneshot::Sender<()>,
+    ) -> TransportResult<JoinHandle<()>> {
+        Err(unused())
+    }
+}
+
+impl
+    TransportDispatcher<
+        ClientMessages,
+        MessageFromServer,
+        ClientMessage,
+        ServerMessages,
+        ServerMessage,
+    > for Wire
+{
+}
+
+/// For the parts of the SDK's traits that only its own HTTP server calls.
+fn unused() -> TransportError {
+    TransportError::Internal("this transport only carries requests and their replies".into())
+}

@@ -1,0 +1,224 @@
+//! The recorder as transports see it. It only queues: the work is done off the reply path.
+
+use std::{
+    io,
+    path::PathBuf,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::{
+    sync::{Notify, oneshot},
+    time::timeout,
+};
+use tracing::level_filters::LevelFilter;
+
+use super::{
+    file::CaptureFile,
+    scribe::{Job, Scribe},
+    spool::Spool,
+    stderr,
+};
+use crate::protocol::{Entry, Event, Side};
+
+/// With this many bytes queued, transports stop reading until the recorder has caught up.
+const BEHIND: usize = 2 << 20;
+/// With this many, the recorder must be stuck, and entries are dropped and counted.
+const STUCK: usize = 128 << 20;
+/// How long a recorder that makes no progress is waited for.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Where a server records its traffic. By default every frame is linted and goes, with secrets
+/// masked, to a new file in the platform's state folder and as a `tracing` line to stderr.
+///
+/// ```
+/// let log = mcp_loupe::Log::file("session.jsonl").unmasked();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Log {
+    pub(super) destination: Destination,
+    pub(super) unmasked: bool,
+    pub(super) whole_frames: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) enum Destination {
+    #[default]
+    DefaultFolder,
+    Folder(PathBuf),
+    File(PathBuf),
+    Nowhere,
+}
+
+impl Log {
+    /// Appends to this file, which other processes may append to as well.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self { destination: Destination::File(path.into()), ..Self::default() }
+    }
+
+    /// Starts a new file in this folder, and removes the oldest captures there to bound its size.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self { destination: Destination::Folder(path.into()), ..Self::default() }
+    }
+
+    /// Writes no file.
+    pub fn stderr_only() -> Self {
+        Self { destination: Destination::Nowhere, ..Self::default() }
+    }
+
+    /// Leaves secrets as they are.
+    pub fn unmasked(self) -> Self {
+        Self { unmasked: true, ..self }
+    }
+
+    /// Puts each frame itself on stderr, not just a summary.
+    pub fn whole_frames(self) -> Self {
+        Self { whole_frames: true, ..self }
+    }
+}
+
+/// Records any number of conversations into one capture. Clones share it.
+#[derive(Clone)]
+pub struct Recorder(Arc<Handle>);
+
+struct Handle {
+    queue: Arc<Queue>,
+    /// Sets this run's conversations apart from others in the same file.
+    run: u32,
+    conversations: AtomicU64,
+}
+
+struct Queue {
+    jobs: Spool<Job>,
+    caught_up: Notify,
+    stuck: AtomicBool,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.queue.jobs.close();
+    }
+}
+
+impl Recorder {
+    /// Starts a recorder, and the log on stderr if there is none yet.
+    pub fn start(log: Log) -> io::Result<Self> {
+        stderr::install(LevelFilter::INFO);
+        Self::start_thread(log, true)
+    }
+
+    /// A recorder that writes nothing anywhere, and only remembers recent entries.
+    pub fn silent() -> io::Result<Self> {
+        Self::start_thread(Log::stderr_only(), false)
+    }
+
+    fn start_thread(log: Log, logs: bool) -> io::Result<Self> {
+        let file = CaptureFile::open(log.destination.clone())?;
+        let queue = Arc::new(Queue {
+            jobs: Spool::new(STUCK),
+            caught_up: Notify::new(),
+            stuck: AtomicBool::new(false),
+        });
+        let run = uuid::Uuid::new_v4().as_fields().0;
+        let recorder =
+            Self(Arc::new(Handle { queue: queue.clone(), run, conversations: AtomicU64::new(0) }));
+        thread::Builder::new().name("recorder".into()).spawn(move || {
+            let mut scribe = Scribe::new(&log, file, logs);
+            queue.jobs.drain(|jobs, dropped| {
+                queue.stuck.store(false, Relaxed);
+                queue.caught_up.notify_waiters();
+                scribe.work(jobs.drain(..), dropped);
+            });
+        })?;
+        Ok(recorder)
+    }
+
+    /// Starts a conversation of one client, whose recent entries are kept for that client to see.
+    pub fn conversation(&self) -> Recording {
+        Recording { keeps_recent: true, ..self.shared_conversation() }
+    }
+
+    /// Starts a conversation that several clients may take part in.
+    pub fn shared_conversation(&self) -> Recording {
+        let number = self.0.conversations.fetch_add(1, Relaxed) + 1;
+        let conn = format!("{:08x}-{number}", self.0.run).into();
+        Recording { recorder: self.clone(), conn, keeps_recent: false }
+    }
+
+    /// Waits until the recorder is not behind. Call it before reading more from a peer.
+    pub async fn keep_up(&self) {
+        let queue = &self.0.queue;
+        let is_behind = || queue.jobs.weight() > BEHIND && !queue.stuck.load(Relaxed);
+        while is_behind() {
+            let caught_up = pin!(queue.caught_up.notified());
+            if is_behind() && timeout(PATIENCE, caught_up).await.is_err() {
+                queue.stuck.store(true, Relaxed);
+            }
+        }
+    }
+
+    /// Blocks until everything is in the file and on stderr. Call it before the process exits.
+    pub fn finish(&self) {
+        self.0.queue.jobs.push(0, [Job::ReportLosses]);
+        if !self.0.queue.jobs.flush(PATIENCE) {
+            tracing::warn!("the capture lacks its last entries, as its file accepts no more");
+        }
+        stderr::flush();
+    }
+}
+
+/// One conversation of a [`Recorder`]. End it with [`Recording::close`].
+#[derive(Clone)]
+pub struct Recording {
+    recorder: Recorder,
+    conn: Arc<str>,
+    keeps_recent: bool,
+}
+
+impl Recording {
+    pub fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+
+    /// Records an entry as of now, in this conversation.
+    pub fn record(&self, mut entry: Entry) {
+        entry.time = Some(Timestamp::now());
+        entry.conn = Some(self.conn.clone());
+        let text = match &entry.event {
+            Event::Frame(frame) => frame.len(),
+            Event::Stderr(text) | Event::Closed(text) => text.len(),
+            Event::Head => 0,
+        };
+        let weight = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| 2048);
+        self.push(weight, Job::Record { entry, keep: self.keeps_recent });
+    }
+
+    pub fn frame(&self, from: Side, frame: Bytes) {
+        self.record(Entry::new(from, Event::Frame(frame)));
+    }
+
+    /// Records that `from` ended the conversation, and why.
+    pub fn close(&self, from: Side, reason: impl Into<String>) {
+        self.record(Entry::new(from, Event::Closed(reason.into())));
+    }
+
+    /// The latest entries, up to now, as they stand in the capture.
+    pub async fn recent(&self) -> Vec<Value> {
+        let (reply, entries) = oneshot::channel();
+        self.push(0, Job::Recall { conn: self.conn.clone(), reply });
+        timeout(PATIENCE, entries).await.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    fn push(&self, weight: usize, job: Job) {
+        self.recorder.0.queue.jobs.push(weight, [job]);
+    }
+}

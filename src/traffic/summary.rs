@@ -1,0 +1,168 @@
+//! The line that each entry gets on stderr: direction, method, id, outcome and duration.
+
+use std::{fmt::Write, sync::Arc};
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use serde_json::value::RawValue;
+use tracing::{Level, enabled, error, info, warn};
+
+use crate::{
+    lint::{Finding, Severity},
+    protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side, json::Members},
+    text::{Escaped, clip},
+};
+
+/// Requests that are never answered are forgotten past this many.
+const MAX_OPEN: usize = 1 << 16;
+const MAX_NAME: usize = 120;
+const MAX_TEXT: usize = 300;
+const MAX_FRAME: usize = 8 << 10;
+
+pub struct Summarizer {
+    whole_frames: bool,
+    open: HashMap<(Option<Arc<str>>, Side, Id), (String, Option<Timestamp>)>,
+    line: String,
+}
+
+impl Summarizer {
+    pub fn new(whole_frames: bool) -> Self {
+        Self { whole_frames, open: HashMap::default(), line: String::new() }
+    }
+
+    pub fn log(
+        &mut self,
+        entry: &Entry,
+        payload: Option<&Result<Payload<'_>, Malformed>>,
+        findings: &[Finding],
+    ) {
+        if enabled!(Level::INFO) {
+            self.line.clear();
+            // Writing to a string cannot fail.
+            let _ = self.describe(entry, payload);
+            info!("{}", self.line);
+        }
+        for Finding { rule, severity, from, message, remedy, .. } in findings {
+            match severity {
+                Severity::Error => error!("{from}: {} {remedy} [{rule}]", Escaped(message)),
+                Severity::Warning => warn!("{from}: {} {remedy} [{rule}]", Escaped(message)),
+            }
+        }
+    }
+
+    fn describe(
+        &mut self,
+        entry: &Entry,
+        payload: Option<&Result<Payload<'_>, Malformed>>,
+    ) -> std::fmt::Result {
+        self.line.push_str(match entry.from {
+            Side::Client => "client ->",
+            Side::Server => "server <-",
+        });
+        if let Some(http) = &entry.http {
+            if let (Some(method), Some(path)) = (&http.method, &http.path) {
+                write!(self.line, " {method} {}", Escaped(clip(path, MAX_NAME)))?;
+            }
+            if let Some(status) = http.status {
+                write!(self.line, " {}", status.as_str())?;
+            }
+        }
+        match (&entry.event, payload) {
+            (Event::Frame(frame), _) if self.whole_frames => self.excerpt(frame, MAX_FRAME)?,
+            (Event::Frame(_), _) if entry.cut.is_some() => {
+                self.line.push_str(" a frame over the size limit")
+            }
+            (_, Some(Ok(payload))) => {
+                for envelope in payload.envelopes().take(16) {
+                    self.describe_message(entry, &envelope)?;
+                }
+            }
+            (Event::Frame(frame), _) => {
+                self.line.push_str(" malformed:");
+                self.excerpt(frame, MAX_NAME)?;
+            }
+            (Event::Stderr(line), _) => {
+                write!(self.line, " stderr: {}", Escaped(clip(line, MAX_FRAME)))?
+            }
+            (Event::Closed(reason), _) => write!(self.line, " closed: {}", Escaped(reason))?,
+            (Event::Head, _) => {}
+        }
+        entry
+            .injected
+            .iter()
+            .try_for_each(|rule| write!(self.line, " (injected: {})", Escaped(rule)))
+    }
+
+    fn excerpt(&mut self, frame: &[u8], limit: usize) -> std::fmt::Result {
+        let (start, rest) = frame.split_at(frame.len().min(limit));
+        write!(self.line, " {}", Escaped(&String::from_utf8_lossy(start)))?;
+        match rest.len() {
+            0 => Ok(()),
+            more => write!(self.line, " ... and {more} more bytes"),
+        }
+    }
+
+    fn describe_message(&mut self, entry: &Entry, envelope: &Envelope<'_>) -> std::fmt::Result {
+        match envelope.message() {
+            Ok(Message::Request { id, method, params }) => {
+                let start = self.line.len();
+                write!(self.line, " {}", Escaped(clip(&method, MAX_NAME)))?;
+                let params = params.and_then(Members::of).unwrap_or_default();
+                if let Some(subject) = params.string("name").or_else(|| params.string("uri")) {
+                    write!(self.line, " {}", Escaped(clip(&subject, MAX_NAME)))?;
+                }
+                write!(self.line, " id={}", Escaped(clip(id.as_json(), MAX_NAME)))?;
+                if self.open.len() >= MAX_OPEN {
+                    self.open.clear();
+                }
+                if id.as_json().len() <= MAX_TEXT {
+                    self.open.insert(
+                        (entry.conn.clone(), entry.from, id),
+                        (self.line[start..].into(), entry.time),
+                    );
+                }
+                Ok(())
+            }
+            Ok(Message::Notification { method, .. }) => {
+                write!(self.line, " {}", Escaped(clip(&method, MAX_NAME)))
+            }
+            Ok(Message::Response { id, outcome }) => {
+                let key = id.map(|id| (entry.conn.clone(), entry.from.other(), id));
+                let request = key.as_ref().and_then(|key| self.open.remove(key));
+                match (&request, &key) {
+                    (Some((request, _)), _) => self.line.push_str(request),
+                    (None, Some((.., id))) => {
+                        write!(self.line, " id={}", Escaped(clip(id.as_json(), MAX_NAME)))?
+                    }
+                    (None, None) => {}
+                }
+                self.describe_outcome(outcome)?;
+                let (Some((_, Some(asked))), Some(answered)) = (request, entry.time) else {
+                    return Ok(());
+                };
+                let micros = answered.duration_since(asked).as_micros().max(0) as u64;
+                write!(self.line, " in {}.{:03} ms", micros / 1000, micros % 1000)
+            }
+            Err(fault) => write!(self.line, " invalid: {fault}"),
+        }
+    }
+
+    fn describe_outcome(&mut self, outcome: Result<&RawValue, &RawValue>) -> std::fmt::Result {
+        let (Ok(body) | Err(body)) = outcome;
+        let body = Members::of(body).unwrap_or_default();
+        if outcome.is_err() {
+            let code = body.get("code").map_or("", RawValue::get);
+            let message = body.string("message").unwrap_or_default();
+            return write!(
+                self.line,
+                " error {} ({})",
+                Escaped(clip(code, 20)),
+                Escaped(clip(&message, MAX_TEXT))
+            );
+        }
+        let result_type = body.string("resultType").filter(|name| name != "complete");
+        let is_error = body.get("isError").is_some_and(|flag| flag.get() == "true");
+        let outcome = if is_error { "isError" } else { result_type.as_deref().unwrap_or("ok") };
+        write!(self.line, " {}", Escaped(clip(outcome, MAX_NAME)))
+    }
+}

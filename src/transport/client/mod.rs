@@ -1,0 +1,1 @@
+//! The connecting side: a link to any server.
