@@ -1,10 +1,205 @@
-//! `mcp-loupe show`.
+//! `mcp-loupe show`: a capture as a timeline in the terminal.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
+use anyhow::{Context, bail};
+use foldhash::HashMap;
+
+use crate::{
+    timeline::{Capture, Filter, Place, Printer, Stamp},
+    traffic::folder,
+};
+
+/// How many rows are held back, so that their replies and findings can join them.
+const LOOK_AHEAD: usize = 4096;
+const POLL: Duration = Duration::from_millis(100);
+/// How many captures of a folder are followed at once.
+const MAX_FOLLOWED: usize = 64;
+
+/// Print a capture as a timeline
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  mcp-loupe show
+  mcp-loupe show --follow --errors --findings
+  mcp-loupe show session.jsonl --method tools/call --payloads")]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Keep printing what is recorded; without FILE, in any capture of the folder
+    #[arg(long, short)]
+    follow: bool,
+    /// Print every message in full, with its HTTP headers
+    #[arg(long, short, visible_alias = "full")]
+    payloads: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
 
-pub async fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("show is not built yet")
+/// Where `show` and `view` find captures.
+#[derive(clap::Args)]
+pub struct Source {
+    /// A capture or fixture, or a folder of them [default: the folder of captures]
+    file: Option<PathBuf>,
+    /// The folder of captures [default: in the platform's state folder]
+    #[arg(long, env = "MCP_LOUPE_LOG_DIR", value_name = "DIR")]
+    log_dir: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn resolve(self) -> io::Result<Place> {
+        Ok(match self.file {
+            Some(folder) if folder.is_dir() => Place::Folder(folder),
+            Some(file) => Place::File(file),
+            None => Place::Folder(self.log_dir.map_or_else(folder::default, Ok)?),
+        })
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let columns = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    let out = BufWriter::new(anstream::stdout());
+    let mut show = Show {
+        printer: Printer::new(out, columns),
+        filter: args.filter,
+        payloads: args.payloads,
+        current: None,
+    };
+    let place = args.source.resolve()?;
+    let shown = if args.follow { show.follow(&place).await } else { show.once(&place) };
+    match shown.and_then(|()| Ok(show.printer.out.flush()?)) {
+        Err(error) if !is_io(&error, io::ErrorKind::BrokenPipe) => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn is_io(error: &anyhow::Error, kind: io::ErrorKind) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == kind)
+}
+
+pub fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+struct Show<W> {
+    printer: Printer<W>,
+    filter: Filter,
+    payloads: bool,
+    /// The capture whose heading was printed last.
+    current: Option<PathBuf>,
+}
+
+impl<W: Write> Show<W> {
+    fn once(&mut self, place: &Place) -> anyhow::Result<()> {
+        let captures = place.captures().with_context(|| cannot_read(place.path()))?;
+        let Some((path, _)) = captures.first() else {
+            bail!(
+                "there is no capture in {}; record one with `mcp-loupe serve` or `mcp-loupe tap`",
+                place.path().display()
+            );
+        };
+        let mut capture = Capture::open(path, false).with_context(|| cannot_read(path))?;
+        self.read(&mut capture)?;
+        capture.timeline.finish();
+        self.conclude(&mut capture)?;
+        match capture.timeline.summary.unreadable {
+            0 => Ok(()),
+            _ => bail!("{} has lines that are not entries, marked `unreadable`", path.display()),
+        }
+    }
+
+    /// Follows the newest capture, and each other one from when it is written to, until Ctrl-C.
+    async fn follow(&mut self, place: &Place) -> anyhow::Result<()> {
+        let list = || place.captures().with_context(|| cannot_read(place.path()));
+        let older = list()?.into_iter().skip(1);
+        let mut stamps: HashMap<_, _> =
+            older.map(|(path, file)| (path, Stamp::of(&file))).collect();
+        // The most recently written is last.
+        let mut followed = Vec::<Capture>::new();
+        let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+        if list()?.is_empty() {
+            eprintln!("waiting for a capture in {}", place.path().display());
+        }
+        loop {
+            for (path, file) in list()?.into_iter().rev() {
+                let stamp = Stamp::of(&file);
+                let changed = stamps.insert(path.clone(), stamp) != Some(stamp);
+                let known = followed.iter().position(|capture| capture.path() == path);
+                if changed || known.is_some() {
+                    let known = known.map(|place| followed.remove(place));
+                    match self.catch_up(&path, known) {
+                        Err(error) if is_io(&error, io::ErrorKind::NotFound) => {}
+                        capture => followed.push(capture?),
+                    }
+                }
+            }
+            followed.drain(..followed.len().saturating_sub(MAX_FOLLOWED));
+            self.printer.out.flush()?;
+            if tokio::time::timeout(POLL, &mut interrupt).await.is_ok() {
+                return followed.last_mut().map_or(Ok(()), |capture| self.conclude(capture));
+            }
+        }
+    }
+
+    /// Prints the rows that were there at the last poll: a quick reply has joined them by now.
+    fn catch_up(&mut self, path: &Path, mut known: Option<Capture>) -> anyhow::Result<Capture> {
+        if known.as_mut().map(Capture::was_rewritten).transpose()? == Some(true) {
+            (known, self.current) = (None, None);
+        }
+        let mut capture = match known {
+            Some(capture) => capture,
+            None => Capture::open(path, true).with_context(|| cannot_read(path))?,
+        };
+        let ripe = capture.timeline.rows.held().len();
+        let printed = self.read(&mut capture)?;
+        self.print(&mut capture, ripe.saturating_sub(printed))?;
+        Ok(capture)
+    }
+
+    /// Reads to the end of the file, and gives the number of rows that had to make room.
+    fn read(&mut self, capture: &mut Capture) -> anyhow::Result<usize> {
+        let mut printed = 0;
+        while capture.advance().with_context(|| cannot_read(capture.path()))? {
+            if capture.timeline.rows.held().len() >= 2 * LOOK_AHEAD {
+                self.print(capture, LOOK_AHEAD)?;
+                printed += LOOK_AHEAD;
+            }
+        }
+        Ok(printed)
+    }
+
+    fn print(&mut self, capture: &mut Capture, rows: usize) -> anyhow::Result<()> {
+        let mut entries = capture.entries();
+        for _ in 0..rows {
+            let Some(row) = capture.timeline.rows.take() else { break };
+            if !self.filter.admits(&row) || !self.filter.finds(&row, &mut entries)? {
+                continue;
+            }
+            self.name(capture.path())?;
+            self.printer.row(&row, &capture.timeline.summary)?;
+            for part in row.parts.iter().filter(|_| self.payloads) {
+                self.printer.payload(&row, part, &entries.get(&part.span)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, capture: &mut Capture) -> anyhow::Result<()> {
+        self.name(capture.path())?;
+        self.print(capture, usize::MAX)?;
+        Ok(self.printer.summary(&capture.timeline.summary)?)
+    }
+
+    fn name(&mut self, path: &Path) -> io::Result<()> {
+        if self.current.as_deref() == Some(path) {
+            return Ok(());
+        }
+        self.current = Some(path.into());
+        self.printer.heading(path)
+    }
 }

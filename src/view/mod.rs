@@ -1,1 +1,101 @@
-//! The page and the read-only HTTP API behind `view`.
+//! The browser's view of captures: an embedded page and the read-only API that it draws from.
+
+mod api;
+mod detail;
+mod open;
+mod shelf;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use http::{HeaderName, HeaderValue, StatusCode, header};
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+
+use crate::timeline::Place;
+
+/// How long one request may read for. The page asks again for as long as there is more, so a huge
+/// capture shows its first rows at once, and nothing is read while nobody looks.
+const BUDGET: Duration = Duration::from_millis(100);
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const PAGE: [(&str, &str, &str); 10] = [
+    ("", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+    ("api.js", SCRIPT, include_str!("page/api.js")),
+    ("captures.js", SCRIPT, include_str!("page/captures.js")),
+    ("detail.js", SCRIPT, include_str!("page/detail.js")),
+    ("dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("main.js", SCRIPT, include_str!("page/main.js")),
+    ("row.js", SCRIPT, include_str!("page/row.js")),
+    ("table.js", SCRIPT, include_str!("page/table.js")),
+];
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+const HEADERS: [(HeaderName, &str); 5] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+];
+
+pub struct Viewer {
+    listener: TcpListener,
+    /// The first step of every path. Unlike a cookie, it is not sent to the host's other ports.
+    token: Arc<str>,
+}
+
+impl Viewer {
+    /// Listens on loopback; port 0 is any free one.
+    pub async fn bind(port: u16) -> io::Result<Self> {
+        let listener = TcpListener::bind(SocketAddr::from(([127, 0, 0, 1], port))).await?;
+        Ok(Self { listener, token: uuid::Uuid::new_v4().simple().to_string().into() })
+    }
+
+    pub fn url(&self) -> io::Result<String> {
+        Ok(format!("http://{}/{}/", self.listener.local_addr()?, self.token))
+    }
+
+    pub async fn serve(self, place: Place) -> io::Result<()> {
+        let root = format!("/{}/", self.token);
+        let mut routes = Router::new().nest(&format!("{root}api"), api::routes(place));
+        for (name, kind, text) in PAGE {
+            let file = move || async move { ([(header::CONTENT_TYPE, kind)], text) };
+            routes = routes.route(&format!("{root}{name}"), get(file));
+        }
+        let guarded = routes.layer(middleware::from_fn_with_state(self.token, guard));
+        axum::serve(self.listener, guarded).await
+    }
+}
+
+async fn guard(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
+    let given = request.uri().path().split('/').nth(1).unwrap_or("");
+    let mut response = if !is_local(&request) {
+        (StatusCode::FORBIDDEN, "this page answers only to itself, on loopback\n").into_response()
+    } else if bool::from(given.as_bytes().ct_eq(token.as_bytes())) {
+        next.run(request).await
+    } else {
+        let advice = "the token is missing or old; open the URL that `mcp-loupe view` printed\n";
+        (StatusCode::FORBIDDEN, advice).into_response()
+    };
+    let headers = HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value)));
+    response.headers_mut().extend(headers);
+    response
+}
+
+fn is_local(request: &Request) -> bool {
+    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or(""));
+    let host = text(header::HOST).unwrap_or("");
+    matches!(host.split(':').next(), Some("127.0.0.1" | "localhost"))
+        && text(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host))
+}

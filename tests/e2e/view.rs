@@ -1,1 +1,131 @@
-//! Tests of view.
+//! `mcp-loupe view`, through its API. The page itself is tested in a browser, in the interop run.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
+
+use serde_json::Value;
+
+use crate::{
+    show::{Running, append, call, conversation, opening, result},
+    support::{Sandbox, json_lines},
+};
+
+struct View {
+    _process: Running,
+    address: String,
+    /// The path that was printed, token and all.
+    root: String,
+}
+
+impl View {
+    fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
+        let mut process = Running::start(sandbox, &[&["view", "--no-open"], args].concat());
+        let url = process.line_with("http://127.0.0.1:");
+        let (address, token) = url["http://".len()..].split_once('/').unwrap();
+        Self { _process: process, address: address.into(), root: format!("/{token}") }
+    }
+
+    /// The status, head and body of the response.
+    fn send(&self, start: &str, headers: &str, body: &str) -> (u16, String, String) {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let rest = format!("content-type: application/json\r\ncontent-length: {}", body.len());
+        let request = format!("{start} HTTP/1.0\r\n{headers}\r\n{rest}\r\n\r\n{body}");
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        (head[9..12].parse().unwrap(), head.into(), body.into())
+    }
+
+    fn api(&self, method: &str, route: &str, body: &str) -> (u16, String) {
+        let start = format!("{method} {}api/{route}", self.root);
+        let (status, _, body) = self.send(&start, &format!("host: {}", self.address), body);
+        (status, body)
+    }
+
+    /// The answer once all is read.
+    fn get(&self, route: &str) -> Value {
+        loop {
+            let (_, body) = self.api("GET", route, "");
+            let answer: Value = serde_json::from_str(&body).expect(&body);
+            if answer["loading"] != true {
+                return answer;
+            }
+        }
+    }
+
+    /// One field of each row of `c.jsonl` that passes a filter.
+    fn column(&self, field: &str, filter: &str) -> Vec<Value> {
+        let page = self.get(&format!("rows?capture=c.jsonl&limit=99&{filter}"));
+        page["rows"].as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+    }
+}
+
+#[test]
+fn every_path_needs_the_token_and_a_local_host_and_origin() {
+    let view = View::start(&Sandbox::new(), &[]);
+    let host = format!("host: {}", view.address);
+    for path in ["", "main.js", "api/captures"] {
+        let start = format!("GET {}{path}", view.root);
+        let (status, head, _) = view.send(&start, &host, "");
+        assert_eq!(status, 200);
+        assert!(head.contains("content-security-policy: default-src 'none';"), "{head}");
+        for (start, headers) in [
+            (&format!("GET /{path}"), &host),
+            (&format!("GET /{}/{path}", "0".repeat(32)), &host),
+            (&start, &"host: rebound.example".to_owned()),
+            (&start, &format!("{host}\r\norigin: https://other.example")),
+        ] {
+            assert_eq!(view.send(start, headers, "").0, 403, "{start} {headers}");
+        }
+    }
+}
+
+#[test]
+fn only_the_captures_that_it_was_pointed_at_are_served() {
+    let sandbox = Sandbox::new();
+    let files = ["captures/c.jsonl", "captures/d.jsonl", "captures/e.txt", "outside.jsonl"];
+    let [.., outside] = files.map(|name| sandbox.write(name, conversation()));
+    let status = |view: &View, name: &str| view.api("GET", &format!("rows?capture={name}"), "").0;
+    let folder = View::start(&sandbox, &[]);
+    let names = ["d.jsonl", "e.txt", "../outside.jsonl", outside.to_str().unwrap()];
+    assert_eq!(names.map(|name| status(&folder, name)), [200, 404, 404, 404]);
+    let file = View::start(&sandbox, &["captures/c.jsonl"]);
+    assert_eq!(["c.jsonl", "d.jsonl"].map(|name| status(&file, name)), [200, 404]);
+}
+
+#[test]
+fn rows_and_searches_follow_a_file_that_grows_or_is_rewritten() {
+    let sandbox = Sandbox::new();
+    let view = View::start(&sandbox, &[]);
+    let path = sandbox.write("captures/c.jsonl", opening() + &call(10, 1, "slow"));
+    assert_eq!(view.get("captures")["captures"][0]["about"]["client"], "editor 1");
+    assert_eq!(view.column("outcome", "method=tools/call"), ["waiting"]);
+    assert!(view.column("line", "search=last").is_empty());
+
+    let reply = result(20, 1, "at last");
+    append(&path, &reply[..30]);
+    assert_eq!(view.column("line", ""), [1, 3, 4]);
+    append(&path, &reply[30..]);
+    assert_eq!(view.column("outcome", "search=last"), ["ok"]);
+
+    sandbox.write("captures/c.jsonl", conversation());
+    assert_eq!(view.column("subject", "errors=true"), ["print"]);
+    assert_eq!(view.get("captures")["captures"][0]["about"]["requests"], 3);
+}
+
+#[test]
+fn a_fixture_has_its_opening_and_no_times() {
+    let sandbox = Sandbox::new();
+    sandbox.write("c.jsonl", conversation());
+    let view = View::start(&sandbox, &["c.jsonl"]);
+    let chosen = Value::from(view.column("number", "errors=true")).to_string();
+    let (_, fixture) = view.api("POST", "fixture?capture=c.jsonl", &chosen);
+    let capture = json_lines(&conversation());
+    let bare =
+        |entry: &Value| serde_json::json!({ "from": entry["from"], "message": entry["message"] });
+    assert_eq!(json_lines(&fixture), [0, 1, 2, 3, 6].map(|line| bare(&capture[line])));
+    assert_eq!(view.api("POST", "fixture?capture=c.jsonl", "[99]").0, 422);
+}

@@ -1,0 +1,168 @@
+//! Cuts a fixture out of a capture: some rows, and all that they need in order to replay.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    io,
+    ops::Range,
+};
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::{Entries, Kind, Listing, Outcome, Part, Row};
+use crate::{
+    protocol::{Entry, Payload, Side, meta},
+    traffic::format::{self, Remarks},
+};
+
+/// What sets the terms for the rest of a conversation.
+const OPENING: [&str; 5] = [
+    "initialize",
+    "notifications/initialized",
+    "logging/setLevel",
+    "resources/subscribe",
+    "resources/unsubscribe",
+];
+
+/// Where a reply hands out a value, and where a later message brings one back.
+const HANDED_OUT: [&str; 4] =
+    ["/result/nextCursor", "/result/requestState", "/result/taskId", "/result/task/taskId"];
+const BROUGHT_BACK: [&str; 3] = ["/params/cursor", "/params/requestState", "/params/taskId"];
+
+/// The fixture's text, or `None` if the rows hold nothing from the server that it could expect.
+pub fn excerpt(
+    rows: &VecDeque<Row>,
+    mut chosen: Vec<usize>,
+    entries: &mut Entries,
+) -> io::Result<Option<Vec<u8>>> {
+    let mut needs = Needs { of: vec![Vec::new(); rows.len()], ..Needs::default() };
+    for (number, row) in rows.iter().enumerate().filter(|(_, row)| is_replayable(row)) {
+        needs.add(rows, number, row, entries)?;
+    }
+    let mut spans = BTreeMap::<u64, &Range<u64>>::new();
+    let mut conns = BTreeSet::new();
+    while let Some(number) = chosen.pop() {
+        let Some(row) = rows.get(number).filter(|row| is_replayable(row)) else { continue };
+        chosen.append(&mut needs.of[number]);
+        spans.extend(row.parts.iter().map(|part| (part.line, &part.span)));
+        conns.insert(&row.conn);
+    }
+    let (mut text, mut expects) = (Vec::new(), false);
+    for span in spans.into_values() {
+        let entry = entries.get(span)?;
+        let Some(frame) = entry.frame() else { continue };
+        let remarks = Remarks { is_json: Payload::parse(frame).is_ok(), ..Remarks::default() };
+        let conn = entry.conn.filter(|_| conns.len() > 1);
+        expects |= entry.from == Side::Server;
+        format::encode(&Entry { time: None, http: None, conn, ..entry }, remarks, &mut text);
+    }
+    Ok(expects.then_some(text))
+}
+
+fn is_replayable(row: &Row) -> bool {
+    matches!(row.kind, Kind::Request | Kind::Notification | Kind::Reply | Kind::Malformed)
+}
+
+/// Which rows each row needs, by number.
+#[derive(Default)]
+struct Needs<'a> {
+    of: Vec<Vec<usize>>,
+    handed_out: HashMap<String, usize>,
+    conversations: HashMap<Option<&'a str>, Conversation>,
+}
+
+#[derive(Default)]
+struct Conversation {
+    last_opening: Option<usize>,
+    last_from_client: Option<usize>,
+    /// The last request that was answered with a request for input.
+    last_round: Option<usize>,
+    /// The client's requests by the JSON of their ids, and of their progress tokens.
+    ids: HashMap<String, usize>,
+    tokens: HashMap<String, usize>,
+    /// The client's answered requests, by the line of the reply.
+    answered: BTreeSet<(u64, usize)>,
+}
+
+impl<'a> Needs<'a> {
+    fn add(
+        &mut self,
+        rows: &VecDeque<Row>,
+        number: usize,
+        row: &'a Row,
+        entries: &mut Entries,
+    ) -> io::Result<()> {
+        let mut read = |part: &Part| {
+            let entry = entries.get(&part.span)?;
+            io::Result::Ok(serde_json::from_str(&Listing::source(&entry, part)).unwrap_or_default())
+        };
+        let messages: Vec<Value> = row.parts.iter().map(&mut read).collect::<Result<_, _>>()?;
+        let [message, replies @ ..] = &messages[..] else { return Ok(()) };
+        let conversation = self.conversations.entry(row.conn.as_deref()).or_default();
+
+        let rounds = texts(message, &BROUGHT_BACK).filter_map(|value| self.handed_out.get(value));
+        self.of[number].extend(rounds.copied().chain(conversation.last_opening));
+        let params = &message["params"];
+        if params.get("inputResponses").is_some() && params.get("requestState").is_none() {
+            self.of[number].extend(conversation.last_round);
+        }
+        for value in replies.iter().flat_map(|reply| texts(reply, &HANDED_OUT)) {
+            // A task's id comes back in every reply about it; the first is the one that made it.
+            if !texts(message, &BROUGHT_BACK).any(|brought| brought == value) {
+                self.handed_out.insert(value.into(), number);
+            }
+        }
+
+        let batch = number.checked_sub(1).filter(|&before| rows[before].line == row.line);
+        for other in conversation.causes(row, params).into_iter().chain(batch) {
+            self.of[number].push(other);
+            self.of[other].push(number);
+        }
+        if row.from == Side::Client {
+            conversation.remember(number, row, params);
+        }
+        Ok(())
+    }
+}
+
+impl Conversation {
+    /// The rows without which this one would not have come, and which do not replay without it.
+    fn causes(&self, row: &Row, params: &Value) -> Vec<usize> {
+        let named = |rows: &HashMap<String, usize>, name: &Value| {
+            rows.get(&name.to_string()).copied().filter(|_| !name.is_null())
+        };
+        if row.from == Side::Client {
+            return named(&self.ids, &params["requestId"]).into_iter().collect();
+        }
+        let cause = named(&self.tokens, &params[meta::PROGRESS_TOKEN])
+            .or_else(|| named(&self.ids, &params["_meta"][meta::SUBSCRIPTION_ID]));
+        if let Some(cause) = cause {
+            return vec![cause];
+        }
+        // A message that names no cause could be for any request that is in flight.
+        let in_flight: Vec<_> = self.answered.range((row.line, 0)..).map(|&(_, n)| n).collect();
+        if in_flight.is_empty() { self.last_from_client.into_iter().collect() } else { in_flight }
+    }
+
+    fn remember(&mut self, number: usize, row: &Row, params: &Value) {
+        self.last_from_client = Some(number);
+        if OPENING.contains(&&*row.name) {
+            self.last_opening = Some(number);
+        }
+        if row.outcome == Some(Outcome::Input) {
+            self.last_round = Some(number);
+        }
+        let Some(id) = &row.id else { return };
+        self.ids.insert(id.as_json().into(), number);
+        if let Some(token) = params["_meta"].get(meta::PROGRESS_TOKEN) {
+            self.tokens.insert(token.to_string(), number);
+        }
+        if let Some(reply) = row.parts.last().filter(|_| !row.is_stream()) {
+            self.answered.insert((reply.line, number));
+        }
+    }
+}
+
+fn texts<'v>(message: &'v Value, pointers: &[&str]) -> impl Iterator<Item = &'v str> {
+    pointers.iter().filter_map(|pointer| message.pointer(pointer)?.as_str())
+}

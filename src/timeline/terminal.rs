@@ -1,0 +1,292 @@
+//! Prints rows and summaries for a terminal.
+
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use anstyle::{AnsiColor, Style};
+use jiff::{SignedDuration, tz::TimeZone};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::{Kind, Listing, Outcome, Part, Row, Summary, exact, gist::count, head};
+use crate::{
+    lint::{Finding, Severity},
+    protocol::{Entry, Side},
+    text::Escaped,
+};
+
+const PLAIN: Style = Style::new();
+const DIM: Style = Style::new().dimmed();
+const BOLD: Style = Style::new().bold();
+const RED: Style = AnsiColor::Red.on_default().bold();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
+const MAGENTA: Style = AnsiColor::Magenta.on_default();
+
+/// Where all that belongs under a row starts.
+const INDENT: usize = 8;
+
+pub struct Printer<W> {
+    pub out: W,
+    /// The terminal's width. Without one, nothing is shortened or wrapped.
+    columns: Option<usize>,
+    zone: TimeZone,
+    /// The connection of the last row printed.
+    conn: Option<Arc<str>>,
+}
+
+impl<W: Write> Printer<W> {
+    pub fn new(out: W, columns: Option<usize>) -> Self {
+        let columns = columns.map(|columns| columns.max(60));
+        Self { out, columns, zone: TimeZone::system(), conn: None }
+    }
+
+    pub fn heading(&mut self, path: &Path) -> io::Result<()> {
+        self.conn = None;
+        writeln!(self.out, "{BOLD}{}{BOLD:#}", Escaped(&path.to_string_lossy()))
+    }
+
+    /// Prints a row and its findings. `summary` tells what the rest of the capture is like.
+    pub fn row(&mut self, row: &Row, summary: &Summary) -> io::Result<()> {
+        if let Some(conn) = row.conn.as_ref().filter(|_| summary.conversations > 1)
+            && self.conn.replace(conn.clone()).as_ref() != Some(conn)
+        {
+            writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
+        }
+        let timed = summary.period.is_some();
+        let mut lead = format!("{:>5} ", row.line);
+        match row.end.filter(|_| row.resumed).or(row.start) {
+            Some(time) => lead += &self.zone.to_datetime(time).strftime("%T%.3f ").to_string(),
+            None if timed => lead += &" ".repeat(13),
+            None => {}
+        }
+        let (arrow, colour) = match (row.kind, row.from) {
+            (Kind::Stderr | Kind::Closed | Kind::Note, _) => ('·', DIM),
+            _ if row.resumed => ('↳', DIM),
+            (_, Side::Client) => ('→', CYAN),
+            (_, Side::Server) => ('←', MAGENTA),
+        };
+        write!(self.out, "{DIM}{lead}{DIM:#}{colour}{arrow}{colour:#} ")?;
+        let room = self.columns.map(|columns| columns.saturating_sub(lead.len() + 2));
+        match row.outcome {
+            Some(outcome) => self.exchange(row, outcome, room, timed)?,
+            None => _ = self.title(row, room)?,
+        }
+        writeln!(self.out)?;
+        if let Some(rule) = &row.injected {
+            self.paragraph(YELLOW, "injected ", rule)?;
+        }
+        row.findings.iter().try_for_each(|finding| self.finding(finding))
+    }
+
+    /// Prints the name and subject, and gives their width.
+    fn title(&mut self, row: &Row, room: Option<usize>) -> io::Result<usize> {
+        let style = match row.kind {
+            Kind::Request | Kind::Http => BOLD,
+            Kind::Malformed => RED,
+            Kind::Cut | Kind::Reply | Kind::Note => YELLOW,
+            Kind::Notification => PLAIN,
+            Kind::Stderr | Kind::Closed => DIM,
+        };
+        let name = fit(&row.name, room);
+        let subject = fit(&row.subject, room.map(|room| room.saturating_sub(name.width() + 1)));
+        let gap = if subject.is_empty() { "" } else { " " };
+        write!(self.out, "{style}{name}{style:#}{gap}{subject}")?;
+        Ok(name.width() + gap.len() + subject.width())
+    }
+
+    fn exchange(
+        &mut self,
+        row: &Row,
+        outcome: Outcome,
+        room: Option<usize>,
+        timed: bool,
+    ) -> io::Result<()> {
+        let column = room.map_or(44, |room| room / 2);
+        let padding = column.saturating_sub(self.title(row, room.map(|_| column))?);
+        let (word, style) = match outcome {
+            Outcome::Waiting => ("waiting", DIM),
+            Outcome::Ok => ("ok", GREEN),
+            Outcome::Input => ("needs input", CYAN),
+            Outcome::Error => ("error", RED),
+            Outcome::Cancelled => ("cancelled", YELLOW),
+            Outcome::Unanswered => ("no reply", RED),
+        };
+        let took = row.took().map(duration).unwrap_or_default();
+        let took = if timed { format!(" {took:>7}") } else { took };
+        write!(self.out, "{:padding$}{DIM}{took}{DIM:#} {style}{word}{style:#}", "")?;
+
+        let status = row.status.filter(|&status| status >= 300 || row.kind == Kind::Http);
+        let answer = match status {
+            Some(status) => format!("HTTP {status} {}", row.answer).into(),
+            None => Cow::from(&*row.answer),
+        };
+        let used = column + took.width() + word.len() + 2;
+        match fit(&answer, room.map(|room| room.saturating_sub(used))) {
+            // The text of an error is what the reader came for, so it is never cut.
+            Cow::Owned(_) if outcome == Outcome::Error => {
+                let lines = wrap(&answer, self.columns.map(|columns| columns - INDENT));
+                lines.iter().try_for_each(|line| write!(self.out, "\n{:INDENT$}{line}", ""))
+            }
+            answer if answer.is_empty() => Ok(()),
+            answer => write!(self.out, " {answer}"),
+        }
+    }
+
+    fn finding(&mut self, finding: &Finding) -> io::Result<()> {
+        let Finding { rule, from, line, message, remedy, .. } = finding;
+        let (severity, style) = severity(finding);
+        let pointer = Escaped(&finding.pointer);
+        let at = if finding.pointer.is_empty() { "" } else { " at " };
+        let label = format!("{severity}[{rule}] ");
+        self.paragraph(style, &label, &format!("{message} ({from}, line {line}{at}{pointer})"))?;
+        self.paragraph(DIM, "help: ", remedy)
+    }
+
+    /// Prints a labelled text under a row.
+    fn paragraph(&mut self, style: Style, label: &str, text: &str) -> io::Result<()> {
+        let whole = format!("{label}{text}");
+        for line in wrap(&whole, self.columns.map(|columns| columns - INDENT)) {
+            let (label, text) = line.strip_prefix(label).map_or(("", line), |text| (label, text));
+            writeln!(self.out, "{:INDENT$}{style}{label}{style:#}{text}", "")?;
+        }
+        Ok(())
+    }
+
+    /// Prints one of a row's entries in full.
+    pub fn payload(&mut self, row: &Row, part: &Part, entry: &Entry) -> io::Result<()> {
+        let mut print = |style: Style, depth: usize, text: &str| {
+            let side = if entry.from == Side::Client { CYAN } else { MAGENTA };
+            let (bar, indent) = (if entry.from == Side::Client { '>' } else { '<' }, 2 * depth);
+            writeln!(
+                self.out,
+                "{:INDENT$}{side}{bar}{side:#} {:indent$}{style}{text}{style:#}",
+                "", ""
+            )
+        };
+        for line in head(entry) {
+            print(DIM, 0, &line)?;
+        }
+        let listing = Listing::new(entry, part, &row.findings);
+        if let Some(frame) = entry.frame().filter(|_| !listing.is_json()) {
+            return print(PLAIN, 0, &exact(frame));
+        }
+        listing.lines().try_for_each(|line| {
+            let style = if line.marked { YELLOW.underline() } else { PLAIN };
+            print(style, line.depth, &line.text)
+        })
+    }
+
+    pub fn summary(&mut self, summary: &Summary) -> io::Result<()> {
+        writeln!(self.out)?;
+        let mut seen = Vec::new();
+        for peers in summary.listed.iter().map(|conversation| &conversation.peers) {
+            if seen.contains(&peers) {
+                continue;
+            }
+            seen.push(peers);
+            for (side, peer) in [("client", &peers.client), ("server", &peers.server)] {
+                match (&*peer.name, &*peer.capabilities) {
+                    (name, "") => self.fact(side, name),
+                    ("", capabilities) => self.fact(side, &format!("unnamed ({capabilities})")),
+                    (name, capabilities) => self.fact(side, &format!("{name} ({capabilities})")),
+                }?;
+            }
+            self.fact("revision", &peers.revision)?;
+        }
+        let mut traffic = format!(
+            "{}, {}, {} failed",
+            count(summary.frames, "frame"),
+            count(summary.requests, "request"),
+            summary.failed
+        );
+        if summary.conversations > 1 {
+            traffic += &format!(", in {} conversations", summary.conversations);
+        }
+        if let Some((first, last)) = summary.period {
+            let day = self.zone.to_datetime(first).date();
+            traffic += &format!(", over {} on {day}", duration(last.duration_since(first)));
+        }
+        self.fact("traffic", &traffic)?;
+        for (row, label) in summary.slowest.iter().zip(["slowest", "", ""]) {
+            let took = row.took().map(duration).unwrap_or_default();
+            let text = format!("{took}  line {}  {} {}", row.line, row.name, row.subject);
+            self.fact(label, &fit(text.trim_end(), self.columns.map(|columns| columns - 10)))?;
+        }
+        let findings = match (summary.errors, summary.warnings) {
+            (0, 0) => "none".into(),
+            (errors, warnings) => {
+                format!("{}, {}", count(errors, "error"), count(warnings, "warning"))
+            }
+        };
+        self.fact("findings", &findings)
+    }
+
+    fn fact(&mut self, mut label: &str, text: &str) -> io::Result<()> {
+        for line in wrap(text, self.columns.map(|columns| columns - 10)) {
+            writeln!(self.out, "{DIM}{:<10}{DIM:#}{line}", std::mem::take(&mut label))?;
+        }
+        Ok(())
+    }
+}
+
+fn severity(finding: &Finding) -> (&'static str, Style) {
+    match finding.severity {
+        Severity::Error => ("error", RED),
+        Severity::Warning => ("warning", YELLOW.bold()),
+    }
+}
+
+fn duration(took: SignedDuration) -> String {
+    match took.as_secs_f64() {
+        seconds @ ..0.001 => format!("{:.0} µs", seconds * 1e6),
+        seconds @ ..0.1 => format!("{:.1} ms", seconds * 1e3),
+        seconds @ ..1.0 => format!("{:.0} ms", seconds * 1e3),
+        seconds @ ..100.0 => format!("{seconds:.1} s"),
+        seconds @ ..6000.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+/// The text, shortened with an ellipsis if it is wider than `room`.
+fn fit(text: &str, room: Option<usize>) -> Cow<'_, str> {
+    let Some(room) = room.filter(|&room| text.width() > room) else { return text.into() };
+    let mut used = 0;
+    let start = text.chars().take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used < room
+    });
+    start.chain((room > 0).then_some('…')).collect::<String>().into()
+}
+
+/// The text in lines no wider than `room`, broken at spaces.
+fn wrap(mut text: &str, room: Option<usize>) -> Vec<&str> {
+    let mut lines = Vec::new();
+    while !text.is_empty() {
+        let ends = text.match_indices(' ').map(|(at, _)| at).chain([text.len()]);
+        let fitting = ends.enumerate().take_while(|&(word, end)| {
+            word == 0 || room.is_none_or(|room| text[..end].width() <= room)
+        });
+        let (line, rest) = text.split_at(fitting.last().map_or(text.len(), |(_, end)| end));
+        lines.push(line);
+        text = rest.trim_start();
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_fitted_by_its_width_on_screen() {
+        assert_eq!(fit("日本語です", Some(6)), "日本…");
+        assert_eq!(fit("日本語", Some(6)), "日本語");
+        assert_eq!(fit("abc", Some(0)), "");
+        assert_eq!(wrap("a bb unbreakable c d", Some(4)), ["a bb", "unbreakable", "c d"]);
+    }
+}

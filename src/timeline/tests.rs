@@ -1,0 +1,245 @@
+//! How conversations turn into rows, and rows into fixtures.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    lint::{Finding, Severity},
+    protocol::Side,
+    traffic::Reader,
+};
+
+pub fn finding(line: u64, pointer: &str) -> Finding {
+    Finding {
+        rule: "rule",
+        severity: Severity::Error,
+        from: Side::Server,
+        line,
+        pointer: pointer.into(),
+        message: String::new(),
+        remedy: "",
+        spec: String::new(),
+    }
+}
+
+fn entry(from: &str, mut message: Value) -> Value {
+    message["jsonrpc"] = "2.0".into();
+    json!({ "from": from, "message": message })
+}
+
+fn ask(id: u64, method: &str, params: Value) -> Value {
+    entry("client", json!({ "id": id, "method": method, "params": params }))
+}
+
+fn answer(id: u64, result: Value) -> Value {
+    entry("server", json!({ "id": id, "result": result }))
+}
+
+fn tell(from: &str, method: &str, params: Value) -> Value {
+    entry(from, json!({ "method": method, "params": params }))
+}
+
+fn with(mut entry: Value, key: &str, value: Value) -> Value {
+    entry[key] = value;
+    entry
+}
+
+fn file(entries: &[Value]) -> String {
+    entries.iter().map(|entry| format!("{entry}\n")).collect()
+}
+
+fn read(entries: &[Value]) -> Timeline {
+    let mut timeline = Timeline::default();
+    Reader::new(file(entries).as_bytes()).for_each(|located| timeline.push(&located.unwrap()));
+    timeline
+}
+
+/// Each row's name, lines and outcome, once the recording has ended.
+fn rows(entries: &[Value]) -> Vec<String> {
+    let mut timeline = read(entries);
+    timeline.finish();
+    let describe = |row: &Row| {
+        let lines: Vec<_> = row.parts.iter().map(|part| part.line).collect();
+        let outcome = row.outcome.map(|outcome| format!("{outcome:?}")).unwrap_or_default();
+        format!("{} {lines:?} {outcome}", row.name).trim_end().into()
+    };
+    timeline.rows.held().iter().map(describe).collect()
+}
+
+#[test]
+fn a_reply_joins_the_request_of_its_own_connection_and_direction() {
+    let on = |conn: &str, entry| with(entry, "conn", conn.into());
+    let entries = [
+        on("a", ask(1, "first", json!({}))),
+        on("b", ask(1, "second", json!({}))),
+        on("a", entry("server", json!({ "id": 1, "method": "roots/list" }))),
+        on("b", answer(1, json!({ "isError": true }))),
+        on("a", entry("client", json!({ "id": 1, "result": {} }))),
+        on("b", answer(1, json!({}))),
+    ];
+    let expected =
+        ["first [1] Unanswered", "second [2, 4] Error", "roots/list [3, 5] Ok", "reply [6] Ok"];
+    assert_eq!(rows(&entries), expected);
+}
+
+#[test]
+fn a_cancelled_request_takes_a_late_reply_unless_its_id_was_used_again() {
+    let cancel = |id| tell("client", "notifications/cancelled", json!({ "requestId": id }));
+    let entries = [
+        ask(1, "late", json!({})),
+        ask(2, "stopped", json!({})),
+        cancel(1),
+        cancel(2),
+        ask(2, "again", json!({})),
+        answer(1, json!({})),
+        answer(2, json!({})),
+    ];
+    let rows = rows(&entries);
+    assert_eq!(rows[..2], ["late [1, 6] Ok", "stopped [2] Cancelled"]);
+    assert_eq!(rows[4], "again [5, 7] Ok");
+}
+
+#[test]
+fn batches_and_broken_frames_have_rows() {
+    let message = |entry: Value| entry["message"].clone();
+    let entries = [
+        json!({ "from": "client", "message": [message(ask(1, "a", json!({}))), 7] }),
+        json!({ "from": "server", "message": [{ "id": 1, "result": {} }] }),
+        json!({ "from": "client", "message": { "id": 2, "method": "no version" } }),
+        entry("server", json!({ "id": 2, "error": { "code": -32600, "message": "no" } })),
+        json!({ "from": "server", "raw": "Listening" }),
+        json!({ "from": "server", "raw": "{\"result\":", "cut": 99 }),
+        json!({ "from": "server", "stderr": "oops" }),
+    ];
+    let expected = [
+        "a [1, 2] Error",
+        "malformed [1]",
+        "malformed [3, 4] Error",
+        "malformed [5]",
+        "cut frame [6]",
+        "stderr [7]",
+    ];
+    assert_eq!(rows(&entries), expected);
+}
+
+#[test]
+fn an_http_response_joins_its_request_whatever_its_body() {
+    let post = |n: u64, entry| with(entry, "http", json!({ "exchange": n, "method": "POST" }));
+    let status = |n: u64, status: u16| json!({ "exchange": n, "status": status });
+    let head = |n, code| json!({ "from": "server", "http": status(n, code) });
+    let entries = [
+        post(1, ask(1, "streamed", json!({}))),
+        post(2, ask(2, "refused", json!({}))),
+        post(3, tell("client", "accepted", json!({}))),
+        json!({ "from": "client", "http": { "exchange": 4, "method": "GET", "path": "/mcp" } }),
+        head(1, 200),
+        json!({ "from": "server", "raw": "Unauthorized", "http": status(2, 401) }),
+        head(3, 202),
+        head(4, 405),
+        with(answer(1, json!({})), "http", json!({ "exchange": 1 })),
+    ];
+    let expected =
+        ["streamed [1, 5, 9] Ok", "refused [2, 6] Error", "accepted [3, 7]", "GET [4, 8] Error"];
+    assert_eq!(rows(&entries), expected);
+}
+
+#[test]
+fn a_finding_goes_to_its_own_message_or_a_row_of_its_own() {
+    let batch = [1, 2].map(|id| ask(id, "m", json!({}))["message"].clone());
+    let mut rows = read(&[json!({ "from": "client", "message": batch })]).rows;
+    rows.blame(finding(1, "/1/method"));
+    let pointers = |row: Row| row.findings.into_iter().map(|f| f.pointer).collect::<Vec<_>>();
+    assert!(!pointers(rows.take().unwrap()).contains(&"/1/method".into()));
+    assert!(pointers(rows.take().unwrap()).contains(&"/1/method".into()));
+    rows.blame(finding(1, "/0"));
+    assert_eq!(pointers(rows.take().unwrap()), ["/0"]);
+}
+
+#[test]
+fn each_request_ends_once_however_early_its_row_is_taken() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..300 {
+        let entries: Vec<_> = (0..30)
+            .map(|_| match (rng.bool(), rng.u64(..4)) {
+                (true, id) => ask(id, "m", json!({})),
+                (false, id) => answer(id, json!({})),
+            })
+            .collect();
+        let (mut early, mut taken) = (Timeline::default(), Vec::new());
+        for located in Reader::new(file(&entries).as_bytes()) {
+            early.push(&located.unwrap());
+            taken.extend((0..rng.u8(..3)).filter_map(|_| early.rows.take()));
+        }
+        let mut whole = read(&entries);
+        early.finish();
+        whole.finish();
+        let endings = |rows: Vec<&Row>| {
+            let ended = rows.into_iter().filter(|row| row.kind == Kind::Request && !row.is_open());
+            let mut lines: Vec<Vec<_>> =
+                ended.map(|row| row.parts.iter().map(|part| part.line).collect()).collect();
+            lines.sort();
+            lines
+        };
+        let early = taken.iter().chain(early.rows.held()).collect();
+        assert_eq!(endings(early), endings(whole.rows.held().iter().collect()));
+    }
+}
+
+/// The lines of `entries` that a fixture of the row at `line` keeps.
+fn kept(entries: &[Value], line: u64) -> Vec<usize> {
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&saved, file(entries)).unwrap();
+    let mut capture = Capture::open(saved.path(), false).unwrap();
+    while capture.advance().unwrap() {}
+    let rows = capture.timeline.rows.held();
+    let chosen = rows.iter().position(|row| row.line == line).into_iter().collect();
+    let fixture = excerpt(rows, chosen, &mut capture.entries()).unwrap().unwrap_or_default();
+    let line_of = |entry: serde_json::Result<Value>| {
+        let entry = entry.unwrap();
+        entries.iter().position(|original| *original == entry).unwrap() + 1
+    };
+    serde_json::Deserializer::from_slice(&fixture).into_iter().map(line_of).collect()
+}
+
+#[test]
+fn a_fixture_has_the_handshake_and_what_happened_during_its_request() {
+    let progress =
+        |token| tell("server", "notifications/progress", json!({ "progressToken": token }));
+    let call = |id| ask(id, "tools/call", json!({ "_meta": { "progressToken": id } }));
+    let entries = [
+        ask(1, "initialize", json!({})),
+        answer(1, json!({})),
+        tell("client", "notifications/initialized", json!({})),
+        call(2),
+        call(3),
+        progress(2),
+        progress(3),
+        answer(2, json!({})),
+        entry("server", json!({ "id": 0, "method": "elicitation/create" })),
+        entry("client", json!({ "id": 0, "result": {} })),
+        json!({ "from": "server", "stderr": "noise" }),
+        answer(3, json!({})),
+    ];
+    assert_eq!(kept(&entries, 4), [1, 2, 3, 4, 6, 8]);
+    assert_eq!(kept(&entries, 5), [1, 2, 3, 5, 7, 9, 10, 12]);
+    assert_eq!(kept(&entries, 9), kept(&entries, 5));
+    assert!(kept(&entries, 11).is_empty());
+}
+
+#[test]
+fn a_fixture_has_the_earlier_rounds_of_its_request() {
+    let entries = [
+        ask(1, "tools/list", json!({})),
+        answer(1, json!({ "nextCursor": "a" })),
+        ask(2, "tools/call", json!({})),
+        answer(2, json!({ "resultType": "input_required", "requestState": "s" })),
+        ask(3, "tools/list", json!({ "cursor": "a" })),
+        answer(3, json!({ "nextCursor": "b" })),
+        ask(4, "tools/list", json!({ "cursor": "b" })),
+        answer(4, json!({})),
+        ask(5, "tools/call", json!({ "inputResponses": {}, "requestState": "s" })),
+        answer(5, json!({})),
+    ];
+    assert_eq!(kept(&entries, 7), [1, 2, 5, 6, 7, 8]);
+    assert_eq!(kept(&entries, 9), [3, 4, 9, 10]);
+}

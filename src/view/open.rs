@@ -1,0 +1,65 @@
+//! A capture that the page is looking at, kept up to date with its file.
+
+use std::{io, path::Path, time::Instant};
+
+use crate::timeline::{Capture, Filter};
+
+pub struct Open {
+    pub capture: Capture,
+    /// Counts the times that the file was read anew, after which row numbers mean other rows.
+    pub edition: u64,
+    is_finished: bool,
+    search: Option<String>,
+    /// For each row searched: how many parts and findings it had then, and whether it passed.
+    searched: Vec<Option<(usize, bool)>>,
+}
+
+impl Open {
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let capture = Capture::open(path, true)?;
+        Ok(Self { capture, edition: 0, is_finished: false, search: None, searched: Vec::new() })
+    }
+
+    /// Reads on until `deadline`, and tells whether it reached the end of the file.
+    pub fn catch_up(&mut self, deadline: Instant) -> io::Result<bool> {
+        if (self.is_finished && self.capture.has_changed()?) || self.capture.was_rewritten()? {
+            *self = Self { edition: self.edition + 1, ..Self::new(self.capture.path())? };
+        }
+        while !self.is_finished && self.capture.advance()? {
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+        }
+        // A recording may yet go on, but a file that was written by hand is all there.
+        if !self.is_finished && !self.capture.is_recorded() {
+            self.capture.timeline.finish();
+            self.is_finished = true;
+        }
+        Ok(true)
+    }
+
+    /// The numbers of the rows that pass, and whether all could be searched by `deadline`.
+    pub fn select(&mut self, filter: &Filter, deadline: Instant) -> io::Result<(Vec<usize>, bool)> {
+        let rows = self.capture.timeline.rows.held();
+        let admitted = rows.iter().enumerate().filter(|(_, row)| filter.admits(row));
+        if filter.search.is_none() {
+            return Ok((admitted.map(|(number, _)| number).collect(), true));
+        }
+        if self.search != filter.search {
+            self.search.clone_from(&filter.search);
+            self.searched.clear();
+        }
+        self.searched.resize(rows.len(), None);
+        let (mut numbers, mut entries) = (Vec::new(), self.capture.entries());
+        for (number, row) in admitted {
+            let extent = row.parts.len() + row.findings.len();
+            let found = match self.searched[number] {
+                Some((searched, found)) if searched == extent => found,
+                _ if Instant::now() >= deadline => return Ok((numbers, false)),
+                _ => self.searched[number].insert((extent, filter.finds(row, &mut entries)?)).1,
+            };
+            numbers.extend(found.then_some(number));
+        }
+        Ok((numbers, true))
+    }
+}
