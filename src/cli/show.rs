@@ -71,15 +71,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         current: None,
     };
     let place = args.source.resolve()?;
-    let shown = if args.follow { show.follow(&place).await } else { show.once(&place) };
-    match shown.and_then(|()| Ok(show.printer.out.flush()?)) {
-        Err(error) if !is_io(&error, io::ErrorKind::BrokenPipe) => Err(error),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    if args.follow { show.follow(&place).await } else { show.once(&place) }?;
+    Ok(ExitCode::SUCCESS)
 }
 
-fn is_io(error: &anyhow::Error, kind: io::ErrorKind) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == kind)
+fn is_gone(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 pub fn cannot_read(path: &Path) -> String {
@@ -119,11 +116,11 @@ impl<W: Write> Show<W> {
         let older = list()?.into_iter().skip(1);
         let mut stamps: HashMap<_, _> =
             older.map(|(path, file)| (path, Stamp::of(&file))).collect();
-        // The most recently written is last.
+        // The most recently written is last, as each poll goes through them from the oldest.
         let mut followed = Vec::<Capture>::new();
         let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
         if list()?.is_empty() {
-            eprintln!("waiting for a capture in {}", place.path().display());
+            writeln!(io::stderr(), "waiting for a capture in {:?}", place.path())?;
         }
         loop {
             for (path, file) in list()?.into_iter().rev() {
@@ -133,7 +130,7 @@ impl<W: Write> Show<W> {
                 if changed || known.is_some() {
                     let known = known.map(|place| followed.remove(place));
                     match self.catch_up(&path, known) {
-                        Err(error) if is_io(&error, io::ErrorKind::NotFound) => {}
+                        Err(error) if is_gone(&error) => {}
                         capture => followed.push(capture?),
                     }
                 }
@@ -192,7 +189,8 @@ impl<W: Write> Show<W> {
     fn conclude(&mut self, capture: &mut Capture) -> anyhow::Result<()> {
         self.name(capture.path())?;
         self.print(capture, usize::MAX)?;
-        Ok(self.printer.summary(&capture.timeline.summary)?)
+        self.printer.summary(&capture.timeline.summary)?;
+        Ok(self.printer.out.flush()?)
     }
 
     fn name(&mut self, path: &Path) -> io::Result<()> {

@@ -37,7 +37,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.no_open
         && let Err(error) = open::that_detached(&url)
     {
-        eprintln!("cannot start a browser ({error}); open the URL yourself");
+        writeln!(io::stderr(), "cannot start a browser ({error}); open the URL yourself")?;
     }
     tokio::select! {
         served = viewer.serve(place) => served?,

@@ -48,6 +48,11 @@ impl Shelf {
     /// Lists the captures, reading the newest first until `deadline`.
     pub fn list(&mut self, place: &Place, deadline: Instant) -> io::Result<Value> {
         let files = place.captures()?;
+        let Place::Folder(folder) = place else {
+            // One file has no list to be in, so it is not read twice for one.
+            let captures = [json!({ "name": name(place.path()), "about": Listed::default() })];
+            return Ok(json!({ "folder": null, "captures": captures }));
+        };
         let (mut before, mut captures, mut loading) = (std::mem::take(&mut self.0), vec![], false);
         for (rank, (path, file)) in files.iter().take(MAX_LISTED).enumerate() {
             let (mut listed, stamp) = (before.remove(path).unwrap_or_default(), Stamp::of(file));
@@ -64,7 +69,7 @@ impl Shelf {
             self.0.insert(path.clone(), listed);
         }
         Ok(json!({
-            "folder": matches!(place, Place::Folder(_)).then(|| place.path().to_string_lossy()),
+            "folder": folder.to_string_lossy(),
             "unlisted": files.len() - captures.len(),
             "captures": captures,
             "loading": loading,

@@ -65,8 +65,8 @@
  * @property {?{ text: string, size: number, omitted: number }} frame
  *
  * @typedef {Counts & { client: string, server: string, problem: ?string }} About
- * @typedef {{ name: string, modified: ?string, about: About }} Capture
- * @typedef {{ folder: ?string, captures: Capture[], unlisted: number, loading: boolean }} Shelf
+ * @typedef {{ name: string, modified?: ?string, about: About }} Capture
+ * @typedef {{ folder: ?string, captures: Capture[], unlisted?: number, loading?: boolean }} Shelf
  *
  * @typedef {Record<string, string | number | null>} Query
  */

@@ -5,7 +5,7 @@ import { changed, count, find, make, tally } from "./dom.js";
 /** @import { Capture, Shelf } from "./api.js" */
 
 /** @type {(shelf: Shelf, shown: string) => void} */
-export function drawCaptures({ folder, captures, unlisted }, shown) {
+export function drawCaptures({ folder, captures, unlisted = 0 }, shown) {
   find("captures").hidden = folder === null || captures.length === 0;
   find("empty").hidden = captures.length > 0;
   find("capture").hidden = captures.length === 0;
