@@ -1,0 +1,1 @@
+//! Examines a live server, without calling any of its tools.

@@ -1,0 +1,111 @@
+//! Links that carry one frame a line: to a process, or to a server in this one.
+
+use std::{ffi::OsString, future::pending, io, time::Duration};
+
+use bytes::{Buf, Bytes};
+use tokio::{
+    io::{AsyncWrite, AsyncWriteExt, duplex},
+    sync::mpsc,
+    time::sleep,
+};
+
+use super::{
+    Ends, Witness,
+    process::{Output, Pipes, Process, describe, stderr_entry},
+};
+use crate::{
+    Server,
+    protocol::{Entry, Event, MAX_FRAME_BYTES, Side},
+    server::Runtime,
+    traffic::Recorder,
+    transport::{
+        lines::{Line, Lines},
+        stdio,
+    },
+};
+
+const PIPE_BYTES: usize = 64 << 10;
+/// How long a server in this process gets to finish its calls, once it is no longer wanted.
+const GRACE: Duration = Duration::from_millis(200);
+
+pub fn to_command(command: &[OsString], ends: Ends) -> io::Result<()> {
+    let Ends { frames, witness, ending } = ends;
+    let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command)?;
+    tokio::spawn(async move {
+        let mute = ending.child_token();
+        let reading = async {
+            read(stdout, |line| line.to_entry(Side::Server), &witness).await;
+            mute.cancel();
+        };
+        let waiting = async {
+            tokio::select! {
+                status = process.wait() => return (ending.is_cancelled(), describe(status)),
+                () = mute.cancelled() => {}
+            }
+            match (ending.is_cancelled(), process.stop().await) {
+                (false, (_, true)) => (false, "the server closed its stdout".into()),
+                (hung_up, (status, _)) => (hung_up, describe(status)),
+            }
+        };
+        let living = async { tokio::join!(waiting, reading, read(stderr, stderr_entry, &witness)) };
+        let ((hung_up, reason), ..) = while_writing(living, frames, stdin, &witness).await;
+        drop(process);
+        witness.closed(if hung_up { Side::Client } else { Side::Server }, reason).await;
+    });
+    Ok(())
+}
+
+pub fn to_server(server: Server, ends: Ends) -> io::Result<()> {
+    let Ends { frames, witness, ending } = ends;
+    let recording = Recorder::silent()?.conversation();
+    let ((to_server, input), (output, mut from_server)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
+    tokio::spawn(async move {
+        let runtime = Runtime::start(server);
+        tokio::select! {
+            () = stdio::serve(&runtime, input, output, recording, pending()) => {}
+            () = async { ending.cancelled().await; sleep(GRACE).await } => {}
+        }
+    });
+    tokio::spawn(async move {
+        let reading = async {
+            let mut lines = Lines::new(MAX_FRAME_BYTES);
+            while let Ok(Some(line)) = lines.next(&mut from_server).await {
+                witness.saw(line.to_entry(Side::Server)).await;
+            }
+        };
+        while_writing(reading, frames, to_server, &witness).await;
+        witness.closed(Side::Client, "end of input".into()).await;
+    });
+    Ok(())
+}
+
+async fn read(mut output: Output, to_entry: fn(&Line) -> Entry, witness: &Witness) {
+    while let Some(line) = output.next().await {
+        witness.saw(to_entry(&line)).await;
+    }
+}
+
+/// Writes the frames to `input`, and closes it after the last, for as long as `work` lasts.
+async fn while_writing<T>(
+    work: impl Future<Output = T>,
+    mut frames: mpsc::UnboundedReceiver<Bytes>,
+    mut input: impl AsyncWrite + Unpin,
+    witness: &Witness,
+) -> T {
+    let writing = async move {
+        while let Some(frame) = frames.recv().await {
+            witness.saw(Entry::new(Side::Client, Event::Frame(frame.clone()))).await;
+            // A server that no longer reads is about to be reported as gone.
+            if input.write_all_buf(&mut frame.chain(&b"\n"[..])).await.is_err() {
+                break;
+            }
+        }
+        drop(input);
+        pending().await
+    };
+    tokio::select! {
+        biased;
+        never = writing => never,
+        outcome = work => outcome,
+    }
+}

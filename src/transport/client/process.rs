@@ -1,0 +1,213 @@
+//! A server's process, and whatever it starts: none of it outlives this one.
+
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use tokio::{
+    io::AsyncRead,
+    process::{Child, ChildStdin, Command},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    protocol::{Entry, Event, MAX_FRAME_BYTES, Side},
+    traffic::redact::loggable,
+    transport::lines::{Line, Lines},
+};
+
+/// How long a server gets to exit after the end of its input, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long its pipes may stay open after it has exited, held by a process that it left behind.
+const LINGER: Duration = Duration::from_millis(250);
+const MAX_STDERR_LINE: usize = 64 << 10;
+
+/// Dropping it kills the server and its descendants.
+pub struct Process {
+    child: Child,
+    gone: CancellationToken,
+    #[cfg(unix)]
+    group: unix::Group,
+}
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: Output,
+    pub stderr: Output,
+}
+
+impl Process {
+    pub fn spawn(command: &[OsString]) -> io::Result<(Self, Pipes)> {
+        let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(program);
+        command.args(args).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        #[cfg(unix)]
+        let spawned = unix::Group::spawn(&mut command);
+        #[cfg(not(unix))]
+        let spawned = command.spawn().map(|child| (child, ()));
+        let (mut child, _group) = spawned.map_err(|error| cannot_start(program, &error))?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::Error::other("the server's pipes could not be opened"));
+        };
+        let gone = CancellationToken::new();
+        let output = |pipe, limit| Output { pipe, lines: Lines::new(limit), gone: gone.clone() };
+        let stdout = output(Box::new(stdout), MAX_FRAME_BYTES);
+        let stderr = output(Box::new(stderr), MAX_STDERR_LINE);
+        let process = Self {
+            child,
+            gone,
+            #[cfg(unix)]
+            group: _group,
+        };
+        Ok((process, Pipes { stdin, stdout, stderr }))
+    }
+
+    /// Waits for the server to exit. Cancel safe.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await;
+        let gone = self.gone.clone();
+        tokio::spawn(async move {
+            sleep(LINGER).await;
+            gone.cancel();
+        });
+        status
+    }
+
+    /// Waits a moment, then terminates the server, then kills it. Also says whether it had to.
+    pub async fn stop(&mut self) -> (io::Result<ExitStatus>, bool) {
+        if let Ok(status) = timeout(GRACE, self.wait()).await {
+            return (status, false);
+        }
+        #[cfg(unix)]
+        {
+            self.signal(rustix::process::Signal::TERM);
+            if let Ok(status) = timeout(GRACE, self.wait()).await {
+                return (status, true);
+            }
+        }
+        let _ = self.child.start_kill();
+        (self.wait().await, true)
+    }
+
+    /// Signals the server and its descendants, as a wrapper such as `npx` may not pass it on.
+    #[cfg(unix)]
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        self.group.signal(signal);
+    }
+}
+
+/// A server's stdout or stderr. It ends with the server, even if another process holds it open.
+pub struct Output {
+    pipe: Box<dyn AsyncRead + Send + Unpin>,
+    pub lines: Lines,
+    gone: CancellationToken,
+}
+
+impl Output {
+    /// Reads once into `lines` and gives the new bytes, which are none at the end. Cancel safe.
+    pub async fn fill(&mut self) -> &[u8] {
+        tokio::select! {
+            biased;
+            read = self.lines.fill(&mut self.pipe) => read.unwrap_or_default(),
+            () = self.gone.cancelled() => &[],
+        }
+    }
+
+    /// The next line, or `None` at the end. Cancel safe.
+    pub async fn next(&mut self) -> Option<Line> {
+        loop {
+            if let Some(line) = self.lines.pop() {
+                return Some(line);
+            }
+            if self.fill().await.is_empty() {
+                return self.lines.rest();
+            }
+        }
+    }
+}
+
+pub fn stderr_entry(line: &Line) -> Entry {
+    let entry = line.to_entry(Side::Server);
+    let text = String::from_utf8_lossy(entry.frame().map_or(&[], |line| line));
+    Entry { event: Event::Stderr(text.trim_end_matches('\r').into()), ..entry }
+}
+
+/// How a server ended, as a clause.
+pub fn describe(status: io::Result<ExitStatus>) -> String {
+    match status.map(|status| status.code().ok_or(status)) {
+        Ok(Ok(code)) => format!("the server exited with status {code}"),
+        Ok(Err(signal)) => format!("the server was ended by {signal}"),
+        Err(error) => format!("the server was lost: {error}"),
+    }
+}
+
+fn cannot_start(program: &OsStr, error: &io::Error) -> io::Error {
+    let name = program.to_string_lossy();
+    let cause = match error.kind() {
+        io::ErrorKind::NotFound if std::path::Path::new(program).is_file() => {
+            "its interpreter was not found; check its #! line, which must not end in CRLF".into()
+        }
+        io::ErrorKind::NotFound if name.starts_with("http://") || name.starts_with("https://") => {
+            return io::Error::other("a URL is not a command; give it as --url URL");
+        }
+        io::ErrorKind::NotFound if name.contains(' ') => {
+            "command not found; give the program and each argument as separate words".into()
+        }
+        io::ErrorKind::NotFound => "command not found; give its full path, or check PATH".into(),
+        io::ErrorKind::PermissionDenied => {
+            "permission denied; make it executable, or name its interpreter first".into()
+        }
+        _ => error.to_string(),
+    };
+    io::Error::new(error.kind(), format!("cannot start `{}`: {cause}", loggable(&name)))
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::{io, process::Stdio};
+
+    use rustix::process::{Pid, Signal, kill_process_group};
+    use tokio::process::{Child, Command};
+
+    /// Kills its own process group at the end of its input, which comes however this process ends.
+    const KEEPER: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r _; kill -s KILL 0";
+
+    /// The process group of a server. It is killed on drop.
+    pub struct Group {
+        id: Option<Pid>,
+        /// Covers for SIGKILL, which leaves no chance to drop. A system without a shell has none.
+        _keeper: Option<Child>,
+    }
+
+    impl Group {
+        pub fn spawn(server: &mut Command) -> io::Result<(Child, Self)> {
+            let mut keeper = Command::new("/bin/sh");
+            keeper.args(["-c", KEEPER]).env_clear().process_group(0);
+            keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            let keeper = keeper.spawn().ok();
+            let pid = |child: &Child| Pid::from_raw(child.id()?.try_into().ok()?);
+            let leader = keeper.as_ref().and_then(pid);
+            let child = server.process_group(Pid::as_raw(leader)).spawn()?;
+            let id = leader.or(pid(&child));
+            Ok((child, Self { id, _keeper: keeper }))
+        }
+
+        pub fn signal(&self, signal: Signal) {
+            // It fails only where nobody is left to signal.
+            let _ = self.id.map(|id| kill_process_group(id, signal));
+        }
+    }
+
+    impl Drop for Group {
+        fn drop(&mut self) {
+            self.signal(Signal::KILL);
+        }
+    }
+}
