@@ -9,9 +9,11 @@ pub mod lights;
 pub mod music;
 #[cfg(feature = "assistant")]
 mod notes;
+mod tasks;
 mod testkit;
 
 pub use debug::Debugging;
 #[cfg(feature = "assistant")]
 pub use notes::Notes;
+pub use tasks::{Task, Tasks};
 pub use testkit::Testkit;

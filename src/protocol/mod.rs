@@ -15,6 +15,9 @@ pub use revision::Revision;
 /// The largest frame that is accepted unless another limit is set.
 pub const MAX_FRAME_BYTES: usize = 16 << 20;
 
+/// In a capture a secret is replaced by `[masked:NAME]`, after the key or header that held it.
+pub const MASK_START: &str = "[masked:";
+
 /// JSON-RPC and MCP error codes.
 pub mod code {
     pub const PARSE_ERROR: i64 = -32700;

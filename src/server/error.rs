@@ -98,6 +98,18 @@ impl<E: std::error::Error> From<E> for Error {
     }
 }
 
+/// As a JSON-RPC error object.
+impl serde::Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &*self.0 {
+            Kind::Reportable(error) | Kind::Protocol(error) => error.serialize(serializer),
+            Kind::InputRequired(_) => {
+                rpc(code::INTERNAL_ERROR, INPUT_REQUIRED).serialize(serializer)
+            }
+        }
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match &*self.0 {

@@ -10,12 +10,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    protocol::{Entry, Event, json::Members},
+    protocol::{Entry, Event, MASK_START, json::Members},
     text::{Escaped, clip},
 };
-
-/// A secret is replaced by `[masked:NAME]`, where `NAME` is the key or header that held it.
-pub const MASK_START: &str = "[masked:";
 
 /// How many secrets are remembered, to be masked wherever they turn up again.
 const REMEMBERED: usize = 32;

@@ -2,13 +2,13 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Child, ChildStdout, Command, Stdio},
     thread,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-loupe");
 
@@ -76,4 +76,62 @@ impl Sandbox {
 /// Each line of the text as JSON.
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+}
+
+/// A request of the stateless era, from a client without capabilities.
+pub fn request(id: u64, method: &str, mut params: Value) -> Value {
+    params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+    params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+pub fn tool_call(id: u64, tool: &str, arguments: Value) -> Value {
+    request(id, "tools/call", json!({ "name": tool, "arguments": arguments }))
+}
+
+/// A running stdio server, killed on drop.
+pub struct Talk {
+    pub child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Talk {
+    pub fn start(mut command: Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        Self { output: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    pub fn send(&mut self, frame: impl std::fmt::Display) {
+        self.child.stdin.as_ref().unwrap().write_all(format!("{frame}\n").as_bytes()).unwrap();
+    }
+
+    /// The next message; `None` once stdout has ended.
+    pub fn next(&mut self) -> Option<Value> {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        line.ends_with('\n').then(|| serde_json::from_str(&line).expect(&line))
+    }
+
+    pub fn ask(&mut self, frame: impl std::fmt::Display) -> Value {
+        self.send(frame);
+        self.next().expect("a reply")
+    }
+
+    /// The text of a tool's result.
+    pub fn tool(&mut self, tool: &str, arguments: Value) -> String {
+        let reply = self.ask(tool_call(1, tool, arguments));
+        reply["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}")).into()
+    }
+
+    /// Closes stdin and waits for the exit status.
+    pub fn finish(&mut self) -> Option<i32> {
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Talk {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
 }

@@ -1,0 +1,243 @@
+//! The `io.modelcontextprotocol/tasks` extension: tool calls that the client polls for.
+
+use std::{
+    collections::HashMap, future::ready, panic::AssertUnwindSafe, sync::Arc, time::Duration,
+};
+
+use futures_util::FutureExt;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until, timeout_at},
+};
+
+use crate::{
+    Access, Builder, Call, Capability, Error, Extension, Input, Method, NoArgs, Output, Result,
+};
+
+const EXTENSION: &str = "io.modelcontextprotocol/tasks";
+/// How long a task lives from its creation, finished or not.
+const LIFETIME: Duration = Duration::from_secs(15 * 60);
+const POLL_INTERVAL_MS: u64 = 250;
+const MAX_PER_CALLER: usize = 1024;
+
+type Object = Map<String, Value>;
+/// Tasks by their ids, by the name of the token that made them.
+type Table = HashMap<Option<String>, HashMap<String, watch::Sender<State>>>;
+
+/// Runs the work of tools as tasks, and serves `tasks/get`, `tasks/update` and `tasks/cancel`.
+/// Tasks live in this process's memory for 15 minutes. Clones share them.
+///
+/// ```
+/// use mcp_loupe::{NoArgs, Server, Tool, extensions::Tasks};
+///
+/// let tasks = Tasks::default();
+/// let server = Server::builder("oven", "1.0.0").with(tasks.clone()).with(Tool::new(
+///     "bake",
+///     "Takes a while.",
+///     move |_: NoArgs, call| tasks.clone().run(call, |_task| async { Ok("Done.".into()) }),
+/// ));
+/// ```
+#[derive(Clone, Default)]
+pub struct Tasks(Arc<Mutex<Table>>);
+
+/// The work of [`Tasks::run`], as it sees itself.
+pub struct Task {
+    call: Call,
+    /// `None` where the work is done within the call.
+    state: Option<watch::Sender<State>>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct State {
+    task_id: String,
+    #[serde(flatten)]
+    status: Status,
+    created_at: Timestamp,
+    last_updated_at: Timestamp,
+    ttl_ms: u64,
+    poll_interval_ms: u64,
+    #[serde(skip)]
+    answers: Object,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(tag = "status", rename_all = "snake_case", rename_all_fields = "camelCase")]
+enum Status {
+    Working,
+    InputRequired { input_requests: Object },
+    Completed { result: Object },
+    Failed { error: Value },
+    Cancelled,
+}
+
+impl State {
+    /// A task that has ended stays as it ended.
+    fn advance(&mut self, status: Status) {
+        if matches!(self.status, Status::Working | Status::InputRequired { .. }) {
+            (self.status, self.last_updated_at) = (status, Timestamp::now());
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Params {
+    task_id: String,
+    #[serde(default)]
+    input_responses: Object,
+}
+
+impl Extension for Tasks {
+    fn extend(self, server: Builder) -> Builder {
+        server
+            .with(Capability::new(EXTENSION, Object::new()))
+            .with(self.method("tasks/get", |task, _| json!(*task.borrow())))
+            .with(self.method("tasks/update", |task, answers| {
+                task.send_modify(|state| update(state, answers))
+            }))
+            .with(self.method("tasks/cancel", |task, _| {
+                task.send_modify(|state| state.advance(Status::Cancelled))
+            }))
+    }
+}
+
+impl Tasks {
+    /// Gives a tool's result: a task, to a client that has declared the extension. For any other
+    /// client the work is done within the call.
+    pub async fn run<Fut>(self, call: Call, work: impl FnOnce(Task) -> Fut) -> Result<Output>
+    where
+        Fut: Future<Output = Result<Output>> + Send + 'static,
+    {
+        if !is_declared(&call) {
+            return work(Task { call, state: None }).await;
+        }
+        let (owner, state) = (call.caller().map(String::from), self.create(&call)?);
+        let mut created: Object = serde_json::from_value(json!(*state.borrow()))?;
+        created.insert("resultType".into(), "task".into());
+        let work = work(Task { call, state: Some(state.clone()) });
+        tokio::spawn(async move {
+            let id = state.borrow().task_id.clone();
+            let expiry = Instant::now() + LIFETIME;
+            let _ = timeout_at(expiry, drive(work, state)).await;
+            sleep_until(expiry).await;
+            self.0.lock().entry(owner).or_default().remove(&id);
+        });
+        Ok(Output::raw(created))
+    }
+
+    /// Fails for a stateless client that has not declared the extension. Call it first in a tool
+    /// that takes too long to be done within a call.
+    pub fn require(call: &Call) -> Result<()> {
+        if is_declared(call) || call.revision().has_handshake() {
+            return Ok(());
+        }
+        let needed = json!({ "requiredCapabilities": { "extensions": { EXTENSION: {} } } });
+        Err(Error::rpc(-32021, format!("This needs the client to declare {EXTENSION}"))
+            .with_data(needed))
+    }
+
+    fn create(&self, call: &Call) -> Result<watch::Sender<State>> {
+        let mut table = self.0.lock();
+        let own = table.entry(call.caller().map(String::from)).or_default();
+        if own.len() >= MAX_PER_CALLER {
+            return Err(Error::failed(format!(
+                "You have {MAX_PER_CALLER} tasks already; wait until the oldest expire."
+            )));
+        }
+        let (task_id, now) = (uuid::Uuid::new_v4().to_string(), Timestamp::now());
+        let state = watch::Sender::new(State {
+            task_id: task_id.clone(),
+            status: Status::Working,
+            created_at: now,
+            last_updated_at: now,
+            ttl_ms: LIFETIME.as_secs() * 1000,
+            poll_interval_ms: POLL_INTERVAL_MS,
+            answers: Object::new(),
+        });
+        own.insert(task_id, state.clone());
+        Ok(state)
+    }
+
+    /// A method that acts on one of the caller's own tasks.
+    fn method<R: Serialize + Send + 'static>(
+        &self,
+        name: &str,
+        act: fn(&watch::Sender<State>, Object) -> R,
+    ) -> Method {
+        let tasks = self.clone();
+        let handle = move |call: Call| {
+            Self::require(&call)?;
+            let Params { task_id, input_responses } = call.params()?;
+            let table = tasks.0.lock();
+            let task =
+                table.get(&call.caller().map(String::from)).and_then(|own| own.get(&task_id));
+            let unknown =
+                "Invalid params: params.taskId names no task of yours; it may have expired";
+            Ok(act(task.ok_or_else(|| Error::invalid(unknown))?, input_responses))
+        };
+        Method::new(name, move |_: NoArgs, call| ready(handle(call))).access(Access::Anyone)
+    }
+}
+
+impl Task {
+    /// Gets answers from the client, as [`Call::ask`] does. A task waits for them in place; work
+    /// that is done within the call runs again from the top.
+    pub async fn ask<'a>(
+        &self,
+        questions: impl IntoIterator<Item = (&'a str, Input)>,
+    ) -> Result<Value> {
+        let Some(state) = &self.state else { return self.call.ask(questions) };
+        let mut input_requests = Object::new();
+        for (key, input) in questions {
+            self.call.can_answer(&input)?;
+            input_requests.insert(key.into(), json!(input));
+        }
+        if !input_requests.is_empty() {
+            state.send_modify(|state| state.advance(Status::InputRequired { input_requests }));
+        }
+        let mut changes = state.subscribe();
+        let answered = changes.wait_for(|state| matches!(state.status, Status::Working)).await?;
+        Ok(answered.answers.clone().into())
+    }
+}
+
+fn is_declared(call: &Call) -> bool {
+    !call.revision().has_handshake() && call.capabilities()["extensions"][EXTENSION].is_object()
+}
+
+/// Does the work until it ends or the task is cancelled.
+async fn drive(work: impl Future<Output = Result<Output>>, state: watch::Sender<State>) {
+    let mut changes = state.subscribe();
+    let cancelled = changes.wait_for(|state| matches!(state.status, Status::Cancelled)).map(drop);
+    let outcome = tokio::select! {
+        outcome = AssertUnwindSafe(work).catch_unwind() => outcome,
+        () = cancelled => return,
+    };
+    let outcome = outcome.unwrap_or_else(|_| {
+        Err(Error::rpc(-32603, "The task panicked; the server's stderr says where"))
+    });
+    let status = match outcome.map(Output::into_result).or_else(Error::into_tool_result) {
+        Ok(mut result) => {
+            result.insert("resultType".into(), "complete".into());
+            Status::Completed { result }
+        }
+        Err(error) => Status::Failed { error: json!(error) },
+    };
+    state.send_modify(|state| state.advance(status));
+}
+
+/// Takes the answers to open questions, and ignores any others.
+fn update(state: &mut State, mut answers: Object) {
+    let Status::InputRequired { mut input_requests } = state.status.clone() else { return };
+    answers.retain(|key, _| input_requests.shift_remove(key).is_some());
+    state.answers.append(&mut answers);
+    state.advance(match input_requests.is_empty() {
+        true => Status::Working,
+        false => Status::InputRequired { input_requests },
+    });
+}
