@@ -1,19 +1,26 @@
 //! The built-in extensions. Each is written on the public API alone.
 
 #[cfg(feature = "assistant")]
-pub mod calendar;
+mod calendar;
 mod debug;
 #[cfg(feature = "assistant")]
-pub mod lights;
+mod lights;
 #[cfg(feature = "assistant")]
-pub mod music;
+mod music;
 #[cfg(feature = "assistant")]
 mod notes;
+#[cfg(feature = "assistant")]
+mod service;
 mod tasks;
 mod testkit;
 
 pub use debug::Debugging;
-#[cfg(feature = "assistant")]
-pub use notes::Notes;
 pub use tasks::{Task, Tasks};
 pub use testkit::Testkit;
+#[cfg(feature = "assistant")]
+pub use {
+    calendar::Calendar,
+    lights::{Lights, Trust},
+    music::Music,
+    notes::Notes,
+};

@@ -1,1 +1,177 @@
-//! The lights extension.
+//! Philips Hue lights.
+
+mod bridge;
+mod trust;
+
+use std::{fmt, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::bridge::Bridge;
+pub use self::trust::Trust;
+use super::service::{folded, listed, one_line, output};
+use crate::{Builder, Error, Extension, NoArgs, Output, Result, Tool};
+
+/// The tools `list_lights` and `set_light`.
+///
+/// ```
+/// use mcp_loupe::extensions::{Lights, Trust};
+///
+/// let trust = Trust::Authority { file: "hue.pem".into(), bridge_id: Some("001788fffe123456".into()) };
+/// let lights = Lights::new("hue.example", "the application key", trust)?;
+/// let server = mcp_loupe::Server::builder("assistant", "1.0.0").with(lights).build()?;
+/// # Ok::<(), mcp_loupe::Error>(())
+/// ```
+pub struct Lights(Bridge);
+
+#[derive(Deserialize, JsonSchema)]
+struct SetLight {
+    /// The light's name, in any letter case, or its id.
+    name: String,
+    /// Whether it is to be on. Left out, it follows from the brightness.
+    on: Option<bool>,
+    /// In percent. 0 is off, or the dimmest there is if `on` is true.
+    #[schemars(range(min = 0, max = 100))]
+    brightness: Option<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listing {
+    lights: Vec<Light>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Light {
+    id: String,
+    name: String,
+    on: bool,
+    /// In percent, if it can be dimmed.
+    brightness: Option<f64>,
+}
+
+/// A light as the bridge describes it.
+#[derive(Deserialize)]
+struct Described {
+    id: String,
+    metadata: Metadata,
+    on: On,
+    #[serde(default)]
+    dimming: Dimming,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct On {
+    on: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Dimming {
+    brightness: Option<f64>,
+}
+
+impl Lights {
+    /// The lights of the bridge at `HOST` or `HOST:PORT`. It is not contacted until a tool is called.
+    pub fn new(address: &str, key: &str, trust: Trust) -> Result<Self> {
+        Bridge::new(address, key, trust).map(Self)
+    }
+
+    async fn all(&self) -> Result<Vec<Light>> {
+        let light = |Described { id, metadata, on: On { on }, dimming }| Light {
+            id,
+            name: one_line(&metadata.name),
+            on,
+            brightness: dimming.brightness,
+        };
+        let mut lights: Vec<_> = self.0.lights().await?.into_iter().map(light).collect();
+        lights.sort_by_cached_key(|light| folded(&light.name));
+        Ok(lights)
+    }
+
+    async fn list(self: Arc<Self>) -> Result<Output> {
+        output(Listing { lights: self.all().await? })
+    }
+
+    async fn set(self: Arc<Self>, SetLight { name, on, brightness }: SetLight) -> Result<Output> {
+        if brightness.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
+            return Err(Error::invalid("`brightness` must be from 0 to 100."));
+        }
+        let on = on.or(brightness.map(|percent| percent > 0.0));
+        let on = on.ok_or_else(|| Error::invalid("Give `on`, `brightness` or both."))?;
+        // A light that is switched off keeps its level for next time.
+        let brightness = brightness.filter(|&percent| on || percent > 0.0);
+
+        let light = self.find(&name).await?;
+        let mut change = json!({ "on": { "on": on } });
+        if let Some(percent) = brightness {
+            if light.brightness.is_none() {
+                return Err(Error::invalid(format!(
+                    "{} cannot be dimmed; give only `on`.",
+                    light.name
+                )));
+            }
+            change["dimming"] = json!({ "brightness": percent });
+        }
+        self.0.update(&light.id, &change).await?;
+        output(Light { on, brightness: brightness.or(light.brightness), ..light })
+    }
+
+    async fn find(&self, name: &str) -> Result<Light> {
+        let key = folded(name);
+        let is_meant = |light: &Light| folded(&light.name) == key || folded(&light.id) == key;
+        let (meant, others): (Vec<_>, Vec<_>) = self.all().await?.into_iter().partition(is_meant);
+        let name = one_line(name.trim());
+        Err(Error::invalid(match <[Light; 1]>::try_from(meant) {
+            Ok([light]) => return Ok(light),
+            Err(none) if none.is_empty() => {
+                let names = listed(others.iter().map(|light| &light.name));
+                format!("No light is named {name:?}. Lights: {names}.")
+            }
+            Err(twins) => {
+                let ids = listed(twins.iter().map(|light| &light.id));
+                format!("Several lights are named {name:?}. Give one of their ids: {ids}.")
+            }
+        }))
+    }
+}
+
+impl Extension for Lights {
+    fn extend(self, server: Builder) -> Builder {
+        let lights = Arc::new(self);
+        let it = lights.clone();
+        let about = "Lists the user's lights, each with whether it is on and how bright.";
+        let list = Tool::new("list_lights", about, move |_: NoArgs, _| it.clone().list());
+        let about = "Switches a light on or off, or dims it.";
+        let set = Tool::new("set_light", about, move |change, _| lights.clone().set(change));
+        server
+            .with(list.read_only().output::<Listing>())
+            .with(set.additive().hint("idempotentHint", true).output::<Light>())
+    }
+}
+
+impl fmt::Display for Light {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.on, self.brightness) {
+            (false, _) => write!(f, "{}: off", self.name),
+            (true, None) => write!(f, "{}: on", self.name),
+            (true, Some(percent)) => write!(f, "{}: on, {percent:.0}%", self.name),
+        }
+    }
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.lights.iter().map(Light::to_string).collect();
+        f.write_str(&if lines.is_empty() {
+            "The bridge has no lights.".into()
+        } else {
+            lines.join("\n")
+        })
+    }
+}

@@ -1,1 +1,188 @@
-//! The music extension.
+//! Music, played by a Music Player Daemon.
+
+mod mpd;
+
+use std::{fmt, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::mpd::{Address, Connection, quoted, values};
+use super::service::{folded, listed, one_line, output};
+use crate::{Builder, Error, Extension, NoArgs, Output, Result, Tool};
+
+/// The most tracks that one call adds to the queue.
+const MAX_TRACKS: usize = 100;
+
+/// The tools `play_music`, `pause_music`, `resume_music` and `now_playing`.
+///
+/// ```
+/// use mcp_loupe::{Server, extensions::Music};
+///
+/// let server = Server::builder("assistant", "1.0.0").with(Music::new("localhost")?).build()?;
+/// # Ok::<(), mcp_loupe::Error>(())
+/// ```
+pub struct Music(Address);
+
+#[derive(Deserialize, JsonSchema)]
+struct Play {
+    /// A genre in the user's library, such as jazz, in any letter case.
+    genre: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Playlist {
+    /// As the library spells it.
+    genre: String,
+    /// The tracks that were added to the queue.
+    playlist: Vec<Track>,
+    /// How many the library has in this genre.
+    total: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Playing {
+    /// playing, paused or stopped.
+    state: &'static str,
+    track: Option<Track>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Track {
+    /// The file's name, if it has no title.
+    title: String,
+    artist: Option<String>,
+    album: Option<String>,
+    #[serde(skip)]
+    file: String,
+}
+
+impl Music {
+    /// Music from the daemon at `HOST`, `HOST:PORT` or the path of a socket, each of which may
+    /// follow `PASSWORD@`. It is not contacted until a tool is called.
+    pub fn new(address: &str) -> Result<Self> {
+        Address::parse(address).map(Self)
+    }
+
+    async fn play(self: Arc<Self>, wanted: String) -> Result<Output> {
+        let mut mpd = self.0.connect().await?;
+        let genres = mpd.ask("list genre").await?;
+        let genres = || values(&genres, "Genre").filter(|genre| !genre.trim().is_empty());
+        let key = folded(&wanted);
+        let spellings: Vec<_> = genres().filter(|genre| folded(genre) == key).collect();
+        let mut tracks = Vec::<Track>::new();
+        let mut total = 0_usize;
+        for genre in spellings.iter().map(|genre| quoted(genre)) {
+            let count = mpd.ask(&format!("count genre {genre}")).await?;
+            let count = values(&count, "songs").find_map(|songs| songs.parse().ok());
+            total = total.saturating_add(count.unwrap_or(0));
+            for track in
+                Track::all(&mpd.ask(&format!("find genre {genre} window 0:{MAX_TRACKS}")).await?)
+            {
+                // A track may be tagged with several of the spellings.
+                if tracks.iter().any(|other| other.file == track.file) {
+                    total = total.saturating_sub(1);
+                } else if tracks.len() < MAX_TRACKS {
+                    tracks.push(track);
+                }
+            }
+        }
+        let Some(genre) = spellings.first().filter(|_| !tracks.is_empty()) else {
+            let (wanted, genres) = (one_line(wanted.trim()), listed(genres()));
+            return Err(Error::invalid(format!(
+                "No music has the genre {wanted:?}. Genres: {genres}."
+            )));
+        };
+
+        let adds: String =
+            tracks.iter().map(|it| format!("addid {}\n", quoted(&it.file))).collect();
+        let added = mpd.ask(&format!("command_list_begin\n{adds}command_list_end")).await?;
+        let first = values(&added, "Id").next().unwrap_or_default();
+        mpd.ask(&format!("playid {}", quoted(first))).await?;
+        output(Playlist { genre: one_line(genre), playlist: tracks, total })
+    }
+
+    /// Gives a command, and says what state it leaves the player in.
+    async fn control(self: Arc<Self>, command: &str) -> Result<Output> {
+        let mut mpd = self.0.connect().await?;
+        mpd.ask(command).await?;
+        output(Playing::ask(&mut mpd).await?)
+    }
+}
+
+impl Extension for Music {
+    fn extend(self, server: Builder) -> Builder {
+        let music = Arc::new(self);
+        let control = |name, about, command: &'static str| {
+            let music = music.clone();
+            let tool = Tool::new(name, about, move |_: NoArgs, _| music.clone().control(command));
+            tool.output::<Playing>().hint("idempotentHint", true)
+        };
+        let server = server
+            .with(control("pause_music", "Pauses the music.", "pause 1").additive())
+            .with(
+                control("resume_music", "Plays on from where the music paused.", "play").additive(),
+            )
+            .with(
+                control("now_playing", "Says which track is playing, if any.", "ping").read_only(),
+            );
+        let about = "Adds the tracks of a genre to the end of the user's queue, and plays them.";
+        let play =
+            Tool::new("play_music", about, move |Play { genre }, _| music.clone().play(genre));
+        server.with(play.additive().output::<Playlist>())
+    }
+}
+
+impl Playing {
+    async fn ask(mpd: &mut Connection<'_>) -> Result<Self> {
+        let state = match values(&mpd.ask("status").await?, "state").next() {
+            Some("play") => "playing",
+            Some("pause") => "paused",
+            _ => return Ok(Self { state: "stopped", track: None }),
+        };
+        Ok(Self { state, track: Track::all(&mpd.ask("currentsong").await?).next() })
+    }
+}
+
+impl Track {
+    fn all(fields: &[(String, String)]) -> impl Iterator<Item = Self> {
+        fields.chunk_by(|_, (key, _)| key != "file").filter_map(|fields| {
+            let tag = |name| values(fields, name).next().map(one_line);
+            let file = values(fields, "file").next()?;
+            // A stream's address may hold a password, so only its last part is shown.
+            let name = file.split('?').next().and_then(|path| path.rsplit(['/', '@']).next());
+            Some(Self {
+                title: tag("Title").or_else(|| tag("Name")).or_else(|| name.map(one_line))?,
+                artist: tag("Artist"),
+                album: tag("Album"),
+                file: file.into(),
+            })
+        })
+    }
+}
+
+impl fmt::Display for Track {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.artist {
+            Some(artist) => write!(f, "{artist} - {}", self.title),
+            None => f.write_str(&self.title),
+        }
+    }
+}
+
+impl fmt::Display for Playlist {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Playing {} ({} of {} tracks):", self.genre, self.playlist.len(), self.total)?;
+        (1..).zip(&self.playlist).try_for_each(|(number, track)| write!(f, "\n{number}. {track}"))
+    }
+}
+
+impl fmt::Display for Playing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.state, &self.track) {
+            ("paused", Some(track)) => write!(f, "Paused: {track}"),
+            (_, Some(track)) => write!(f, "Playing: {track}"),
+            (_, None) => f.write_str("Nothing is playing."),
+        }
+    }
+}

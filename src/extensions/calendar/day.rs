@@ -1,0 +1,160 @@
+//! One day's events from all sources, as data and as text.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    rule::Steps,
+    schedule::Schedule,
+    series::{Event, Occurrence, touches},
+    time::instant,
+};
+use crate::extensions::service::one_line;
+
+const MAX_EVENTS: usize = 2000;
+const MAX_OF_A_SERIES: usize = 100;
+const MAX_PROBLEMS: usize = 50;
+
+/// The work allowed for a query. Each series gets at least what a plain one needs, and at most
+/// what one that repeats every second does.
+const STEPS: usize = 20_000_000;
+const STEPS_OF_A_SERIES: Range<usize> = 32..1_000_000;
+
+/// A source as it was last seen. A feed that is down may have both an old schedule and a problem.
+#[derive(Clone)]
+pub struct Reading {
+    pub name: String,
+    pub schedule: Option<Arc<Schedule>>,
+    pub problem: Option<String>,
+}
+
+/// The events of one day.
+#[derive(Serialize, JsonSchema)]
+pub struct Day {
+    /// YYYY-MM-DD.
+    pub date: String,
+    /// Sorted by start.
+    pub events: Vec<Entry>,
+    /// What could not be read, or was cut. Events may be missing if there is any.
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Entry {
+    pub title: String,
+    /// RFC 3339 in the viewer's zone, or a date for an all-day event.
+    pub start: String,
+    /// Exclusive: an all-day event ends on the date after its last.
+    pub end: String,
+    pub all_day: bool,
+    pub location: Option<String>,
+}
+
+impl Day {
+    pub fn new(date: Date, viewer: &TimeZone, readings: &[Reading]) -> Self {
+        let midnight = |date: Date| instant(date.into(), viewer);
+        let day = midnight(date)..date.tomorrow().map_or(Timestamp::MAX, midnight);
+        let mut search =
+            Search { day, found: Vec::new(), problems: Vec::new(), more: 0, steps: STEPS };
+        // What is wrong with a whole source matters most, so it is never the part that is cut.
+        for Reading { name, problem, .. } in readings {
+            problem.iter().for_each(|problem| search.report(format_args!("{name}: {problem}")));
+        }
+        for Reading { name, schedule, .. } in readings {
+            schedule.iter().for_each(|schedule| search.add(name, schedule));
+        }
+
+        let Search { mut found, mut problems, more, .. } = search;
+        found.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+        // An RDATE may repeat its rule, and two sources may hold the same event.
+        found.dedup_by(|a, b| order(a) == order(b));
+        if more > 0 {
+            problems.push(format!("{more} more problems are not listed"));
+        }
+        if found.len() > MAX_EVENTS {
+            problems
+                .push(format!("only the first {MAX_EVENTS} of {} events are listed", found.len()));
+        }
+        let events = found.iter().take(MAX_EVENTS).map(|found| Entry::new(found, viewer)).collect();
+        Self { date: date.to_string(), events, problems }
+    }
+}
+
+fn order<'a>((time, event): &Occurrence<'a>) -> impl Ord + use<'a> {
+    let Event { all_day, title, location, uid, .. } = *event;
+    (time.start, !all_day, time.end, title, location, uid)
+}
+
+struct Search<'a> {
+    day: Range<Timestamp>,
+    found: Vec<Occurrence<'a>>,
+    problems: Vec<String>,
+    /// The problems past the limit.
+    more: usize,
+    steps: usize,
+}
+
+impl<'a> Search<'a> {
+    fn add(&mut self, name: &str, schedule: &'a Schedule) {
+        let today = schedule.single.iter().filter(|(time, _)| touches(time, &self.day));
+        self.found.extend(today.map(|(time, event)| (time.clone(), event)));
+        for series in &schedule.series {
+            let allowed = self.steps.clamp(STEPS_OF_A_SERIES.start, STEPS_OF_A_SERIES.end);
+            let (mut steps, limit) = (Steps(allowed), self.found.len() + MAX_OF_A_SERIES);
+            let outcome = series.find(&self.day, &mut self.found, limit + 1, &mut steps);
+            self.steps = self.steps.saturating_sub(allowed - steps.0);
+            let title = &series.event.title;
+            if outcome.is_err() {
+                self.report(format_args!(
+                    "{name}: {title:?} is too costly to work out for this day"
+                ));
+            } else if self.found.len() > limit {
+                self.found.truncate(limit);
+                self.report(format_args!(
+                    "{name}: {title:?} repeats more often than the {MAX_OF_A_SERIES} times listed"
+                ));
+            }
+        }
+        schedule.problems.iter().for_each(|problem| self.report(format_args!("{name}: {problem}")));
+    }
+
+    fn report(&mut self, problem: fmt::Arguments) {
+        match self.problems.len() < MAX_PROBLEMS {
+            true => self.problems.push(one_line(&problem.to_string())),
+            false => self.more += 1,
+        }
+    }
+}
+
+impl Entry {
+    fn new((time, event): &Occurrence, viewer: &TimeZone) -> Self {
+        let show = |at: Timestamp| match event.all_day {
+            true => viewer.to_datetime(at).date().to_string(),
+            false => at.display_with_offset(viewer.to_offset(at)).to_string(),
+        };
+        Self {
+            title: event.title.clone(),
+            start: show(time.start),
+            end: show(time.end),
+            all_day: event.all_day,
+            location: event.location.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Day {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let events =
+            self.events.iter().map(|Entry { title, start, .. }| match start.split_once('T') {
+                None => format!("All day - {title}"),
+                Some((date, time)) if date == self.date => format!("{time:.5} - {title}"),
+                Some((date, time)) => format!("00:00 - {title} (since {date} {time:.5})"),
+            });
+        let none = self.events.is_empty().then(|| format!("No events on {}.", self.date));
+        let problems = self.problems.iter().map(|problem| format!("Warning: {problem}"));
+        f.write_str(&events.chain(none).chain(problems).collect::<Vec<_>>().join("\n"))
+    }
+}

@@ -1,0 +1,133 @@
+//! Calendars on disk, read again when they change. Everything here blocks.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use jiff::tz::TimeZone;
+use parking_lot::Mutex;
+
+use super::{
+    day::Reading,
+    schedule::{MAX_BYTES, Schedule},
+};
+
+/// How many folders deep to look. It also ends a loop of links.
+const MAX_DEPTH: usize = 4;
+
+/// A file this new may be written again without a change to its time.
+const SETTLING: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Files {
+    pub paths: Vec<PathBuf>,
+    /// Stands in when no source is given, and need not exist.
+    pub default: Option<PathBuf>,
+    known: Mutex<HashMap<PathBuf, (Stamp, Reading)>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
+    pub modified: SystemTime,
+    size: u64,
+}
+
+/// Each calendar file, or why a path gives none.
+pub type Listing = Vec<(PathBuf, Result<Stamp, String>)>;
+
+impl Files {
+    pub fn list(&self) -> Listing {
+        let mut listing = Listing::new();
+        for path in &self.paths {
+            let before = listing.len();
+            visit(path, 0, &mut listing);
+            if listing.len() == before {
+                listing.push((path.clone(), Err("the folder has no .ics file".into())));
+            }
+        }
+        self.default.iter().filter(|it| it.exists()).for_each(|it| visit(it, 0, &mut listing));
+        listing.sort_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
+        listing
+    }
+
+    pub fn read(&self, viewer: &TimeZone) -> Vec<Reading> {
+        let mut known = self.known.lock();
+        let mut before = std::mem::take(&mut *known);
+        let read = |(path, stamp): (PathBuf, Result<Stamp, String>)| {
+            let stamp = match stamp {
+                Ok(stamp) => stamp,
+                Err(problem) => return reading(&path, Err(problem)),
+            };
+            let settled = stamp.modified.elapsed().ok().is_none_or(|age| age > SETTLING);
+            let reading = match before.remove(&path) {
+                Some((old, reading)) if old == stamp => reading,
+                _ => reading(&path, load(&path, viewer)),
+            };
+            // A failure is not kept: a change of permissions leaves the stamp as it was.
+            if settled && reading.problem.is_none() {
+                known.insert(path, (stamp, reading.clone()));
+            }
+            reading
+        };
+        self.list().into_iter().map(read).collect()
+    }
+}
+
+fn visit(path: &Path, depth: usize, listing: &mut Listing) {
+    let wanted = depth == 0 || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("ics"));
+    let found = match fs::metadata(path) {
+        Ok(metadata) if metadata.is_dir() => match visit_folder(path, depth, listing) {
+            Ok(()) => return,
+            Err(error) => Err(error),
+        },
+        _ if !wanted => return,
+        Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
+        Ok(metadata) => {
+            metadata.modified().map(|modified| Stamp { modified, size: metadata.len() })
+        }
+        Err(error) => Err(error),
+    };
+    listing.push((path.to_owned(), found.map_err(|error| error.to_string())));
+}
+
+fn visit_folder(folder: &Path, depth: usize, listing: &mut Listing) -> io::Result<()> {
+    if depth == MAX_DEPTH {
+        return Err(io::Error::other(format!("it is more than {} folders deep", MAX_DEPTH - 1)));
+    }
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            visit(&entry.path(), depth + 1, listing);
+        }
+    }
+    Ok(())
+}
+
+pub fn load(path: &Path, viewer: &TimeZone) -> Result<Schedule, String> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|it| it.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| error.to_string())?;
+    Schedule::read(&bytes, viewer)
+}
+
+fn reading(path: &Path, schedule: Result<Schedule, String>) -> Reading {
+    let name = path.display().to_string();
+    let name = match name.split_once('/') {
+        // It may be a feed's secret URL, pasted without its scheme.
+        Some((host, _)) if host.trim_matches('.').contains('.') && !Path::new(host).exists() => {
+            format!("{host}/…")
+        }
+        _ => name,
+    };
+    Reading {
+        name,
+        problem: schedule.as_ref().err().cloned(),
+        schedule: schedule.ok().map(Arc::new),
+    }
+}

@@ -1,0 +1,117 @@
+//! An event with its repetitions, and which of them touch a day.
+
+use std::{collections::HashSet, ops::Range, sync::Arc};
+
+use jiff::{
+    SignedDuration, Timestamp,
+    civil::{Date, DateTime},
+    tz::TimeZone,
+};
+
+use super::{
+    rule::{Exhausted, Rule, Steps},
+    time::{Length, days, instant},
+};
+
+/// More than any change of the clocks.
+const SLACK: SignedDuration = SignedDuration::from_hours(3);
+
+/// One VEVENT, apart from its recurrence.
+#[derive(Clone)]
+pub struct Event {
+    pub start: DateTime,
+    /// The viewer's, for an all-day event.
+    pub zone: TimeZone,
+    pub length: Length,
+    pub all_day: bool,
+    pub uid: String,
+    pub title: String,
+    pub location: Option<String>,
+}
+
+/// When a series repeats. Times are on the wall clock of `zone`.
+pub struct Recurrence {
+    pub zone: TimeZone,
+    pub rules: Vec<Rule>,
+    /// DTSTART and the RDATEs, sorted. A PERIOD has a length of its own.
+    pub dates: Vec<(DateTime, Option<Length>)>,
+    /// The length of the longest PERIOD.
+    pub longest: SignedDuration,
+    /// Occurrences that were removed, or replaced by an event of their own.
+    pub skipped: HashSet<Timestamp>,
+    pub skipped_days: HashSet<Date>,
+}
+
+/// A stretch of a series that looks alike: all of it, unless RANGE=THISANDFUTURE splits it.
+pub struct Series {
+    pub event: Event,
+    pub recurrence: Arc<Recurrence>,
+    /// The original starts that it covers.
+    pub covers: Range<DateTime>,
+    /// How far they were moved.
+    pub shift: SignedDuration,
+}
+
+/// An event at one time.
+pub type Occurrence<'a> = (Range<Timestamp>, &'a Event);
+
+/// Whether some of `time` is within `day`. An event without length counts where it starts.
+pub fn touches(time: &Range<Timestamp>, day: &Range<Timestamp>) -> bool {
+    time.start < day.end && (time.end > day.start || time.start >= day.start)
+}
+
+impl Event {
+    pub fn time(&self) -> Range<Timestamp> {
+        instant(self.start, &self.zone)..self.length.end(self.start, &self.zone)
+    }
+}
+
+impl Series {
+    /// Adds the occurrences that touch `day`, and stops once `found` has `limit` of them.
+    pub fn find<'a>(
+        &'a self,
+        day: &Range<Timestamp>,
+        found: &mut Vec<Occurrence<'a>>,
+        limit: usize,
+        steps: &mut Steps,
+    ) -> Result<(), Exhausted> {
+        let Recurrence { zone, rules, dates, longest, .. } = &*self.recurrence;
+        let original = |at, margin| zone.to_datetime(at).saturating_add(margin - self.shift);
+        let reach = self.event.length.roughly().max(*longest);
+        let starts = original(day.start, -reach - SLACK).max(self.covers.start)
+            ..original(day.end, SLACK).min(self.covers.end);
+        let mut add = |start, length| {
+            let time = self.time(start, length).filter(|time| touches(time, day));
+            found.extend(time.map(|time| (time, &self.event)));
+            found.len() < limit
+        };
+
+        let listed = dates.iter().skip(dates.partition_point(|(start, _)| *start < starts.start));
+        for &(start, length) in listed.take_while(|(start, _)| *start < starts.end) {
+            steps.take(1)?;
+            if !add(start, length) {
+                return Ok(());
+            }
+        }
+        for rule in rules {
+            for date in days(starts.start.date(), starts.end.date()) {
+                let mut near = rule.on(date, steps)?.filter(|start| starts.contains(start));
+                if !near.all(|start| add(start, None)) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// When the occurrence that was to begin at `start` takes place, if it does.
+    fn time(&self, start: DateTime, length: Option<Length>) -> Option<Range<Timestamp>> {
+        let Recurrence { zone, skipped, skipped_days, .. } = &*self.recurrence;
+        if skipped_days.contains(&start.date()) || skipped.contains(&instant(start, zone)) {
+            return None;
+        }
+        let start = start.saturating_add(self.shift);
+        let zone = if self.event.all_day { &self.event.zone } else { zone };
+        Some(instant(start, zone)..length.unwrap_or(self.event.length).end(start, zone))
+    }
+}

@@ -1,0 +1,70 @@
+//! Tells subscribers when a source changes, and when a new day begins.
+//!
+//! It polls. That also sees folders that do not exist yet, links, network drives, and a midnight
+//! that passed while the machine slept.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use tokio::{task::spawn_blocking, time::sleep};
+
+use super::{Calendar, feed::Feed};
+use crate::Changes;
+
+const POLL: Duration = Duration::from_secs(1);
+
+pub async fn run(calendar: Arc<Calendar>, changes: Changes) {
+    let feeds = calendar.feeds.iter().map(|feed| watch_feed(&calendar, feed, &changes));
+    tokio::join!(
+        watch_files(&calendar, &changes),
+        watch_clock(&calendar, Timestamp::now(), &changes),
+        join_all(feeds)
+    );
+}
+
+async fn watch_files(calendar: &Arc<Calendar>, changes: &Changes) {
+    let started = SystemTime::now();
+    let mut before = None;
+    loop {
+        let (calendar, began) = (calendar.clone(), Instant::now());
+        let Ok(mut listing) = spawn_blocking(move || calendar.files.list()).await else { return };
+        match &before {
+            // What was written while this first look was on its way is still news.
+            None => {
+                listing.retain(|(_, stamp)| !stamp.as_ref().is_ok_and(|it| it.modified > started))
+            }
+            Some(before) if *before != listing => changes.resources_under("calendar://"),
+            Some(_) => {}
+        }
+        before = Some(listing);
+        // A huge folder is looked at less often.
+        sleep((began.elapsed() * 20).clamp(POLL, POLL * 30)).await;
+    }
+}
+
+async fn watch_feed(calendar: &Calendar, feed: &Feed, changes: &Changes) {
+    loop {
+        sleep(POLL).await;
+        let Ok(viewer) = calendar.viewer().await else { return };
+        feed.renew(calendar.refresh, viewer).await;
+        if feed.take_news() {
+            changes.resources_under("calendar://");
+        }
+    }
+}
+
+async fn watch_clock(calendar: &Calendar, mut before: Timestamp, changes: &Changes) {
+    loop {
+        sleep(POLL).await;
+        let (Ok(viewer), now) = (calendar.viewer().await, Timestamp::now()) else { return };
+        if viewer.to_datetime(before).date() != viewer.to_datetime(now).date() {
+            changes.resource("calendar://today");
+            changes.resource("calendar://tomorrow");
+        }
+        before = now;
+    }
+}

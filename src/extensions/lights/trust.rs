@@ -1,0 +1,150 @@
+//! Verifies a bridge's certificate, which no public authority has signed.
+
+use std::{fs, path::PathBuf, sync::Arc};
+
+use rustls::{
+    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
+};
+use sha2::{Digest, Sha256};
+
+use crate::extensions::service::crypto;
+
+/// How a bridge proves that it is the user's. There is no way to go without.
+#[derive(Clone, Debug)]
+pub enum Trust {
+    /// The SHA-256 fingerprint of its certificate, in hexadecimal, with or without colons.
+    Fingerprint(String),
+    /// Its certificate is signed by an authority, and names the bridge.
+    Authority {
+        /// The authority's certificates, as PEM.
+        file: PathBuf,
+        /// A real bridge's certificate names its id, not its address.
+        bridge_id: Option<String>,
+    },
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trust: Trust,
+    roots: RootCertStore,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Trust {
+    /// Puts a fingerprint, perhaps a whole line of `openssl x509 -fingerprint`, in its plain form.
+    pub(super) fn checked(self) -> Result<Self, &'static str> {
+        let Self::Fingerprint(text) = self else { return Ok(self) };
+        let hex = text.rsplit('=').next().unwrap_or_default().trim().replace(':', "");
+        match hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            true => Ok(Self::Fingerprint(hex.to_ascii_lowercase())),
+            false => Err("the Hue bridge's fingerprint must be SHA-256: 64 hexadecimal digits"),
+        }
+    }
+
+    /// Blocks, to read the authority's file.
+    pub(super) fn config(self) -> Result<ClientConfig, String> {
+        let mut roots = RootCertStore::empty();
+        if let Self::Authority { file, .. } = &self {
+            let name = file.display();
+            let pem = fs::read(file).map_err(|error| format!("{name} cannot be read: {error}"))?;
+            let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+            if roots.is_empty() {
+                return Err(format!("{name} holds no PEM certificate"));
+            }
+        }
+        let provider = crypto();
+        let algorithms = provider.signature_verification_algorithms;
+        let config = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Verifier {
+                trust: self,
+                roots,
+                algorithms,
+            }));
+        Ok(config.with_no_client_auth())
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        chain: &[CertificateDer],
+        host: &ServerName,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let refusal = match &self.trust {
+            Trust::Fingerprint(pinned) => {
+                let found: String =
+                    Sha256::digest(certificate).iter().map(|b| format!("{b:02x}")).collect();
+                (found != *pinned)
+                    .then(|| format!("has the fingerprint {found}, not the pinned one"))
+            }
+            Trust::Authority { bridge_id, .. } => {
+                let parsed = ParsedCertificate::try_from(certificate)?;
+                let algorithms = self.algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    &self.roots,
+                    chain,
+                    now,
+                    algorithms,
+                )?;
+                match bridge_id {
+                    Some(id) => (!has_common_name(certificate, id.trim()))
+                        .then(|| format!("is not that of the bridge {id}")),
+                    None => verify_server_name(&parsed, host).is_err().then(|| {
+                        "does not name this address; give the bridge's id (--hue-id)".into()
+                    }),
+                }
+            }
+        };
+        match refusal {
+            None => Ok(ServerCertVerified::assertion()),
+            Some(why) => Err(rustls::Error::General(format!("its certificate {why}"))),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+fn has_common_name(certificate: &CertificateDer, name: &str) -> bool {
+    /// The DER of the attribute's identifier, 2.5.4.3. A string's tag, length and text follow it.
+    const COMMON_NAME: &[u8] = &[6, 3, 85, 4, 3];
+    let Ok(certificate) = webpki::EndEntityCert::try_from(certificate) else { return false };
+    certificate.subject().windows(COMMON_NAME.len() + 2 + name.len()).any(|attribute| {
+        matches!(attribute.strip_prefix(COMMON_NAME), Some([_tag, length, text @ ..])
+            if usize::from(*length) == name.len() && text.eq_ignore_ascii_case(name.as_bytes()))
+    })
+}

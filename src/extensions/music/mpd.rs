@@ -1,0 +1,165 @@
+//! The Music Player Daemon's protocol: a command a line, answered by `key: value` lines.
+
+use std::{fmt, io, net::IpAddr, time::Duration};
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    net::TcpStream,
+    time::timeout,
+};
+
+use crate::{
+    Error, Result,
+    extensions::service::{CONNECT_TIMEOUT, one_line},
+};
+
+const DEFAULT_PORT: u16 = 6600;
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_REPLY: u64 = 8 << 20;
+
+/// `[PASSWORD@]HOST[:PORT]` or `[PASSWORD@]/SOCKET`. It is displayed without the password.
+pub struct Address {
+    place: String,
+    password: Option<String>,
+}
+
+/// One connection. Each tool call makes its own, so a restarted daemon needs no special care.
+pub struct Connection<'a> {
+    address: &'a Address,
+    stream: BufReader<Box<dyn Stream>>,
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub type Fields = Vec<(String, String)>;
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let (password, place) = match text.rsplit_once('@') {
+            Some((password, place)) if !text.starts_with('/') => (Some(password.into()), place),
+            _ => (None, text),
+        };
+        let place = match (place.trim_matches(['[', ']']).parse(), place.rsplit_once(':')) {
+            _ if place.starts_with('/') => place.into(),
+            (Ok(IpAddr::V6(ip)), _) => format!("[{ip}]:{DEFAULT_PORT}"),
+            (_, None) if !place.is_empty() => format!("{place}:{DEFAULT_PORT}"),
+            (_, Some((_, port))) if port.parse::<u16>().is_ok() && !place.contains('/') => {
+                place.into()
+            }
+            _ => {
+                return Err(Error::invalid(
+                    "MPD's address must be HOST, HOST:PORT or a socket's path",
+                ));
+            }
+        };
+        Ok(Self { place, password })
+    }
+
+    pub async fn connect(&self) -> Result<Connection<'_>> {
+        let greet = async {
+            let mut stream = BufReader::new(self.open().await?);
+            let mut greeting = Vec::new();
+            (&mut stream).take(100).read_until(b'\n', &mut greeting).await?;
+            match greeting.starts_with(b"OK MPD ") {
+                true => Ok(stream),
+                false => Err(io::Error::other("what answers there is not MPD")),
+            }
+        };
+        let stream = self.within(CONNECT_TIMEOUT, greet).await?;
+        let mut connection = Connection { address: self, stream };
+        if let Some(password) = &self.password {
+            connection.ask(&format!("password {}", quoted(password))).await?;
+        }
+        Ok(connection)
+    }
+
+    async fn open(&self) -> io::Result<Box<dyn Stream>> {
+        #[cfg(unix)]
+        if self.place.starts_with('/') {
+            return Ok(Box::new(tokio::net::UnixStream::connect(&self.place).await?));
+        }
+        Ok(Box::new(TcpStream::connect(&self.place).await?))
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = io::Result<T>>,
+    ) -> Result<T> {
+        let outcome = timeout(limit, work).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+        outcome.map_err(|error| {
+            Error::failed(format!("{self} is not available: {error}. Check that it is running."))
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "The Music Player Daemon (MPD) at {}", self.place)
+    }
+}
+
+impl Connection<'_> {
+    /// Runs a command, whose arguments have been [`quoted`].
+    pub async fn ask(&mut self, command: &str) -> Result<Fields> {
+        let address = self.address;
+        let reply = address.within(REPLY_TIMEOUT, self.exchange(command)).await?;
+        reply.map_err(|refusal| Error::failed(format!("{address} refused: {refusal}")))
+    }
+
+    async fn exchange(&mut self, command: &str) -> io::Result<Result<Fields, String>> {
+        self.stream.write_all(format!("{command}\n").as_bytes()).await?;
+        let mut lines = (&mut self.stream).take(MAX_REPLY).lines();
+        let mut fields = Fields::new();
+        while let Some(line) = lines.next_line().await? {
+            if line == "OK" {
+                return Ok(Ok(fields));
+            } else if let Some(refusal) = line.strip_prefix("ACK ") {
+                // ACK [code@index] {command} message
+                return Ok(Err(one_line(refusal.split_once("} ").map_or(refusal, |(_, why)| why))));
+            }
+            fields.extend(line.split_once(": ").map(|(key, value)| (key.into(), value.into())));
+        }
+        Err(io::Error::other("its reply was cut short or too long"))
+    }
+}
+
+/// An argument. The protocol has no way to write a line break, which would start a new command.
+pub fn quoted(argument: &str) -> String {
+    format!("\"{}\"", argument.replace('\\', r"\\").replace('"', "\\\"").replace('\n', " "))
+}
+
+/// The values of one key.
+pub fn values<'a>(fields: &'a [(String, String)], key: &str) -> impl Iterator<Item = &'a str> {
+    fields.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_get_the_default_port_and_lose_the_password() {
+        for (text, place, password) in [
+            ("music.local", "music.local:6600", None),
+            (" p@ss@127.0.0.1:1 ", "127.0.0.1:1", Some("p@ss")),
+            ("::1", "[::1]:6600", None),
+            ("[::1]:7", "[::1]:7", None),
+            ("/run/user@1/mpd", "/run/user@1/mpd", None),
+            ("word@/run/mpd", "/run/mpd", Some("word")),
+        ] {
+            let address = Address::parse(text).unwrap();
+            assert_eq!((&*address.place, address.password.as_deref()), (place, password));
+        }
+        for text in ["", "host:port", "word@", "tcp://host:6600"] {
+            assert!(Address::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_argument_cannot_end_itself_or_the_command() {
+        assert_eq!(quoted("a\\\" b\nclear"), r#""a\\\" b clear""#);
+    }
+}
