@@ -17,6 +17,8 @@ pub mod cli;
 pub mod extensions;
 mod fixture;
 mod lint;
+#[cfg(feature = "cli")]
+mod probe;
 mod protocol;
 mod server;
 mod text;

@@ -6,6 +6,8 @@ pub mod http;
 pub mod lines;
 pub mod standard_streams;
 pub mod stdio;
+#[cfg(feature = "cli")]
+pub mod tap;
 
 use std::{io, time::Duration};
 
