@@ -1,0 +1,105 @@
+//! Times the release binary, with its default settings, beside an rmcp `echo` server that logs
+//! nothing. `cargo bench` runs everything, and `cargo bench -- WORD` the workloads with that word.
+
+mod http;
+mod peers;
+mod scale;
+mod stdio;
+mod synthetic;
+
+use std::{env, time::Duration};
+
+use peers::{Era, Peer};
+
+/// Each comparison is this many pairs of runs, one straight after the other.
+const PAIRS: usize = 5;
+
+fn main() {
+    let args: Vec<String> = env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
+    if let [role, kind] = &args[..]
+        && role == peers::ROLE
+    {
+        return peers::serve(kind);
+    }
+    let report = Report { words: args };
+    for era in [Era::Stateless, Era::Handshake] {
+        report.compare(&format!("stdio, 64 in flight, {era}"), |peer| {
+            stdio::calls(peer, era, 64, 32, peer.share(300_000))
+        });
+        report.compare(&format!("stdio, one at a time, {era}"), |peer| {
+            stdio::calls(peer, era, 1, 32, 15_000)
+        });
+        report.compare(&format!("stdio, 1 MiB messages, {era}"), |peer| {
+            stdio::calls(peer, era, 1, 1 << 20, 100)
+        });
+        report.compare(&format!("HTTP, 32 connections, {era}"), |peer| {
+            http::calls(peer, era, 32, 50_000)
+        });
+    }
+    stdio::start_up(&report);
+    stdio::memory(&report);
+    stdio::tap(&report);
+    scale::run(&report);
+}
+
+/// What one run of a load measured.
+pub struct Run {
+    pub calls_per_second: f64,
+    pub p99: Option<Duration>,
+    pub peak_mib: f64,
+}
+
+pub struct Report {
+    words: Vec<String>,
+}
+
+impl Report {
+    /// Prints one row, if it was asked for.
+    pub fn row(&self, workload: &str, measure: impl FnOnce() -> String) {
+        if self.words.iter().all(|word| workload.contains(word)) {
+            println!("{workload:<48} {}", measure());
+        }
+    }
+
+    fn compare(&self, workload: &str, load: impl Fn(Peer) -> Run) {
+        self.row(workload, || {
+            let pairs: Vec<_> = (0..PAIRS).map(|_| [load(Peer::Loupe), load(Peer::Rmcp)]).collect();
+            let ratios = || {
+                pairs.iter().map(|[ours, theirs]| ours.calls_per_second / theirs.calls_per_second)
+            };
+            let side = |side: usize| {
+                let of =
+                    |figure: fn(&Run) -> f64| median(pairs.iter().map(|pair| figure(&pair[side])));
+                let p99 = of(|run| run.p99.unwrap_or_default().as_secs_f64() * 1e3);
+                let p99 = if p99 > 0.0 { format!(", p99 {p99:.2} ms") } else { String::new() };
+                format!(
+                    "{:.0}/s ({:.0} MiB{p99})",
+                    of(|run| run.calls_per_second),
+                    of(|run| run.peak_mib)
+                )
+            };
+            let (low, high) = (ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max));
+            format!(
+                "{:.1}x ({low:.1} to {high:.1}): {} against rmcp's {}",
+                median(ratios()),
+                side(0),
+                side(1)
+            )
+        });
+    }
+}
+
+pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// The median time of some work, in milliseconds.
+pub fn millis(times: usize, mut work: impl FnMut()) -> f64 {
+    median((0..times).map(|_| {
+        let start = std::time::Instant::now();
+        work();
+        start.elapsed().as_secs_f64() * 1e3
+    }))
+}
