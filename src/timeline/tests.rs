@@ -19,6 +19,7 @@ pub fn finding(line: u64, pointer: &str) -> Finding {
         message: String::new(),
         remedy: "",
         spec: String::new(),
+        count: 1,
     }
 }
 
