@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 
+use super::redact::MASK_START;
 use crate::{
     lint::Finding,
     protocol::{
@@ -19,6 +20,9 @@ use crate::{
 
 /// The format that is written, and the newest that can be read.
 const VERSION: u64 = 1;
+
+/// How a fixture's wildcards start.
+pub const WILDCARD_START: &str = "[match:";
 
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
@@ -79,10 +83,21 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
     if remarks.masked {
         member(out, "masked", &true);
     }
+    if entry.frame().is_some_and(|frame| looks_edited(frame, remarks.masked)) {
+        member(out, "literal", &true);
+    }
     if !remarks.findings.is_empty() {
         member(out, "findings", &remarks.findings.iter().map(without_line).collect::<Value>());
     }
     out.extend(b"}\n");
+}
+
+/// Whether the frame's own text would be taken for a wildcard or a mask when it is replayed.
+fn looks_edited(frame: &[u8], masked: bool) -> bool {
+    memchr::memchr_iter(b'[', frame).any(|at| {
+        let opens = |start: &str| frame[at..].starts_with(start.as_bytes());
+        opens(WILDCARD_START) || (!masked && opens(MASK_START))
+    })
 }
 
 /// A recorder cannot know its line in a file that others append to, and the entry says it anyway.

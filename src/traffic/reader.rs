@@ -44,13 +44,20 @@ pub struct Reader<R> {
     following: bool,
     /// What has been read and not yet yielded; it starts at `line` and `offset`.
     pending: Vec<u8>,
+    yielded: Vec<u8>,
     line: u64,
     offset: u64,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
-        Self { source, following: false, pending: Vec::new(), line: 1, offset: 0 }
+        let (pending, yielded) = Default::default();
+        Self { source, following: false, pending, yielded, line: 1, offset: 0 }
+    }
+
+    /// The entry that was last yielded, as it stands in the file.
+    pub fn text(&self) -> &[u8] {
+        &self.yielded
     }
 
     /// For a file that is still being written: an unfinished last entry is waited for.
@@ -122,7 +129,8 @@ impl<R: BufRead> Iterator for Reader<R> {
             let span = self.offset..self.offset + length as u64;
             self.offset = span.end;
             self.line += memchr::memchr_iter(b'\n', &self.pending[..length]).count() as u64;
-            self.pending.drain(..length);
+            self.yielded.clear();
+            self.yielded.extend(self.pending.drain(..length));
             let cause = match decoded {
                 Ok(Line::Remark) => continue,
                 Ok(Line::Entry(entry)) => return Some(Ok(Located { entry, line, span })),
