@@ -36,3 +36,5 @@ pub use server::{
     Tool,
 };
 pub use traffic::Log;
+#[cfg(feature = "http")]
+pub use transport::http::HttpOptions;

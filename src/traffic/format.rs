@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::redact::MASK_START;
+use crate::protocol::MASK_START;
 use crate::{
     lint::Finding,
     protocol::{
