@@ -48,6 +48,7 @@ pub struct Log {
     pub(super) destination: Destination,
     pub(super) unmasked: bool,
     pub(super) whole_frames: bool,
+    pub(super) stderr_is_passed_on: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,6 +84,12 @@ impl Log {
     /// Puts each frame itself on stderr, not just a summary.
     pub fn whole_frames(self) -> Self {
         Self { whole_frames: true, ..self }
+    }
+
+    /// Keeps the server's stderr out of the log, as it reaches stderr by itself.
+    #[cfg(feature = "cli")]
+    pub(crate) fn stderr_passed_on(self) -> Self {
+        Self { stderr_is_passed_on: true, ..self }
     }
 }
 

@@ -45,7 +45,7 @@ impl Scribe {
         Self {
             linter: Linter::default(),
             redactor: (!log.unmasked).then(Redactor::default),
-            summarizer: logs.then(|| Summarizer::new(log.whole_frames)),
+            summarizer: logs.then(|| Summarizer::new(log)),
             file,
             recent: HashMap::default(),
             lines: Vec::new(),

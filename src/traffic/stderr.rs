@@ -44,6 +44,12 @@ pub fn install(level: LevelFilter) {
     });
 }
 
+/// Writes another process's stderr to this one's, unchanged and without ever waiting.
+#[cfg(feature = "cli")]
+pub fn pass_on(bytes: &[u8]) {
+    let _ = Spooled.write(bytes);
+}
+
 /// Blocks until the log is written, or it is clear that nobody reads it.
 pub fn flush() {
     if INSTALLED.get() == Some(&true) {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tracing::{Level, enabled, error, info, warn};
 
+use super::Log;
 use crate::{
     lint::{Finding, Severity},
     protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side, json::Members},
@@ -21,13 +22,14 @@ const MAX_FRAME: usize = 8 << 10;
 
 pub struct Summarizer {
     whole_frames: bool,
+    stderr_is_passed_on: bool,
     open: HashMap<(Option<Arc<str>>, Side, Id), (String, Option<Timestamp>)>,
     line: String,
 }
 
 impl Summarizer {
-    pub fn new(whole_frames: bool) -> Self {
-        Self { whole_frames, open: HashMap::default(), line: String::new() }
+    pub fn new(&Log { whole_frames, stderr_is_passed_on, .. }: &Log) -> Self {
+        Self { whole_frames, stderr_is_passed_on, open: HashMap::default(), line: String::new() }
     }
 
     pub fn log(
@@ -36,7 +38,8 @@ impl Summarizer {
         payload: Option<&Result<Payload<'_>, Malformed>>,
         findings: &[Finding],
     ) {
-        if enabled!(Level::INFO) {
+        let is_shown = self.stderr_is_passed_on && matches!(entry.event, Event::Stderr(_));
+        if enabled!(Level::INFO) && !is_shown {
             self.line.clear();
             // Writing to a string cannot fail.
             let _ = self.describe(entry, payload);
