@@ -1,4 +1,104 @@
 //! The options of listening on HTTP.
 
+use std::{
+    env, fs,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    num::{NonZeroU64, NonZeroUsize},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+
+use crate::transport::http::HttpOptions;
+
 #[derive(clap::Args)]
-pub struct HttpArgs {}
+#[command(next_help_heading = "HTTP")]
+pub struct HttpArgs {
+    /// Listen on HTTP, at HOST:PORT or a port of 127.0.0.1 [default: 127.0.0.1:8000]
+    #[arg(long, value_name = "ADDR", env = "MCP_LOUPE_HTTP", value_parser = address)]
+    #[arg(num_args = 0..=1, default_missing_value = "8000")]
+    http: Option<SocketAddr>,
+
+    /// Require a bearer token from this file, which has lines of NAME TOKEN [GRANT];
+    /// MCP_LOUPE_TOKENS can hold the lines instead
+    #[arg(long, value_name = "FILE", env = "MCP_LOUPE_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+
+    /// Accept this name in the Host header
+    #[arg(long, value_name = "NAME", env = "MCP_LOUPE_ALLOW_HOST", value_delimiter = ',')]
+    allow_host: Vec<String>,
+
+    /// Let web pages of this origin use the server, given as SCHEME://HOST
+    #[arg(long, value_name = "ORIGIN", env = "MCP_LOUPE_ALLOW_ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<String>,
+
+    /// Serve HTTPS with this certificate chain (PEM)
+    #[arg(long, value_name = "FILE", env = "MCP_LOUPE_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key (PEM)
+    #[arg(long, value_name = "FILE", env = "MCP_LOUPE_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Requests a second for each caller; 0 is no limit [default: 0 on loopback, else 200]
+    #[arg(long, value_name = "N", env = "MCP_LOUPE_RATE_LIMIT")]
+    rate_limit: Option<u32>,
+
+    /// How many connections may be open [default: 8192]
+    #[arg(long, value_name = "N", env = "MCP_LOUPE_MAX_CONNECTIONS")]
+    max_connections: Option<NonZeroUsize>,
+
+    /// How many sessions may be open [default: 4096]
+    #[arg(long, value_name = "N", env = "MCP_LOUPE_MAX_SESSIONS")]
+    max_sessions: Option<NonZeroUsize>,
+
+    /// End a session that has had no request or open stream for this long [default: 1800]
+    #[arg(long, value_name = "SECONDS", env = "MCP_LOUPE_SESSION_IDLE")]
+    session_idle: Option<NonZeroU64>,
+}
+
+impl HttpArgs {
+    /// `None` without `--http`.
+    pub fn options(self) -> anyhow::Result<Option<HttpOptions>> {
+        let Some(address) = self.http else { return Ok(None) };
+        let mut options = HttpOptions::new(address)
+            .max_connections(self.max_connections.map_or(HttpOptions::MAX_CONNECTIONS, Into::into))
+            .max_sessions(self.max_sessions.map_or(HttpOptions::MAX_SESSIONS, Into::into));
+        options = self.allow_host.into_iter().fold(options, HttpOptions::allow_host);
+        options = self.allow_origin.into_iter().fold(options, HttpOptions::allow_origin);
+        if let Some(tokens) = secret(self.token_file.as_deref(), "MCP_LOUPE_TOKENS")? {
+            options = options.tokens(tokens);
+        }
+        if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
+            options = options.tls(certificate, key);
+        }
+        if let Some(rate) = self.rate_limit {
+            options = options.rate_limit(rate);
+        }
+        if let Some(seconds) = self.session_idle {
+            options = options.session_idle(Duration::from_secs(seconds.get()));
+        }
+        Ok(Some(options))
+    }
+}
+
+/// The text of a file, or else of a variable. A secret is never an argument, which others can see.
+pub fn secret(file: Option<&Path>, variable: &str) -> anyhow::Result<Option<String>> {
+    match (file, env::var(variable)) {
+        (Some(file), _) => fs::read_to_string(file)
+            .map(Some)
+            .with_context(|| format!("cannot read {} as UTF-8 text", file.display())),
+        (None, Ok(text)) => Ok(Some(text)),
+        (None, Err(env::VarError::NotPresent)) => Ok(None),
+        (None, Err(env::VarError::NotUnicode(_))) => anyhow::bail!("{variable} is not UTF-8 text"),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    if let Ok(port) = text.trim_start_matches(':').parse::<u16>() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found = text.to_socket_addrs().into_iter().flatten();
+    found.min_by_key(SocketAddr::is_ipv6).ok_or("give a port, or HOST:PORT as in 127.0.0.1:8000")
+}

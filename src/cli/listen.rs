@@ -1,15 +1,27 @@
 //! How `serve` and `mock` listen.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use super::{http::HttpArgs, recording::RecordingArgs};
+use anyhow::ensure;
+
+use super::{
+    http::{HttpArgs, secret},
+    recording::RecordingArgs,
+};
 use crate::{Builder, protocol::MAX_FRAME_BYTES};
+
+const SHORTEST_STATE_KEY: usize = 32;
 
 #[derive(clap::Args)]
 pub struct ListenArgs {
     /// Refuse a frame or HTTP body that is larger than this
     #[arg(long, value_name = "BYTES", env = "MCP_LOUPE_MAX_FRAME_BYTES", default_value_t = MAX_FRAME_BYTES)]
     max_frame_bytes: usize,
+
+    /// Sign request state with the key in this file, which instances that take turns must share;
+    /// MCP_LOUPE_STATE_KEY can hold the key instead [default: a random key]
+    #[arg(long, value_name = "FILE", env = "MCP_LOUPE_STATE_KEY_FILE")]
+    state_key_file: Option<PathBuf>,
 
     #[command(flatten)]
     recording: RecordingArgs,
@@ -19,9 +31,22 @@ pub struct ListenArgs {
 }
 
 impl ListenArgs {
-    pub async fn serve(self, server: Builder) -> anyhow::Result<ExitCode> {
+    pub async fn serve(self, mut server: Builder) -> anyhow::Result<ExitCode> {
+        if let Some(key) = secret(self.state_key_file.as_deref(), "MCP_LOUPE_STATE_KEY")? {
+            let key = key.trim_start_matches('\u{feff}').trim();
+            ensure!(
+                key.len() >= SHORTEST_STATE_KEY,
+                "the state key is shorter than {SHORTEST_STATE_KEY} characters; \
+                 `openssl rand -hex 32` makes one"
+            );
+            server = server.state_key(key);
+        }
         let server = server.max_frame_bytes(self.max_frame_bytes).build()?;
-        server.serve_stdio(self.recording.start()).await?;
+        let log = self.recording.start();
+        match self.http.options()? {
+            Some(options) => server.serve_http(options, log).await?,
+            None => server.serve_stdio(log).await?,
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

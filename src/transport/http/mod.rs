@@ -1,1 +1,90 @@
-//! The listening side of HTTP.
+//! Listening on HTTP.
+//!
+//! A [`Listener`] accepts connections, applies the guards, and hands each request that passes to a
+//! service as an [`Exchange`], which records it and its response. The MCP endpoint is one such
+//! service.
+
+mod endpoint;
+mod exchange;
+mod guard;
+mod hosts;
+mod listener;
+mod mirror;
+mod old_sse;
+mod options;
+mod pool;
+mod post;
+mod reply;
+mod resume;
+mod sessions;
+mod tokens;
+
+use std::{io, sync::Arc};
+
+use endpoint::Endpoint;
+pub use exchange::{Conversation, Exchange};
+pub use hosts::Hosts;
+pub use listener::Listener;
+pub use options::HttpOptions;
+pub use reply::{Refusal, Reply, SseEvent};
+
+use super::stop_signal;
+use crate::{
+    Log, Server,
+    server::{Grant, Runtime},
+    traffic::Recorder,
+};
+
+impl Server {
+    /// Serves clients of every revision at `/mcp`, and those of the older HTTP+SSE transport at
+    /// `/sse`. It returns at SIGTERM or Ctrl-C, once the calls in flight have had time to finish.
+    ///
+    /// ```no_run
+    /// use mcp_loupe::{HttpOptions, Log};
+    ///
+    /// # async fn run(server: mcp_loupe::Server) -> std::io::Result<()> {
+    /// server.serve_http(HttpOptions::default(), Log::default()).await
+    /// # }
+    /// ```
+    pub async fn serve_http(self, options: HttpOptions, log: Log) -> io::Result<()> {
+        let stop = stop_signal()?;
+        let listener = Listener::bind(&options).await?;
+        self.check_grants(&listener)?;
+        let recorder = Recorder::start(log)?;
+        let callers = listener.callers().count();
+        let endpoint = Endpoint::new(Runtime::start(self), recorder.clone(), &options, callers);
+        let endpoint = Arc::new(endpoint);
+        let service = {
+            let endpoint = endpoint.clone();
+            move |exchange| endpoint.clone().answer(exchange)
+        };
+        listener.announce("/mcp");
+        listener.serve(&recorder, endpoint.run_until(stop), service).await;
+        // A handshake that was under way may have opened a session since.
+        endpoint.sessions.close_all();
+        recorder.finish();
+        Ok(())
+    }
+
+    /// A misspelt grant would otherwise show only as a tool that is missing.
+    fn check_grants(&self, listener: &Listener) -> io::Result<()> {
+        for (index, caller) in listener.callers().enumerate() {
+            if let Grant::Tools(tools) = &caller.grant
+                && let Some(at) = tools.iter().position(|tool| self.tool_definition(tool).is_none())
+            {
+                let tool = tools.iter().nth(at).map_or("", |tool| crate::text::clip(tool, 15));
+                return Err(invalid(format!(
+                    "token {} is granted a tool that this server lacks (its name starts {tool:?}); \
+                     grant all, read-only, or names from tools/list",
+                    index + 1
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A mistake in the options.
+fn invalid(message: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message.into())
+}

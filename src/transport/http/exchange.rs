@@ -1,0 +1,274 @@
+//! One request and its response. Every frame comes in and goes out here, and is recorded.
+
+use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
+
+use axum::{body::Body, response::Response};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use super::{
+    Refusal, Reply, SseEvent,
+    listener::Link,
+    pool::Lease,
+    reply::{EVENT_STREAM, JSON},
+};
+use crate::{
+    protocol::{Entry, Event, Http, Payload, Side},
+    server::Caller,
+    traffic::Recording,
+};
+
+/// How long a body may take to arrive.
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A body up to this size does not count towards the limit on all bodies.
+const SMALL_BODY: usize = 16 << 10;
+/// How long the rest of a refused body is read. Closing on it could cost the client the refusal.
+const LINGER: Duration = Duration::from_secs(5);
+/// A quiet stream gets a comment this often, so that proxies keep it and a vanished client shows.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// A recording that is closed once nothing can add to it.
+pub struct Conversation {
+    recording: Recording,
+    ending: Mutex<(Side, &'static str)>,
+}
+
+impl Conversation {
+    pub fn new(recording: Recording) -> Arc<Self> {
+        Arc::new(Self { recording, ending: Mutex::new((Side::Client, "the connection closed")) })
+    }
+
+    /// Says how it will have ended.
+    pub fn end(&self, from: Side, reason: &'static str) {
+        *self.ending.lock() = (from, reason);
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        let (from, reason) = *self.ending.get_mut();
+        self.recording.close(from, reason);
+    }
+}
+
+/// A request's place among those in flight.
+pub struct Seat {
+    _request: Lease,
+    _body: Option<Lease>,
+}
+
+pub struct Exchange {
+    /// Unique in the run.
+    pub number: u64,
+    pub method: Method,
+    pub uri: Uri,
+    pub headers: Arc<HeaderMap>,
+    pub response_headers: HeaderMap,
+    /// The index of the caller's account.
+    pub(super) account: usize,
+    link: Arc<Link>,
+    unread: Option<Incoming>,
+    frame: Option<Bytes>,
+    frame_lease: Option<Lease>,
+    /// Set once the request is recorded.
+    conversation: Option<Arc<Conversation>>,
+}
+
+impl Exchange {
+    pub(super) fn new(number: u64, request: Request<Incoming>, link: Arc<Link>) -> Self {
+        let (head, body) = request.into_parts();
+        link.wait_for_client();
+        Self {
+            number,
+            method: head.method,
+            uri: head.uri,
+            headers: Arc::new(head.headers),
+            response_headers: HeaderMap::new(),
+            account: 0,
+            link,
+            unread: Some(body),
+            frame: None,
+            frame_lease: None,
+            conversation: None,
+        }
+    }
+
+    pub fn caller(&self) -> Arc<Caller> {
+        self.link.guard().accounts[self.account].caller.clone()
+    }
+
+    /// Reads the whole body, if it is within the limits of size and time.
+    pub async fn read_body(&mut self, limit: usize) -> Result<Bytes, Refusal> {
+        let frame = timeout(BODY_TIMEOUT, self.collect(limit)).await.map_err(|_| {
+            let message = format!("The body took over {BODY_TIMEOUT:?} to arrive; send it at once");
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
+        });
+        if frame.is_err() {
+            self.unread = None;
+        }
+        let frame = frame??;
+        self.frame = Some(frame.clone()).filter(|frame| !frame.is_empty());
+        Ok(frame)
+    }
+
+    async fn collect(&mut self, limit: usize) -> Result<Bytes, Refusal> {
+        let mut whole = Vec::new();
+        while let Some(body) = &mut self.unread {
+            if body.size_hint().lower().saturating_add(whole.len() as u64) > limit as u64 {
+                let message = format!(
+                    "The body is over {limit} bytes; send less, or raise the server's \
+                     --max-frame-bytes"
+                );
+                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+            }
+            let next = if body.is_end_stream() { None } else { body.frame().await };
+            match next {
+                None => self.unread = None,
+                Some(Err(error)) => {
+                    let message = format!("The body broke off ({error}); send it again");
+                    return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
+                }
+                Some(Ok(chunk)) => {
+                    let chunk = chunk.into_data().unwrap_or_default();
+                    self.hold(whole.len() + chunk.len())?;
+                    whole.extend_from_slice(&chunk);
+                }
+            }
+        }
+        Ok(whole.into())
+    }
+
+    /// Counts a body of this size towards the limit on all bodies.
+    fn hold(&mut self, size: usize) -> Result<(), Refusal> {
+        let fits = match &mut self.frame_lease {
+            _ if size <= SMALL_BODY => true,
+            Some(lease) => lease.grow_to(size),
+            None => {
+                self.frame_lease = self.link.guard().bodies.take(self.account, size);
+                self.frame_lease.is_some()
+            }
+        };
+        let busy = || Refusal::busy("Too many large requests are in flight; wait for some to end");
+        fits.then_some(()).ok_or_else(busy)
+    }
+
+    /// Finds room for a request that starts work or a stream. Keep the seat for as long as that
+    /// lasts. Until this is called, the connection counts as idle.
+    pub fn admit(&mut self) -> Result<Seat, Refusal> {
+        let _request = self.link.guard().requests.take(self.account, 1).ok_or_else(|| {
+            Refusal::busy("Too many requests and streams are in flight; wait for some, or end them")
+        })?;
+        self.link.work();
+        Ok(Seat { _request, _body: self.frame_lease.take() })
+    }
+
+    /// Records the request, in a session's conversation or else in its connection's.
+    pub fn begin(&mut self, conversation: Option<&Arc<Conversation>>) {
+        if self.conversation.is_none() {
+            self.conversation = Some(conversation.unwrap_or_else(|| self.link.shared()).clone());
+            let request = Http {
+                method: Some(self.method.clone()),
+                path: self.uri.path_and_query().map(|path| path.as_str().into()),
+                headers: HeaderMap::clone(&self.headers),
+                ..Http::default()
+            };
+            self.record(Side::Client, self.frame.clone(), request);
+        }
+    }
+
+    /// Records a part of this exchange, which must have begun.
+    pub fn record(&self, from: Side, frame: Option<Bytes>, http: Http) {
+        let http = Some(Box::new(Http { exchange: self.number, ..http }));
+        let entry = Entry { http, ..Entry::new(from, frame.map_or(Event::Head, Event::Frame)) };
+        if let Some(conversation) = &self.conversation {
+            conversation.recording.record(entry);
+        }
+    }
+
+    /// Records the outcome and makes it the response.
+    pub fn finish(mut self, outcome: Result<Reply, Refusal>) -> Response {
+        self.begin(None);
+        if let Some(mut body) = self.unread.take().filter(|body| !body.is_end_stream()) {
+            tokio::spawn(timeout(
+                LINGER,
+                async move { while let Some(Ok(_)) = body.frame().await {} },
+            ));
+        }
+        let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal));
+        let fixed = HeaderValue::from_static;
+        let mut headers = std::mem::take(&mut self.response_headers);
+        let (status, frame) = match &reply {
+            Reply::Empty(status) => (*status, None),
+            Reply::Json(status, frame) => {
+                headers.insert(header::CONTENT_TYPE, fixed(JSON));
+                (*status, Some(frame.clone()))
+            }
+            Reply::Stream(_) => {
+                headers.insert(header::CONTENT_TYPE, fixed(EVENT_STREAM));
+                headers.insert(header::CACHE_CONTROL, fixed("no-cache"));
+                headers.insert("x-accel-buffering", fixed("no"));
+                (StatusCode::OK, None)
+            }
+        };
+        let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
+        self.record(Side::Server, frame, head);
+        let mut response = Response::new(match reply {
+            Reply::Empty(_) => Body::empty(),
+            Reply::Json(_, frame) => frame.into(),
+            Reply::Stream(events) => self.write_events(events),
+        });
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
+    }
+
+    fn refuse(&mut self, refusal: Refusal) -> Reply {
+        if let Some((name, value)) = &refusal.header {
+            self.response_headers.insert(name, HeaderValue::from_static(value));
+        }
+        let id = match self.frame.as_deref().map(Payload::parse) {
+            Some(Ok(Payload::Single(envelope))) => envelope.request_id(),
+            _ => None,
+        };
+        Reply::Json(refusal.status, refusal.to_frame(id))
+    }
+
+    fn write_events(self, events: Pin<Box<dyn Stream<Item = SseEvent> + Send>>) -> Body {
+        Body::from_stream(stream::unfold((self, events), |(exchange, mut events)| async move {
+            exchange.link.recorder().keep_up().await;
+            let text = match timeout(KEEP_ALIVE, events.next()).await {
+                Ok(event) => exchange.write_event(event?),
+                Err(_) => Bytes::from_static(b":\n\n"),
+            };
+            Some((Ok::<_, Infallible>(text), (exchange, events)))
+        }))
+    }
+
+    fn write_event(&self, event: SseEvent) -> Bytes {
+        let text = event.encode();
+        match event {
+            // A repeat is recorded by its id alone, or it would read as a second answer.
+            SseEvent::Message { frame, id, repeat } => {
+                let http = Http { event_id: id, ..Http::default() };
+                self.record(Side::Server, (!repeat).then_some(frame), http);
+            }
+            SseEvent::Endpoint(path) => {
+                self.record(Side::Server, None, Http { path: Some(path), ..Http::default() });
+            }
+            SseEvent::Primer(_) => {}
+        }
+        text
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        // Even a request whose client left before it was whole is in the capture.
+        self.begin(None);
+        self.link.wait_for_client();
+    }
+}

@@ -1,0 +1,312 @@
+//! Accepts connections and guards them, for any service.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    io,
+    net::{IpAddr, SocketAddr},
+    path::Path,
+    pin::pin,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::response::Response;
+use http::{Request, StatusCode};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::{
+    rt::TokioIo,
+    server::graceful::{GracefulShutdown, Watcher},
+};
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::{self, AbortHandle, JoinSet},
+    time::{Instant, interval, sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+
+use super::{Conversation, Exchange, HttpOptions, Reply, guard::Guard, invalid};
+use crate::{protocol::Side, server::Caller, traffic::Recorder, transport::DRAIN};
+
+/// How long a connection may go without a whole request head, or without taking what is written
+/// to it. Longer than load balancers keep theirs, so that it is they who close.
+const IDLE: Duration = Duration::from_secs(75);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    guard: Guard,
+    max_connections: usize,
+}
+
+/// What all connections share.
+struct Site {
+    guard: Guard,
+    tls: Option<TlsAcceptor>,
+    recorder: Recorder,
+    exchanges: AtomicU64,
+}
+
+/// One TCP connection.
+pub(super) struct Link {
+    site: Arc<Site>,
+    local: IpAddr,
+    shared: OnceLock<Arc<Conversation>>,
+    /// Since when it is the client's turn; `None` while a request is in flight.
+    idle_since: Mutex<Option<Instant>>,
+}
+
+impl Listener {
+    /// Checks the options, and only then takes the address.
+    pub async fn bind(options: &HttpOptions) -> io::Result<Self> {
+        let max_connections = within_file_limit(options.max_connections);
+        let guard = Guard::new(options, max_connections)?;
+        let tls = options.tls.as_ref().map(|(chain, key)| tls_acceptor(chain, key)).transpose()?;
+        let socket = listen(options.address).map_err(|error| {
+            let message =
+                format!("cannot listen on {}: {error}; give another address", options.address);
+            io::Error::new(error.kind(), message)
+        })?;
+        Ok(Self { address: socket.local_addr()?, socket, tls, guard, max_connections })
+    }
+
+    /// Everyone who may call. Enforcing their grants is up to the service.
+    pub fn callers(&self) -> impl Iterator<Item = &Caller> {
+        self.guard.accounts.iter().map(|account| &*account.caller)
+    }
+
+    /// Logs the URL of this path.
+    pub fn announce(&self, path: &str) {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        tracing::info!("listening on {scheme}://{}{path}", self.address);
+        if self.tls.is_none() && !self.address.ip().to_canonical().is_loopback() {
+            tracing::warn!("tokens travel in the clear; give --tls-cert, or put TLS in front");
+        }
+    }
+
+    /// Serves until `stop`, and then lets the requests in flight finish. `/healthz` and whatever
+    /// the guards refuse are answered here, and the rest by `service`.
+    pub async fn serve<S, F>(self, recorder: &Recorder, stop: impl Future<Output = ()>, service: S)
+    where
+        S: Fn(Exchange) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let Self { socket, tls, guard, max_connections, .. } = self;
+        let site = Arc::new(Site { guard, tls, recorder: recorder.clone(), exchanges: 0.into() });
+        let (graceful, mut open) = (GracefulShutdown::new(), Connections::default());
+        let (mut stop, mut sweep) = (pin!(stop), interval(IDLE / 15));
+        loop {
+            tokio::select! {
+                () = &mut stop => break,
+                _ = sweep.tick() => open.close_idle(),
+                Some(ended) = open.tasks.join_next_with_id() => {
+                    open.links.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                }
+                (stream, local) = accept(&socket) => {
+                    if open.links.len() < max_connections || open.make_room() {
+                        let link = Link::new(site.clone(), local);
+                        let work = link.clone().serve(stream, graceful.watcher(), service.clone());
+                        let task = open.tasks.spawn(work);
+                        open.links.insert(task.id(), (link, task));
+                    }
+                }
+            }
+        }
+        drop(socket);
+        open.links.values().for_each(|(link, _)| link.end("stopped by a signal"));
+        let _ = timeout(DRAIN, graceful.shutdown()).await;
+        open.tasks.shutdown().await;
+    }
+}
+
+#[derive(Default)]
+struct Connections {
+    tasks: JoinSet<()>,
+    links: HashMap<task::Id, (Arc<Link>, AbortHandle)>,
+}
+
+impl Connections {
+    fn close_idle(&mut self) {
+        for (link, task) in self.links.values() {
+            if link.idle_since.lock().is_some_and(|since| since.elapsed() >= IDLE) {
+                link.end("the connection was idle");
+                task.abort();
+            }
+        }
+    }
+
+    /// Closes the connection that has been idle longest, so that stalled clients keep nobody out.
+    fn make_room(&mut self) -> bool {
+        let links = self.links.iter();
+        let oldest = links.filter_map(|(id, (link, _))| Some(((*link.idle_since.lock())?, *id)));
+        let oldest = oldest.min_by_key(|(since, _)| *since);
+        let Some((link, task)) = oldest.and_then(|(_, id)| self.links.remove(&id)) else {
+            return false;
+        };
+        link.end("the connection made room for another");
+        task.abort();
+        true
+    }
+}
+
+impl Link {
+    fn new(site: Arc<Site>, local: IpAddr) -> Arc<Self> {
+        let idle_since = Mutex::new(Some(Instant::now()));
+        Arc::new(Self { site, local, shared: OnceLock::new(), idle_since })
+    }
+
+    pub fn guard(&self) -> &Guard {
+        &self.site.guard
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.site.recorder
+    }
+
+    /// The conversation of this connection's stateless and refused requests.
+    pub fn shared(&self) -> &Arc<Conversation> {
+        self.shared.get_or_init(|| Conversation::new(self.recorder().shared_conversation()))
+    }
+
+    pub fn wait_for_client(&self) {
+        *self.idle_since.lock() = Some(Instant::now());
+    }
+
+    pub fn work(&self) {
+        *self.idle_since.lock() = None;
+    }
+
+    fn end(&self, reason: &'static str) {
+        if let Some(conversation) = self.shared.get() {
+            conversation.end(Side::Server, reason);
+        }
+    }
+
+    async fn serve<F: Future<Output = Response> + Send + 'static>(
+        self: Arc<Self>,
+        stream: TcpStream,
+        watcher: Watcher,
+        service: impl Fn(Exchange) -> F + Clone + Send + Sync + 'static,
+    ) {
+        let stream = match &self.site.tls {
+            None => Either::Left(stream),
+            Some(tls) => match Box::pin(tls.accept(stream)).await {
+                Ok(stream) => Either::Right(Box::new(stream)),
+                Err(error) => return tracing::warn!("a TLS handshake failed: {error}"),
+            },
+        };
+        let service = service_fn(move |request| self.clone().answer(request, service.clone()));
+        let connection = http1::Builder::new()
+            .max_header_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = watcher.watch(connection).await
+            && error.is_parse()
+        {
+            tracing::warn!(
+                "a request is not HTTP/1.1 ({error}); does the URL have the right scheme?"
+            );
+        }
+    }
+
+    async fn answer<F: Future<Output = Response>>(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        service: impl Fn(Exchange) -> F,
+    ) -> Result<Response, Infallible> {
+        if request.uri().path() == "/healthz" {
+            self.wait_for_client();
+            return Ok(Response::new("ok\n".into()));
+        }
+        let number = self.site.exchanges.fetch_add(1, Relaxed) + 1;
+        let mut exchange = Exchange::new(number, request, self.clone());
+        self.recorder().keep_up().await;
+        let Exchange { method, headers, response_headers, .. } = &mut exchange;
+        if self.guard().cors(method, headers, response_headers) {
+            return Ok(exchange.finish(Ok(Reply::Empty(StatusCode::NO_CONTENT))));
+        }
+        match self.guard().check(headers, self.local) {
+            Ok(account) => exchange.account = account,
+            Err(refusal) => return Ok(exchange.finish(Err(refusal))),
+        }
+        Ok(service(exchange).await)
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another process take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// The next connection, and the address that it came to.
+async fn accept(socket: &TcpListener) -> (TcpStream, IpAddr) {
+    loop {
+        match socket.accept().await {
+            // These fail only for a client that has already gone.
+            Ok((stream, _)) => {
+                #[cfg(target_os = "linux")]
+                let _ =
+                    rustix::net::sockopt::set_tcp_user_timeout(&stream, IDLE.as_millis() as u32);
+                if let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) {
+                    return (stream, local.ip());
+                }
+            }
+            Err(error) => {
+                tracing::warn!("a connection could not be accepted: {error}");
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// Raises the process's limit on open files, and gives how many connections fit within it.
+#[cfg(unix)]
+fn within_file_limit(connections: usize) -> usize {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    const OTHER_FILES: u64 = 128;
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = (connections as u64).saturating_add(OTHER_FILES);
+    let raised = wanted.min(limit.maximum.unwrap_or(u64::MAX));
+    let current = limit.current.unwrap_or(u64::MAX);
+    let is_raised = raised > current
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
+    let files = if is_raised { raised } else { current };
+    (files - OTHER_FILES.min(files / 2)).min(connections as u64) as usize
+}
+
+#[cfg(not(unix))]
+fn within_file_limit(connections: usize) -> usize {
+    connections
+}
+
+fn tls_acceptor(chain: &Path, key: &Path) -> io::Result<TlsAcceptor> {
+    let unreadable = |what: &str, path: &Path, error| {
+        invalid(format!("cannot read a {what} from {}: {error}; give a PEM file", path.display()))
+    };
+    let certificates = CertificateDer::pem_file_iter(chain)
+        .and_then(Iterator::collect)
+        .map_err(|error| unreadable("certificate", chain, error))?;
+    let secret =
+        PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable("private key", key, error))?;
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, secret))
+        .map_err(|error| {
+            let (chain, key) = (chain.display(), key.display());
+            invalid(format!("{chain} and {key} are not a certificate and its key: {error}"))
+        })?;
+    Ok(Arc::new(config).into())
+}

@@ -1,0 +1,106 @@
+//! Where to listen, and whom to let in.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+/// Where [`Server::serve_http`](crate::Server::serve_http) listens, and whom it lets in. The default
+/// is `127.0.0.1:8000`, for any program on this machine and no foreign web page.
+///
+/// ```
+/// let options = mcp_loupe::HttpOptions::new(([0, 0, 0, 0], 8443))
+///     .tokens("reader 0f3a9c51d27e4b86a1c07d5e read-only")
+///     .tls("cert.pem", "key.pem")
+///     .allow_host("mcp.example.com");
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct HttpOptions {
+    pub(super) address: SocketAddr,
+    pub(super) tokens: Option<String>,
+    pub(super) hosts: Vec<String>,
+    pub(super) origins: Vec<String>,
+    pub(super) tls: Option<(PathBuf, PathBuf)>,
+    pub(super) rate_limit: Option<u32>,
+    pub(super) max_connections: usize,
+    pub(super) max_sessions: usize,
+    pub(super) session_idle: Duration,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        Self::new((Ipv4Addr::LOCALHOST, 8000))
+    }
+}
+
+impl HttpOptions {
+    pub(crate) const MAX_CONNECTIONS: usize = 8192;
+    pub(crate) const MAX_SESSIONS: usize = 4096;
+    pub(crate) const SESSION_IDLE: Duration = Duration::from_secs(30 * 60);
+
+    /// Listens on this address. Any but a loopback one needs [`tokens`](Self::tokens).
+    pub fn new(address: impl Into<SocketAddr>) -> Self {
+        Self {
+            address: address.into(),
+            tokens: None,
+            hosts: Vec::new(),
+            origins: Vec::new(),
+            tls: None,
+            rate_limit: None,
+            max_connections: Self::MAX_CONNECTIONS,
+            max_sessions: Self::MAX_SESSIONS,
+            session_idle: Self::SESSION_IDLE,
+        }
+    }
+
+    /// Requires one of these bearer tokens. Each line is `NAME TOKEN [GRANT]`, where the grant is
+    /// `all` (the default), `read-only` or the names of tools.
+    pub fn tokens(self, lines: impl Into<String>) -> Self {
+        Self { tokens: Some(lines.into()), ..self }
+    }
+
+    /// Accepts this name in the `Host` header, with any port.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.hosts.push(name.into());
+        self
+    }
+
+    /// Lets web pages of this origin, such as `https://app.example.com`, use the server.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
+    /// Serves HTTPS with the certificate chain and the private key in these PEM files.
+    pub fn tls(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { tls: Some((certificate.into(), key.into())), ..self }
+    }
+
+    /// How many requests a second each caller may make; 0 is no limit. Unless set, there is none on
+    /// loopback, and it is 200 elsewhere.
+    pub fn rate_limit(self, per_second: u32) -> Self {
+        Self { rate_limit: Some(per_second), ..self }
+    }
+
+    /// How many connections may be open: 8,192 unless set. Three quarters as many requests may be
+    /// in flight.
+    pub fn max_connections(self, limit: usize) -> Self {
+        Self { max_connections: limit.max(1), ..self }
+    }
+
+    /// How many sessions may be open: 4,096 unless set.
+    pub fn max_sessions(self, limit: usize) -> Self {
+        Self { max_sessions: limit.max(1), ..self }
+    }
+
+    /// How long a session lasts with no request or open stream: 30 minutes unless set.
+    pub fn session_idle(self, limit: Duration) -> Self {
+        Self { session_idle: limit, ..self }
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        self.address.ip().to_canonical().is_loopback()
+    }
+}

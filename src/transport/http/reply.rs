@@ -1,0 +1,111 @@
+//! What a request can be answered with.
+
+use std::pin::Pin;
+
+use bytes::Bytes;
+use futures_util::Stream;
+use http::{HeaderName, StatusCode, header::RETRY_AFTER};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::protocol::{Id, code};
+
+pub const JSON: &str = "application/json";
+pub const EVENT_STREAM: &str = "text/event-stream";
+
+pub enum Reply {
+    Empty(StatusCode),
+    Json(StatusCode, Bytes),
+    Stream(Pin<Box<dyn Stream<Item = SseEvent> + Send>>),
+}
+
+impl Reply {
+    pub fn stream(events: impl Stream<Item = SseEvent> + Send + 'static) -> Self {
+        Self::Stream(Box::pin(events))
+    }
+}
+
+pub enum SseEvent {
+    /// A frame. It is a `repeat` if an earlier connection was sent it too.
+    Message { frame: Bytes, id: Option<String>, repeat: bool },
+    /// No frame, only the id from which to resume.
+    Primer(String),
+    /// Where a client of the HTTP+SSE transport is to post.
+    Endpoint(String),
+}
+
+impl SseEvent {
+    /// A frame of a stream that cannot be resumed.
+    pub fn plain(frame: Bytes) -> Self {
+        Self::Message { frame, id: None, repeat: false }
+    }
+
+    pub fn encode(&self) -> Bytes {
+        match self {
+            Self::Primer(id) => format!("id: {id}\nretry: 500\ndata: \n\n").into(),
+            Self::Endpoint(path) => format!("event: endpoint\ndata: {path}\n\n").into(),
+            Self::Message { frame, id, .. } => {
+                let mut text = Vec::with_capacity(frame.len() + 64);
+                text.extend(b"event: message\n");
+                if let Some(id) = id {
+                    text.extend(format!("id: {id}\n").bytes());
+                }
+                for line in frame.split(|byte| matches!(byte, b'\r' | b'\n')) {
+                    text.extend(b"data: ");
+                    text.extend(line);
+                    text.push(b'\n');
+                }
+                text.push(b'\n');
+                text.into()
+            }
+        }
+    }
+}
+
+/// A request that is turned away before it reaches the server.
+#[derive(Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
+    pub message: String,
+    code: i64,
+    pub(super) header: Option<(HeaderName, &'static str)>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        let code =
+            if status.is_server_error() { code::INTERNAL_ERROR } else { code::INVALID_REQUEST };
+        Self { status, message: message.into(), code, header: None }
+    }
+
+    /// A 400 with this JSON-RPC error code.
+    pub(super) fn bad_request(code: i64, message: impl Into<String>) -> Self {
+        Self { code, ..Self::new(StatusCode::BAD_REQUEST, message) }
+    }
+
+    /// A limit is reached for now.
+    pub(super) fn busy(message: &str) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_soon()
+    }
+
+    pub(super) fn with(self, name: HeaderName, value: &'static str) -> Self {
+        Self { header: Some((name, value)), ..self }
+    }
+
+    pub(super) fn retry_soon(self) -> Self {
+        self.with(RETRY_AFTER, "1")
+    }
+
+    /// As a JSON-RPC error, which HTTP lets go without an id.
+    pub(super) fn to_frame(&self, id: Option<Id>) -> Bytes {
+        #[derive(Serialize)]
+        struct Failure {
+            jsonrpc: &'static str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            id: Option<Id>,
+            error: serde_json::Value,
+        }
+        let error = json!({ "code": self.code, "message": self.message });
+        serde_json::to_vec(&Failure { jsonrpc: "2.0", id, error }).unwrap_or_default().into()
+    }
+}

@@ -1,0 +1,254 @@
+//! A session's streams, which outlive their connections and resume from `Last-Event-ID`.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    future::poll_fn,
+    sync::{Arc, Weak},
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{SseEvent, exchange::Seat};
+use crate::server::{Outbox, Outgoing, Purpose};
+
+/// The number of the stream that a plain GET opens. A POST's has the number of its exchange.
+const UNPROMPTED: u64 = 0;
+/// What keeping an event costs besides its frame.
+const EVENT_BYTES: usize = 256;
+
+/// An event's session, its stream, and its place there, counted from 1.
+type Key = (Uuid, u64, u64);
+
+/// One caller's latest events. The oldest make room for new ones.
+pub struct Journal {
+    events: BTreeMap<Key, Kept>,
+    order: VecDeque<Key>,
+    bytes: usize,
+    capacity: usize,
+}
+
+struct Kept {
+    frame: Bytes,
+    sent: bool,
+}
+
+impl Journal {
+    pub fn new(capacity: usize) -> Self {
+        Self { events: BTreeMap::new(), order: VecDeque::new(), bytes: 0, capacity }
+    }
+
+    fn keep(&mut self, key: Key, frame: Bytes) {
+        self.bytes += frame.len() + EVENT_BYTES;
+        while self.bytes > self.capacity
+            && let Some(oldest) = self.order.pop_front().and_then(|key| self.events.remove(&key))
+        {
+            self.bytes -= oldest.frame.len() + EVENT_BYTES;
+        }
+        self.order.push_back(key);
+        self.events.insert(key, Kept { frame, sent: false });
+    }
+
+    /// The events of a stream that follow this one, with their places.
+    fn after(&mut self, key: Key) -> impl DoubleEndedIterator<Item = (u64, &mut Kept)> {
+        let (session, stream, place) = key;
+        let range = (session, stream, place.saturating_add(1))..=(session, stream, u64::MAX);
+        self.events.range_mut(range).map(|((_, _, place), kept)| (*place, kept))
+    }
+}
+
+/// The streams of one session.
+pub struct Streams {
+    session: Uuid,
+    journal: Arc<Mutex<Journal>>,
+    /// Those on which more may come. Their readers keep them alive.
+    live: Mutex<HashMap<u64, Weak<Mutex<Source>>>>,
+    ended: CancellationToken,
+}
+
+/// Where a stream's new events come from.
+struct Source {
+    call: Option<(Outbox, Option<Seat>)>,
+    last: u64,
+    /// Stops the one reader that the stream has.
+    reader: CancellationToken,
+}
+
+impl Streams {
+    pub fn new(session: Uuid, journal: Arc<Mutex<Journal>>, unprompted: Outbox) -> Self {
+        let streams =
+            Self { session, journal, live: Mutex::default(), ended: CancellationToken::new() };
+        drop(streams.open(UNPROMPTED, unprompted, None, None));
+        streams
+    }
+
+    /// Makes a stream of what a call sends, starting with what has been taken from it already.
+    pub fn open(
+        &self,
+        number: u64,
+        outbox: Outbox,
+        seat: Option<Seat>,
+        first: Option<Bytes>,
+    ) -> Reader {
+        let last = u64::from(first.is_some());
+        if let Some(frame) = first {
+            self.journal.lock().keep((self.session, number, last), frame);
+        }
+        let source = Source { call: Some((outbox, seat)), last, reader: CancellationToken::new() };
+        let source = Arc::new(Mutex::new(source));
+        let mut live = self.live.lock();
+        live.retain(|_, source| source.strong_count() > 0);
+        live.insert(number, Arc::downgrade(&source));
+        self.read(number, 0, Some(source))
+    }
+
+    /// Reads what is sent outside any call, from the first event that no connection has had.
+    pub fn listen(&self) -> Option<Reader> {
+        let start = (self.session, UNPROMPTED, 0);
+        let sent = self.journal.lock().after(start).rfind(|(_, kept)| kept.sent).map(|it| it.0);
+        self.reopen(UNPROMPTED, sent.unwrap_or(0))
+    }
+
+    /// `None` if nothing follows the event, or ever will.
+    pub fn resume(&self, last_event_id: &str) -> Option<Reader> {
+        let (number, place) = last_event_id.split_once('-')?;
+        self.reopen(number.parse().ok()?, place.parse().ok()?)
+    }
+
+    /// Stops every stream, which cancels the calls that feed them.
+    pub fn end(&self) {
+        self.ended.cancel();
+    }
+
+    fn reopen(&self, number: u64, place: u64) -> Option<Reader> {
+        let source = self.live.lock().get(&number).and_then(Weak::upgrade);
+        let has_more = match &source {
+            Some(source) => place <= source.lock().last,
+            None => self.journal.lock().after((self.session, number, place)).next().is_some(),
+        };
+        has_more.then(|| self.read(number, place, source))
+    }
+
+    /// Takes the stream over from its reader, whose connection may be dead without anyone knowing.
+    fn read(&self, number: u64, place: u64, source: Option<Arc<Mutex<Source>>>) -> Reader {
+        let stop = self.ended.child_token();
+        if let Some(source) = &source {
+            std::mem::replace(&mut source.lock().reader, stop.clone()).cancel();
+        }
+        Reader { at: (self.session, number, place), source, journal: self.journal.clone(), stop }
+    }
+}
+
+/// Reads a stream for one connection. Once it is dropped, new events go to the journal alone.
+pub struct Reader {
+    at: Key,
+    source: Option<Arc<Mutex<Source>>>,
+    journal: Arc<Mutex<Journal>>,
+    stop: CancellationToken,
+}
+
+/// What a source had.
+enum Taken {
+    Event,
+    Pause,
+    End,
+}
+
+impl Reader {
+    /// The id of the last event read, or of the stream's start.
+    pub fn event_id(&self) -> String {
+        format!("{}-{}", self.at.1, self.at.2)
+    }
+
+    /// The next event. A client that `polls` is let go where the call asks for a pause.
+    pub async fn next(&mut self, polls: bool) -> Option<SseEvent> {
+        while !self.stop.is_cancelled() {
+            if let Some(event) = self.next_kept() {
+                return Some(event);
+            }
+            match take(self.source.as_ref()?, self.at, &self.journal, &self.stop).await {
+                Taken::Pause if polls => break,
+                Taken::Event | Taken::Pause => {}
+                Taken::End => self.source = None,
+            }
+        }
+        None
+    }
+
+    fn next_kept(&mut self) -> Option<SseEvent> {
+        let mut journal = self.journal.lock();
+        let (place, kept) = journal.after(self.at).next()?;
+        if place - self.at.2 > 1 && self.at.1 != UNPROMPTED {
+            tracing::warn!("a stream resumed too late for {} events", place - self.at.2 - 1);
+        }
+        self.at.2 = place;
+        let repeat = std::mem::replace(&mut kept.sent, true);
+        Some(SseEvent::Message { frame: kept.frame.clone(), id: Some(self.event_id()), repeat })
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if let Some(source) = self.source.take().filter(|_| !self.stop.is_cancelled())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let (at, journal, stop) = (self.at, self.journal.clone(), self.stop.clone());
+            runtime.spawn(async move {
+                while !matches!(take(&source, at, &journal, &stop).await, Taken::End) {}
+            });
+        }
+    }
+}
+
+/// Moves the next event from a source into the journal, unless `stop` comes first.
+async fn take(
+    source: &Mutex<Source>,
+    (session, number, _): Key,
+    journal: &Mutex<Journal>,
+    stop: &CancellationToken,
+) -> Taken {
+    let poll = |context: &mut Context<'_>| {
+        let Source { call, last, .. } = &mut *source.lock();
+        // Looked at under the lock, so that a reader that was replaced takes nothing more.
+        let Some((outbox, _)) = call.as_mut().filter(|_| !stop.is_cancelled()) else {
+            return Poll::Ready(Taken::End);
+        };
+        Poll::Ready(match ready!(outbox.queue.poll_recv(context)) {
+            Some(Outgoing { purpose: Purpose::Pause, .. }) => Taken::Pause,
+            Some(Outgoing { frame, .. }) => {
+                *last += 1;
+                journal.lock().keep((session, number, *last), frame);
+                Taken::Event
+            }
+            None => {
+                *call = None;
+                Taken::End
+            }
+        })
+    };
+    stop.run_until_cancelled(poll_fn(poll)).await.unwrap_or(Taken::End)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_journal_keeps_the_newest_events_that_fit_and_keeps_streams_apart() {
+        let (session, frame) = (Uuid::new_v4(), Bytes::from(vec![b'x'; 1000 - EVENT_BYTES]));
+        let mut journal = Journal::new(4000);
+        for place in 1..=50 {
+            journal.keep((session, 1, place), frame.clone());
+            journal.keep((session, 2, place), frame.clone());
+            assert!(journal.bytes <= 4000);
+        }
+        let mut places = |key| journal.after(key).map(|(place, _)| place).collect::<Vec<_>>();
+        assert_eq!(places((session, 1, 0)), [49, 50]);
+        assert_eq!(places((session, 2, 49)), [50]);
+        assert!(places((session, 2, u64::MAX)).is_empty());
+        assert!(places((Uuid::new_v4(), 1, 0)).is_empty());
+    }
+}
