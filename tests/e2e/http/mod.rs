@@ -1,0 +1,5 @@
+//! `serve --http`.
+
+mod listening;
+
+pub use listening::Listening;
