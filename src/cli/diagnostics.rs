@@ -1,1 +1,233 @@
-//! Findings for people and for programs.
+//! Lints a run of entries, and renders the findings for a person or a program.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+    ops::Range,
+    process::ExitCode,
+};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use bytes::Bytes;
+use serde::Serialize;
+
+use crate::{
+    lint::{self, Finding, Linter, Rule, Severity},
+    protocol::{Entry, Payload, json},
+    text::{Escaped, clip},
+};
+
+/// How many bytes of a frame are shown before a fault, and of the fault and what follows it.
+const WINDOW: (usize, usize) = (40, 70);
+/// How many frames are kept, in case a later entry shows one of them to be at fault.
+const RECENT_FRAMES: usize = 64;
+const MAX_KEPT_FRAME: usize = 1 << 16;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Leave out the findings of a rule
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rule)]
+    allow: Vec<&'static Rule>,
+    /// Exit with status 1 for warnings too
+    #[arg(long)]
+    deny_warnings: bool,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Parses the name of a rule.
+pub fn rule(name: &str) -> Result<&'static Rule, String> {
+    Rule::named(name).ok_or_else(|| {
+        let names: Vec<_> = Rule::all().map(|rule| rule.name).collect();
+        format!("there is no such rule; the rules are {}", names.join(", "))
+    })
+}
+
+/// The findings about one file or one live server.
+pub struct Diagnostics {
+    source: String,
+    linter: Linter,
+    findings: Vec<Finding>,
+    /// One for each finding.
+    excerpts: Vec<Option<Excerpt>>,
+    recent: VecDeque<(u64, Bytes)>,
+    frames: u64,
+}
+
+impl Diagnostics {
+    /// `source` names where the entries come from.
+    pub fn new(source: String) -> Self {
+        let linter = Linter::with_repeats();
+        Self {
+            source,
+            linter,
+            findings: Vec::new(),
+            excerpts: Vec::new(),
+            recent: VecDeque::new(),
+            frames: 0,
+        }
+    }
+
+    pub fn observe(&mut self, line: u64, entry: &Entry) {
+        self.observe_if(line, entry, |_| true);
+    }
+
+    /// Lints the next entry, and keeps those of its findings that `keep` accepts.
+    pub fn observe_if(&mut self, line: u64, entry: &Entry, keep: impl FnMut(&Finding) -> bool) {
+        let payload = entry.frame().map(|frame| Payload::parse(frame));
+        let findings = self.linter.observe(line, entry, payload.as_ref());
+        self.frames += u64::from(payload.is_some());
+        self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
+        findings.into_iter().filter(keep).for_each(|finding| self.add(finding));
+        self.recent.pop_back_if(|(_, frame)| frame.len() > MAX_KEPT_FRAME);
+        if self.recent.len() > RECENT_FRAMES {
+            self.recent.pop_front();
+        }
+    }
+
+    /// Adds what only the end of the entries shows.
+    pub fn finish(&mut self) {
+        self.linter.finish().into_iter().for_each(|finding| self.add(finding));
+    }
+
+    fn add(&mut self, finding: Finding) {
+        if lint::fold(&mut self.findings, finding)
+            && let Some(Finding { line, pointer, .. }) = self.findings.last()
+        {
+            let frame = self.recent.iter().rfind(|(at, _)| at == line);
+            self.excerpts.push(frame.map(|(_, frame)| Excerpt::new(frame, pointer)));
+        }
+    }
+}
+
+/// What stands for an entry that has no frame.
+fn head(entry: &Entry) -> Bytes {
+    let Some(http) = &entry.http else { return Bytes::new() };
+    match (&http.method, http.status) {
+        (Some(method), _) => format!("HTTP {method}").into(),
+        (_, Some(status)) => format!("HTTP {status}").into(),
+        _ => Bytes::new(),
+    }
+}
+
+/// The part of a frame around a fault, safe to print.
+struct Excerpt {
+    text: String,
+    fault: Range<usize>,
+}
+
+impl Excerpt {
+    fn new(frame: &[u8], pointer: &str) -> Self {
+        let frame = String::from_utf8_lossy(frame);
+        let located = json::locate(&frame, pointer).filter(|_| !pointer.is_empty());
+        // Where the whole frame is at fault, a character that cannot be seen is the likely cause.
+        let unseen = || {
+            frame
+                .char_indices()
+                .find(|(_, c)| crate::text::is_unsafe(*c))
+                .map(|(at, c)| at..at + c.len_utf8())
+        };
+        let Range { start, end } = located.or_else(unseen).unwrap_or(0..frame.len());
+        let first = frame.ceil_char_boundary(start.saturating_sub(WINDOW.0));
+        let last = start + clip(&frame[start..], WINDOW.1).len();
+        let end = end.min(last);
+        let mut text =
+            format!("{}{}", if first > 0 { "…" } else { "" }, Escaped(&frame[first..start]));
+        let from = text.len();
+        text += &Escaped(&frame[start..end]).to_string();
+        let fault = from..text.len();
+        text +=
+            &format!("{}{}", Escaped(&frame[end..last]), if last < frame.len() { "…" } else { "" });
+        Self { text, fault }
+    }
+}
+
+/// A finding that is to be shown.
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    finding: &'a Finding,
+    file: &'a str,
+    #[serde(skip)]
+    excerpt: Option<&'a Excerpt>,
+}
+
+/// Prints the findings, and gives the exit status that they call for.
+pub fn print(all: &[Diagnostics], options: &Options) -> io::Result<ExitCode> {
+    let mut shown = Vec::new();
+    for Diagnostics { source, findings, excerpts, .. } in all {
+        let first = shown.len();
+        let allowed =
+            |finding: &Finding| options.allow.iter().any(|rule| rule.name == finding.rule);
+        let kept = findings.iter().zip(excerpts).filter(|(finding, _)| !allowed(finding));
+        shown.extend(kept.map(|(finding, excerpt)| Shown {
+            finding,
+            file: source,
+            excerpt: excerpt.as_ref(),
+        }));
+        shown[first..].sort_by_key(|shown| shown.finding.line);
+    }
+    let errors = shown.iter().filter(|shown| shown.finding.severity == Severity::Error).count();
+    let text = match options.format {
+        Format::Json => serde_json::json!({ "findings": shown }).to_string(),
+        Format::Text => {
+            let frames = counted(all.iter().map(|diagnostics| diagnostics.frames).sum(), "frame");
+            let (errors, warnings) = (
+                counted(errors as u64, "error"),
+                counted((shown.len() - errors) as u64, "warning"),
+            );
+            let findings: String = shown.iter().map(|shown| render(shown) + "\n\n").collect();
+            format!("{findings}{errors} and {warnings} in {frames}")
+        }
+    };
+    print_line(&text)?;
+    Ok(u8::from(errors > 0 || options.deny_warnings && !shown.is_empty()).into())
+}
+
+/// Prints to stdout, in colour where that suits. A reader that has left is not an error.
+pub fn print_line(text: &str) -> io::Result<()> {
+    match writeln!(anstream::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn render(&Shown { finding, file, excerpt }: &Shown<'_>) -> String {
+    let level = match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+    };
+    let (file, line) = (Escaped(file).to_string(), finding.line as usize);
+    let blame = match finding.count {
+        1 => format!("the {}'s fault", finding.from),
+        count => format!("the {}'s fault, and {} more like it", finding.from, count - 1),
+    };
+    // The origin stands apart from the excerpt, whose columns are not those of the file.
+    let title = level.clone().primary_title(&finding.message).id(finding.rule);
+    let heading = title.element(Origin::path(file).line(line));
+    let group = Group::with_level(level);
+    let group = match excerpt {
+        Some(Excerpt { text, fault }) => {
+            let mark = AnnotationKind::Primary.span(fault.clone()).label(blame);
+            group.element(Snippet::source(text).line_start(line).annotation(mark))
+        }
+        None => group.element(Level::NOTE.message(blame)),
+    };
+    let group = group.element(Level::HELP.message(finding.remedy));
+    let group = group.element(Level::NOTE.with_name("spec").message(&finding.spec));
+    // The excerpt is already short enough.
+    let renderer = Renderer::styled().term_width(usize::from(u16::MAX));
+    [heading, group].map(|group| renderer.render(&[group])).join("\n")
+}

@@ -13,7 +13,7 @@ pub use downgrade::{downgrade_params, downgrade_result};
 pub use methods::{
     CREATED_TASK, INPUT_REQUIRED, METHODS, NOTIFICATION, REQUEST, RESULT, TASKS_EXTENSION, error,
 };
-pub use parts::{LOG_LEVELS, TASK};
+pub use parts::{LOG_LEVELS, TASK, TOOL};
 
 use super::{Revision, Side};
 

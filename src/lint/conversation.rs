@@ -1,0 +1,313 @@
+//! One conversation's state, and which checks each of its messages goes through.
+
+use serde_json::value::RawValue;
+
+use super::{
+    Finding,
+    recent::Recent,
+    report::{Path, Report},
+    rules::{
+        calls::{self, Definitions, Tools},
+        capabilities, encoding, errors, features,
+        framing::Lines,
+        headers,
+        http::{Route, Transport},
+        ids::{Call, Requests},
+        lifecycle::Session,
+        logging::Logging,
+        methods,
+        pagination::Cursors,
+        progress::Tokens,
+        rounds::Rounds,
+        shape, subscriptions,
+        tasks::Tasks,
+    },
+    tree::{self, Json},
+};
+use crate::protocol::{Entry, Envelope, Malformed, Message, Payload, Revision, Side, code, shapes};
+
+/// A message, with what the checks need to know of its circumstances.
+#[derive(Clone, Copy)]
+pub struct Seen<'a> {
+    pub from: Side,
+    /// The method; of a response, that of its request, or empty if that is not a standard one.
+    pub method: &'a str,
+    /// The params, the result or the error.
+    pub body: &'a Json<'a>,
+    pub revision: Revision,
+    pub route: Route,
+    /// Whether everything that came before it was seen. If not, absence proves nothing.
+    pub whole: bool,
+}
+
+#[derive(Default)]
+pub struct Conversation {
+    pub last_line: u64,
+    /// A message was missed, or could not be read.
+    has_gap: bool,
+    reported: Recent<()>,
+    lines: Lines,
+    transport: Transport,
+    session: Session,
+    requests: Requests,
+    tokens: Tokens,
+    cursors: Cursors,
+    logging: Logging,
+    rounds: Rounds,
+    tasks: Tasks,
+    tools: Tools,
+}
+
+/// What the checks of one entry share.
+struct Context<'a> {
+    entry: &'a Entry,
+    route: Route,
+    definitions: &'a mut Definitions,
+    report: &'a mut Report,
+}
+
+impl Conversation {
+    pub fn new(has_gap: bool) -> Self {
+        Self { has_gap, ..Self::default() }
+    }
+
+    /// Whether this fault has not been reported lately.
+    pub fn is_news(&mut self, finding: &Finding) -> bool {
+        let key = tree::hash((finding.rule, finding.from, &finding.message));
+        let is_news = self.reported.get(key).is_none();
+        self.reported.insert(key, ());
+        is_news
+    }
+
+    pub fn observe(
+        &mut self,
+        entry: &Entry,
+        payload: Option<&Result<Payload<'_>, Malformed>>,
+        definitions: &mut Definitions,
+        report: &mut Report,
+    ) {
+        self.last_line = report.line;
+        let route = self.transport.route(entry);
+        report.revision = self.revision(route).unwrap_or(report.revision);
+        let mut cx = Context { entry, route, definitions, report };
+        if self.transport.check(entry, payload, route, &self.session, cx.report)
+            && let Some(payload) = payload
+        {
+            self.frame(payload, &mut cx);
+        }
+        if !cx.report.findings.is_empty() {
+            self.requests.faulted(entry.from);
+        }
+        if let Some(over) = self.transport.remember(entry, cx.route, cx.report) {
+            self.requests.abandon(over);
+        }
+    }
+
+    pub fn finish(self) -> Vec<Finding> {
+        let mut report = Report::new(self.last_line, Side::Server);
+        if self.transport.is_one_conversation() {
+            self.requests.finish(&mut report);
+        }
+        if self.is_whole() {
+            self.session.finish(&mut report);
+        }
+        report.findings
+    }
+
+    fn is_whole(&self) -> bool {
+        !self.has_gap && self.transport.is_one_conversation()
+    }
+
+    /// The revision of a message that does not name its own, if that is known.
+    fn revision(&self, route: Route) -> Option<Revision> {
+        match self.transport.is_one_conversation() {
+            true => self.session.revision().or(route.revision),
+            false => route.revision,
+        }
+    }
+
+    fn miss(&mut self, from: Side) {
+        self.has_gap = true;
+        self.requests.missed(from);
+    }
+
+    fn frame(&mut self, payload: &Result<Payload<'_>, Malformed>, cx: &mut Context<'_>) {
+        let payload = match self.lines.check(cx.entry, payload, cx.report) {
+            Ok(payload) => payload,
+            Err(unread) if unread.held_message => return self.miss(cx.entry.from),
+            Err(_) => return,
+        };
+        let is_batch = matches!(payload, Payload::Batch(_));
+        if is_batch {
+            methods::check_batch(payload, self.revision(cx.route), cx.report);
+        }
+        for (index, envelope) in payload.envelopes().enumerate() {
+            cx.report.batch_index = is_batch.then_some(index);
+            self.message(&envelope, cx);
+        }
+    }
+
+    fn message(&mut self, envelope: &Envelope<'_>, cx: &mut Context<'_>) {
+        let (from, errors) = (cx.entry.from, cx.report.errors);
+        let Some(message) = encoding::check_envelope(envelope, cx.report) else {
+            return self.miss(from);
+        };
+        let (key, raw): (_, Option<&RawValue>) = match &message {
+            Message::Request { params, .. } | Message::Notification { params, .. } => {
+                ("params", *params)
+            }
+            Message::Response { outcome: Ok(result), .. } => ("result", Some(result)),
+            Message::Response { outcome: Err(error), .. } => ("error", Some(error)),
+        };
+        let (path, mut mended) = (Path::Root.key(key), String::new());
+        let body = match raw {
+            _ if cx.report.errors > errors => None,
+            Some(raw) => encoding::decode(raw.get(), &mut mended, &path, cx.report),
+            None => Some(Json::Object(Default::default())),
+        };
+        let revision = self.revision(cx.route).unwrap_or(Revision::LATEST_HANDSHAKE);
+        let (route, whole) = (cx.route, self.is_whole());
+        let body = body.as_ref();
+        let seen = body.map(|body| Seen { from, method: "", body, revision, route, whole });
+        match message {
+            Message::Request { id, method, .. } => {
+                self.session.excuse_initialized(&method);
+                let mut call = Call::new(&id, route, cx.report);
+                match seen {
+                    Some(seen) => self.request(Seen { method: &method, ..seen }, &mut call, cx),
+                    None => self.has_gap |= method == "initialize",
+                }
+                call.is_awaited &= cx.report.errors == errors;
+                if from == Side::Client {
+                    cx.route.carry(&call, &method);
+                }
+                self.requests.open(id, call, whole, cx.report);
+            }
+            Message::Notification { method, .. } => {
+                self.session.notified(from, &method, whole, cx.report);
+                if let Some(seen) = seen {
+                    self.notification(Seen { method: &method, ..seen }, cx.report);
+                }
+            }
+            Message::Response { id, outcome } => {
+                let is_error = outcome.is_err();
+                let call = self.requests.settle(id.as_ref(), is_error, route, whole, cx.report);
+                match (call, seen) {
+                    (Some(call), Some(seen)) => self.response(seen, &call, is_error, cx),
+                    (Some(call), None) => self.has_gap |= call.name() == "initialize",
+                    (None, _) => {}
+                }
+            }
+        }
+    }
+
+    fn request(&mut self, seen: Seen<'_>, call: &mut Call, cx: &mut Context<'_>) {
+        let report = &mut *cx.report;
+        if seen.method == "initialize" {
+            self.requests.forget_ended();
+        }
+        let Some(revision) = self.session.request(&seen, report) else { return };
+        let seen = &Seen { revision, ..seen };
+        (report.revision, call.revision) = (revision, Some(revision));
+        let Ok(method) = methods::check(seen, true, report) else {
+            (call.revision, call.is_awaited) = (None, false);
+            return;
+        };
+        call.method = method;
+        call.must_fail = shape::check_params(seen, shapes::REQUEST, method, report);
+        self.tokens.request(seen, call, &self.requests, report);
+        self.logging.request(seen, call);
+        capabilities::request(seen, call, &self.session, report);
+        call.asks_for_task = !seen.body.get("task").is_null();
+        call.subject = headers::subject(seen).and_then(tree::key).unwrap_or_default();
+        let tool = self.tools.find(seen.method, call, cx.definitions);
+        if let Some(http) = &cx.entry.http {
+            call.must_fail |= headers::check_routing(seen, &http.headers, tool.as_deref(), report);
+        }
+        if let Some(tool) = tool {
+            tool.check_call(seen, report);
+        }
+        if method.is_some() {
+            self.rounds.request(seen, call, report);
+        }
+        match call.name() {
+            "subscriptions/listen" => subscriptions::request(seen, call),
+            "sampling/createMessage" => features::check_sampling(seen.body, &Path::PARAMS, report),
+            name if name.ends_with("/list") => self.cursors.request(seen, call, report),
+            _ => {}
+        }
+        call.is_awaited = !matches!(seen.method, "subscriptions/listen" | "server/discover");
+    }
+
+    fn notification(&mut self, seen: Seen<'_>, report: &mut Report) {
+        let seen = &Seen { revision: self.session.notification_revision(&seen), ..seen };
+        report.revision = seen.revision;
+        let Ok(method) = methods::check(seen, false, report) else { return };
+        let errors = report.errors;
+        shape::check_params(seen, shapes::NOTIFICATION, method, report);
+        if seen.method == "notifications/tools/list_changed" {
+            self.tools = Tools::default();
+        }
+        let Some(method) = method.filter(|_| report.errors == errors) else { return };
+        if !self.session.has_both_eras() {
+            capabilities::notification(seen, method, &self.session, report);
+        }
+        subscriptions::notification(seen, &self.requests, report);
+        match method.name {
+            _ if report.errors > errors => {}
+            "notifications/progress" => self.tokens.notification(seen, &self.requests, report),
+            "notifications/cancelled" => self.requests.cancel(seen, report),
+            "notifications/message" if !self.session.has_both_eras() => {
+                self.logging.notification(seen, &self.requests, report);
+            }
+            "notifications/tasks" | "notifications/tasks/status" => {
+                self.tasks.check(seen, &Path::PARAMS, report);
+            }
+            _ => {}
+        }
+    }
+
+    fn response(&mut self, seen: Seen<'_>, call: &Call, is_error: bool, cx: &mut Context<'_>) {
+        let report = &mut *cx.report;
+        let names_versions =
+            is_error && seen.body.get("code").as_i64() == Some(code::UNSUPPORTED_VERSION);
+        // Whatever version was asked for, this refusal is the one of 2026-07-28.
+        let Some(asked_in) = call.revision.or(names_versions.then_some(Revision::LATEST)) else {
+            return;
+        };
+        let seen = Seen { method: call.name(), ..seen };
+        let revision = self.session.response(&seen, asked_in, is_error, report);
+        let seen = &Seen { revision, ..seen };
+        report.revision = revision;
+        capabilities::response(seen, call, is_error, report);
+        if is_error {
+            return errors::check(seen, self.session.server_is_stateless, report);
+        }
+        if errors::check_served(seen, call, report) {
+            return;
+        }
+        let errors = report.errors;
+        let Some(outcome) = shape::check_result(seen, call, report) else { return };
+        match (outcome, seen.method) {
+            (shape::Outcome::InputRequired, _) => self.rounds.result(seen, call, report),
+            (shape::Outcome::Task, _) => {
+                self.tokens.keep(call);
+                self.tasks.created(seen, call, report);
+            }
+            (_, "tools/call") if report.errors == errors => {
+                let tool = self.tools.find(seen.method, call, cx.definitions);
+                calls::check_result(seen, tool, report);
+            }
+            (_, "tools/list") => self.tools.list(seen, cx.definitions, report),
+            (_, "logging/setLevel") => self.logging.confirm(call),
+            (_, "subscriptions/listen") => subscriptions::result(seen, call, report),
+            (_, "completion/complete") => features::check_completion(seen.body, report),
+            (_, "roots/list") => features::check_roots(seen.body, &Path::RESULT, report),
+            (_, "tasks/get") => self.tasks.check(seen, &Path::RESULT, report),
+            _ => {}
+        }
+        if seen.method.ends_with("/list") {
+            self.cursors.result(seen, call, report);
+        }
+    }
+}

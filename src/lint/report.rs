@@ -1,0 +1,170 @@
+//! Collects the findings about one entry. Nothing is allocated until there is one.
+
+use std::fmt::{self, Display};
+
+use super::{Finding, Rule, Severity};
+use crate::{
+    protocol::{Revision, Side, json::pointer_token},
+    text::{Escaped, clip},
+};
+
+/// Past this many different findings of one rule, more count as repeats of the last.
+const MAX_PER_RULE: usize = 50;
+
+/// Adds a finding to the list, or counts it as a repeat. Says whether it was added.
+pub fn fold(findings: &mut Vec<Finding>, new: Finding) -> bool {
+    let is_alike = |old: &&mut Finding| {
+        (old.rule, old.from, old.severity) == (new.rule, new.from, new.severity)
+    };
+    let mut alike = findings.iter_mut().filter(is_alike).zip(1..);
+    match alike.find(|(old, nth)| old.message == new.message || *nth == MAX_PER_RULE) {
+        Some((old, _)) => {
+            old.count += new.count;
+            false
+        }
+        None => {
+            findings.push(new);
+            true
+        }
+    }
+}
+
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub line: u64,
+    pub from: Side,
+    /// The revision by which the current message is judged.
+    pub revision: Revision,
+    /// Where the current message stands in its batch.
+    pub batch_index: Option<usize>,
+    /// How many errors there were, folded ones included.
+    pub errors: u64,
+    /// How many findings there were, folded ones included.
+    pub total: u64,
+}
+
+impl Report {
+    pub fn new(line: u64, from: Side) -> Self {
+        let revision = Revision::LATEST_HANDSHAKE;
+        Self { findings: Vec::new(), line, from, revision, batch_index: None, errors: 0, total: 0 }
+    }
+
+    /// Findings with the same message are repeats, so a message leaves out ids and indexes.
+    #[cold]
+    pub fn add(&mut self, rule: &'static Rule, at: impl Display, message: impl Display) {
+        self.push(self.finding(rule, at, message));
+    }
+
+    /// For a rule that is only a warning unless `is_must`.
+    #[cold]
+    pub fn add_graded(
+        &mut self,
+        is_must: bool,
+        rule: &'static Rule,
+        at: impl Display,
+        message: impl Display,
+    ) {
+        let severity = if is_must { rule.severity } else { Severity::Warning };
+        self.push(Finding { severity, ..self.finding(rule, at, message) });
+    }
+
+    /// Runs `blame` with the report turned to an earlier entry.
+    pub fn earlier(&mut self, line: u64, from: Side, blame: impl FnOnce(&mut Self)) {
+        let current = (self.line, self.from, self.batch_index);
+        (self.line, self.from, self.batch_index) = (line, from, None);
+        blame(self);
+        (self.line, self.from, self.batch_index) = current;
+    }
+
+    pub fn push(&mut self, finding: Finding) {
+        self.errors += u64::from(finding.severity == Severity::Error);
+        self.total += 1;
+        fold(&mut self.findings, finding);
+    }
+
+    pub fn finding(&self, rule: &'static Rule, at: impl Display, message: impl Display) -> Finding {
+        Finding {
+            rule: rule.name,
+            severity: rule.severity,
+            from: self.from,
+            line: self.line,
+            pointer: match self.batch_index {
+                Some(index) => format!("/{index}{at}"),
+                None => at.to_string(),
+            },
+            message: message.to_string(),
+            remedy: rule.remedy,
+            spec: rule.page.link(self.revision),
+            count: 1,
+        }
+    }
+}
+
+/// A place in a message, kept on the stack. Displays as a JSON pointer.
+#[derive(Clone, Copy)]
+pub enum Path<'a> {
+    Root,
+    Key(&'a Path<'a>, &'a str),
+    Index(&'a Path<'a>, usize),
+}
+
+impl<'a> Path<'a> {
+    pub const PARAMS: Path<'static> = Path::Key(&Path::Root, "params");
+    pub const RESULT: Path<'static> = Path::Key(&Path::Root, "result");
+
+    pub fn key(&'a self, key: &'a str) -> Self {
+        Self::Key(self, key)
+    }
+
+    pub fn index(&'a self, index: usize) -> Self {
+        Self::Index(self, index)
+    }
+
+    /// The place as a message names it, such as `` `result.content[].text` ``.
+    pub fn name(&self) -> String {
+        fn dotted(path: &Path<'_>) -> String {
+            match path {
+                Path::Root => String::new(),
+                Path::Key(Path::Root, key) => Escaped(clip(key, MAX_NAME)).to_string(),
+                Path::Key(parent, key) => {
+                    format!("{}.{}", dotted(parent), Escaped(clip(key, MAX_NAME)))
+                }
+                Path::Index(parent, _) => dotted(parent) + "[]",
+            }
+        }
+        format!("`{}`", clip(&dotted(self), 3 * MAX_NAME))
+    }
+}
+
+impl Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Root => Ok(()),
+            Self::Key(parent, key) => {
+                write!(f, "{parent}/{}", pointer_token(clip(key, 4 * MAX_NAME)))
+            }
+            Self::Index(parent, index) => write!(f, "{parent}/{index}"),
+        }
+    }
+}
+
+const MAX_NAME: usize = 64;
+
+/// Displays a name from the wire: quoted, escaped and clipped.
+pub struct Name<'a>(pub &'a str);
+
+impl Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let more = if self.0.len() > MAX_NAME { "…" } else { "" };
+        write!(f, "`{}{more}`", Escaped(clip(self.0, MAX_NAME)))
+    }
+}
+
+/// Names in a sentence: `` `a`, `b` or `c` ``.
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| Name(name).to_string()).collect();
+    match names.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} {conjunction} {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}

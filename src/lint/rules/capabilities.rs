@@ -1,0 +1,206 @@
+//! Features that are used without having been declared.
+
+use super::{ids::Call, lifecycle::Session};
+use crate::{
+    lint::{
+        catalogue::rules,
+        conversation::Seen,
+        report::{Path, Report},
+        tree::{self, Json},
+    },
+    protocol::{
+        Revision, Side, meta,
+        shapes::{Method, TASKS_EXTENSION},
+    },
+};
+
+const INITIALIZE: &str = r#"client: {"id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"c","version":"1"}}}"#;
+const ACCEPT: &str = r#"server: {"id":0,"result":{"protocolVersion":"2025-11-25","capabilities":{"prompts":{}},"serverInfo":{"name":"s","version":"1"}}}"#;
+const INITIALIZED: &str = r#"client: {"method":"notifications/initialized"}"#;
+
+rules! {
+    /// A side that supports a feature must declare it, or most clients never ask: the server is
+    /// connected, but shows no tools. A change notification without `listChanged` or `subscribe` is
+    /// a warning.
+    UNDECLARED_CAPABILITY = Error("undeclared-capability", CAPABILITIES) {
+        remedy: "add the capability to those that this side declares",
+        given: Start [INITIALIZE, ACCEPT, INITIALIZED],
+        bad: [r#"client: {"id":1,"method":"tools/list"}"#, r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{}}}]}}"#],
+        good: [r#"client: {"id":1,"method":"prompts/list"}"#, r#"server: {"id":1,"result":{"prompts":[{"name":"a"}]}}"#],
+    }
+    /// A side must use only the features that the other declared. This is a warning where the
+    /// specification says SHOULD, as it does before 2025-06-18, or leaves the client free to try.
+    UNSUPPORTED_FEATURE = Error("unsupported-feature", CAPABILITIES) {
+        remedy: "look at the other side's capabilities first",
+        given: Start [INITIALIZE, ACCEPT, INITIALIZED],
+        bad: [r#"server: {"id":1,"method":"roots/list"}"#],
+        good: [r#"server: {"id":1,"method":"ping"}"#],
+    }
+}
+
+/// Every capability that a check asks about.
+const KNOWN: &[&[&str]] = &[
+    &["tools"],
+    &["tools", "listChanged"],
+    &["prompts"],
+    &["prompts", "listChanged"],
+    &["resources"],
+    &["resources", "listChanged"],
+    &["resources", "subscribe"],
+    &["logging"],
+    &["completions"],
+    &["roots"],
+    &["roots", "listChanged"],
+    &["sampling"],
+    &["sampling", "tools"],
+    &["sampling", "context"],
+    &["elicitation"],
+    &["elicitation", "form"],
+    &["elicitation", "url"],
+    &["tasks"],
+    &["tasks", "list"],
+    &["tasks", "cancel"],
+    &["extensions"],
+    &["extensions", TASKS_EXTENSION],
+];
+
+/// Which of [`KNOWN`] a side lacks. The default lacks none, and so draws no finding.
+#[derive(Clone, Copy, Default)]
+pub struct Capabilities(u32);
+
+impl Capabilities {
+    /// What is malformed or masked counts as declared.
+    pub fn of(declared: &Json<'_>) -> Self {
+        fn lacks(value: &Json<'_>, path: &[&str]) -> bool {
+            match (value, path) {
+                (Json::Object(_), [key, rest @ ..]) => lacks(value.get(*key), rest),
+                _ => matches!(value, Json::Null | Json::Bool(false)),
+            }
+        }
+        match declared.as_object() {
+            None => Self::default(),
+            Some(object) if object.is_empty() => Self(u32::MAX),
+            Some(_) => Self(
+                KNOWN.iter().rfold(0, |bits, path| bits << 1 | u32::from(lacks(declared, path))),
+            ),
+        }
+    }
+
+    pub fn has(self, path: &[&str]) -> bool {
+        KNOWN.iter().position(|known| *known == path).is_none_or(|bit| self.0 >> bit & 1 == 0)
+    }
+}
+
+pub fn request(seen: &Seen<'_>, call: &mut Call, session: &Session, report: &mut Report) {
+    if !seen.revision.has_handshake() {
+        call.client = Capabilities::of(seen.body.get("_meta").get(meta::CAPABILITIES));
+    }
+    let Some(method) = call.method else { return };
+    match (seen.from, session.client) {
+        // Whose fault that is depends on the answer.
+        (Side::Client, _) => {
+            call.is_undeclared =
+                session.server(seen.revision).is_some_and(|server| !server.has(method.capability));
+        }
+        (Side::Server, Some(client)) if seen.whole => {
+            check_asking(method, seen.body, client, &Path::Root, report)
+        }
+        (Side::Server, _) => {}
+    }
+}
+
+/// Checks a request of the server's, whether it is a message or one of `inputRequests`.
+pub fn check_asking(
+    method: &Method,
+    params: &Json<'_>,
+    client: Capabilities,
+    at: &Path<'_>,
+    report: &mut Report,
+) {
+    let has = |key| !params.get(key).is_null();
+    let has_parts = report.revision >= Revision::V2025_11_25;
+    let (is_must, needed): (_, &[&str]) = match method.name {
+        _ if !client.has(method.capability) => {
+            (report.revision >= Revision::V2025_06_18, method.capability)
+        }
+        _ if !has_parts => return,
+        "elicitation/create" if params.get("mode").as_str() == Some("url") => {
+            (true, &["elicitation", "url"])
+        }
+        // A client that names no mode has forms.
+        "elicitation/create" if client.has(&["elicitation", "url"]) => {
+            (true, &["elicitation", "form"])
+        }
+        "sampling/createMessage" if has("tools") || has("toolChoice") => {
+            (true, &["sampling", "tools"])
+        }
+        "sampling/createMessage"
+            if tree::text(params.get("includeContext"))
+                .is_some_and(|context| context != "none") =>
+        {
+            (false, &["sampling", "context"])
+        }
+        _ => return,
+    };
+    if !client.has(needed) {
+        report_unsupported(is_must, needed, &at.key("method"), report);
+    }
+}
+
+pub fn report_unsupported(is_must: bool, needed: &[&str], at: &Path<'_>, report: &mut Report) {
+    let (needed, other) = (needed.join("."), report.from.other());
+    let message =
+        format_args!("this needs the capability `{needed}`, which the {other} did not declare");
+    report.add_graded(is_must, UNSUPPORTED_FEATURE, at, message);
+}
+
+pub fn response(seen: &Seen<'_>, call: &Call, is_error: bool, report: &mut Report) {
+    let Some(method) = call.method.filter(|_| call.is_undeclared) else { return };
+    // A refusal, or an empty answer out of politeness, does not show that the server has the feature.
+    if is_error || tree::is_true(seen.body.get("isError")) || !has_items(seen.body) {
+        let is_must = seen.revision >= Revision::V2025_06_18 && seen.revision.has_handshake();
+        report.earlier(call.line, Side::Client, |report| {
+            report_unsupported(is_must, method.capability, &Path::Root.key("method"), report);
+        });
+    } else {
+        report_undeclared(true, method, "/result", report);
+    }
+}
+
+fn has_items(result: &Json<'_>) -> bool {
+    let mut own = tree::members(result).filter(|(key, _)| *key != "_meta");
+    own.any(|(_, member)| !tree::items(member).is_empty() || has_items(member))
+}
+
+pub fn notification(seen: &Seen<'_>, method: &Method, session: &Session, report: &mut Report) {
+    let own = match seen.from {
+        Side::Client => session.client.filter(|_| seen.whole),
+        Side::Server => session.server(seen.revision),
+    };
+    if own.is_some_and(|own| !own.has(method.capability)) {
+        report_undeclared(method.capability.len() == 1, method, "/method", report);
+    }
+}
+
+fn report_undeclared(is_must: bool, method: &Method, at: &str, report: &mut Report) {
+    let (side, needed) = (report.from, method.capability.join("."));
+    let message =
+        format_args!("the {side} uses the capability `{needed}` without having declared it");
+    report.add_graded(is_must, UNDECLARED_CAPABILITY, at, message);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_capability_in_the_table_is_tracked() {
+        for method in crate::protocol::shapes::METHODS {
+            assert!(
+                method.capability.is_empty() || KNOWN.contains(&method.capability),
+                "{}",
+                method.name
+            );
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Error responses, and results where there had to be one.
+
+use super::{http, ids::Call, shape};
+use crate::{
+    lint::{
+        catalogue::rules,
+        conversation::Seen,
+        report::{Path, Report},
+    },
+    protocol::{
+        code,
+        shapes::{self, Shape},
+    },
+};
+
+const DISCOVER: &str = r#"client: {"id":0,"method":"server/discover"}"#;
+const DISCOVERED: &str = r#"server: {"id":0,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"resources":{}}}}"#;
+
+rules! {
+    /// In 2026-07-28 the codes from -32020 to -32099 are the specification's alone, and -32002 and
+    /// -32042 are retired. Any other code that JSON-RPC reserves and does not define is a warning.
+    RESERVED_CODE = Error("reserved-code", ERROR_CODES) {
+        remedy: "use a standard code, such as -32602 for a missing resource, or one outside -32768 to -32000",
+        given: Stateless [DISCOVER, DISCOVERED, r#"client: {"id":1,"method":"resources/read","params":{"uri":"note:a"}}"#],
+        bad: [r#"server: {"id":1,"error":{"code":-32002,"message":"No such note"}}"#],
+        good: [r#"server: {"id":1,"error":{"code":-32602,"message":"No such note"}}"#],
+    }
+    /// A server must refuse a 2026-07-28 request that lacks a required `_meta` field, or whose
+    /// HTTP headers disagree with its body.
+    INVALID_REQUEST_SERVED = Error("invalid-request-served", META) {
+        remedy: "answer with error -32602 for missing metadata, and -32020 for wrong headers",
+        given: Stateless [r#"client: {"jsonrpc":"2.0","id":0,"method":"server/discover"}"#],
+        bad: [DISCOVERED],
+        good: [r#"server: {"id":0,"error":{"code":-32602,"message":"_meta is required"}}"#],
+    }
+}
+
+/// An older server may answer a 2026-07-28 request with any error, so the rules of that revision
+/// hold only for one that `is_stateless` by its earlier answers.
+pub fn check(seen: &Seen<'_>, is_stateless: bool, report: &mut Report) {
+    let code = seen.body.get("code").as_i64();
+    let fields = shapes::error(code, seen.revision);
+    shape::check(&Shape::Object(fields), seen.body, &Path::Root.key("error"), report);
+    let Some(code) = code else { return };
+    let is_stateless = is_stateless && !seen.revision.has_handshake();
+    http::check_error_status(seen, code, is_stateless, report);
+    let (is_must, fault) = match code {
+        code::PARSE_ERROR | code::INTERNAL_ERROR..=code::INVALID_REQUEST => return,
+        code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => return,
+        code::RESOURCE_NOT_FOUND | -32042 if is_stateless => (true, "is retired"),
+        -32099..=-32020 if is_stateless => (true, "is reserved for the specification"),
+        -32019..=-32000 if is_stateless => {
+            (false, "is in the range that is kept for older servers")
+        }
+        -32768..=-32100 => (false, "is reserved by JSON-RPC"),
+        _ => return,
+    };
+    report.add_graded(
+        is_must,
+        RESERVED_CODE,
+        "/error/code",
+        format_args!("the code {code} {fault}"),
+    );
+}
+
+/// Whether a result answers a request that had to be refused.
+pub fn check_served(seen: &Seen<'_>, call: &Call, report: &mut Report) -> bool {
+    // A server of the handshake era knows nothing of these duties.
+    if call.must_fail && seen.body.get("resultType").is_string() {
+        report.add(
+            INVALID_REQUEST_SERVED,
+            "/result",
+            "the server served a request that it must refuse",
+        );
+    }
+    call.must_fail
+}

@@ -1,0 +1,216 @@
+//! The headers that a client must send, and the session id that a server gives.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+
+use super::{calls::Tool, encoding::INVALID_MESSAGE, http::Route};
+use crate::{
+    lint::{
+        catalogue::rules,
+        conversation::Seen,
+        report::{Name, Report},
+        tree::{self, Json},
+    },
+    protocol::{Entry, Http, MASK_START, Revision, Side},
+};
+
+pub static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+pub static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+static METHOD: HeaderName = HeaderName::from_static("mcp-method");
+static NAME: HeaderName = HeaderName::from_static("mcp-name");
+
+rules! {
+    /// A POST must list both `application/json` and `text/event-stream` in `Accept`, and a GET the
+    /// latter. A wildcard is a warning: some servers answer it with 406.
+    ACCEPT_HEADER = Error("accept-header", HTTP) {
+        remedy: "send `Accept: application/json, text/event-stream`",
+        given: HttpSession [],
+        bad: [r#"client: POST | accept: application/json | {"id":1,"method":"ping"}"#],
+        good: [r#"client: POST | accept: application/json, text/event-stream | {"id":1,"method":"ping"}"#],
+    }
+    /// Servers refuse a body that is not labelled as JSON.
+    CONTENT_TYPE_HEADER = Warning("content-type-header", HTTP) {
+        remedy: "send `Content-Type: application/json`",
+        given: HttpSession [],
+        bad: [r#"client: POST | content-type: text/plain | {"id":1,"method":"ping"}"#],
+        good: [r#"client: POST | content-type: application/json | {"id":1,"method":"ping"}"#],
+    }
+    /// From 2025-06-18 every request after `initialize` must have `MCP-Protocol-Version`. Another
+    /// version than the negotiated one is a warning, and so is a missing one outside a session.
+    VERSION_HEADER = Error("version-header", HTTP) {
+        remedy: "send the negotiated version in `MCP-Protocol-Version` with every request",
+        given: HttpSession [],
+        bad: [r#"client: POST | no mcp-protocol-version | {"id":1,"method":"ping"}"#],
+        good: [r#"client: POST | mcp-protocol-version: 2025-11-25 | {"id":1,"method":"ping"}"#],
+    }
+    /// A session's id must be visible ASCII, and the client must send it with every later request.
+    /// Where only a 400 suggests that it was needed, this is a warning.
+    SESSION_HEADER = Error("session-header", HTTP) {
+        remedy: "give an id of visible ASCII, and send it back as `Mcp-Session-Id` with every request",
+        given: HttpSession [],
+        bad: [r#"client: POST | no mcp-session-id | {"id":1,"method":"ping"}"#],
+        good: [r#"client: POST | mcp-session-id: s1 | {"id":1,"method":"ping"}"#],
+    }
+    /// In 2026-07-28 a request repeats its version, its method, its name or URI, and each argument
+    /// marked `x-mcp-header` in headers, so that gateways can route it.
+    MIRRORED_HEADER = Error("mirrored-header", HTTP) {
+        remedy: "copy the value from the body, as `=?base64?...?=` unless it is plain ASCII",
+        given: Stateless [],
+        bad: [r#"client: POST | mcp-name: b | {"id":1,"method":"tools/call","params":{"name":"a"}}"#],
+        good: [r#"client: POST | mcp-name: a | {"id":1,"method":"tools/call","params":{"name":"a"}}"#],
+    }
+}
+
+fn media_types<'a>(http: &'a Http, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+    let lists = http.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(|item| item.split(';').next().unwrap_or(item).trim())
+}
+
+pub fn has_type(http: &Http, wanted: &str) -> bool {
+    media_types(http, &header::CONTENT_TYPE).any(|kind| kind.eq_ignore_ascii_case(wanted))
+}
+
+pub fn check_request(
+    entry: &Entry,
+    http: &Http,
+    route: Route,
+    negotiated: Option<Revision>,
+    in_session: bool,
+    report: &mut Report,
+) {
+    let is_post = http.method.as_ref().is_none_or(|method| method == Method::POST);
+    let accepts = |wanted: &str| {
+        media_types(http, &header::ACCEPT).any(|kind| kind.eq_ignore_ascii_case(wanted))
+    };
+    let needed = [("text/event-stream", "text/*"), ("application/json", "application/*")];
+    if let Some((kind, family)) =
+        needed[..1 + usize::from(is_post)].iter().find(|(kind, _)| !accepts(kind))
+    {
+        let is_must = !accepts("*/*") && !accepts(family);
+        report.add_graded(
+            is_must,
+            ACCEPT_HEADER,
+            "",
+            format_args!("`Accept` does not list `{kind}`"),
+        );
+    }
+    if is_post && entry.frame().is_none() {
+        report.add(INVALID_MESSAGE, "", "the POST has no body");
+    } else if is_post && !has_type(http, "application/json") {
+        report.add(CONTENT_TYPE_HEADER, "", "`Content-Type` is not `application/json`");
+    }
+    let Some(negotiated) = negotiated.filter(|_| route.revision != Some(Revision::LATEST)) else {
+        return;
+    };
+    if entry.frame().is_some_and(|frame| memchr::memmem::find(frame, b"\"initialize\"").is_some()) {
+        return;
+    }
+    if in_session && !route.names_session {
+        report.add(SESSION_HEADER, "", "the request lacks the session's `Mcp-Session-Id`");
+    }
+    if !http.headers.contains_key(&VERSION) {
+        if negotiated >= Revision::V2025_06_18 {
+            report.add_graded(
+                in_session,
+                VERSION_HEADER,
+                "",
+                "the request lacks `MCP-Protocol-Version`",
+            );
+        }
+    } else if in_session && route.revision != Some(negotiated) {
+        let message = format_args!("`MCP-Protocol-Version` is not the negotiated {negotiated}");
+        report.add_graded(false, VERSION_HEADER, "", message);
+    }
+}
+
+pub fn check_session_id(response: &Http, route: Route, report: &mut Report) {
+    let is_visible = |id: &HeaderValue| id.as_bytes().iter().all(u8::is_ascii_graphic);
+    if route.opens_session && response.headers.get(&SESSION).is_some_and(|id| !is_visible(id)) {
+        report.add(
+            SESSION_HEADER,
+            "",
+            "the session's id has a character that is not visible ASCII",
+        );
+    }
+    let needs_session = !route.opens_session && route.revision.is_some_and(Revision::has_handshake);
+    if response.status == Some(StatusCode::BAD_REQUEST)
+        && needs_session
+        && !route.names_session
+        && !route.is_faulty
+    {
+        report.earlier(route.line, Side::Client, |report| {
+            report.add_graded(
+                false,
+                SESSION_HEADER,
+                "",
+                "a request without `Mcp-Session-Id` was refused with 400",
+            );
+        });
+    }
+}
+
+/// The name, URI or task that a request is about.
+pub fn subject<'a>(seen: &Seen<'a>) -> Option<&'a Json<'a>> {
+    Some(seen.body.get(match seen.method {
+        "tools/call" | "prompts/get" => "name",
+        "resources/read" => "uri",
+        "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
+        _ => return None,
+    }))
+}
+
+/// Returns whether the server must refuse the request.
+pub fn check_routing(
+    seen: &Seen<'_>,
+    headers: &HeaderMap,
+    tool: Option<&Tool>,
+    report: &mut Report,
+) -> bool {
+    if seen.revision.has_handshake() || seen.from == Side::Server || headers.is_empty() {
+        return false;
+    }
+    let (version, method) = (Json::from(seen.revision.as_str()), Json::from(seen.method));
+    let named = subject(seen).filter(|subject| subject.is_string()).map(|subject| (&NAME, subject));
+    let arguments = tool.into_iter().flat_map(|tool| &tool.mirrored).map(|mirrored| {
+        let value = mirrored
+            .path
+            .iter()
+            .fold(seen.body.get("arguments"), |value, key| value.get(key.as_str()));
+        (&mirrored.header, value)
+    });
+    let standard = [(&VERSION, &version), (&METHOD, &method)];
+    let mut mirrors = standard.into_iter().chain(named).chain(arguments);
+    let Some((name, fault)) =
+        mirrors.find_map(|(name, value)| Some((name, mismatch(headers.get(name), value)?)))
+    else {
+        return false;
+    };
+    report.add(MIRRORED_HEADER, "", format_args!("the header {} {fault}", Name(name.as_str())));
+    true
+}
+
+fn mismatch(header: Option<&HeaderValue>, value: &Json<'_>) -> Option<&'static str> {
+    let header = match (header, value) {
+        (None, Json::Null) | (_, Json::Array(_) | Json::Object(_)) => return None,
+        (None, _) => return Some("is missing"),
+        (Some(header), _) => header,
+    };
+    let Ok(text) = header.to_str() else { return Some("is not ASCII") };
+    let decoded = match text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => BASE64_STANDARD
+            .decode(encoded)
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok())
+            .map(Cow::Owned),
+        None => Some(Cow::Borrowed(text)),
+    };
+    let agrees = decoded.is_some_and(|decoded| match value {
+        Json::Str(text) => *text == decoded,
+        Json::Bool(flag) => decoded.parse() == Ok(*flag),
+        _ => value.as_f64().is_some_and(|number| decoded.parse() == Ok(number)),
+    });
+    (!agrees && !text.contains(MASK_START) && !tree::has_mask(value))
+        .then_some("does not match the body")
+}

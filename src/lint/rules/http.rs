@@ -1,0 +1,376 @@
+//! HTTP exchanges: which request an entry belongs to, and the statuses and streams of responses.
+
+use http::{Method, StatusCode, header};
+
+use super::{headers, ids::Call, lifecycle::Session};
+use crate::{
+    lint::{catalogue::rules, conversation::Seen, recent::Recent, report::Report, tree},
+    protocol::{Entry, Http, MASK_START, Malformed, Message, Payload, Revision, Side, code},
+};
+
+const PING: &str = r#"client: POST | {"id":1,"method":"ping"}"#;
+const PONG: &str = r#"server: 200 | {"id":1,"result":{}}"#;
+const STREAM: &str = "server: 200 | content-type: text/event-stream";
+
+rules! {
+    /// An accepted notification or response gets 202 and no body, and a request gets its answer. In
+    /// 2026-07-28 an unknown method gets 404, and wrong headers, versions or capabilities get 400. A
+    /// GET gets a stream or 405.
+    WRONG_STATUS = Error("wrong-status", HTTP) {
+        remedy: "answer with the status that the specification gives for the case",
+        given: HttpSession [r#"client: POST | {"method":"notifications/roots/list_changed"}"#],
+        bad: ["server: 204"],
+        good: ["server: 202"],
+    }
+    /// The answer to a request is `application/json` or `text/event-stream`, and that to a GET is
+    /// the latter. An HTML page often means that the URL is wrong.
+    WRONG_CONTENT_TYPE = Error("wrong-content-type", HTTP) {
+        remedy: "answer with `application/json` or `text/event-stream`",
+        given: HttpSession [PING],
+        bad: [r#"server: 200 | content-type: text/plain | {"id":1,"result":{}}"#],
+        good: [PONG],
+    }
+    /// Many clients do not follow a redirect of a POST, or lose its body or credentials. A missing
+    /// or extra slash at the end of the URL is the usual cause.
+    REDIRECT = Warning("redirect", HTTP) {
+        remedy: "serve the endpoint with and without a final slash, or give the client the exact URL",
+        given: HttpSession [PING],
+        bad: ["server: 307 | location: /mcp/"],
+        good: [PONG],
+    }
+    /// HTTP requires a challenge with every 401, and clients read from it where to sign in.
+    MISSING_CHALLENGE = Warning("missing-challenge", AUTHORIZATION) {
+        remedy: "send `WWW-Authenticate` with the 401",
+        given: HttpSession [PING],
+        bad: ["server: 401"],
+        good: ["server: 401 | www-authenticate: Bearer"],
+    }
+    /// The stream that a GET opens must not carry responses, unless it resumes an earlier one.
+    RESPONSE_ON_GET_STREAM = Error("response-on-get-stream", HTTP) {
+        remedy: "answer each request in the response to its own POST",
+        given: HttpSession [PING, STREAM],
+        bad: ["client: GET", STREAM, r#"server: event | {"id":1,"result":{}}"#],
+        good: [r#"server: event | {"id":1,"result":{}}"#],
+    }
+    /// An event's id must be unique within the session, or a client cannot resume from it.
+    REUSED_EVENT_ID = Error("reused-event-id", HTTP) {
+        remedy: "number events across the session, or put the stream's name in the id",
+        given: HttpSession [PING, STREAM, r#"server: event 1 | {"id":1,"result":{}}"#, r#"client: POST | {"id":2,"method":"ping"}"#, STREAM],
+        bad: [r#"server: event 1 | {"id":2,"result":{}}"#],
+        good: [r#"server: event 2 | {"id":2,"result":{}}"#],
+    }
+}
+
+/// How an entry travelled, and what its exchange began with.
+#[derive(Clone, Copy, Default)]
+pub struct Route {
+    kind: Kind,
+    /// Sets the exchange's ids apart, where the next exchange may be another client's.
+    scope: Option<u64>,
+    /// The revision of the exchange's request, or that its header names.
+    pub revision: Option<Revision>,
+    /// The key of the request that was posted.
+    pub call: Option<u64>,
+    pub opens_session: bool,
+    pub names_session: bool,
+    /// The request drew a finding, so the server may answer as it likes.
+    pub is_faulty: bool,
+    /// Where the exchange began.
+    pub line: u64,
+    status: Option<StatusCode>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Kind {
+    #[default]
+    Stdio,
+    Post,
+    /// A POST of the HTTP+SSE transport, which is answered on the stream.
+    OldPost,
+    Get,
+    Resume,
+    /// Not known to be MCP, such as a step of signing in.
+    Other,
+}
+
+impl Route {
+    /// The key of an id or token that `asker` chose.
+    pub fn scoped(self, asker: Side, key: u64) -> u64 {
+        self.scope.filter(|_| asker == Side::Client).map_or(key, |scope| key ^ scope)
+    }
+
+    /// Whether the exchange has one known request, to which all that comes back belongs.
+    pub fn is_alone(self) -> bool {
+        self.scope.is_some() && self.call.is_some()
+    }
+
+    /// Whether messages from this side were recorded in the order in which they were sent.
+    pub fn is_ordered(self, from: Side) -> bool {
+        self.kind == Kind::Stdio || self.kind == Kind::Post && from == Side::Server
+    }
+
+    pub fn is_refusal(self) -> bool {
+        self.status.is_some_and(|status| !status.is_success())
+    }
+
+    pub fn carry(&mut self, call: &Call, method: &str) {
+        self.call = Some(call.key);
+        self.revision = call.revision.or(self.revision);
+        self.opens_session = method == "initialize";
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Link {
+    #[default]
+    Stdio,
+    /// HTTP with no session, or with one whose start was not seen.
+    Loose,
+    Session,
+    /// The HTTP+SSE transport, and whether its POSTs are seen here too.
+    OldStream(bool),
+}
+
+#[derive(Default)]
+pub struct Transport {
+    link: Link,
+    exchanges: Recent<Route>,
+    /// The exchange in which each event id was used.
+    event_ids: Recent<u64>,
+}
+
+impl Transport {
+    /// Whether all that is seen is between one client and one server, and nothing goes another way.
+    pub fn is_one_conversation(&self) -> bool {
+        matches!(self.link, Link::Stdio | Link::Session | Link::OldStream(true))
+    }
+
+    pub fn route(&mut self, entry: &Entry) -> Route {
+        let Some(http) = &entry.http else { return Route::default() };
+        if self.link == Link::Stdio {
+            self.link = Link::Loose;
+        }
+        if entry.from == Side::Client {
+            return self.begin(entry, http);
+        }
+        let unknown = Route { kind: Kind::Other, ..Route::default() };
+        let route = self.exchanges.get(http.exchange).copied().unwrap_or(unknown);
+        if http.path.is_some() && http.status.is_none() {
+            self.link = Link::OldStream(false);
+        } else if route.opens_session && http.headers.contains_key(&headers::SESSION) {
+            self.link = Link::Session;
+        }
+        Route { status: http.status.or(route.status), ..route }
+    }
+
+    fn begin(&mut self, entry: &Entry, http: &Http) -> Route {
+        let names_session = http.headers.contains_key(&headers::SESSION);
+        let version = http.headers.get(&headers::VERSION);
+        let (path, query) = http
+            .path
+            .as_deref()
+            .map_or(("", ""), |path| path.split_once('?').unwrap_or((path, "")));
+        let holds = |text: &str| {
+            entry
+                .frame()
+                .is_some_and(|frame| memchr::memmem::find(frame, text.as_bytes()).is_some())
+        };
+        let is_old = matches!(self.link, Link::OldStream(_))
+            || query.contains("sessionId=")
+            || query.contains("session_id=");
+        let kind = match *http.method.as_ref().unwrap_or(&Method::POST) {
+            Method::POST
+                if !(names_session
+                    || path.trim_end_matches('/').ends_with("/mcp")
+                    || holds("jsonrpc")) =>
+            {
+                Kind::Other
+            }
+            Method::POST if is_old => Kind::OldPost,
+            Method::POST => Kind::Post,
+            Method::GET if http.headers.contains_key("last-event-id") => Kind::Resume,
+            Method::GET if names_session => Kind::Get,
+            _ => Kind::Other,
+        };
+        match (self.link, kind) {
+            (Link::OldStream(_), Kind::OldPost) => self.link = Link::OldStream(true),
+            // Without the session's id, this is the start of another conversation.
+            (Link::Session, Kind::Post) if !names_session && holds("\"initialize\"") => {
+                self.link = Link::Loose
+            }
+            _ => {}
+        }
+        Route {
+            kind,
+            scope: (self.link == Link::Loose && kind == Kind::Post)
+                .then(|| tree::hash(http.exchange)),
+            revision: version.and_then(|version| version.to_str().ok()?.parse().ok()),
+            names_session,
+            ..Route::default()
+        }
+    }
+
+    /// Checks an entry's HTTP side. Returns whether its frame is meant to hold messages.
+    pub fn check(
+        &mut self,
+        entry: &Entry,
+        payload: Option<&Result<Payload<'_>, Malformed>>,
+        route: Route,
+        session: &Session,
+        report: &mut Report,
+    ) -> bool {
+        let Some(http) = &entry.http else { return true };
+        let is_response = || {
+            let mut envelopes = payload.into_iter().flatten().flat_map(Payload::envelopes);
+            envelopes.any(|envelope| matches!(envelope.message(), Ok(Message::Response { .. })))
+        };
+        let is_blank = entry.frame().is_none_or(|frame| frame.trim_ascii().is_empty());
+        let is_readable = !http.headers.contains_key(header::CONTENT_ENCODING);
+        match (entry.from, http.status, route.kind) {
+            (Side::Client, _, Kind::Other) => false,
+            (Side::Client, _, kind) => {
+                // An entry written by hand may leave the headers out.
+                if kind != Kind::OldPost && !http.headers.is_empty() {
+                    let in_session = self.link == Link::Session;
+                    headers::check_request(
+                        entry,
+                        http,
+                        route,
+                        session.negotiated,
+                        in_session,
+                        report,
+                    );
+                }
+                is_readable
+            }
+            (Side::Server, None, _) => {
+                self.check_event(
+                    http,
+                    route,
+                    !is_blank && route.kind == Kind::Get && is_response(),
+                    report,
+                );
+                !is_blank
+            }
+            (Side::Server, Some(_), Kind::Other | Kind::OldPost) => is_response(),
+            (Side::Server, Some(status), _) => {
+                check_response(http, status, route, is_blank, report);
+                match status.is_success() {
+                    true => is_readable && route.call.is_some() && report.errors == 0,
+                    false => is_response(),
+                }
+            }
+        }
+    }
+
+    fn check_event(&mut self, http: &Http, route: Route, is_misplaced: bool, report: &mut Report) {
+        if self.link != Link::Session {
+            return;
+        }
+        if is_misplaced {
+            report.add(RESPONSE_ON_GET_STREAM, "", "a response came on the stream of a GET");
+        }
+        let id = http.event_id.as_deref().filter(|id| !id.is_empty() && !id.contains(MASK_START));
+        // A resumed stream repeats events, and a parser repeats the last id for events without one.
+        if let Some(key) =
+            id.filter(|_| matches!(route.kind, Kind::Post | Kind::Get)).map(tree::hash)
+        {
+            if self.event_ids.get(key).is_some_and(|exchange| *exchange != http.exchange) {
+                report.add(REUSED_EVENT_ID, "", "an event of another stream had this id");
+            }
+            self.event_ids.insert(key, http.exchange);
+        }
+    }
+
+    /// Keeps what later entries of the exchange need. Returns a request that can get no answer now.
+    pub fn remember(&mut self, entry: &Entry, mut route: Route, report: &Report) -> Option<u64> {
+        let http = entry.http.as_ref()?;
+        if entry.from == Side::Server && http.status.is_none() {
+            return None;
+        }
+        let is_stream = headers::has_type(http, "text/event-stream") && entry.frame().is_none();
+        if entry.from == Side::Client || is_stream {
+            route.is_faulty |= report.errors > 0 || entry.cut.is_some();
+            if entry.from == Side::Client {
+                route.line = report.line;
+            }
+            self.exchanges.insert(http.exchange, route);
+            return None;
+        }
+        route.call.filter(|_| {
+            route.is_refusal()
+                || route.kind == Kind::Post && route.status != Some(StatusCode::ACCEPTED)
+                || report.errors > 0
+        })
+    }
+}
+
+fn check_response(
+    http: &Http,
+    status: StatusCode,
+    route: Route,
+    is_blank: bool,
+    report: &mut Report,
+) {
+    let code = status.as_u16();
+    let (is_json, is_stream) =
+        (headers::has_type(http, "application/json"), headers::has_type(http, "text/event-stream"));
+    let has_headers = !http.headers.is_empty();
+    headers::check_session_id(http, route, report);
+    match (code, route.kind, route.call) {
+        (300..=399, ..) => {
+            report.add(REDIRECT, "", format_args!("the endpoint redirects with status {code}"))
+        }
+        (401, ..) if !http.headers.contains_key(header::WWW_AUTHENTICATE) => {
+            report.add(MISSING_CHALLENGE, "", "the 401 has no `WWW-Authenticate` header");
+        }
+        _ if !status.is_success() || route.is_faulty => {}
+        (_, Kind::Get | Kind::Resume, _) if has_headers && !is_stream => {
+            report.add(
+                WRONG_CONTENT_TYPE,
+                "",
+                "a GET was answered with neither a stream nor status 405",
+            );
+        }
+        (_, Kind::Get | Kind::Resume, _) | (202, _, None) if is_blank => {}
+        (202, _, None) => {
+            report.add(WRONG_STATUS, "", "the 202 for a notification or response has a body")
+        }
+        (_, Kind::Post, None) => {
+            report.add(
+                WRONG_STATUS,
+                "",
+                format_args!("a notification or response was accepted with status {code}, not 202"),
+            );
+        }
+        _ if is_blank && !is_stream => {
+            report.add(WRONG_STATUS, "", format_args!("a request got status {code} and no answer"));
+        }
+        _ if has_headers && !is_json && !is_stream => {
+            report.add(
+                WRONG_CONTENT_TYPE,
+                "",
+                "the answer is neither `application/json` nor `text/event-stream`",
+            );
+        }
+        _ => {}
+    }
+}
+
+/// Checks the status that came with an error. An older server is not bound by these.
+pub fn check_error_status(seen: &Seen<'_>, code: i64, is_stateless: bool, report: &mut Report) {
+    let expected = match code {
+        _ if seen.revision.has_handshake() => return,
+        code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => StatusCode::BAD_REQUEST,
+        code::METHOD_NOT_FOUND if is_stateless => StatusCode::NOT_FOUND,
+        _ => return,
+    };
+    if let Some(status) = seen.route.status.filter(|status| *status != expected) {
+        let (status, expected) = (status.as_u16(), expected.as_u16());
+        report.add(
+            WRONG_STATUS,
+            "/error/code",
+            format_args!("the error {code} came with status {status}, not {expected}"),
+        );
+    }
+}

@@ -1,0 +1,310 @@
+//! The handshake, and the revision by which each message is judged.
+
+use super::{capabilities::Capabilities, shape::MISSING_META};
+use crate::{
+    lint::{
+        catalogue::rules,
+        conversation::Seen,
+        report::Report,
+        tree::{self, Json},
+    },
+    protocol::{Revision, Side, meta},
+};
+
+const INITIALIZE: &str = r#"client: {"id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"c","version":"1"}}}"#;
+const ACCEPT: &str = r#"server: {"id":0,"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}}"#;
+const INITIALIZED: &str = r#"client: {"method":"notifications/initialized"}"#;
+const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
+
+rules! {
+    /// Before 2026-07-28 a conversation must open with `initialize`. From then on each request must
+    /// name its version in `_meta`. This client did neither.
+    NO_HANDSHAKE = Error("no-handshake", LIFECYCLE) {
+        remedy: "open with `initialize`, or give every request the `_meta` of 2026-07-28",
+        given: Start [],
+        bad: [LIST],
+        good: [INITIALIZE, ACCEPT, INITIALIZED, LIST],
+    }
+    /// The client must end the handshake with `notifications/initialized`. Some servers refuse every
+    /// request until it comes.
+    MISSING_INITIALIZED = Error("missing-initialized", LIFECYCLE) {
+        remedy: "send `notifications/initialized` once `initialize` is answered",
+        given: Start [INITIALIZE, ACCEPT],
+        bad: [LIST],
+        good: [INITIALIZED, LIST],
+    }
+    /// Until the handshake is over, neither side should send a request other than `ping`.
+    EARLY_REQUEST = Warning("early-request", LIFECYCLE) {
+        remedy: "wait for the answer to `initialize` and for `notifications/initialized`",
+        given: Start [INITIALIZE],
+        bad: [INITIALIZED, LIST, ACCEPT],
+        good: [ACCEPT, INITIALIZED, LIST],
+    }
+    /// A session has one handshake. Many servers refuse a second.
+    REPEATED_INITIALIZE = Warning("repeated-initialize", LIFECYCLE) {
+        remedy: "initialize once, or start a new connection",
+        given: Start [INITIALIZE, ACCEPT],
+        bad: [INITIALIZE],
+        good: [INITIALIZED],
+    }
+    /// The handshake names a version that does not exist, or the server answers with one that has no
+    /// handshake or is later than the client asked for. The client will probably disconnect.
+    DOUBTFUL_VERSION = Warning("doubtful-version", LIFECYCLE) {
+        remedy: "name a revision from 2024-11-05 to 2025-11-25, and answer with the client's own if possible",
+        given: Start [INITIALIZE],
+        bad: [r#"server: {"id":0,"result":{"protocolVersion":"1.0","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}}"#],
+        good: [ACCEPT],
+    }
+    /// A client asks only for what the server declares. With no capability the server is connected,
+    /// but shows no tools.
+    NO_CAPABILITIES = Warning("no-capabilities", CAPABILITIES) {
+        remedy: "declare what the server offers, such as `\"tools\": {}`",
+        given: Start [INITIALIZE],
+        bad: [r#"server: {"id":0,"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"s","version":"1"}}}"#, INITIALIZED],
+        good: [ACCEPT, INITIALIZED],
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Unopened,
+    Asked,
+    Answered,
+}
+
+#[derive(Default)]
+pub struct Session {
+    phase: Phase,
+    /// The client sent `notifications/initialized`, or its absence was reported.
+    is_initialized: bool,
+    /// The line of the first request that came before that.
+    early_request: Option<u64>,
+    /// The line at which the server declared nothing, until the client asks for something anyway.
+    empty_offer: Option<u64>,
+    pub negotiated: Option<Revision>,
+    pub client: Option<Capabilities>,
+    /// As declared in the handshake, and in `server/discover`.
+    server: [Option<Capabilities>; 2],
+    /// The client sent a 2026-07-28 request that was more than a probe.
+    client_is_stateless: bool,
+    /// The server gave a 2026-07-28 result.
+    pub server_is_stateless: bool,
+}
+
+impl Session {
+    /// The revision of messages that do not name their own.
+    pub fn revision(&self) -> Option<Revision> {
+        match self.phase {
+            Phase::Unopened => self.client_is_stateless.then_some(Revision::LATEST),
+            Phase::Asked | Phase::Answered => self.negotiated,
+        }
+    }
+
+    /// If so, a notification may belong to either.
+    pub fn has_both_eras(&self) -> bool {
+        self.client_is_stateless && self.phase != Phase::Unopened
+    }
+
+    pub fn server(&self, revision: Revision) -> Option<Capabilities> {
+        self.server[usize::from(!revision.has_handshake())]
+    }
+
+    /// The revision by which to judge a request, unless that cannot be known.
+    pub fn request(&mut self, seen: &Seen<'_>, report: &mut Report) -> Option<Revision> {
+        if seen.from == Side::Server {
+            if seen.whole
+                && seen.revision.has_handshake()
+                && !self.is_initialized
+                && seen.method != "ping"
+            {
+                report.add(
+                    EARLY_REQUEST,
+                    "/method",
+                    "the server sent a request before `notifications/initialized`",
+                );
+            }
+            return Some(seen.revision);
+        }
+        if seen.method == "initialize" {
+            return Some(self.initialize(seen, report));
+        }
+        self.empty_offer = None;
+        let is_probe = seen.method == "server/discover";
+        let own = seen.body.get("_meta");
+        let is_stateless = match own.get(meta::VERSION).as_str().map(str::parse::<Revision>) {
+            Some(Ok(Revision::LATEST)) => true,
+            Some(Ok(_)) if self.phase != Phase::Unopened => false,
+            // The server will say that it does not speak that version.
+            Some(_) => return None,
+            None => {
+                is_probe
+                    || seen.route.revision == Some(Revision::LATEST)
+                    || !own.get(meta::CAPABILITIES).is_null() && self.phase == Phase::Unopened
+            }
+        };
+        if is_stateless {
+            self.client_is_stateless |= !is_probe;
+            return Some(Revision::LATEST);
+        }
+        match self.phase {
+            _ if !seen.whole || seen.method == "ping" => {}
+            Phase::Unopened if self.client_is_stateless => {
+                report.add(MISSING_META, "/params", "`params` needs `_meta`");
+                return None;
+            }
+            Phase::Unopened => {
+                report.add(
+                    NO_HANDSHAKE,
+                    "/method",
+                    "a request came with no handshake before it and no version in its `_meta`",
+                );
+                return None;
+            }
+            _ if !self.is_initialized => drop(self.early_request.get_or_insert(report.line)),
+            Phase::Asked => report.add(
+                EARLY_REQUEST,
+                "/method",
+                "the client sent a request before `initialize` was answered",
+            ),
+            Phase::Answered => {}
+        }
+        Some(seen.revision.min(Revision::LATEST_HANDSHAKE))
+    }
+
+    fn initialize(&mut self, seen: &Seen<'_>, report: &mut Report) -> Revision {
+        if seen.whole && self.phase != Phase::Unopened {
+            report.add(REPEATED_INITIALIZE, "/method", "the client sent `initialize` again");
+        } else {
+            // A client that falls back to the handshake has given up on 2026-07-28.
+            self.client_is_stateless &= self.server_is_stateless;
+            (self.phase, self.is_initialized, self.negotiated) = (Phase::Asked, false, None);
+        }
+        self.client = Some(Capabilities::of(seen.body.get("capabilities")));
+        let asked = tree::text(seen.body.get("protocolVersion"));
+        // A client may ask for a later version than it can get.
+        let is_later = |date: jiff::civil::Date| date > jiff::civil::date(2025, 11, 25);
+        if asked.is_some_and(|asked| asked.parse().is_ok_and(is_later)) {
+            return Revision::LATEST_HANDSHAKE;
+        }
+        handshake_version(seen.body, "/params/protocolVersion", report)
+            .unwrap_or(Revision::LATEST_HANDSHAKE)
+    }
+
+    pub fn notified(&mut self, from: Side, method: &str, whole: bool, report: &mut Report) {
+        if from != Side::Client || !is_initialized(method) {
+            return;
+        }
+        self.is_initialized = true;
+        if let Some(line) = self.early_request.take().filter(|_| whole) {
+            report.earlier(line, from, |report| {
+                report.add(
+                    EARLY_REQUEST,
+                    "/method",
+                    "the client sent a request before `notifications/initialized`",
+                );
+            });
+        }
+    }
+
+    /// A malformed `notifications/initialized` is not also a missing one.
+    pub fn excuse_initialized(&mut self, method: &str) {
+        self.is_initialized |= is_initialized(method);
+    }
+
+    pub fn notification_revision(&self, seen: &Seen<'_>) -> Revision {
+        match seen.body.get("_meta").get(meta::SUBSCRIPTION_ID).is_null()
+            || !self.client_is_stateless
+        {
+            true => seen.revision,
+            false => Revision::LATEST,
+        }
+    }
+
+    /// The revision by which to judge the response to a request that was made in `asked_in`.
+    pub fn response(
+        &mut self,
+        seen: &Seen<'_>,
+        asked_in: Revision,
+        is_error: bool,
+        report: &mut Report,
+    ) -> Revision {
+        let declared = || Some(Capabilities::of(seen.body.get("capabilities")));
+        if !asked_in.has_handshake() {
+            if !is_error && seen.body.get("resultType").is_string() {
+                self.server_is_stateless = true;
+                if seen.method == "server/discover" {
+                    self.server[1] = declared();
+                }
+            }
+            return asked_in;
+        }
+        match seen.method {
+            "initialize" if is_error && self.phase == Phase::Asked => {
+                // What was sent in the meantime is not a further fault.
+                (self.phase, self.early_request) = (Phase::Unopened, None);
+            }
+            "initialize" if !is_error => {
+                (self.phase, self.server[0]) = (Phase::Answered, declared());
+                self.negotiated = handshake_version(seen.body, "/result/protocolVersion", report);
+                if let Some(later) = self.negotiated.filter(|answer| *answer > asked_in) {
+                    let message =
+                        format_args!("the client asked for {asked_in}, and may not know {later}");
+                    report.add(DOUBTFUL_VERSION, "/result/protocolVersion", message);
+                }
+                let is_empty =
+                    seen.body.get("capabilities").as_object().is_some_and(|offer| offer.is_empty());
+                self.empty_offer = is_empty.then_some(report.line);
+                return self.negotiated.unwrap_or(asked_in);
+            }
+            "initialize" | "ping" => {}
+            // Up to here the notification could still have been on its way.
+            _ if seen.whole && seen.from == Side::Server => self.report_missing_initialized(report),
+            _ => {}
+        }
+        self.negotiated.filter(|_| seen.whole).unwrap_or(asked_in)
+    }
+
+    fn report_missing_initialized(&mut self, report: &mut Report) {
+        if let Some(line) = self.early_request.take() {
+            self.is_initialized = true;
+            report.earlier(line, Side::Client, |report| {
+                report.add(
+                    MISSING_INITIALIZED,
+                    "/method",
+                    "the client went on without sending `notifications/initialized`",
+                );
+            });
+        }
+    }
+
+    pub fn finish(mut self, report: &mut Report) {
+        report.revision = self.negotiated.unwrap_or(Revision::LATEST_HANDSHAKE);
+        if self.phase == Phase::Answered {
+            self.report_missing_initialized(report);
+        }
+        if let Some(line) = self.empty_offer {
+            report.earlier(line, Side::Server, |report| {
+                report.add(
+                    NO_CAPABILITIES,
+                    "/result/capabilities",
+                    "the server declared no capability, and the client asked for nothing",
+                );
+            });
+        }
+    }
+}
+
+fn is_initialized(method: &str) -> bool {
+    method.strip_prefix("notifications/").unwrap_or(method) == "initialized"
+}
+
+fn handshake_version(body: &Json<'_>, at: &str, report: &mut Report) -> Option<Revision> {
+    let message = match tree::text(body.get("protocolVersion"))?.parse::<Revision>() {
+        Ok(revision) if revision.has_handshake() => return Some(revision),
+        Ok(_) => "2026-07-28 has no handshake",
+        Err(_) => "the version is not a revision of the specification",
+    };
+    report.add(DOUBTFUL_VERSION, at, message);
+    None
+}

@@ -1,0 +1,83 @@
+//! Log messages, against the level that the client asked for.
+
+use super::ids::{Call, Requests};
+use crate::{
+    lint::{catalogue::rules, conversation::Seen, report::Report, tree::Json},
+    protocol::{Side, meta, shapes::LOG_LEVELS},
+};
+
+const INFO: &str =
+    r#"server: {"method":"notifications/message","params":{"level":"info","data":"hi"}}"#;
+
+rules! {
+    /// In 2026-07-28 a server may log only during a request that names a level in its `_meta`.
+    UNREQUESTED_LOG = Error("unrequested-log", LOGGING) {
+        remedy: "log only for a request with `io.modelcontextprotocol/logLevel`, or to stderr",
+        given: Stateless [],
+        bad: [r#"client: {"id":1,"method":"tools/list"}"#, INFO],
+        good: [r#"client: {"id":1,"method":"tools/list","params":{"_meta":{"io.modelcontextprotocol/logLevel":"info"}}}"#, INFO],
+    }
+    /// The client asked only for messages of a certain severity or above.
+    LOG_BELOW_LEVEL = Warning("log-below-level", LOGGING) {
+        remedy: "drop messages below the level that the client set",
+        given: Session [r#"client: {"id":1,"method":"logging/setLevel","params":{"level":"error"}}"#, r#"server: {"id":1,"result":{}}"#],
+        bad: [INFO],
+        good: [r#"server: {"method":"notifications/message","params":{"level":"error","data":"oh"}}"#],
+    }
+}
+
+/// The level that the server has confirmed for the session.
+#[derive(Default)]
+pub struct Logging(Option<usize>);
+
+impl Logging {
+    pub fn request(&mut self, seen: &Seen<'_>, call: &mut Call) {
+        if !seen.revision.has_handshake() {
+            call.log_level = rank(seen.body.get("_meta").get(meta::LOG_LEVEL));
+        } else if seen.method == "logging/setLevel" {
+            (self.0, call.log_level) = (None, rank(seen.body.get("level")));
+        }
+    }
+
+    pub fn confirm(&mut self, call: &Call) {
+        self.0 = call.log_level;
+    }
+
+    pub fn notification(&self, seen: &Seen<'_>, requests: &Requests, report: &mut Report) {
+        let least = if seen.revision.has_handshake() {
+            self.0.filter(|_| seen.whole)
+        } else if requests.are_known(Side::Client) && (seen.whole || seen.route.is_alone()) {
+            let calls = requests.in_flight(Side::Client);
+            let calls = calls.filter(|call| seen.route.call.is_none_or(|key| key == call.key));
+            let least = calls.filter_map(|call| call.log_level).min();
+            if least.is_none() {
+                report.add(
+                    UNREQUESTED_LOG,
+                    "/method",
+                    "no request in flight asked for log messages",
+                );
+            }
+            least
+        } else {
+            None
+        };
+        let level = seen
+            .body
+            .get("level")
+            .as_str()
+            .and_then(|level| LOG_LEVELS.iter().position(|known| *known == level));
+        if let Some((level, least)) = level.zip(least).filter(|(level, least)| level < least) {
+            let message = format_args!(
+                "`{}` is below the client's level, `{}`",
+                LOG_LEVELS[level], LOG_LEVELS[least]
+            );
+            report.add(LOG_BELOW_LEVEL, "/params/level", message);
+        }
+    }
+}
+
+/// A level that is asked for and not understood counts as the lowest.
+fn rank(level: &Json<'_>) -> Option<usize> {
+    let position = || LOG_LEVELS.iter().position(|known| level.as_str() == Some(known));
+    (!level.is_null()).then(|| position().unwrap_or(0))
+}

@@ -1,0 +1,48 @@
+//! The rules, one file for each subject. To add one, describe it in `rules!` and check it below.
+
+pub mod calls;
+pub mod capabilities;
+pub mod encoding;
+pub mod errors;
+pub mod features;
+pub mod framing;
+pub mod headers;
+pub mod http;
+pub mod ids;
+pub mod lifecycle;
+pub mod logging;
+pub mod methods;
+pub mod pagination;
+pub mod progress;
+pub mod rounds;
+pub mod shape;
+pub mod subscriptions;
+pub mod tasks;
+pub mod tools;
+pub mod values;
+
+use super::Rule;
+
+/// The catalogue, under the headings of the reference.
+pub const GROUPS: &[(&str, &[&Rule])] = &[
+    ("Framing", framing::RULES),
+    ("Envelopes and JSON", encoding::RULES),
+    ("Ids and cancellation", ids::RULES),
+    ("Methods", methods::RULES),
+    ("Errors", errors::RULES),
+    ("Shapes", shape::RULES),
+    ("Values", values::RULES),
+    ("Lifecycle and versions", lifecycle::RULES),
+    ("Capabilities", capabilities::RULES),
+    ("Tool definitions", tools::RULES),
+    ("Tool calls", calls::RULES),
+    ("Pagination", pagination::RULES),
+    ("Progress", progress::RULES),
+    ("Logging", logging::RULES),
+    ("Subscriptions", subscriptions::RULES),
+    ("Input rounds", rounds::RULES),
+    ("Sampling, roots and completion", features::RULES),
+    ("Tasks", tasks::RULES),
+    ("HTTP exchanges", http::RULES),
+    ("HTTP request headers", headers::RULES),
+];

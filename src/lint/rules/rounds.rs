@@ -1,0 +1,135 @@
+//! Results that ask for input, and the requests that bring it.
+
+use super::{capabilities, features, ids::Call, shape};
+use crate::{
+    lint::{
+        catalogue::rules,
+        conversation::Seen,
+        recent::Recent,
+        report::{Path, Report},
+        tree::{self, Json},
+    },
+    protocol::shapes::{Method, Shape},
+};
+
+const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
+const WAIT: &str =
+    r#"server: {"id":1,"result":{"resultType":"input_required","requestState":"s1"}}"#;
+const RETRY: &str =
+    r#"client: {"id":2,"method":"tools/call","params":{"name":"a","requestState":"s1"}}"#;
+
+rules! {
+    /// A retry must bring back the exact `requestState` that the server gave, and none if it gave
+    /// none. Over HTTP, where the state may come from another connection, this is a warning.
+    CHANGED_REQUEST_STATE = Error("changed-request-state", ROUNDS) {
+        remedy: "copy `requestState` from the result into the retry, untouched",
+        given: Stateless [CALL, WAIT],
+        bad: [r#"client: {"id":2,"method":"tools/call","params":{"name":"a","requestState":"s2"}}"#],
+        good: [RETRY],
+    }
+    /// A retry is a new request, and must have another id.
+    RETRY_WITH_SAME_ID = Error("retry-with-same-id", ROUNDS) {
+        remedy: "give the retry a new id",
+        given: Stateless [CALL, WAIT],
+        bad: [r#"client: {"id":1,"method":"tools/call","params":{"name":"a","requestState":"s1"}}"#],
+        good: [RETRY],
+    }
+}
+
+/// How many of a round's questions are remembered.
+const MAX_QUESTIONS: usize = 16;
+
+#[derive(Default)]
+pub struct Rounds {
+    /// By the request's subject and the state that was given.
+    rounds: Recent<Round>,
+    /// The subjects for which input was asked.
+    subjects: Recent<()>,
+}
+
+struct Round {
+    call: u64,
+    questions: Vec<(u64, &'static Method)>,
+}
+
+impl Rounds {
+    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
+        let mut questions = check_questions(seen, call, report);
+        questions.truncate(MAX_QUESTIONS);
+        questions.shrink_to_fit();
+        if let Some(key) = key(seen, call) {
+            self.rounds.insert(key, Round { call: call.key, questions });
+            self.subjects.insert(tree::hash((seen.method, call.subject)), ());
+        } else {
+            self.rounds.insert_unknown();
+        }
+    }
+
+    pub fn request(&self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
+        let (answers, state) = (seen.body.get("inputResponses"), seen.body.get("requestState"));
+        if answers.is_null() && state.is_null() || seen.revision.has_handshake() {
+            return;
+        }
+        let Some(key) = key(seen, call) else { return };
+        let Some(round) = self.rounds.get(key) else {
+            if self.rounds.never_had(key)
+                && self.subjects.get(tree::hash((seen.method, call.subject))).is_some()
+            {
+                let message = match state {
+                    Json::Null => "the retry lacks the `requestState` that the server gave",
+                    _ => "the server did not give this `requestState` for this request",
+                };
+                report.add_graded(
+                    seen.whole,
+                    CHANGED_REQUEST_STATE,
+                    "/params/requestState",
+                    message,
+                );
+            }
+            return;
+        };
+        if seen.whole && round.call == call.key {
+            report.add(
+                RETRY_WITH_SAME_ID,
+                "/id",
+                "the retry has the id of the request that it repeats",
+            );
+        }
+        let at = Path::PARAMS.key("inputResponses");
+        for (name, answer) in tree::members(answers).filter(|(_, answer)| answer.is_object()) {
+            let question = round.questions.iter().find(|(key, _)| *key == tree::hash(name));
+            if let Some(fields) = question.and_then(|(_, method)| method.result) {
+                shape::check(&Shape::Object(fields), answer, &at.key(name), report);
+                features::check_roots(answer, &at.key(name), report);
+            }
+        }
+    }
+}
+
+/// Checks a result's `inputRequests`, and gives the method under the hash of each key.
+fn check_questions(
+    seen: &Seen<'_>,
+    call: &Call,
+    report: &mut Report,
+) -> Vec<(u64, &'static Method)> {
+    let at = Path::RESULT.key("inputRequests");
+    let check = |(name, question): (&str, &Json<'_>)| {
+        let method = Method::find(question.get("method").as_str()?, seen.revision)?;
+        let (at, params) = (at.key(name), question.get("params"));
+        if matches!(method.capability, ["sampling" | "elicitation" | "roots"]) {
+            capabilities::check_asking(method, params, call.client, &at, report);
+            features::check_sampling(params, &at.key("params"), report);
+        }
+        Some((tree::hash(name), method))
+    };
+    tree::members(seen.body.get("inputRequests")).filter_map(check).collect()
+}
+
+/// `None` where the state is masked or malformed.
+fn key(seen: &Seen<'_>, call: &Call) -> Option<u64> {
+    let state = match seen.body.get("requestState") {
+        Json::Null => None,
+        state => Some(tree::text(state)?),
+    };
+    Some(tree::hash((seen.method, call.subject, state)))
+}

@@ -1,0 +1,346 @@
+//! Holds every message against the table of shapes.
+
+use super::{ids::Call, values};
+use crate::{
+    lint::{
+        Rule,
+        catalogue::rules,
+        conversation::Seen,
+        report::{Name, Path, Report, listed},
+        tree::{self, Json},
+    },
+    protocol::{
+        Revision,
+        json::Kind,
+        meta,
+        shapes::{self, Field, Method, Presence, Shape},
+    },
+};
+
+const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
+const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
+
+rules! {
+    /// The schema of the revision in use requires this field. Clients that validate refuse the whole
+    /// message.
+    MISSING_FIELD = Error("missing-field", SCHEMA) {
+        remedy: "add the field",
+        given: Session [CALL],
+        bad: [r#"server: {"id":1,"result":{"content":[{"text":"hi"}]}}"#],
+        good: [r#"server: {"id":1,"result":{"content":[{"type":"text","text":"hi"}]}}"#],
+    }
+    /// The schema of the revision in use gives this field another type.
+    WRONG_TYPE = Error("wrong-type", SCHEMA) {
+        remedy: "send the type that the schema gives",
+        given: Session [LIST],
+        bad: [r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":true}}}]}}"#],
+        good: [r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":{}}}}]}}"#],
+    }
+    /// An optional field may be absent, but not null. The TypeScript SDK refuses the whole message.
+    NULL_FIELD = Error("null-field", SCHEMA) {
+        remedy: "leave out a field that has no value",
+        given: Session [LIST],
+        bad: [r#"server: {"id":1,"result":{"tools":[],"nextCursor":null}}"#],
+        good: [r#"server: {"id":1,"result":{"tools":[]}}"#],
+    }
+    /// The field takes only certain values, and some of them only from a certain revision on.
+    WRONG_VALUE = Error("wrong-value", SCHEMA) {
+        remedy: "send a value that the revision in use defines",
+        given: Session [],
+        bad: [r#"client: {"id":1,"method":"logging/setLevel","params":{"level":"warn"}}"#],
+        good: [r#"client: {"id":1,"method":"logging/setLevel","params":{"level":"warning"}}"#],
+    }
+    /// Unknown fields are ignored, so one in snake case or another letter case is silently lost.
+    MISSPELLED_FIELD = Warning("misspelled-field", SCHEMA) {
+        remedy: "spell the field as the schema does",
+        given: Session [CALL],
+        bad: [r#"server: {"id":1,"result":{"content":[],"is_error":true}}"#],
+        good: [r#"server: {"id":1,"result":{"content":[],"isError":true}}"#],
+    }
+    /// In 2026-07-28 there is no handshake: every request names its version and the client's
+    /// capabilities in `_meta`.
+    MISSING_META = Error("missing-meta", META) {
+        remedy: "put `io.modelcontextprotocol/protocolVersion` and `io.modelcontextprotocol/clientCapabilities` in the `_meta` of every request",
+        given: Stateless [],
+        bad: [r#"client: {"jsonrpc":"2.0","id":1,"method":"server/discover"}"#],
+        good: [r#"client: {"jsonrpc":"2.0","id":1,"method":"server/discover","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#],
+    }
+    /// Every 2026-07-28 result says what kind it is: `complete`, `input_required`, or one that an
+    /// extension of the client's defines. Only `tools/call`, `prompts/get` and `resources/read` may
+    /// ask for input.
+    RESULT_TYPE = Error("result-type", MESSAGES) {
+        remedy: "give an ordinary result `\"resultType\": \"complete\"`",
+        given: Stateless [CALL],
+        bad: [r#"server: {"jsonrpc":"2.0","id":1,"result":{"content":[]}}"#],
+        good: [r#"server: {"jsonrpc":"2.0","id":1,"result":{"resultType":"complete","content":[]}}"#],
+    }
+    /// In 2026-07-28 lists, `resources/read` and `server/discover` must say how long and by whom
+    /// they may be cached.
+    MISSING_CACHE_HINTS = Error("missing-cache-hints", CACHING) {
+        remedy: "add `ttlMs` and `cacheScope`; 0 and `private` are always safe",
+        given: Stateless [LIST],
+        bad: [r#"server: {"jsonrpc":"2.0","id":1,"result":{"resultType":"complete","tools":[]}}"#],
+        good: [r#"server: {"jsonrpc":"2.0","id":1,"result":{"resultType":"complete","tools":[],"ttlMs":0,"cacheScope":"private"}}"#],
+    }
+}
+
+/// What kind of result a request got.
+pub enum Outcome {
+    Complete,
+    InputRequired,
+    Task,
+}
+
+/// Returns whether metadata that the server must insist on is missing.
+pub fn check_params(
+    seen: &Seen<'_>,
+    common: &'static [Field],
+    method: Option<&Method>,
+    report: &mut Report,
+) -> bool {
+    let errors = report.errors;
+    check(&Shape::Object(common), seen.body, &Path::PARAMS, report);
+    let lacks_meta = report.errors > errors
+        && report.findings.iter().any(|found| found.rule == MISSING_META.name);
+    if let Some(method) = method.filter(|_| seen.body.is_object()) {
+        check(&method.params, seen.body, &Path::PARAMS, report);
+    }
+    lacks_meta
+}
+
+/// `None` where the result is of no known kind.
+pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option<Outcome> {
+    check(&Shape::Object(shapes::RESULT), seen.body, &Path::RESULT, report);
+    seen.body.as_object()?;
+    let kind = match seen.revision.has_handshake() {
+        true => "complete",
+        false => tree::text(seen.body.get("resultType"))?,
+    };
+    let may_be_task =
+        matches!(seen.method, "tools/call" | "sampling/createMessage" | "elicitation/create");
+    let (outcome, fields) = match (kind, seen.method) {
+        _ if seen.revision == Revision::V2025_11_25
+            && may_be_task
+            && call.asks_for_task
+            && seen.body.get("task").is_object() =>
+        {
+            (Outcome::Task, shapes::CREATED_TASK)
+        }
+        ("complete", _) => (Outcome::Complete, call.method?.result?),
+        ("input_required", "tools/call" | "prompts/get" | "resources/read" | "") => {
+            (Outcome::InputRequired, shapes::INPUT_REQUIRED)
+        }
+        ("task", "tools/call" | "") => (Outcome::Task, shapes::TASK),
+        ("input_required" | "task", method) => {
+            report.add(
+                RESULT_TYPE,
+                "/result/resultType",
+                format_args!("a result of `{method}` cannot be `{kind}`"),
+            );
+            return None;
+        }
+        _ if call.client.has(&["extensions"]) => return None,
+        _ => {
+            report.add(
+                RESULT_TYPE,
+                "/result/resultType",
+                format_args!("the client knows no result type {}", Name(kind)),
+            );
+            return None;
+        }
+    };
+    check(&Shape::Object(fields), seen.body, &Path::RESULT, report);
+    Some(outcome)
+}
+
+/// Checks a value by the report's revision.
+pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    match (shape, value) {
+        (Shape::Any, _) | (Shape::Text, Json::Str(_)) => {}
+        (Shape::Object(fields), Json::Object(_)) => check_fields(fields, value, at, report),
+        (Shape::Tagged(tag, variants), Json::Object(_)) => {
+            check_variant(tag, variants, value, at, report)
+        }
+        (Shape::Map(Shape::Any), Json::Object(_)) => {}
+        (Shape::Map(shape), Json::Object(_)) => {
+            tree::members(value)
+                .for_each(|(key, member)| check(shape, member, &at.key(key), report));
+        }
+        (Shape::List(shape), Json::Array(items)) => {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| check(shape, item, &at.index(index), report));
+        }
+        (Shape::Either(shapes), _) => {
+            match shapes.iter().find(|shape| kind(shape) == Some(tree::kind(value))) {
+                Some(shape) => check(shape, value, at, report),
+                None => report_type(shapes, value, at, report),
+            }
+        }
+        _ if kind(shape) != Some(tree::kind(value)) => report_type(&[*shape], value, at, report),
+        _ => values::check(shape, value, at, report),
+    }
+}
+
+fn kind(shape: &Shape) -> Option<Kind> {
+    Some(match shape {
+        Shape::Any | Shape::Either(_) => return None,
+        Shape::Null => Kind::Null,
+        Shape::Boolean => Kind::Boolean,
+        Shape::Number | Shape::Integer | Shape::Between(..) => Kind::Number,
+        Shape::Text
+        | Shape::Uri
+        | Shape::UriTemplate
+        | Shape::Base64
+        | Shape::Timestamp
+        | Shape::Word(_) => Kind::String,
+        Shape::List(_) => Kind::Array,
+        Shape::Map(_) | Shape::Object(_) | Shape::Tagged(..) => Kind::Object,
+    })
+}
+
+fn report_type(shapes: &[Shape], value: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    if value.is_string() && tree::has_mask(value) {
+        return;
+    }
+    let expected: Vec<_> = shapes.iter().filter_map(kind).map(|kind| kind.to_string()).collect();
+    let (name, actual) = (at.name(), tree::kind(value));
+    report.add(
+        WRONG_TYPE,
+        at,
+        format_args!("{name} is {actual}, but must be {}", expected.join(" or ")),
+    );
+}
+
+fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    let revision = report.revision;
+    let (mut required, mut has_alternative) = (0, false);
+    for (key, value) in tree::members(object) {
+        let at = at.key(key);
+        let Some(field) = Field::find(fields, key, revision) else {
+            check_spelling(fields, object, key, &at, report);
+            continue;
+        };
+        if !field.revisions.contains(revision) {
+            continue;
+        }
+        required += usize::from(field.presence == Presence::Required);
+        has_alternative |= field.presence == Presence::Alternative;
+        if value.is_null()
+            && field.presence != Presence::Required
+            && !matches!(field.shape, Shape::Any)
+        {
+            report.add(NULL_FIELD, at, format_args!("{} is null", at.name()));
+            continue;
+        }
+        check(&field.shape, value, &at, report);
+        values::check_named(field, value, &at, report);
+    }
+    let marked = |presence| {
+        let is_marked =
+            move |field: &&Field| field.presence == presence && field.revisions.contains(revision);
+        fields.iter().filter(is_marked).map(|field| field.name)
+    };
+    if marked(Presence::Required).count() > required {
+        let is_missing = |name: &&str| tree::members(object).all(|(key, _)| key != *name);
+        report_missing(
+            &marked(Presence::Required).filter(is_missing).collect::<Vec<_>>(),
+            "and",
+            object,
+            at,
+            report,
+        );
+    } else if !has_alternative && marked(Presence::Alternative).next().is_some() {
+        report_missing(
+            &marked(Presence::Alternative).collect::<Vec<_>>(),
+            "or",
+            object,
+            at,
+            report,
+        );
+    }
+}
+
+fn report_missing(
+    names: &[&str],
+    conjunction: &str,
+    object: &Json<'_>,
+    at: &Path<'_>,
+    report: &mut Report,
+) {
+    let rule: &Rule = match (names, at) {
+        (["_meta"], Path::Key(_, "params")) | ([meta::VERSION | meta::CAPABILITIES, ..], _) => {
+            MISSING_META
+        }
+        (["resultType"], _) => RESULT_TYPE,
+        (["ttlMs", "cacheScope"] | ["cacheScope"], _) => MISSING_CACHE_HINTS,
+        (["ttlMs"], _) if object.get("taskId").is_null() => MISSING_CACHE_HINTS,
+        _ => MISSING_FIELD,
+    };
+    let near = tree::members(object).find(|(key, _)| names.iter().any(|name| is_near(key, name)));
+    let hint = near.map(|(key, _)| format!("; {} does not count", Name(key))).unwrap_or_default();
+    let names = listed(names.iter().copied(), conjunction);
+    report.add(rule, at, format_args!("{} needs {names}{hint}", at.name()));
+}
+
+fn check_spelling(
+    fields: &[Field],
+    object: &Json<'_>,
+    key: &str,
+    at: &Path<'_>,
+    report: &mut Report,
+) {
+    // `meta` is too common a name for a field of one's own.
+    let is_meant = |field: &&Field| {
+        field.presence == Presence::Optional && field.name != "_meta" && is_near(key, field.name)
+    };
+    if let Some(meant) =
+        fields.iter().find(is_meant).filter(|meant| object.get(meant.name).is_null())
+    {
+        report.add(
+            MISSPELLED_FIELD,
+            at,
+            format_args!("{} is ignored; the field is `{}`", at.name(), meant.name),
+        );
+    }
+}
+
+fn is_near(key: &str, name: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = u8> {
+        text.bytes()
+            .filter(|byte| !matches!(byte, b'_' | b'-'))
+            .map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(key).eq(letters(name))
+}
+
+fn check_variant(
+    tag: &str,
+    variants: &'static [Field],
+    object: &Json<'_>,
+    at: &Path<'_>,
+    report: &mut Report,
+) {
+    let (value, revision) = (object.get(tag), report.revision);
+    match Field::variant(variants, value.as_str()) {
+        Some(variant) if variant.revisions.contains(revision) => {
+            check(&variant.shape, object, at, report)
+        }
+        _ if value.is_null() => report_missing(&[tag], "and", object, at, report),
+        _ if tree::has_mask(value) => {}
+        Some(Field { name, revisions, .. }) => {
+            let (at, first) = (at.key(tag), revisions.first);
+            report.add(
+                WRONG_VALUE,
+                at,
+                format_args!("{} is `{name}`, which came in {first}, after {revision}", at.name()),
+            );
+        }
+        None => {
+            let known = variants.iter().filter(|variant| variant.revisions.contains(revision));
+            let (at, known) = (at.key(tag), listed(known.map(|variant| variant.name), "or"));
+            report.add(WRONG_VALUE, at, format_args!("{} must be {known}", at.name()));
+        }
+    }
+}

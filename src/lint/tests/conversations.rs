@@ -1,0 +1,309 @@
+//! Whole conversations: faults from public bug reports, and odd ones that are not faults.
+
+use super::{
+    Setting::{self, *},
+    script::{entries, lint},
+};
+
+const PING: &str = r#"client: {"id":1,"method":"ping"}"#;
+const PONG: &str = r#"server: {"id":1,"result":{}}"#;
+const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
+const LISTED: &str = r#"server: {"id":1,"result":{"tools":[]}}"#;
+const CALL: &str =
+    r#"client: {"id":1,"method":"tools/call","params":{"name":"a","_meta":{"progressToken":1}}}"#;
+const DONE: &str = r#"server: {"id":1,"result":{"content":[]}}"#;
+const STEP: &str =
+    r#"server: {"method":"notifications/progress","params":{"progressToken":1,"progress":1}}"#;
+const INITIALIZED: &str = r#"client: {"method":"notifications/initialized"}"#;
+const PARSE_ERROR: &str = r#"server: {"id":null,"error":{"code":-32700,"message":"no"}}"#;
+const DISCOVER: &str = r#"client: {"id":0,"method":"server/discover","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#;
+const STREAM: &str = "server: 200 | content-type: text/event-stream";
+
+fn handshake(version: &str) -> [String; 2] {
+    let about = r#"{"name":"a","version":"1"}"#;
+    [
+        format!(
+            r#"client: {{"id":0,"method":"initialize","params":{{"protocolVersion":"{version}","capabilities":{{}},"clientInfo":{about}}}}}"#
+        ),
+        format!(
+            r#"server: {{"id":0,"result":{{"protocolVersion":"{version}","capabilities":{{"tools":{{}}}},"serverInfo":{about}}}}}"#
+        ),
+    ]
+}
+
+/// `expected` has the side, severity and rule of each finding.
+#[track_caller]
+fn expect(setting: Setting, lines: &[&str], expected: &[&str]) {
+    let findings = lint(&entries(setting, lines));
+    let found: Vec<_> = findings
+        .iter()
+        .map(|found| format!("{} {:?} {}", found.from, found.severity, found.rule))
+        .collect();
+    assert_eq!(found, expected, "{findings:#?}");
+}
+
+#[test]
+fn a_broken_frame_is_one_finding() {
+    let [open, accept] = handshake("2025-11-25");
+    expect(
+        Start,
+        &[&open, "server: INFO up", r#"server: {"level":30,"msg":"up"}"#, &accept, INITIALIZED],
+        &["server Error stray-output"],
+    );
+    let pretty = [
+        "server: {",
+        r#"server:   "jsonrpc": "2.0", "id": 1, "result": {"a": ["#,
+        "server:     1",
+        "server:   ]}",
+        "server: }",
+    ];
+    expect(Session, &[&[PING], &pretty[..]].concat(), &["server Error split-message"]);
+    expect(
+        Start,
+        &["client: Content-Length: 9<CR>", PARSE_ERROR, "client: <CR>", &open, &accept],
+        &["client Error lsp-framing"],
+    );
+    expect(
+        Start,
+        &[&open, r#"server: up{"jsonrpc":"2.0","id":0,"result":{}}"#, INITIALIZED, LIST, LISTED],
+        &["server Error stray-output"],
+    );
+    expect(
+        Session,
+        &[
+            CALL,
+            r#"server: {"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"\ud83d"}]}}"#,
+        ],
+        &["server Warning lone-surrogate"],
+    );
+    let refusal = r#"server: {"id":1,"error":{"code":-32602,"message":"no"}}"#;
+    expect(
+        Session,
+        &[r#"client: {"id":1,"method":"tools/call","params":null}"#, refusal],
+        &["client Error null-params"],
+    );
+    expect(
+        Session,
+        &[r#"client: {"jsonrpc":"1.0","id":1,"method":"ping"}"#, refusal],
+        &["client Error invalid-message"],
+    );
+    expect(Session, &[PING, LIST, LISTED, PONG], &["client Error reused-id"]);
+}
+
+#[test]
+fn a_cut_frame_is_one_finding() {
+    for cut in [3, 5] {
+        let mut entries = entries(Session, &[CALL, STEP, DONE]);
+        entries[cut].cut = Some(1 << 30);
+        let rules: Vec<_> = lint(&entries).iter().map(|finding| finding.rule).collect();
+        assert_eq!(rules, ["oversized-frame"]);
+    }
+}
+
+#[test]
+fn only_an_unreadable_frame_may_be_answered_without_an_id() {
+    expect(Session, &["client: hello", PARSE_ERROR], &["client Error stray-output"]);
+    expect(Session, &[PARSE_ERROR], &["server Error unexpected-response"]);
+    expect(Session, &[r#"server: {"id":null,"result":{}}"#], &["server Error unexpected-response"]);
+    expect(
+        Session,
+        &[PING, r#"server: {"id":7,"result":{}}"#],
+        &["server Error unexpected-response"],
+    );
+}
+
+#[test]
+fn the_handshake_is_judged_in_any_order() {
+    let [open, accept] = handshake("2024-11-05");
+    expect(Start, &[&open, &accept, LIST, LISTED], &["client Error missing-initialized"]);
+    expect(Start, &[&open, LIST, &accept, LISTED], &["client Error missing-initialized"]);
+    expect(Start, &[&open, &accept, LIST, INITIALIZED, LISTED], &["client Warning early-request"]);
+    expect(
+        Start,
+        &[&open, &accept, r#"client: {"method":"initialized"}"#, LIST, LISTED],
+        &["client Warning misspelled-method"],
+    );
+    expect(Start, &[&handshake("2026-07-28")[0], &accept, INITIALIZED], &[]);
+    expect(Start, &[PING, PONG, &open, &accept, INITIALIZED, LIST, LISTED], &[]);
+}
+
+#[test]
+fn a_probe_does_not_fix_the_era() {
+    let [open, accept] = handshake("2025-11-25");
+    let discovered = r#"server: {"id":0,"result":{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{},"ttlMs":0,"cacheScope":"public"}}"#;
+    for answer in
+        [discovered, r#"server: {"id":0,"error":{"code":-32002,"message":"Not initialized"}}"#]
+    {
+        expect(Start, &[DISCOVER, answer, &open, &accept, INITIALIZED, LIST, LISTED], &[]);
+    }
+    expect(Session, &[LIST, LISTED, DISCOVER, discovered, DISCOVER, discovered], &[]);
+    expect(Start, &[&DISCOVER.replace(r#""id":0"#, r#""id":9"#), &open, &accept], &[]);
+    let unsupported = r#"server: {"id":0,"error":{"code":-32022,"message":"no","data":{"supported":[],"requested":"2099-01-01"}}}"#;
+    let future = DISCOVER.replace("2026-07-28", "2099-01-01");
+    expect(Start, &[&future, unsupported], &[]);
+    expect(
+        Start,
+        &[&future, &unsupported.replace("supported", "other")],
+        &["server Error missing-field"],
+    );
+}
+
+#[test]
+fn the_negotiated_revision_decides() {
+    let batch = [
+        r#"client: [{"jsonrpc":"2.0","id":1,"method":"ping"}]"#,
+        r#"server: [{"jsonrpc":"2.0","id":1,"result":{}}]"#,
+    ];
+    let link = [
+        CALL,
+        r#"server: {"id":1,"result":{"content":[{"type":"resource_link","uri":"a:b","name":"b"}]}}"#,
+    ];
+    for (version, lines, expected) in [
+        ("2025-03-26", batch, &[][..]),
+        ("2025-06-18", batch, &["client Error invalid-batch"]),
+        ("2025-03-26", link, &["server Error wrong-value"]),
+        ("2025-06-18", link, &[]),
+    ] {
+        let [open, accept] = handshake(version);
+        expect(Start, &[&open, &accept, INITIALIZED, lines[0], lines[1]], expected);
+    }
+}
+
+#[test]
+fn an_undeclared_feature_is_the_fault_of_whoever_insists() {
+    let [open, accept] = handshake("2025-11-25");
+    let ask = r#"client: {"id":1,"method":"prompts/list"}"#;
+    let refusal = r#"server: {"id":1,"error":{"code":-32601,"message":"no"}}"#;
+    expect(
+        Start,
+        &[&open, &accept, INITIALIZED, ask, refusal],
+        &["client Error unsupported-feature"],
+    );
+    let nothing = r#"server: {"id":1,"result":{"prompts":[]}}"#;
+    expect(
+        Start,
+        &[&open, &accept, INITIALIZED, ask, nothing],
+        &["client Error unsupported-feature"],
+    );
+    let question = r#"server: {"id":1,"result":{"resultType":"input_required","inputRequests":{"q":{"method":"elicitation/create","params":{"mode":"url","message":"m","url":"https://example.com"}}}}}"#;
+    expect(Stateless, &[CALL, question], &["server Error unsupported-feature"]);
+}
+
+#[test]
+fn what_crosses_a_cancellation_is_no_fault() {
+    let cancel = r#"client: {"method":"notifications/cancelled","params":{"requestId":1}}"#;
+    expect(Session, &[CALL, cancel], &[]);
+    expect(Session, &[CALL, cancel, STEP, DONE], &[]);
+    expect(Session, &[CALL, DONE, cancel], &[]);
+}
+
+#[test]
+fn a_changed_tool_is_not_held_to_its_old_schema() {
+    let list = r#"client: {"id":0,"method":"tools/list"}"#;
+    let listed = r#"server: {"id":0,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{}},"outputSchema":{"type":"object"}}]}}"#;
+    expect(Session, &[list, listed, CALL, DONE], &["server Error invalid-output"]);
+    expect(
+        Session,
+        &[list, listed, CALL, r#"server: {"method":"notifications/tools/list_changed"}"#, DONE],
+        &[],
+    );
+}
+
+#[test]
+fn an_answer_has_the_shape_of_its_question() {
+    let question = r#"server: {"id":1,"result":{"resultType":"input_required","inputRequests":{"q":{"method":"roots/list"}}}}"#;
+    let retry = r#"client: {"id":2,"method":"tools/call","params":{"name":"a","inputResponses":{"q":{"action":"accept"}}}}"#;
+    expect(Stateless, &[CALL, question, retry], &["client Error missing-field"]);
+}
+
+#[test]
+fn a_connection_without_a_session_may_be_part_of_any_conversation() {
+    let (post, ok) = (
+        r#"client: POST | {"id":1,"method":"tools/list","params":{"cursor":"c"}}"#,
+        r#"server: 200 | {"id":1,"result":{"tools":[]}}"#,
+    );
+    expect(
+        Start,
+        &[
+            post,
+            ok,
+            post,
+            ok,
+            r#"client: POST | {"id":5,"result":{}}"#,
+            "server: 202",
+            post,
+            STREAM,
+        ],
+        &[],
+    );
+    expect(
+        Start,
+        &[post, r#"server: 200 | {"id":2,"result":{}}"#],
+        &["server Error unexpected-response"],
+    );
+    expect(
+        Start,
+        &[post, r#"server: 400 | {"id":"server-error","error":{"code":-32600,"message":"no"}}"#],
+        &["client Warning session-header"],
+    );
+}
+
+#[test]
+fn other_http_traffic_is_left_alone() {
+    let ping = r#"client: POST | {"id":1,"method":"ping"}"#;
+    let denied = r#"server: 401 | www-authenticate: Bearer | {"error":"invalid_token"}"#;
+    let token = [
+        "client: POST /token | no mcp-session-id | grant_type=code",
+        r#"server: 200 | {"expires_in":1}"#,
+    ];
+    expect(
+        HttpSession,
+        &[
+            ping,
+            denied,
+            token[0],
+            token[1],
+            ping,
+            STREAM,
+            "server: event 1 | ",
+            r#"server: event 2 | {"id":1,"result":{}}"#,
+        ],
+        &[],
+    );
+    let [open, _] = handshake("2024-11-05");
+    let post = open.replace("client: ", "client: POST /messages | accept: */* | ");
+    expect(
+        Start,
+        &[
+            "client: GET /sse",
+            STREAM,
+            "server: endpoint /messages",
+            &post,
+            "server: 202 | Accepted",
+        ],
+        &["server Warning unanswered-request"],
+    );
+}
+
+#[test]
+fn a_stateless_request_is_held_to_its_headers() {
+    let bare = r#"client: POST | {"jsonrpc":"2.0","id":1,"method":"tools/list","params":{}}"#;
+    expect(
+        Stateless,
+        &[bare, r#"server: 400 | {"id":1,"error":{"code":-32602,"message":"no"}}"#],
+        &["client Error missing-meta"],
+    );
+    let list = r#"client: POST | {"id":1,"method":"tools/list"}"#;
+    let listed = r#"server: 200 | {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":{"type":"string","x-mcp-header":"B"}}}}]}}"#;
+    let call = |header| {
+        format!(
+            r#"client: POST | {header} | {{"id":2,"method":"tools/call","params":{{"name":"a","arguments":{{"b":"é"}}}}}}"#
+        )
+    };
+    expect(Stateless, &[list, listed, &call("mcp-param-b: =?base64?w6k=?=")], &[]);
+    expect(Stateless, &[list, listed, &call("mcp-param-b: [masked:b]")], &[]);
+    expect(Stateless, &[list, listed, &call("no mcp-param-b")], &["client Error mirrored-header"]);
+    let unknown = r#"server: 200 | {"id":1,"error":{"code":-32601,"message":"no"}}"#;
+    expect(Stateless, &[list, unknown], &[]);
+    expect(Stateless, &[list, listed, list, unknown], &["server Error wrong-status"]);
+}

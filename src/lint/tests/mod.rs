@@ -1,0 +1,191 @@
+//! Tests of the catalogue as a whole, and of what the linter promises for any input.
+
+mod conversations;
+mod script;
+
+use std::{collections::BTreeSet, fmt::Write};
+
+use serde_json::Value;
+
+use self::script::{entries, lint, observe};
+use super::{catalogue::Setting, rules::GROUPS, *};
+use crate::protocol::json;
+
+fn example(rule: &Rule, lines: &[&str]) -> Vec<Entry> {
+    entries(rule.setting, &[rule.given, lines].concat())
+}
+
+#[test]
+fn each_rule_fires_once_on_its_bad_example_and_nothing_on_its_good_one() {
+    for rule in Rule::all() {
+        // Most examples stop before the last response, and one starts with the client's fault.
+        let findings = |lines| {
+            let mut findings = lint(&example(rule, lines));
+            findings.retain(|finding| match finding.rule {
+                "unanswered-request" => rule.name == finding.rule,
+                "missing-meta" => rule.name != "invalid-request-served",
+                _ => true,
+            });
+            findings
+        };
+        let bad = findings(rule.bad);
+        let found: Vec<_> = bad.iter().map(|finding| (finding.rule, finding.severity)).collect();
+        assert_eq!(found, [(rule.name, rule.severity)], "{bad:#?}");
+        assert_eq!(findings(rule.good), [], "the good example of {}", rule.name);
+    }
+    assert_eq!(
+        Rule::all().map(|rule| rule.name).collect::<BTreeSet<_>>().len(),
+        Rule::all().count()
+    );
+}
+
+#[test]
+fn the_reference_is_current() {
+    let mut page = format!(
+        "{}\n{}\n\n| Subject | Rules |\n| --- | --- |\n",
+        include_str!("preface.md"),
+        Rule::NOTATION
+    );
+    for (heading, rules) in GROUPS {
+        let link = |rule: &&Rule| {
+            format!("[{0}](#{0}-{1})", rule.name, format!("{:?}", rule.severity).to_lowercase())
+        };
+        writeln!(page, "| {heading} | {} |", rules.iter().map(link).collect::<Vec<_>>().join(", "))
+            .unwrap();
+    }
+    for (heading, rules) in GROUPS {
+        writeln!(page, "\n## {heading}").unwrap();
+        rules.iter().for_each(|rule| write!(page, "\n{rule}").unwrap());
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    let current =
+        std::fs::read_to_string(path).unwrap().replace("\r\n", "\n") == page.replace("\r\n", "\n");
+    assert!(current, "docs/rules.md is stale; run `UPDATE_DOCS=1 cargo test --lib reference`");
+}
+
+/// The pointers of all values below the top of a message.
+fn pointers(value: &Value, at: &str) -> Vec<String> {
+    let children: Vec<_> = match value {
+        Value::Object(members) => {
+            members.iter().map(|(key, child)| (json::pointer_token(key), child)).collect()
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect()
+        }
+        _ => vec![],
+    };
+    let below = |(token, child)| {
+        let at = format!("{at}/{token}");
+        pointers(child, &at).into_iter().chain([at])
+    };
+    children.into_iter().flat_map(below).collect()
+}
+
+/// Every way to put `replacement` in place of one value in the conversation.
+fn variations(entries: &[Entry], replacement: &Value) -> Vec<(String, Vec<Entry>)> {
+    let mut variations = Vec::new();
+    for (index, entry) in entries.iter().enumerate() {
+        let Some(Ok(message)) = entry.frame().map(|frame| serde_json::from_slice::<Value>(frame))
+        else {
+            continue;
+        };
+        for pointer in pointers(&message, "") {
+            let (mut message, mut entries) = (message.clone(), entries.to_vec());
+            *message.pointer_mut(&pointer).unwrap() = replacement.clone();
+            entries[index].event = Event::Frame(message.to_string().into());
+            variations.push((pointer, entries));
+        }
+    }
+    variations
+}
+
+#[test]
+fn a_masked_value_is_never_faulted() {
+    let mask = Value::from("[masked:token]");
+    for rule in Rule::all().filter(|rule| rule.name != "invalid-request-served") {
+        for (pointer, entries) in variations(&example(rule, rule.good), &mask) {
+            let mut findings = lint(&entries);
+            findings.retain(|finding| finding.severity == Severity::Error);
+            // The envelope and `_meta` itself are never masked.
+            assert!(
+                findings.is_empty()
+                    || pointer.matches('/').count() == 1
+                    || pointer.ends_with("/_meta"),
+                "{} {pointer}: {findings:#?}",
+                rule.name
+            );
+        }
+    }
+}
+
+#[test]
+fn findings_stay_short_and_printable_whatever_is_sent() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let long = Value::from("\u{1b}é".repeat(2000));
+    for rule in Rule::all() {
+        let replacement =
+            if rng.bool() { long.clone() } else { json::tests::arbitrary(&mut rng, 3) };
+        for (_, mut entries) in variations(&example(rule, rule.bad), &replacement) {
+            if rng.u8(..4) == 0 {
+                rng.shuffle(&mut entries);
+            }
+            for finding in lint(&entries) {
+                assert!(
+                    finding.message.len() < 500 && !finding.message.contains(char::is_control),
+                    "{finding:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn repeats_are_folded_within_a_conversation_and_can_be_counted() {
+    let [mut entry] = entries(Setting::Start, &["server: hello"]).try_into().unwrap();
+    let (mut folding, mut repeating, mut counted) =
+        (Linter::default(), Linter::with_repeats(), Vec::new());
+    let mut lines = Vec::new();
+    for (line, conn) in (1..).zip(["a", "a", "b", "a"]) {
+        entry.conn = Some(conn.into());
+        lines.extend(observe(&mut folding, line, &entry).iter().map(|finding| finding.line));
+        observe(&mut repeating, line, &entry)
+            .into_iter()
+            .for_each(|finding| _ = fold(&mut counted, finding));
+    }
+    assert_eq!(lines, [1, 3]);
+    assert!(matches!(counted[..], [Finding { line: 1, count: 4, .. }]), "{counted:?}");
+}
+
+#[test]
+fn conversations_are_freed_and_a_forgotten_one_draws_no_false_error() {
+    let named = |entry: &Entry, conn: String| Entry { conn: Some(conn.into()), ..entry.clone() };
+    let session = entries(Setting::Session, &[r#"client: {"id":1,"method":"tools/list"}"#]);
+    let mut linter = Linter::default();
+    for entry in &session[..3] {
+        assert_eq!(observe(&mut linter, 0, entry), []);
+    }
+    for line in 1..2 * MAX_CONVERSATIONS as u64 {
+        observe(&mut linter, line, &named(&session[0], line.to_string()));
+        assert!(linter.conversations.len() <= MAX_CONVERSATIONS);
+    }
+    assert_eq!(observe(&mut linter, u64::MAX, &session[3]), []);
+    let open = linter.conversations.len();
+    observe(&mut linter, u64::MAX, &Entry::new(Side::Client, Event::Closed("done".into())));
+    assert_eq!(linter.conversations.len(), open - 1);
+}
+
+#[test]
+fn more_requests_in_flight_than_are_remembered_draw_no_finding() {
+    let ids = 0..10_000;
+    let requests =
+        ids.clone().map(|id| format!(r#"client: {{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#));
+    let responses = ids.map(|id| format!(r#"server: {{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#));
+    let lines: Vec<_> = requests.chain(responses).collect();
+    assert_eq!(
+        lint(&entries(Setting::Session, &lines.iter().map(String::as_str).collect::<Vec<_>>())),
+        []
+    );
+}

@@ -1,0 +1,153 @@
+//! Turns the notation of the rules' examples into entries, and lints them.
+
+use http::{HeaderMap, HeaderName};
+use serde_json::{Value, json};
+
+use crate::{
+    lint::{Finding, Linter, catalogue::Setting},
+    protocol::{Entry, Event, Http, Payload, Side, meta},
+};
+
+const INITIALIZE: &str = r#"{"id":"open","method":"initialize","params":{"protocolVersion":"2025-11-25","clientInfo":{"name":"c","version":"1"},"capabilities":{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}}}"#;
+const ACCEPT: &str = r#"{"id":"open","result":{"protocolVersion":"2025-11-25","serverInfo":{"name":"s","version":"1"},"capabilities":{"tools":{"listChanged":true},"prompts":{},"resources":{},"logging":{},"completions":{},"tasks":{}}}}"#;
+const INITIALIZED: &str = r#"{"method":"notifications/initialized"}"#;
+
+pub fn entries(setting: Setting, lines: &[&str]) -> Vec<Entry> {
+    let opening = match setting {
+        Setting::Start | Setting::Stateless => vec![],
+        Setting::Session => vec![
+            format!("client: {INITIALIZE}"),
+            format!("server: {ACCEPT}"),
+            format!("client: {INITIALIZED}"),
+        ],
+        Setting::HttpSession => vec![
+            format!("client: POST | no mcp-session-id | {INITIALIZE}"),
+            format!("server: 200 | mcp-session-id: s1 | {ACCEPT}"),
+            format!("client: POST | {INITIALIZED}"),
+            "server: 202".into(),
+        ],
+    };
+    let mut exchange = 0;
+    let lines = opening.iter().map(String::as_str).chain(lines.iter().copied());
+    lines.map(|line| entry(setting, line, &mut exchange)).collect()
+}
+
+pub fn observe(linter: &mut Linter, line: u64, entry: &Entry) -> Vec<Finding> {
+    linter.observe(line, entry, entry.frame().map(|frame| Payload::parse(frame)).as_ref())
+}
+
+pub fn lint(entries: &[Entry]) -> Vec<Finding> {
+    let mut linter = Linter::default();
+    let mut findings: Vec<_> = entries
+        .iter()
+        .zip(1..)
+        .flat_map(|(entry, line)| observe(&mut linter, line, entry))
+        .collect();
+    findings.extend(linter.finish());
+    findings
+}
+
+fn entry(setting: Setting, line: &str, exchange: &mut u64) -> Entry {
+    let (from, rest) = match line.split_once(": ").unwrap() {
+        ("client", rest) => (Side::Client, rest),
+        ("server", rest) => (Side::Server, rest),
+        (_, text) => return Entry::new(Side::Server, Event::Stderr(text.into())),
+    };
+    let mut parts: Vec<_> = rest.split(" | ").collect();
+    let mut http = Http::default();
+    match parts[0].split_once(' ').unwrap_or((parts[0], "")) {
+        (method @ ("POST" | "GET"), path) => {
+            *exchange += 1;
+            http.method = method.parse().ok();
+            http.path = Some(if path.is_empty() { "/mcp" } else { path }.into());
+        }
+        ("event", id) => http.event_id = Some(id.into()),
+        ("endpoint", path) => http.path = Some(path.into()),
+        (status, "") if status.len() == 3 && status.parse::<u16>().is_ok() => {
+            http.status = status.parse().ok()
+        }
+        _ => return Entry::new(from, Event::Frame(frame(setting, from, rest).into())),
+    }
+    let is_header = |part: &str| {
+        part.starts_with("no ") || part.starts_with(char::is_lowercase) && part.contains(": ")
+    };
+    let has_body = parts.len() > 1 && !is_header(parts[parts.len() - 1]);
+    let body = parts.pop_if(|_| has_body).map(|body| frame(setting, from, body));
+    if http.method.is_some() || http.status.is_some() {
+        http.headers = usual_headers(setting, from, body.as_deref());
+    }
+    for part in &parts[1..] {
+        match part.split_once(": ") {
+            Some((name, value)) => {
+                http.headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
+            }
+            None => http.headers.remove(&part["no ".len()..]),
+        };
+    }
+    http.exchange = *exchange;
+    let event = body.map_or(Event::Head, |body| Event::Frame(body.into()));
+    Entry { http: Some(http.into()), ..Entry::new(from, event) }
+}
+
+fn usual_headers(setting: Setting, from: Side, body: Option<&[u8]>) -> HeaderMap {
+    let message: Value =
+        body.and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default();
+    let mut headers = vec![("content-type", body.map(|_| "application/json"))];
+    if from == Side::Client {
+        headers.push(("accept", Some("application/json, text/event-stream")));
+        headers.extend(match setting {
+            Setting::Stateless => vec![
+                ("mcp-protocol-version", Some("2026-07-28")),
+                ("mcp-method", message["method"].as_str()),
+                ("mcp-name", message["params"]["name"].as_str()),
+            ],
+            Setting::HttpSession => {
+                vec![("mcp-protocol-version", Some("2025-11-25")), ("mcp-session-id", Some("s1"))]
+            }
+            _ => vec![("mcp-protocol-version", Some("2025-11-25"))],
+        });
+    }
+    headers
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.parse().unwrap(), value?.parse().unwrap())))
+        .collect()
+}
+
+fn frame(setting: Setting, from: Side, text: &str) -> Vec<u8> {
+    let mut text = text
+        .replace("<CR>", "\r")
+        .replace("<BOM>", "\u{feff}")
+        .replace("<U+2028>", "\u{2028}")
+        .replace("<101 strings>", &[r#""a""#; 101].join(","))
+        .replace("<200 nested arrays>", &("[".repeat(200) + &"]".repeat(200)));
+    if text.starts_with(r#"{"id""#) || text.starts_with(r#"{"method""#) {
+        let mut message: Value = serde_json::from_str(&text).expect(&text);
+        message["jsonrpc"] = "2.0".into();
+        if setting == Setting::Stateless {
+            make_stateless(&mut message, from);
+        }
+        text = message.to_string();
+    }
+    text.split("<0xE9>").map(str::as_bytes).collect::<Vec<_>>().join(&0xE9)
+}
+
+fn make_stateless(message: &mut Value, from: Side) {
+    let (target, defaults) = if message.get("result").is_some() {
+        (
+            &mut message["result"],
+            json!({ "resultType": "complete", "ttlMs": 0, "cacheScope": "private" }),
+        )
+    } else if from == Side::Client && message.get("id").is_some() {
+        (
+            &mut message["params"]["_meta"],
+            json!({ meta::VERSION: "2026-07-28", meta::CAPABILITIES: { "roots": {} } }),
+        )
+    } else {
+        return;
+    };
+    for (key, value) in defaults.as_object().unwrap() {
+        if target[key].is_null() {
+            target[key] = value.clone();
+        }
+    }
+}

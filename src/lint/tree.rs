@@ -1,0 +1,85 @@
+//! Decoded JSON that borrows from its frame, and lenient ways to look into it.
+
+use std::hash::{BuildHasher, Hash};
+
+use crate::protocol::{Id, MASK_START, json::Kind};
+
+/// Looking up what is not there gives null.
+pub type Json<'a> = serde_json_borrow::Value<'a>;
+
+/// State holds hashes in place of wire text, so that its size does not depend on what is sent.
+pub fn hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+/// Identifies a string or a number, unless it is masked.
+pub fn key(value: &Json<'_>) -> Option<u64> {
+    if value.is_string() {
+        return text(value).map(hash);
+    }
+    let integer = value.as_i64().map(i128::from).or(value.as_u64().map(i128::from));
+    Some(match (integer, value.as_f64()?) {
+        (Some(integer), _) => hash(integer),
+        (None, number) if number.fract() == 0.0 => hash(number as i128),
+        (None, number) => hash(number.to_bits()),
+    })
+}
+
+/// The [`key`] of an id, exact for integers that no float can tell apart.
+pub fn id_key(id: &Id) -> u64 {
+    let spelling = id.as_json();
+    match spelling.parse::<i128>() {
+        Ok(integer) => hash(integer),
+        Err(_) => match serde_json::from_str(spelling) {
+            Ok(value @ Json::Str(_)) => key(&value),
+            Ok(value) if value.as_f64().is_some_and(|number| number.abs() < 1e30) => key(&value),
+            _ => None,
+        }
+        .unwrap_or_else(|| hash(spelling)),
+    }
+}
+
+/// A string's text, unless it is masked.
+pub fn text<'a>(value: &'a Json<'_>) -> Option<&'a str> {
+    value.as_str().filter(|text| !text.contains(MASK_START))
+}
+
+/// Whether a secret was replaced anywhere in the value.
+pub fn has_mask(value: &Json<'_>) -> bool {
+    value.as_str().is_some_and(|text| text.contains(MASK_START))
+        || items(value).iter().any(has_mask)
+        || members(value).any(|(_, member)| has_mask(member))
+}
+
+/// Roughly how many bytes it takes to keep the value.
+pub fn size(value: &Json<'_>) -> usize {
+    let inner = items(value)
+        .iter()
+        .map(size)
+        .chain(members(value).map(|(key, member)| key.len() + size(member)));
+    32 + value.as_str().map_or(0, str::len) + inner.sum::<usize>()
+}
+
+pub fn items<'a>(value: &'a Json<'a>) -> &'a [Json<'a>] {
+    value.as_array().unwrap_or_default()
+}
+
+pub fn members<'a>(value: &'a Json<'a>) -> impl Iterator<Item = (&'a str, &'a Json<'a>)> {
+    let members = value.as_object().map_or(&[][..], |object| object.as_vec());
+    members.iter().map(|(key, member)| (&**key, member))
+}
+
+pub fn is_true(value: &Json<'_>) -> bool {
+    value.as_bool() == Some(true)
+}
+
+pub fn kind(value: &Json<'_>) -> Kind {
+    match value {
+        Json::Null => Kind::Null,
+        Json::Bool(_) => Kind::Boolean,
+        Json::Number(_) => Kind::Number,
+        Json::Str(_) => Kind::String,
+        Json::Array(_) => Kind::Array,
+        Json::Object(_) => Kind::Object,
+    }
+}
