@@ -12,7 +12,8 @@ fn main() {
 }
 
 fn collect(folder: &Path, trials: &mut Vec<Trial>) {
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|item| item.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|item| item.unwrap().path()).collect();
     paths.sort();
     for path in paths {
         if path.is_dir() {

@@ -111,6 +111,13 @@ pub struct Entries {
 
 impl Entries {
     pub fn get(&mut self, span: &Range<u64>) -> io::Result<Entry> {
+        let text = self.text(span)?;
+        let entry = Reader::new(&text[..]).next().and_then(Result::ok).map(|found| found.entry);
+        entry.ok_or_else(|| io::Error::other("the file was rewritten meanwhile; read it again"))
+    }
+
+    /// An entry as it stands in the file.
+    pub fn text(&mut self, span: &Range<u64>) -> io::Result<Vec<u8>> {
         let file = match &mut self.file {
             Some(file) => file,
             None if fs::metadata(&self.path)?.is_file() => {
@@ -123,7 +130,6 @@ impl Entries {
         file.seek(SeekFrom::Start(span.start))?;
         let mut text = Vec::with_capacity((span.end - span.start) as usize);
         file.take(span.end - span.start).read_to_end(&mut text)?;
-        let entry = Reader::new(&text[..]).next().and_then(Result::ok).map(|found| found.entry);
-        entry.ok_or_else(|| io::Error::other("the file was rewritten meanwhile; read it again"))
+        Ok(text)
     }
 }

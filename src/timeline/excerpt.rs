@@ -7,12 +7,13 @@ use std::{
 };
 
 use foldhash::HashMap;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-use super::{Entries, Kind, Listing, Outcome, Part, Row};
-use crate::{
-    protocol::{Entry, Payload, Side, meta},
-    traffic::format::{self, Remarks},
+use super::{Entries, Kind, Listing, Outcome, Part, Row, gist};
+use crate::protocol::{
+    Side,
+    json::{self, Members},
+    meta,
 };
 
 /// What sets the terms for the rest of a conversation.
@@ -34,7 +35,7 @@ pub fn excerpt(
     rows: &VecDeque<Row>,
     mut chosen: Vec<usize>,
     entries: &mut Entries,
-) -> io::Result<Option<Vec<u8>>> {
+) -> io::Result<Option<String>> {
     let mut needs = Needs { of: vec![Vec::new(); rows.len()], ..Needs::default() };
     for (number, row) in rows.iter().enumerate().filter(|(_, row)| is_replayable(row)) {
         needs.add(rows, number, row, entries)?;
@@ -47,16 +48,42 @@ pub fn excerpt(
         spans.extend(row.parts.iter().map(|part| (part.line, &part.span)));
         conns.insert(&row.conn);
     }
-    let (mut text, mut expects) = (Vec::new(), false);
+    let (mut fixture, mut expects) = (String::new(), false);
     for span in spans.into_values() {
         let entry = entries.get(span)?;
-        let Some(frame) = entry.frame() else { continue };
-        let remarks = Remarks { is_json: Payload::parse(frame).is_ok(), ..Remarks::default() };
-        let conn = entry.conn.filter(|_| conns.len() > 1);
-        expects |= entry.from == Side::Server;
-        format::encode(&Entry { time: None, http: None, conn, ..entry }, remarks, &mut text);
+        let status = entry.http.as_ref().and_then(|http| http.status);
+        if entry.frame().is_some() || status.is_some_and(|status| !status.is_success()) {
+            expects |= entry.from == Side::Server;
+            fixture += &without_noise(&entries.text(span)?, conns.len() > 1)?;
+        }
     }
-    Ok(expects.then_some(text))
+    Ok(expects.then_some(fixture))
+}
+
+/// An entry on one line, with only what `replay` acts on. It is not encoded anew, since that would
+/// lose what marks its masks and wildcards as such.
+fn without_noise(entry: &[u8], keeps_conn: bool) -> io::Result<String> {
+    let entry = String::from_utf8_lossy(entry);
+    let members: Members = serde_json::from_str(entry.trim_start_matches('\u{feff}'))?;
+    let method = gist::members(members.get("message")).string("method");
+    // Its time tells `replay` that a cancellation was recorded, and raced with its request.
+    let keeps_time = method.as_deref() == Some("notifications/cancelled");
+    Ok(object(&members, |key, value| match key {
+        "findings" => None,
+        "time" if !keeps_time => None,
+        "conn" if !keeps_conn => None,
+        "http" => Some(object(&Members::of(value)?, |key, value| {
+            matches!(key, "exchange" | "method" | "status").then(|| value.get().into())
+        })),
+        _ if value.get().contains(['\n', '\r']) => Some(json::compact(value.get())),
+        _ => Some(value.get().into()),
+    }) + "\n")
+}
+
+/// An object of those members to which `rewrite` gives a value.
+fn object(members: &Members<'_>, rewrite: impl Fn(&str, &RawValue) -> Option<String>) -> String {
+    let member = |(key, value)| Some(format!("{}:{}", Value::from(key), rewrite(key, value)?));
+    format!("{{{}}}", members.iter().filter_map(member).collect::<Vec<_>>().join(","))
 }
 
 fn is_replayable(row: &Row) -> bool {

@@ -209,7 +209,7 @@ impl Step<'_> {
     fn head(&mut self) {
         let Some(http) = &self.entry.http else { return };
         let Some(status) = http.status else {
-            let name = http.method.as_ref().map_or("empty event", http::Method::as_str);
+            let name = http.method.as_ref().map_or("event", http::Method::as_str);
             self.begin(Kind::Http, name, gist::label(http.path.as_deref().unwrap_or("")));
             return;
         };

@@ -52,8 +52,11 @@ impl<W: Write> Printer<W> {
 
     /// Prints a row and its findings. `summary` tells what the rest of the capture is like.
     pub fn row(&mut self, row: &Row, summary: &Summary) -> io::Result<()> {
-        if let Some(conn) = row.conn.as_ref().filter(|_| summary.conversations > 1)
-            && self.conn.replace(conn.clone()).as_ref() != Some(conn)
+        if let Some(conn) = &row.conn
+            && self
+                .conn
+                .replace(conn.clone())
+                .map_or(summary.conversations > 1, |last| last != *conn)
         {
             writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
         }

@@ -186,20 +186,25 @@ fn each_request_ends_once_however_early_its_row_is_taken() {
     }
 }
 
-/// The lines of `entries` that a fixture of the row at `line` keeps.
-fn kept(entries: &[Value], line: u64) -> Vec<usize> {
+/// A fixture of the row at `line`.
+fn fixture(entries: &[Value], line: u64) -> String {
     let saved = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&saved, file(entries)).unwrap();
     let mut capture = Capture::open(saved.path(), false).unwrap();
     while capture.advance().unwrap() {}
     let rows = capture.timeline.rows.held();
     let chosen = rows.iter().position(|row| row.line == line).into_iter().collect();
-    let fixture = excerpt(rows, chosen, &mut capture.entries()).unwrap().unwrap_or_default();
+    excerpt(rows, chosen, &mut capture.entries()).unwrap().unwrap_or_default()
+}
+
+/// The lines of `entries` that it keeps.
+fn kept(entries: &[Value], line: u64) -> Vec<usize> {
+    let fixture = fixture(entries, line);
     let line_of = |entry: serde_json::Result<Value>| {
         let entry = entry.unwrap();
         entries.iter().position(|original| *original == entry).unwrap() + 1
     };
-    serde_json::Deserializer::from_slice(&fixture).into_iter().map(line_of).collect()
+    serde_json::Deserializer::from_str(&fixture).into_iter().map(line_of).collect()
 }
 
 #[test]
@@ -243,4 +248,16 @@ fn a_fixture_has_the_earlier_rounds_of_its_request() {
     ];
     assert_eq!(kept(&entries, 7), [1, 2, 5, 6, 7, 8]);
     assert_eq!(kept(&entries, 9), [3, 4, 9, 10]);
+}
+
+#[test]
+fn a_fixture_loses_its_noise_and_keeps_its_masks() {
+    let masked = with(ask(1, "m", json!({ "key": "[masked:key]" })), "masked", true.into());
+    let refusal = json!({ "from": "server", "http": { "exchange": 1, "status": 401 } });
+    let clean = [with(masked, "http", json!({ "exchange": 1, "method": "POST" })), refusal];
+    let noisy = clean.clone().map(|mut entry| {
+        entry["http"]["headers"] = json!({ "host": "localhost" });
+        with(with(entry, "time", "2026-08-01T10:00:00Z".into()), "conn", "c".into())
+    });
+    assert_eq!(fixture(&noisy, 1), file(&clean));
 }

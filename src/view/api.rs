@@ -125,7 +125,7 @@ async fn fixture(
     State(library): Shared,
     Query(ask): Query<Ask>,
     Json(chosen): Json<Vec<usize>>,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<String, Failure> {
     with_capture(library, ask, |Open { capture, .. }, _| {
         excerpt(capture.timeline.rows.held(), chosen, &mut capture.entries())?.ok_or_else(|| {
             let advice = "these rows leave nothing to expect; select a request that has a reply";

@@ -5,7 +5,12 @@ mod detail;
 mod open;
 mod shelf;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -18,7 +23,9 @@ use http::{HeaderName, HeaderValue, StatusCode, header};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
-use crate::timeline::Place;
+use crate::{timeline::Place, transport::http::Hosts};
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// How long one request may read for. The page asks again for as long as there is more, so a huge
 /// capture shows its first rows at once, and nothing is read while nobody looks.
@@ -58,7 +65,7 @@ pub struct Viewer {
 impl Viewer {
     /// Listens on loopback; port 0 is any free one.
     pub async fn bind(port: u16) -> io::Result<Self> {
-        let listener = TcpListener::bind(SocketAddr::from(([127, 0, 0, 1], port))).await?;
+        let listener = TcpListener::bind((LOOPBACK, port)).await?;
         Ok(Self { listener, token: uuid::Uuid::new_v4().simple().to_string().into() })
     }
 
@@ -80,22 +87,18 @@ impl Viewer {
 
 async fn guard(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
     let given = request.uri().path().split('/').nth(1).unwrap_or("");
-    let mut response = if !is_local(&request) {
-        (StatusCode::FORBIDDEN, "this page answers only to itself, on loopback\n").into_response()
+    let refuse = |cause| {
+        let advice = format!("{cause}; open the URL that `mcp-loupe view` printed\n");
+        (StatusCode::FORBIDDEN, advice).into_response()
+    };
+    let mut response = if Hosts::default().check(request.headers(), LOOPBACK).is_err() {
+        refuse("the Host or Origin is foreign")
     } else if bool::from(given.as_bytes().ct_eq(token.as_bytes())) {
         next.run(request).await
     } else {
-        let advice = "the token is missing or old; open the URL that `mcp-loupe view` printed\n";
-        (StatusCode::FORBIDDEN, advice).into_response()
+        refuse("the token is missing or old")
     };
     let headers = HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value)));
     response.headers_mut().extend(headers);
     response
-}
-
-fn is_local(request: &Request) -> bool {
-    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or(""));
-    let host = text(header::HOST).unwrap_or("");
-    matches!(host.split(':').next(), Some("127.0.0.1" | "localhost"))
-        && text(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host))
 }

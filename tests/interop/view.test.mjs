@@ -3,22 +3,15 @@
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import {
-  appendFileSync,
-  existsSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
-import { tmpdir } from "node:os";
+import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, before, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
-const BINARY = process.env.MCP_LOUPE_BIN;
+import { binary, scratch } from "./support.mjs";
+
 const ROWS = "#rows [role=row]";
 let browser;
 
@@ -51,17 +44,16 @@ function opening(name = "editor") {
 
 /** Opens the page on a new folder. A script error or a breach of the policy fails the test. */
 async function view(t, capture) {
-  const folder = mkdtempSync(join(tmpdir(), "loupe-view-"));
-  const env = { HOME: folder, NOTES_DIR: join(folder, "notes"), MCP_LOUPE_LOG_DIR: folder };
-  const file = join(folder, "capture.jsonl");
+  const { dir, env } = scratch(t);
+  const file = join(env.MCP_LOUPE_LOG_DIR, "capture.jsonl");
+  mkdirSync(env.MCP_LOUPE_LOG_DIR);
   if (capture) writeFileSync(file, capture);
-  const viewer = spawn(BINARY, ["view", "--no-open"], { env, stdio: ["ignore", "pipe", 2] });
+  const viewer = spawn(binary, ["view", "--no-open"], { env, stdio: ["ignore", "pipe", 2] });
   const page = await browser.newPage();
   const faults = [];
   t.after(async () => {
     await page.close();
     viewer.kill();
-    rmSync(folder, { recursive: true });
     assert.deepEqual(faults, []);
   });
   page.on("pageerror", (error) => faults.push(error.message));
@@ -69,14 +61,14 @@ async function view(t, capture) {
   const [url] = await once(createInterface(viewer.stdout), "line");
   await page.goto(url);
   const row = (hasText) => page.locator(ROWS, { hasText });
-  return { page, url, row, file, folder, env };
+  return { page, url, row, file, dir, env };
 }
 
 /** Waits until the table has just the rows that start on these lines. */
 const linesAre = (page, lines) =>
   page.waitForFunction(
     ([rows, expected]) =>
-      `${[...globalThis.document.querySelectorAll(rows)].map((row) => row.firstChild.textContent)}` ===
+      `${[...document.querySelectorAll(rows)].map((row) => row.firstChild.textContent)}` ===
       expected,
     [ROWS, `${lines}`],
   );
@@ -133,13 +125,13 @@ test("the end of 200,000 frames is a key away, and few rows are drawn", async (t
 });
 
 test("a saved fixture replays green", async (t) => {
-  const { page, row, folder, env } = await view(t);
+  const { page, row, dir, env } = await view(t);
   const [initialize, , initialized] = opening().trim().split("\n").map(JSON.parse);
   const requests = ["tools/list", "prompts/list", "ping"].map((method, n) => ({
     message: { jsonrpc: "2.0", id: n + 1, method },
   }));
   const input = [initialize, initialized, ...requests].map((e) => `${JSON.stringify(e.message)}\n`);
-  assert.equal(spawnSync(BINARY, ["serve"], { env, input: input.join("") }).status, 0);
+  assert.equal(spawnSync(binary, ["serve"], { env, input: input.join("") }).status, 0);
 
   await row("prompts/list").click();
   await row("ping").click({ modifiers: ["Shift"] });
@@ -147,14 +139,14 @@ test("a saved fixture replays green", async (t) => {
     page.waitForEvent("download"),
     page.getByRole("button", { name: "Save 2 rows as fixture" }).click(),
   ]);
-  const fixture = join(folder, "saved", "fixture.jsonl");
+  const fixture = join(dir, "fixture.jsonl");
   await download.saveAs(fixture);
   const saved = readFileSync(fixture, "utf8").trim().split("\n").map(JSON.parse);
   assert.deepEqual(
     saved.flatMap(({ message }) => message.method ?? []),
     ["initialize", "notifications/initialized", "prompts/list", "ping"],
   );
-  const replay = spawnSync(BINARY, ["replay", fixture], { env, encoding: "utf8" });
+  const replay = spawnSync(binary, ["replay", fixture], { env, encoding: "utf8" });
   assert.equal(replay.status, 0, replay.stdout + replay.stderr);
 });
 
