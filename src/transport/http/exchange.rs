@@ -27,6 +27,8 @@ use crate::{
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A body up to this size does not count towards the limit on all bodies.
 const SMALL_BODY: usize = 16 << 10;
+/// How much is recorded of a body that is passed on although it is over the limit.
+const EXCERPT_BYTES: usize = 1 << 10;
 /// How long the rest of a refused body is read. Closing on it could cost the client the refusal.
 const LINGER: Duration = Duration::from_secs(5);
 /// A quiet stream gets a comment this often, so that proxies keep it and a vanished client shows.
@@ -74,6 +76,8 @@ pub struct Exchange {
     link: Arc<Link>,
     unread: Option<Incoming>,
     frame: Option<Bytes>,
+    /// The least that the body's size is, where `frame` is only its start.
+    cut: Option<u64>,
     frame_lease: Option<Lease>,
     /// Set once the request is recorded.
     conversation: Option<Arc<Conversation>>,
@@ -93,6 +97,7 @@ impl Exchange {
             link,
             unread: Some(body),
             frame: None,
+            cut: None,
             frame_lease: None,
             conversation: None,
         }
@@ -104,27 +109,45 @@ impl Exchange {
 
     /// Reads the whole body, if it is within the limits of size and time.
     pub async fn read_body(&mut self, limit: usize) -> Result<Bytes, Refusal> {
-        let frame = timeout(BODY_TIMEOUT, self.collect(limit)).await.map_err(|_| {
+        let frame = self.read_within(limit, 0).await?;
+        if self.unread.is_some() {
+            let message = format!(
+                "The body is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
+            );
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
+        self.frame = Some(frame.clone()).filter(|frame| !frame.is_empty());
+        Ok(frame)
+    }
+
+    /// For a proxy: the whole body or, if it is over the limit, its start and the unread rest.
+    pub async fn read_start(&mut self, limit: usize) -> Result<(Bytes, Option<Incoming>), Refusal> {
+        let start = self.read_within(limit, EXCERPT_BYTES).await?;
+        let rest = self.unread.take();
+        self.cut = rest.as_ref().map(|rest| rest.size_hint().lower() + start.len() as u64);
+        let kept = if rest.is_some() { start.len().min(EXCERPT_BYTES) } else { start.len() };
+        self.frame = Some(start.slice(..kept)).filter(|frame| !frame.is_empty());
+        Ok((start, rest))
+    }
+
+    /// Leaves the rest unread once the body is known to be over the limit, and `least` is read.
+    async fn read_within(&mut self, limit: usize, least: usize) -> Result<Bytes, Refusal> {
+        let frame = timeout(BODY_TIMEOUT, self.collect(limit, least)).await.map_err(|_| {
             let message = format!("The body took over {BODY_TIMEOUT:?} to arrive; send it at once");
             Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
         });
         if frame.is_err() {
             self.unread = None;
         }
-        let frame = frame??;
-        self.frame = Some(frame.clone()).filter(|frame| !frame.is_empty());
-        Ok(frame)
+        frame?
     }
 
-    async fn collect(&mut self, limit: usize) -> Result<Bytes, Refusal> {
+    async fn collect(&mut self, limit: usize, least: usize) -> Result<Bytes, Refusal> {
         let mut whole = Vec::new();
         while let Some(body) = &mut self.unread {
-            if body.size_hint().lower().saturating_add(whole.len() as u64) > limit as u64 {
-                let message = format!(
-                    "The body is over {limit} bytes; send less, or raise the server's \
-                     --max-frame-bytes"
-                );
-                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+            let size = body.size_hint().lower().saturating_add(whole.len() as u64);
+            if size > limit as u64 && whole.len() >= least {
+                break;
             }
             let next = if body.is_end_stream() { None } else { body.frame().await };
             match next {
@@ -184,7 +207,11 @@ impl Exchange {
     /// Records a part of this exchange, which must have begun.
     pub fn record(&self, from: Side, frame: Option<Bytes>, http: Http) {
         let http = Some(Box::new(Http { exchange: self.number, ..http }));
-        let entry = Entry { http, ..Entry::new(from, frame.map_or(Event::Head, Event::Frame)) };
+        let entry = Entry::new(from, frame.map_or(Event::Head, Event::Frame));
+        self.record_entry(Entry { http, cut: self.cut.filter(|_| from == Side::Client), ..entry });
+    }
+
+    pub fn record_entry(&self, entry: Entry) {
         if let Some(conversation) = &self.conversation {
             conversation.recording.record(entry);
         }

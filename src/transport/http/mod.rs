@@ -22,7 +22,7 @@ mod tokens;
 use std::{io, sync::Arc};
 
 use endpoint::Endpoint;
-pub use exchange::{Conversation, Exchange};
+pub use exchange::{Conversation, Exchange, Seat};
 pub use hosts::Hosts;
 pub use listener::Listener;
 pub use options::HttpOptions;

@@ -19,14 +19,14 @@ use std::{
 #[must_use]
 pub struct HttpOptions {
     pub(super) address: SocketAddr,
-    pub(super) tokens: Option<String>,
+    pub(crate) tokens: Option<String>,
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
     pub(super) tls: Option<(PathBuf, PathBuf)>,
     pub(super) rate_limit: Option<u32>,
     pub(super) max_connections: usize,
-    pub(super) max_sessions: usize,
-    pub(super) session_idle: Duration,
+    pub(crate) max_sessions: usize,
+    pub(crate) session_idle: Duration,
 }
 
 impl Default for HttpOptions {
