@@ -229,5 +229,7 @@ fn render(&Shown { finding, file, excerpt }: &Shown<'_>) -> String {
     let group = group.element(Level::NOTE.with_name("spec").message(&finding.spec));
     // The excerpt is already short enough.
     let renderer = Renderer::styled().term_width(usize::from(u16::MAX));
-    [heading, group].map(|group| renderer.render(&[group])).join("\n")
+    let gutter = " ".repeat(if excerpt.is_some() { line.to_string().len() } else { 0 });
+    let heading = renderer.render(&[heading]).replacen('\n', &format!("\n{gutter}"), 1);
+    heading + "\n" + &renderer.render(&[group])
 }

@@ -281,7 +281,7 @@ impl Conversation {
         report.revision = revision;
         capabilities::response(seen, call, is_error, report);
         if is_error {
-            return errors::check(seen, self.session.server_is_stateless, report);
+            return errors::check(seen, call, &self.session, report);
         }
         if errors::check_served(seen, call, report) {
             return;

@@ -1,6 +1,6 @@
 //! Error responses, and results where there had to be one.
 
-use super::{http, ids::Call, shape};
+use super::{http, ids::Call, lifecycle::Session, shape};
 use crate::{
     lint::{
         catalogue::rules,
@@ -25,6 +25,14 @@ rules! {
         bad: [r#"server: {"id":1,"error":{"code":-32002,"message":"No such note"}}"#],
         good: [r#"server: {"id":1,"error":{"code":-32602,"message":"No such note"}}"#],
     }
+    /// A server must answer `server/discover` in 2026-07-28, and list what it declares; before that
+    /// revision a missing list is a warning. Until then both sides must answer `ping`.
+    UNIMPLEMENTED_METHOD = Error("unimplemented-method", CAPABILITIES) {
+        remedy: "implement the method, or do not declare its capability",
+        given: Stateless [DISCOVER, DISCOVERED, r#"client: {"id":1,"method":"resources/list"}"#],
+        bad: [r#"server: {"id":1,"error":{"code":-32601,"message":"Method not found"}}"#],
+        good: [r#"server: {"id":1,"result":{"resources":[]}}"#],
+    }
     /// A server must refuse a 2026-07-28 request that lacks a required `_meta` field, or whose
     /// HTTP headers disagree with its body.
     INVALID_REQUEST_SERVED = Error("invalid-request-served", META) {
@@ -36,13 +44,30 @@ rules! {
 }
 
 /// An older server may answer a 2026-07-28 request with any error, so the rules of that revision
-/// hold only for one that `is_stateless` by its earlier answers.
-pub fn check(seen: &Seen<'_>, is_stateless: bool, report: &mut Report) {
+/// hold only for one whose earlier answers show that it speaks it.
+pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Report) {
     let code = seen.body.get("code").as_i64();
     let fields = shapes::error(code, seen.revision);
     shape::check(&Shape::Object(fields), seen.body, &Path::Root.key("error"), report);
     let Some(code) = code else { return };
-    let is_stateless = is_stateless && !seen.revision.has_handshake();
+    let is_stateless = session.server_is_stateless && !seen.revision.has_handshake();
+    let is_promised = match seen.method {
+        "ping" => session.negotiated.is_some(),
+        "server/discover" => is_stateless,
+        "tools/list" | "prompts/list" | "resources/list" => {
+            session.server(seen.revision).is_some() && !call.is_undeclared
+        }
+        _ => false,
+    };
+    if is_promised && code == code::METHOD_NOT_FOUND {
+        let message = format_args!("the {} does not know `{}`", seen.from, seen.method);
+        return report.add_graded(
+            is_stateless || seen.method == "ping",
+            UNIMPLEMENTED_METHOD,
+            "/error/code",
+            message,
+        );
+    }
     http::check_error_status(seen, code, is_stateless, report);
     let (is_must, fault) = match code {
         code::PARSE_ERROR | code::INTERNAL_ERROR..=code::INVALID_REQUEST => return,

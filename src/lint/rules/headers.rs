@@ -183,7 +183,7 @@ pub fn check_routing(
     let standard = [(&VERSION, &version), (&METHOD, &method)];
     let mut mirrors = standard.into_iter().chain(named).chain(arguments);
     let Some((name, fault)) =
-        mirrors.find_map(|(name, value)| Some((name, mismatch(headers.get(name), value)?)))
+        mirrors.find_map(|(name, value)| Some((name, mismatch(headers, name, value)?)))
     else {
         return false;
     };
@@ -191,10 +191,12 @@ pub fn check_routing(
     true
 }
 
-fn mismatch(header: Option<&HeaderValue>, value: &Json<'_>) -> Option<&'static str> {
-    let header = match (header, value) {
+fn mismatch(headers: &HeaderMap, name: &HeaderName, value: &Json<'_>) -> Option<&'static str> {
+    let mut given = headers.get_all(name).iter();
+    let header = match (given.next(), value) {
         (None, Json::Null) | (_, Json::Array(_) | Json::Object(_)) => return None,
         (None, _) => return Some("is missing"),
+        _ if given.next().is_some() => return Some("is repeated"),
         (Some(header), _) => header,
     };
     let Ok(text) = header.to_str() else { return Some("is not ASCII") };

@@ -20,7 +20,8 @@ const RETRY: &str =
 
 rules! {
     /// A retry must bring back the exact `requestState` that the server gave, and none if it gave
-    /// none. Over HTTP, where the state may come from another connection, this is a warning.
+    /// none. Over HTTP, where a round may span connections, only a missing one is reported, as a
+    /// warning.
     CHANGED_REQUEST_STATE = Error("changed-request-state", ROUNDS) {
         remedy: "copy `requestState` from the result into the retry, untouched",
         given: Stateless [CALL, WAIT],
@@ -77,6 +78,8 @@ impl Rounds {
             {
                 let message = match state {
                     Json::Null => "the retry lacks the `requestState` that the server gave",
+                    // It may have come over another connection.
+                    _ if !seen.whole => return,
                     _ => "the server did not give this `requestState` for this request",
                 };
                 report.add_graded(

@@ -249,6 +249,22 @@ fn a_connection_without_a_session_may_be_part_of_any_conversation() {
 }
 
 #[test]
+fn request_state_may_come_over_another_connection() {
+    let call = r#"client: POST | {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
+    let wait =
+        r#"server: 200 | {"id":1,"result":{"resultType":"input_required","requestState":"s1"}}"#;
+    let retry = |more| {
+        format!(r#"client: POST | {{"id":2,"method":"tools/call","params":{{"name":"a",{more}}}}}"#)
+    };
+    expect(Stateless, &[call, wait, &retry(r#""requestState":"s2""#)], &[]);
+    expect(
+        Stateless,
+        &[call, wait, &retry(r#""inputResponses":{}"#)],
+        &["client Warning changed-request-state"],
+    );
+}
+
+#[test]
 fn other_http_traffic_is_left_alone() {
     let ping = r#"client: POST | {"id":1,"method":"ping"}"#;
     let denied = r#"server: 401 | www-authenticate: Bearer | {"error":"invalid_token"}"#;
