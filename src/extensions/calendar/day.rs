@@ -84,8 +84,8 @@ impl Day {
 }
 
 fn order<'a>((time, event): &Occurrence<'a>) -> impl Ord + use<'a> {
-    let Event { all_day, title, location, uid, .. } = *event;
-    (time.start, !all_day, time.end, title, location, uid)
+    let Event { all_day, title, location, id, .. } = *event;
+    (time.start, !all_day, time.end, title, location, id)
 }
 
 struct Search<'a> {

@@ -24,7 +24,10 @@ use super::{
     files,
     schedule::{MAX_BYTES, Schedule},
 };
-use crate::{Error, Result, extensions::service};
+use crate::{
+    Error, Result,
+    extensions::service::{self, CONNECT_TIMEOUT},
+};
 
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(45);
@@ -82,10 +85,10 @@ impl Feed {
 
     /// The feed for a query, which waits for the network only if it has to.
     pub async fn read(&self, refresh: Duration, viewer: &TimeZone) -> Reading {
-        // A good copy is renewed by `renew`. A slow failure stands for as long as it took.
+        // `renew` keeps a good copy fresh. After a slow failure, an old one will do for a while.
         let stands = |last: &Attempt| match last.problem {
             None => last.age() < refresh.saturating_mul(2),
-            Some(_) => last.age() < last.took && last.took > Duration::from_secs(1),
+            Some(_) => last.copy.is_some() && last.took >= CONNECT_TIMEOUT && last.age() < RETRY,
         };
         let last = self.last.lock().clone().filter(stands);
         let Attempt { copy, problem, .. } = match last {

@@ -120,6 +120,7 @@ struct Reader<'r, 'a> {
 struct Override {
     replaces: Moment,
     and_future: bool,
+    sequence: i64,
     /// None if cancelled.
     event: Option<Event>,
 }
@@ -176,11 +177,16 @@ impl Reader<'_, '_> {
         }
         let mut recurrence = self.recurrence(master, &event)?;
         let mut stretches = vec![(DateTime::MIN, Some(event.clone()))];
-        for Override { replaces, and_future, event: replacement } in overrides.drain(..) {
+        for Override { replaces, and_future, sequence, event: replacement } in overrides.drain(..) {
+            let original = self.original(&event, &replaces);
+            if sequence < revision(master).0 && recurrence.lacks(original) {
+                // Left over from before the series was changed.
+                continue;
+            }
             // Not new if it was deleted, or a later revision came first.
             let is_new = self.skip(&mut recurrence, &event, &replaces);
             if and_future {
-                stretches.push((self.original(&event, &replaces), replacement.clone()));
+                stretches.push((original, replacement.clone()));
             }
             replacement.filter(|_| is_new).into_iter().for_each(|event| self.add_single(event));
         }
@@ -209,6 +215,7 @@ impl Reader<'_, '_> {
         let start = if component.get("DTSTART").is_some() { "DTSTART" } else { "RECURRENCE-ID" };
         Ok(Override {
             replaces: self.zones.moment(id, id.value())?,
+            sequence: revision(component).0,
             and_future: id
                 .parameter("RANGE")
                 .is_some_and(|it| it.eq_ignore_ascii_case("THISANDFUTURE")),
@@ -233,7 +240,7 @@ impl Reader<'_, '_> {
             zone: zone.clone(),
             length: Length::default(),
             all_day,
-            uid: component.value("UID").unwrap_or_default().to_owned(),
+            id: ["UID", "RECURRENCE-ID"].map(|name| component.value(name).unwrap_or("")).join(" "),
             title: title(component),
             location: component.get("LOCATION").map(|place| one_line(&place.text())),
         };

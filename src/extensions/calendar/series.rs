@@ -24,7 +24,8 @@ pub struct Event {
     pub zone: TimeZone,
     pub length: Length,
     pub all_day: bool,
-    pub uid: String,
+    /// Its UID and RECURRENCE-ID.
+    pub id: String,
     pub title: String,
     pub location: Option<String>,
 }
@@ -63,6 +64,17 @@ pub fn touches(time: &Range<Timestamp>, day: &Range<Timestamp>) -> bool {
 impl Event {
     pub fn time(&self) -> Range<Timestamp> {
         instant(self.start, &self.zone)..self.length.end(self.start, &self.zone)
+    }
+}
+
+impl Recurrence {
+    /// Whether no rule or date gives this start.
+    pub fn lacks(&self, start: DateTime) -> bool {
+        let lacks = |rule: &Rule| {
+            rule.on(start.date(), &mut Steps(20_000)).is_ok_and(|mut on| on.all(|at| at != start))
+        };
+        self.dates.binary_search_by_key(&start, |(at, _)| *at).is_err()
+            && self.rules.iter().all(lacks)
     }
 }
 

@@ -203,9 +203,14 @@ fn until_includes_its_day_however_it_is_written() {
         (";TZID=America/Chicago:20260901T103000", "20260924T153000Z", "10:30 - A"),
         (";VALUE=DATE:20260901", "20260924T000000Z", "All day - A"),
         (";VALUE=DATE:20260901", "20260925T045959Z", "All day - A"),
+        (";VALUE=DATE:20260901", "20260924T235959Z", "All day - A"),
+        (";VALUE=DATE:20260901", "20260923T230000Z", "All day - A"),
     ] {
         let ics = ics("", &[&format!("SUMMARY:A|DTSTART{start}|RRULE:FREQ=DAILY;UNTIL={until}")]);
         check(&ics, "America/Chicago", &[("2026-09-24", line), ("2026-09-25", "")]);
+        if line == "All day - A" {
+            check(&ics, "Asia/Tokyo", &[("2026-09-24", line), ("2026-09-25", "")]);
+        }
     }
 }
 
@@ -251,6 +256,15 @@ fn exceptions_hold_in_any_order() {
             ],
         );
     }
+}
+
+#[test]
+fn a_moved_occurrence_is_its_own_event_while_the_series_has_it() {
+    let moved =
+        |day| format!("UID:a|SUMMARY:Gym|RECURRENCE-ID:202605{day}T090000|DTSTART:20260501T090000");
+    let series = "UID:a|SUMMARY:Gym|DTSTART:20260501T090000|RRULE:FREQ=DAILY;COUNT=2|SEQUENCE:1";
+    let ics = ics("", &[series, &moved("02"), &moved("03")]);
+    check(&ics, "UTC", &[("2026-05-01", "09:00 - Gym|09:00 - Gym"), ("2026-05-02", "")]);
 }
 
 #[test]

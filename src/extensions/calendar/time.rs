@@ -54,12 +54,16 @@ impl Moment {
         }
     }
 
-    /// The day meant where a date was due. Exporters write midnight, or its UTC time at `home`.
+    /// The day meant where a date was due. Exporters may write its first or last second instead,
+    /// in UTC and without saying of which zone. `home` settles the first second where it can.
     pub fn day(&self, home: &TimeZone) -> Date {
-        match self.is_utc() && self.wall.time() != Time::midnight() {
-            true => self.wall_in(home).date(),
-            false => self.wall.date(),
-        }
+        let hours_ahead = match self.wall.time() {
+            _ if !self.is_utc() => 0,
+            _ if self.wall_in(home).time() == Time::midnight() => return self.wall_in(home).date(),
+            last if last.minute() % 15 == 14 => -10,
+            _ => 11,
+        };
+        self.wall.saturating_add(hours_ahead.hours()).date()
     }
 }
 
