@@ -1,10 +1,199 @@
 //! `mcp-loupe replay`.
 
-use std::process::ExitCode;
+use std::{
+    fs,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressStyle};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{builtin, target::TargetArgs};
+use crate::{
+    fixture::{self, Options, Report},
+    text::Escaped,
+    transport::client::Target,
+};
+
+/// How often progress is shown: as a bar on a terminal, and as a line elsewhere.
+const BAR_INTERVAL: Duration = Duration::from_millis(200);
+const LINE_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Run fixtures or captures as tests; against the built-in server, unless a target is given
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+A masked secret such as [masked:api_key] is sent from the variable MCP_LOUPE_SECRET_API_KEY.
 
-pub async fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("replay is not built yet")
+Examples:
+  mcp-loupe replay fixtures -- node server.js
+  mcp-loupe replay session.jsonl --update --url http://127.0.0.1:8000/mcp")]
+pub struct Args {
+    /// Fixture files, or folders to search for .jsonl files
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// Rewrite what differs, keeping wildcards, comments and layout
+    #[arg(long)]
+    update: bool,
+
+    /// Write a JUnit XML report to this file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// How long to wait for each expected message, such as 30s or 500ms
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = super::duration)]
+    timeout: Duration,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+/// What became of one file.
+enum Verdict {
+    Passed(Report),
+    Updated(Report),
+    Failed(Report),
+    Unusable(anyhow::Error),
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let target = args.target.target()?;
+    let files = args.paths.iter().map(|path| fixture::find(path));
+    let files = files.collect::<Result<Vec<_>, _>>()?.concat();
+    let mut options = Options { step_limit: args.timeout, ..Options::default() };
+    if args.update {
+        options.failure_limit = usize::MAX;
+    }
+
+    let mut suite = TestSuite::new("replay");
+    let mut updated = 0;
+    for file in &files {
+        let started = Instant::now();
+        let verdict = judge(file, target.clone(), options, args.update).await;
+        let verdict = verdict.unwrap_or_else(Verdict::Unusable);
+        // With nobody reading, the exit status and the report still have to be right.
+        let _ = verdict.print(file);
+        updated += usize::from(matches!(verdict, Verdict::Updated(_)));
+        let mut case = TestCase::new(file.display().to_string(), verdict.status());
+        case.set_time(started.elapsed());
+        suite.add_test_case(case);
+    }
+
+    let (failed, unusable) = (suite.failures, suite.errors);
+    let passed = files.len() - updated - failed - unusable;
+    let others = [(updated, "updated"), (failed, "failed"), (unusable, "could not run")];
+    let others = others.iter().filter(|(count, _)| *count > 0);
+    let others: String = others.map(|(count, word)| format!(", {count} {word}")).collect();
+    let _ = writeln!(io::stdout(), "{passed} passed{others}");
+    if let Some(path) = args.junit {
+        write_junit(&path, suite).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(ExitCode::from(if unusable > 0 { 2 } else { u8::from(failed > 0) }))
+}
+
+async fn judge(
+    file: &Path,
+    target: Option<Target>,
+    options: Options,
+    update: bool,
+) -> anyhow::Result<Verdict> {
+    let scratch;
+    let target = match target {
+        Some(target) => target,
+        None => {
+            scratch = tempfile::tempdir().context("cannot make a folder for scratch data")?;
+            Target::Server(builtin::on_scratch_data(scratch.path())?)
+        }
+    };
+    let mut progress = Progress::new(file);
+    let report = fixture::replay(file, &target, options, |done, all| progress.show(done, all)).await?;
+    Ok(if report.failures.is_empty() {
+        Verdict::Passed(report)
+    } else if update && report.is_whole && report.is_acceptable() {
+        fixture::update(&report).with_context(|| format!("cannot update {}", file.display()))?;
+        Verdict::Updated(report)
+    } else {
+        Verdict::Failed(report)
+    })
+}
+
+impl Verdict {
+    fn print(&self, file: &Path) -> io::Result<()> {
+        let (word, color, detail) = match self {
+            Self::Passed(report) => ("ok", AnsiColor::Green, counted(report.matched, "message")),
+            Self::Updated(report) => {
+                ("updated", AnsiColor::Yellow, counted(report.failures.len() as u64, "change"))
+            }
+            Self::Failed(_) => ("FAILED", AnsiColor::Red, String::new()),
+            Self::Unusable(_) => ("ERROR", AnsiColor::Red, String::new()),
+        };
+        let (style, mut out) = (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
+        writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&file.to_string_lossy()))?;
+        match self {
+            Self::Passed(report) | Self::Updated(report) | Self::Failed(report) => {
+                report.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
+            }
+            Self::Unusable(error) => writeln!(io::stderr(), "error: {}", Escaped(&format!("{error:#}")))?,
+        }
+        if let Self::Failed(report) = self {
+            writeln!(out, "{report}\n")?;
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> TestCaseStatus {
+        let (kind, text) = match self {
+            Self::Passed(_) | Self::Updated(_) => return TestCaseStatus::success(),
+            Self::Failed(report) => (NonSuccessKind::Failure, report.to_string()),
+            Self::Unusable(error) => (NonSuccessKind::Error, format!("{error:#}")),
+        };
+        let mut status = TestCaseStatus::non_success(kind);
+        status.set_message(text.lines().next().unwrap_or_default()).set_description(&*text);
+        status
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!(" ({count} {noun}{})", if count == 1 { "" } else { "s" })
+}
+
+fn write_junit(path: &Path, suite: TestSuite) -> anyhow::Result<()> {
+    let mut report = quick_junit::Report::new("mcp-loupe");
+    report.add_test_suite(suite);
+    path.parent().map(fs::create_dir_all).transpose()?;
+    Ok(fs::write(path, report.to_string()?)?)
+}
+
+/// Shows on stderr how far a long file has got.
+struct Progress<'a> {
+    file: &'a Path,
+    shown: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl<'a> Progress<'a> {
+    fn new(file: &'a Path) -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {percent}%");
+        let bar = style.ok().filter(|_| io::stderr().is_terminal());
+        Self { file, shown: Instant::now(), bar: bar.map(|it| ProgressBar::no_length().with_style(it)) }
+    }
+
+    fn show(&mut self, done: u64, all: u64) {
+        if self.shown.elapsed() < if self.bar.is_some() { BAR_INTERVAL } else { LINE_INTERVAL } {
+            return;
+        }
+        self.shown = Instant::now();
+        if let Some(bar) = &self.bar {
+            bar.set_length(all);
+            bar.set_position(done);
+        } else {
+            let (name, percent) = (self.file.to_string_lossy(), done * 100 / all.max(1));
+            let _ = writeln!(io::stderr(), "{}: {percent}%", Escaped(&name));
+        }
+    }
 }
