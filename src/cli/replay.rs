@@ -24,6 +24,9 @@ use crate::{
 const BAR_INTERVAL: Duration = Duration::from_millis(200);
 const LINE_INTERVAL: Duration = Duration::from_secs(2);
 
+/// A limit that a clock can still add.
+const FOREVER: Duration = Duration::from_secs(1 << 30);
+
 /// Run fixtures or captures as tests; against the built-in server, unless a target is given
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -45,8 +48,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 
-    /// How long to wait for each expected message, such as 30s or 500ms
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = super::duration)]
+    /// How long to wait for each expected message
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = super::target::seconds)]
     timeout: Duration,
 
     #[command(flatten)]
@@ -65,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?;
     let files = args.paths.iter().map(|path| fixture::find(path));
     let files = files.collect::<Result<Vec<_>, _>>()?.concat();
-    let mut options = Options { step_limit: args.timeout, ..Options::default() };
+    let mut options = Options { step_limit: args.timeout.min(FOREVER), ..Options::default() };
     if args.update {
         options.failure_limit = usize::MAX;
     }
@@ -111,7 +114,8 @@ async fn judge(
         }
     };
     let mut progress = Progress::new(file);
-    let report = fixture::replay(file, &target, options, |done, all| progress.show(done, all)).await?;
+    let report =
+        fixture::replay(file, &target, options, |done, all| progress.show(done, all)).await?;
     Ok(if report.failures.is_empty() {
         Verdict::Passed(report)
     } else if update && report.is_whole && report.is_acceptable() {
@@ -132,13 +136,16 @@ impl Verdict {
             Self::Failed(_) => ("FAILED", AnsiColor::Red, String::new()),
             Self::Unusable(_) => ("ERROR", AnsiColor::Red, String::new()),
         };
-        let (style, mut out) = (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
+        let (style, mut out) =
+            (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
         writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&file.to_string_lossy()))?;
         match self {
             Self::Passed(report) | Self::Updated(report) | Self::Failed(report) => {
                 report.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
             }
-            Self::Unusable(error) => writeln!(io::stderr(), "error: {}", Escaped(&format!("{error:#}")))?,
+            Self::Unusable(error) => {
+                writeln!(io::stderr(), "error: {}", Escaped(&format!("{error:#}")))?
+            }
         }
         if let Self::Failed(report) = self {
             writeln!(out, "{report}\n")?;
@@ -180,7 +187,11 @@ impl<'a> Progress<'a> {
     fn new(file: &'a Path) -> Self {
         let style = ProgressStyle::with_template("{wide_bar} {percent}%");
         let bar = style.ok().filter(|_| io::stderr().is_terminal());
-        Self { file, shown: Instant::now(), bar: bar.map(|it| ProgressBar::no_length().with_style(it)) }
+        Self {
+            file,
+            shown: Instant::now(),
+            bar: bar.map(|it| ProgressBar::no_length().with_style(it)),
+        }
     }
 
     fn show(&mut self, done: u64, all: u64) {
