@@ -49,7 +49,7 @@ pub struct Args {
     junit: Option<PathBuf>,
 
     /// How long to wait for each expected message
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = super::target::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     timeout: Duration,
 
     #[command(flatten)]
@@ -207,4 +207,10 @@ impl<'a> Progress<'a> {
             let _ = writeln!(io::stderr(), "{}: {percent}%", Escaped(&name));
         }
     }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0.0);
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds above 0, such as 10 or 0.5")
 }

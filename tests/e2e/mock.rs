@@ -1,1 +1,145 @@
-//! Tests of mock.
+//! `mock`: a recording of either era, served to clients of both.
+
+use serde_json::{Value, json};
+
+use crate::{
+    replay::{Client, ada, retry, stateless, tool},
+    support::{BINARY, Sandbox},
+};
+
+fn mock(sandbox: &Sandbox) -> Client {
+    Client::start(sandbox, &["mock", "capture.jsonl"])
+}
+
+fn text(reply: &Value) -> &str {
+    reply["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}"))
+}
+
+fn with_progress(token: Value) -> Value {
+    let mut request = tool("test_tool_with_progress", json!({}));
+    request["params"]["_meta"]["progressToken"] = token;
+    request
+}
+
+/// The same calls, recorded in one era or the other.
+fn record(is_stateless: bool) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let mut client = Client::recorded(&sandbox);
+    let era = |request| if is_stateless { stateless(request) } else { request };
+    match is_stateless {
+        true => client.ask(era(json!({ "id": 0, "method": "server/discover" }))),
+        false => client.initialize("2025-11-25"),
+    };
+    client.ask(era(json!({ "id": 1, "method": "prompts/list" })));
+    client.ask(era(json!({ "id": 1, "method": "resources/read", "params": { "uri": "a://b" } })));
+    client.send(era(with_progress("recorded".into())));
+    while client.next()["id"].is_null() {}
+    let ask = era(tool("test_streaming_elicitation", json!({})));
+    let question = client.ask(ask.clone());
+    client.ask(match is_stateless {
+        true => retry(ask, &question, ada()),
+        false => json!({ "id": question["id"], "result": ada() }),
+    });
+    drop(client);
+    sandbox
+}
+
+#[test]
+fn a_recording_of_either_era_serves_a_client_with_a_handshake() {
+    for sandbox in [record(true), record(false)] {
+        let mut client = mock(&sandbox);
+        let hello = client.initialize("2025-06-18")["result"].take();
+        assert_eq!(hello["protocolVersion"], "2025-06-18");
+        assert_eq!(hello["serverInfo"]["name"], "mcp-loupe");
+        assert_eq!(hello["capabilities"]["resources"]["subscribe"], true);
+
+        let question = client.ask(tool("test_streaming_elicitation", json!({})));
+        assert_eq!(question["method"], "elicitation/create");
+        assert_eq!(
+            text(&client.ask(json!({ "id": question["id"], "result": ada() }))),
+            "Hello, Ada!"
+        );
+        client.send(with_progress(7.into()));
+        for progress in [0, 50, 100] {
+            let expected = json!({ "progressToken": 7, "progress": progress, "total": 100 });
+            assert_eq!(client.next()["params"], expected);
+        }
+        assert_eq!(text(&client.next()), "Progress reported.");
+        let list = client.ask(json!({ "id": "list", "method": "prompts/list", "params": {} }));
+        assert_eq!(list["result"].as_object().unwrap().keys().collect::<Vec<_>>(), ["prompts"]);
+        let read = json!({ "id": 1, "method": "resources/read", "params": { "uri": "a://b" } });
+        assert_eq!(client.ask(read)["error"]["code"], -32002);
+    }
+}
+
+#[test]
+fn a_recording_of_either_era_serves_a_stateless_client() {
+    for sandbox in [record(true), record(false)] {
+        let mut client = mock(&sandbox);
+        let hello = client.ask(stateless(json!({ "id": 0, "method": "server/discover" })));
+        assert_eq!(hello["result"]["supportedVersions"][0], "2026-07-28");
+        assert_eq!(
+            hello["result"]["_meta"]["io.modelcontextprotocol/serverInfo"]["name"],
+            "mcp-loupe"
+        );
+
+        let ask = stateless(tool("test_streaming_elicitation", json!({})));
+        let paused = client.ask(ask.clone());
+        assert_eq!(paused["result"]["resultType"], "input_required");
+        assert_eq!(text(&client.ask(retry(ask, &paused, ada()))), "Hello, Ada!");
+        let unasked = client.ask(stateless(tool("test_tool_with_progress", json!({}))));
+        assert_eq!(text(&unasked), "Progress reported.");
+        let list = client.ask(stateless(json!({ "id": 1, "method": "prompts/list" })));
+        assert!(list["result"]["ttlMs"].is_u64() && list["result"]["cacheScope"].is_string());
+        let read = json!({ "id": 1, "method": "resources/read", "params": { "uri": "a://b" } });
+        assert_eq!(client.ask(stateless(read))["error"]["code"], -32602);
+    }
+}
+
+#[test]
+fn a_recording_replays_against_its_own_mock() {
+    for sandbox in [record(true), record(false)] {
+        let ran = sandbox.run(&["replay", "capture.jsonl", "--", BINARY, "mock", "capture.jsonl"]);
+        assert_eq!(ran.status, Some(0), "{ran:?}");
+    }
+}
+
+#[test]
+fn replies_come_in_turn_and_an_unknown_request_is_shown_the_nearest() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::recorded(&sandbox);
+    let add = |body| stateless(tool("add_note", json!({ "title": "Plan", "body": body })));
+    let echo = |key| stateless(tool("echo", json!({ "message": "hi", "api_key": key })));
+    for request in [echo("recorded"), add("a"), add("a")] {
+        client.ask(request);
+    }
+    drop(client);
+
+    let mut client = mock(&sandbox);
+    let reordered = stateless(tool("add_note", json!({ "body": "a", "title": "Plan" })));
+    assert_eq!(text(&client.ask(reordered)), "Saved plan.");
+    for _ in 0..2 {
+        assert_eq!(text(&client.ask(add("a"))), "A note called 'Plan' already exists.");
+    }
+    assert_eq!(text(&client.ask(echo("another"))), "hi");
+    let error = client.ask(add("b"))["error"].take();
+    assert_eq!(error["code"], -32602);
+    assert!(error["message"].as_str().unwrap().contains(r#""body":"a""#), "{error}");
+    assert_eq!(error["data"]["nearest"]["params"]["name"], "add_note");
+    let other = client.ask(stateless(json!({ "id": 1, "method": "prompts/list" })));
+    assert_eq!(other["error"]["code"], -32601);
+}
+
+#[test]
+fn a_client_that_cannot_poll_gets_the_result_of_a_task() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::recorded(&sandbox);
+    let task = client.ask(stateless(tool("slow_compute", json!({}))))["result"]["taskId"].take();
+    let poll = stateless(json!({ "id": 2, "method": "tasks/get", "params": { "taskId": task } }));
+    while client.ask(poll.clone())["result"]["status"] == "working" {}
+    drop(client);
+
+    let mut client = mock(&sandbox);
+    assert_eq!(client.initialize("2025-11-25")["result"]["capabilities"], json!({ "tools": {} }));
+    assert_eq!(text(&client.ask(tool("slow_compute", json!({})))), "Computed for 0 s.");
+}
