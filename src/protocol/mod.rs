@@ -2,6 +2,7 @@
 
 mod entry;
 mod envelope;
+pub mod header;
 mod id;
 pub mod json;
 mod revision;

@@ -1,8 +1,5 @@
 //! The headers that a client must send, and the session id that a server gives.
 
-use std::borrow::Cow;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 
 use super::{calls::Tool, encoding::INVALID_MESSAGE, http::Route};
@@ -13,13 +10,11 @@ use crate::{
         report::{Name, Report},
         tree::{self, Json},
     },
-    protocol::{Entry, Http, MASK_START, Revision, Side},
+    protocol::{
+        Entry, Http, MASK_START, Revision, Side,
+        header::{METHOD, NAME, SESSION, VERSION, decode, named_by},
+    },
 };
-
-pub static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
-pub static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
-static METHOD: HeaderName = HeaderName::from_static("mcp-method");
-static NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 rules! {
     /// A POST must list both `application/json` and `text/event-stream` in `Accept`, and a GET the
@@ -153,12 +148,7 @@ pub fn check_session_id(response: &Http, route: Route, report: &mut Report) {
 
 /// The name, URI or task that a request is about.
 pub fn subject<'a>(seen: &Seen<'a>) -> Option<&'a Json<'a>> {
-    Some(seen.body.get(match seen.method {
-        "tools/call" | "prompts/get" => "name",
-        "resources/read" => "uri",
-        "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
-        _ => return None,
-    }))
+    named_by(seen.method).map(|key| seen.body.get(key))
 }
 
 /// Returns whether the server must refuse the request.
@@ -200,15 +190,7 @@ fn mismatch(headers: &HeaderMap, name: &HeaderName, value: &Json<'_>) -> Option<
         (Some(header), _) => header,
     };
     let Ok(text) = header.to_str() else { return Some("is not ASCII") };
-    let decoded = match text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => BASE64_STANDARD
-            .decode(encoded)
-            .ok()
-            .and_then(|bytes| String::from_utf8(bytes).ok())
-            .map(Cow::Owned),
-        None => Some(Cow::Borrowed(text)),
-    };
-    let agrees = decoded.is_some_and(|decoded| match value {
+    let agrees = decode(text).is_some_and(|decoded| match value {
         Json::Str(text) => *text == decoded,
         Json::Bool(flag) => decoded.parse() == Ok(*flag),
         _ => value.as_f64().is_some_and(|number| decoded.parse() == Ok(number)),

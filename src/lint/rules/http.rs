@@ -5,7 +5,10 @@ use http::{Method, StatusCode, header};
 use super::{headers, ids::Call, lifecycle::Session};
 use crate::{
     lint::{catalogue::rules, conversation::Seen, recent::Recent, report::Report, tree},
-    protocol::{Entry, Http, MASK_START, Malformed, Message, Payload, Revision, Side, code},
+    protocol::{
+        Entry, Http, MASK_START, Malformed, Message, Payload, Revision, Side, code,
+        header::{SESSION, VERSION},
+    },
 };
 
 const PING: &str = r#"client: POST | {"id":1,"method":"ping"}"#;
@@ -157,15 +160,15 @@ impl Transport {
         let route = self.exchanges.get(http.exchange).copied().unwrap_or(unknown);
         if http.path.is_some() && http.status.is_none() {
             self.link = Link::OldStream(false);
-        } else if route.opens_session && http.headers.contains_key(&headers::SESSION) {
+        } else if route.opens_session && http.headers.contains_key(&SESSION) {
             self.link = Link::Session;
         }
         Route { status: http.status.or(route.status), ..route }
     }
 
     fn begin(&mut self, entry: &Entry, http: &Http) -> Route {
-        let names_session = http.headers.contains_key(&headers::SESSION);
-        let version = http.headers.get(&headers::VERSION);
+        let names_session = http.headers.contains_key(&SESSION);
+        let version = http.headers.get(&VERSION);
         let (path, query) = http
             .path
             .as_deref()
