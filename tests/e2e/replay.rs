@@ -1,29 +1,19 @@
 //! `replay`: verdicts, reports and updates, on fixtures and on real captures.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    process::{Child, ChildStdout},
-};
-
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Ran, Sandbox};
+use crate::support::{BINARY, Ran, Sandbox, Talk};
 
 const PING: &str = r#"{"from":"client","message":{"jsonrpc":"2.0","id":1,"method":"ping"}}"#;
 const PONG: &str = r#"{"from":"server","message":{"jsonrpc":"2.0","id":1,"result":{}}}"#;
-pub const SERVE: [&str; 5] = ["--", BINARY, "serve", "--testkit", "--quiet"];
+const SERVE: [&str; 5] = ["--", BINARY, "serve", "--testkit", "--quiet"];
 
-/// A client of a command that speaks stdio.
-pub struct Client {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
+/// A client that leaves in good order, so that its capture is whole.
+pub struct Client(Talk);
 
 impl Client {
     pub fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
-        let mut child = sandbox.command(args).arg("--quiet").spawn().unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap());
-        Self { child, output }
+        Self(Talk::start(sandbox.command(&[args, &["--quiet"]].concat())))
     }
 
     /// A client of the built-in server, which records to `capture.jsonl`.
@@ -33,13 +23,11 @@ impl Client {
 
     pub fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
+        self.0.send(message);
     }
 
     pub fn next(&mut self) -> Value {
-        let mut line = String::new();
-        self.output.read_line(&mut line).unwrap();
-        serde_json::from_str(&line).unwrap()
+        self.0.next().unwrap()
     }
 
     /// Sends a message, and gives the next one.
@@ -59,7 +47,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.child.wait().unwrap();
+        self.0.finish();
     }
 }
 
