@@ -148,6 +148,9 @@ pub fn is(media_type: &str) -> impl Fn(&str) -> bool {
 }
 
 fn not_allowed(allowed: &'static str) -> Refusal {
-    let message = format!("This method is not allowed here; use {allowed}");
+    let message = format!(
+        "This method is not allowed here; use {allowed}. \
+         Streamable HTTP is at /mcp, and the older HTTP+SSE transport at /sse"
+    );
     Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message).with(header::ALLOW, allowed)
 }

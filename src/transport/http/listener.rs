@@ -5,7 +5,6 @@ use std::{
     convert::Infallible,
     io,
     net::{IpAddr, SocketAddr},
-    path::Path,
     pin::pin,
     sync::{
         Arc, OnceLock,
@@ -22,7 +21,6 @@ use hyper_util::{
     server::graceful::{GracefulShutdown, Watcher},
 };
 use parking_lot::Mutex;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     task::{self, AbortHandle, JoinSet},
@@ -31,7 +29,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use super::{Conversation, Exchange, HttpOptions, Reply, guard::Guard, invalid};
+use super::{Conversation, Exchange, HttpOptions, Reply, guard::Guard, tls};
 use crate::{protocol::Side, server::Caller, traffic::Recorder, transport::DRAIN};
 
 /// How long a connection may go without a whole request head, or without taking what is written
@@ -69,7 +67,7 @@ impl Listener {
     pub async fn bind(options: &HttpOptions) -> io::Result<Self> {
         let max_connections = within_file_limit(options.max_connections);
         let guard = Guard::new(options, max_connections)?;
-        let tls = options.tls.as_ref().map(|(chain, key)| tls_acceptor(chain, key)).transpose()?;
+        let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
         let socket = listen(options.address).map_err(|error| {
             let message =
                 format!("cannot listen on {}: {error}; give another address", options.address);
@@ -200,6 +198,8 @@ impl Link {
             None => Either::Left(stream),
             Some(tls) => match Box::pin(tls.accept(stream)).await {
                 Ok(stream) => Either::Right(Box::new(stream)),
+                // A load balancer's check connects and leaves.
+                Err(error) if error.kind() != io::ErrorKind::InvalidData => return,
                 Err(error) => return tracing::warn!("a TLS handshake failed: {error}"),
             },
         };
@@ -290,23 +290,33 @@ fn within_file_limit(connections: usize) -> usize {
     connections
 }
 
-fn tls_acceptor(chain: &Path, key: &Path) -> io::Result<TlsAcceptor> {
-    let unreadable = |what: &str, path: &Path, error| {
-        invalid(format!("cannot read a {what} from {}: {error}; give a PEM file", path.display()))
-    };
-    let certificates = CertificateDer::pem_file_iter(chain)
-        .and_then(Iterator::collect)
-        .map_err(|error| unreadable("certificate", chain, error))?;
-    let secret =
-        PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable("private key", key, error))?;
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, secret))
-        .map_err(|error| {
-            let (chain, key) = (chain.display(), key.display());
-            invalid(format!("{chain} and {key} are not a certificate and its key: {error}"))
-        })?;
-    Ok(Arc::new(config).into())
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    /// All that a client gets which sends this and stalls. The paused clock skips the wait.
+    async fn stall_after(sent: &str) -> String {
+        let listener = Listener::bind(&HttpOptions::new(([127, 0, 0, 1], 0))).await.unwrap();
+        let mut client = TcpStream::connect(listener.address).await.unwrap();
+        client.write_all(sent.as_bytes()).await.unwrap();
+        let mut received = String::new();
+        let closed = async { _ = client.read_to_string(&mut received).await.unwrap() };
+        let echo = |mut exchange: Exchange| async {
+            let body = exchange.read_body(100).await;
+            exchange.finish(body.map(|body| Reply::Json(StatusCode::OK, body)))
+        };
+        listener.serve(&Recorder::silent().unwrap(), closed, echo).await;
+        received
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_stalls_at_any_point_is_let_go() {
+        let head = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n";
+        assert_eq!(stall_after("").await, "");
+        assert_eq!(stall_after(&head[..20]).await, "");
+        assert!(stall_after(&format!("{head}{{")).await.starts_with("HTTP/1.1 408"));
+        assert!(stall_after(&format!("{head}{{}}")).await.starts_with("HTTP/1.1 200"));
+    }
 }

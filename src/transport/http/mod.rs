@@ -17,6 +17,7 @@ mod post;
 mod reply;
 mod resume;
 mod sessions;
+mod tls;
 mod tokens;
 
 use std::{io, sync::Arc};
@@ -70,11 +71,10 @@ impl Server {
     fn check_grants(&self, listener: &Listener) -> io::Result<()> {
         for (index, caller) in listener.callers().enumerate() {
             if let Grant::Tools(tools) = &caller.grant
-                && let Some(at) = tools.iter().position(|tool| self.tool_definition(tool).is_none())
+                && tools.iter().any(|tool| self.tool_definition(tool).is_none())
             {
-                let tool = tools.iter().nth(at).map_or("", |tool| crate::text::clip(tool, 15));
                 return Err(invalid(format!(
-                    "token {} is granted a tool that this server lacks (its name starts {tool:?}); \
+                    "token number {} is granted a tool that this server lacks; \
                      grant all, read-only, or names from tools/list",
                     index + 1
                 )));

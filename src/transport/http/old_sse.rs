@@ -11,11 +11,11 @@ use super::{
     Exchange, Refusal, Reply, SseEvent,
     endpoint::{Endpoint, blank_body},
     exchange::Seat,
-    post::{has_request, route},
+    post::route,
     sessions::{Delivery, not_found},
 };
 use crate::{
-    protocol::{Malformed, Payload, Side},
+    protocol::{Malformed, Message, Payload, Side},
     server::{Outbox, Outgoing, Purpose},
 };
 
@@ -61,10 +61,10 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
     let payload = Payload::parse(&frame);
     let is_answered = match &payload {
         Err(Malformed::Blank) => return Err(blank_body()),
-        Err(_) => true,
-        Ok(Payload::Single(envelope)) if envelope.message().is_err() => true,
-        Ok(payload @ Payload::Single(_)) => has_request(payload),
-        Ok(Payload::Batch(_)) => true,
+        Ok(Payload::Single(envelope)) => {
+            matches!(envelope.message(), Ok(Message::Request { .. }) | Err(_))
+        }
+        _ => true,
     };
     let seat = is_answered.then(|| exchange.admit()).transpose()?;
     exchange.begin(Some(&session.conversation));

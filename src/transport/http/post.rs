@@ -78,7 +78,7 @@ impl<'a> Post<'a> {
     }
 }
 
-pub fn has_request(payload: &Payload<'_>) -> bool {
+fn has_request(payload: &Payload<'_>) -> bool {
     payload.envelopes().any(|envelope| envelope.request_id().is_some())
 }
 
