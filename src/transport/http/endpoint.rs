@@ -19,13 +19,16 @@ use super::{
 use crate::{
     Revision,
     protocol::{Malformed, Side, code},
-    server::Runtime,
+    server::{Caller, Connection, Peer, Runtime},
     traffic::Recorder,
 };
 
 pub struct Endpoint {
     pub runtime: Runtime,
     pub sessions: Sessions,
+    /// By account, for stateless notifications. Their handlers outlive their exchanges, so it is
+    /// this connection's limit on calls in flight that bounds them.
+    pub notified: Vec<Connection>,
     pub stopping: CancellationToken,
 }
 
@@ -34,10 +37,14 @@ impl Endpoint {
         runtime: Runtime,
         recorder: Recorder,
         options: &HttpOptions,
-        callers: usize,
+        callers: &[&Caller],
     ) -> Self {
-        let sessions = Sessions::new(runtime.clone(), recorder, options, callers);
-        Self { runtime, sessions, stopping: CancellationToken::new() }
+        let sessions = Sessions::new(runtime.clone(), recorder, options, callers.len());
+        let connect = |&caller: &&Caller| {
+            runtime.connect(Peer { caller: Arc::new(caller.clone()), ..Peer::default() })
+        };
+        let notified = callers.iter().map(connect).collect();
+        Self { runtime, sessions, notified, stopping: CancellationToken::new() }
     }
 
     /// Expires sessions until `stop`, and then ends the streams that would never end by themselves.

@@ -125,7 +125,10 @@ mod tests {
         let schema =
             json!({ "properties": { "a": { "properties": { "b": { "x-mcp-header": "B" } } } } });
         let name = HeaderName::from_static("mcp-param-b");
-        let headers = header.map(|header| (name, header.parse().unwrap())).into_iter().collect();
+        let headers = header
+            .map(|header| (name, header.as_bytes().try_into().unwrap()))
+            .into_iter()
+            .collect();
         let arguments =
             serde_json::value::to_raw_value(&json!({ "a": { "b": argument } })).unwrap();
         check_arguments(&headers, &schema, Some(&arguments)).is_ok()

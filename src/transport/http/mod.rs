@@ -52,8 +52,8 @@ impl Server {
         let listener = Listener::bind(&options).await?;
         self.check_grants(&listener)?;
         let recorder = Recorder::start(log)?;
-        let callers = listener.callers().count();
-        let endpoint = Endpoint::new(Runtime::start(self), recorder.clone(), &options, callers);
+        let callers: Vec<_> = listener.callers().collect();
+        let endpoint = Endpoint::new(Runtime::start(self), recorder.clone(), &options, &callers);
         let endpoint = Arc::new(endpoint);
         let service = {
             let endpoint = endpoint.clone();

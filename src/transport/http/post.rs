@@ -139,6 +139,11 @@ async fn stateless(
             let (id, error) = (envelope.request_id(), unsupported_version(&version));
             connection.refuse(id.as_ref(), error, &route.outlet).await;
         }
+        (_, payload) if matches!(post.kind, Posted::Notification) => {
+            let receiving =
+                endpoint.notified[exchange.account].receive(post.frame, payload, &route);
+            Box::pin(receiving).await;
+        }
         (_, payload) => connection.receive(post.frame, payload, &route).await,
     }
     drop(route);

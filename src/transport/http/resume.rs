@@ -94,15 +94,17 @@ impl Streams {
         first: Option<Bytes>,
     ) -> Reader {
         let last = u64::from(first.is_some());
-        if let Some(frame) = first {
-            self.journal.lock().keep((self.session, number, last), frame);
+        if let Some(frame) = &first {
+            self.journal.lock().keep((self.session, number, last), frame.clone());
         }
         let source = Source { call: Some((outbox, seat)), last, reader: CancellationToken::new() };
         let source = Arc::new(Mutex::new(source));
         let mut live = self.live.lock();
         live.retain(|_, source| source.strong_count() > 0);
         live.insert(number, Arc::downgrade(&source));
-        self.read(number, 0, Some(source))
+        let mut reader = self.read(number, 0, Some(source));
+        reader.first = first;
+        reader
     }
 
     /// Reads what is sent outside any call, from the first event that no connection has had.
@@ -138,13 +140,16 @@ impl Streams {
         if let Some(source) = &source {
             std::mem::replace(&mut source.lock().reader, stop.clone()).cancel();
         }
-        Reader { at: (self.session, number, place), source, journal: self.journal.clone(), stop }
+        let (at, journal) = ((self.session, number, place), self.journal.clone());
+        Reader { at, first: None, source, journal, stop }
     }
 }
 
 /// Reads a stream for one connection. Once it is dropped, new events go to the journal alone.
 pub struct Reader {
     at: Key,
+    /// Held here too, since a reader that keeps up must not depend on the journal having room.
+    first: Option<Bytes>,
     source: Option<Arc<Mutex<Source>>>,
     journal: Arc<Mutex<Journal>>,
     stop: CancellationToken,
@@ -152,7 +157,7 @@ pub struct Reader {
 
 /// What a source had.
 enum Taken {
-    Event,
+    Event(u64, Bytes),
     Pause,
     End,
 }
@@ -166,27 +171,38 @@ impl Reader {
     /// The next event. A client that `polls` is let go where the call asks for a pause.
     pub async fn next(&mut self, polls: bool) -> Option<SseEvent> {
         while !self.stop.is_cancelled() {
-            if let Some(event) = self.next_kept() {
-                return Some(event);
+            if let Some((place, frame)) = self.next_at_hand() {
+                return Some(self.deliver(place, frame));
             }
             match take(self.source.as_ref()?, self.at, &self.journal, &self.stop).await {
+                Taken::Event(place, frame) => return Some(self.deliver(place, frame)),
                 Taken::Pause if polls => break,
-                Taken::Event | Taken::Pause => {}
+                Taken::Pause => {}
                 Taken::End => self.source = None,
             }
         }
         None
     }
 
-    fn next_kept(&mut self) -> Option<SseEvent> {
-        let mut journal = self.journal.lock();
-        let (place, kept) = journal.after(self.at).next()?;
+    fn next_at_hand(&mut self) -> Option<(u64, Bytes)> {
+        self.first.take().map(|frame| (1, frame)).or_else(|| {
+            self.journal
+                .lock()
+                .after(self.at)
+                .next()
+                .map(|(place, kept)| (place, kept.frame.clone()))
+        })
+    }
+
+    fn deliver(&mut self, place: u64, frame: Bytes) -> SseEvent {
         if place - self.at.2 > 1 && self.at.1 != UNPROMPTED {
             tracing::warn!("a stream resumed too late for {} events", place - self.at.2 - 1);
         }
         self.at.2 = place;
-        let repeat = std::mem::replace(&mut kept.sent, true);
-        Some(SseEvent::Message { frame: kept.frame.clone(), id: Some(self.event_id()), repeat })
+        let mut journal = self.journal.lock();
+        let kept = journal.events.get_mut(&self.at);
+        let repeat = kept.is_some_and(|kept| std::mem::replace(&mut kept.sent, true));
+        SseEvent::Message { frame, id: Some(self.event_id()), repeat }
     }
 }
 
@@ -220,8 +236,8 @@ async fn take(
             Some(Outgoing { purpose: Purpose::Pause, .. }) => Taken::Pause,
             Some(Outgoing { frame, .. }) => {
                 *last += 1;
-                journal.lock().keep((session, number, *last), frame);
-                Taken::Event
+                journal.lock().keep((session, number, *last), frame.clone());
+                Taken::Event(*last, frame)
             }
             None => {
                 *call = None;
@@ -235,6 +251,18 @@ async fn take(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::server::Outlet;
+
+    #[tokio::test]
+    async fn a_connected_client_loses_nothing_to_a_full_journal() {
+        let journal = Arc::new(Mutex::new(Journal::new(0)));
+        let streams = Streams::new(Uuid::new_v4(), journal, Outlet::new().1);
+        let open = |number| streams.open(number, Outlet::new().1, None, Some("reply".into()));
+        for mut reader in [1, 2].map(open) {
+            let event = reader.next(true).await;
+            assert!(matches!(event, Some(SseEvent::Message { frame, .. }) if frame == "reply"));
+        }
+    }
 
     #[test]
     fn the_journal_keeps_the_newest_events_that_fit_and_keeps_streams_apart() {
