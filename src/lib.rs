@@ -5,7 +5,22 @@
 //! fixtures as tests, without further code:
 //!
 //! ```no_run
-#![doc = include_str!("../examples/greeter/main.rs")]
+//! use mcp_loupe::{Log, Result, Server, Tool};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Greet {
+//!     /// Who to greet.
+//!     name: String,
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<()> {
+//!     let greet = Tool::new("greet", "Greets someone.", async |Greet { name }, _call| {
+//!         Ok(format!("Hello, {name}!"))
+//!     });
+//!     let server = Server::builder("greeter", "1.0.0").with(greet).build()?;
+//!     Ok(server.serve_stdio(Log::default()).await?)
+//! }
 //! ```
 //!
 //! Everything is added with [`Builder::with`]; [`Extension`] lists what there is to add. Handlers

@@ -59,3 +59,9 @@ fn server() -> Result<Server> {
 async fn main() -> Result<()> {
     Ok(server()?.serve_stdio(Log::default()).await?)
 }
+
+#[test]
+fn fixtures() -> Result<()> {
+    server()?.replay("examples/counter/fixtures");
+    Ok(())
+}

@@ -1,13 +1,10 @@
 //! The options of the calendar, music and lights.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{ffi::OsString, path::Path, time::Duration};
 
 use anyhow::{Context, bail};
 
+use super::with_home;
 use crate::{
     Builder,
     extensions::{Calendar, Lights, Music, Trust},
@@ -62,46 +59,37 @@ impl AssistantArgs {
     /// Adds the extensions that these options ask for. `data` is the folder for their defaults.
     pub fn extend(self, server: Builder, data: &Path) -> anyhow::Result<Builder> {
         let (calendar, lights) = (self.calendar(data)?, self.lights()?);
-        let music = given(&self.mpd).map(Music::new).transpose().map_err(anyhow::Error::msg)?;
+        let music = self.mpd.as_deref().map(Music::new).transpose().map_err(anyhow::Error::msg)?;
         Ok(server.with(calendar).with(music).with(lights))
     }
 
     fn calendar(&self, data: &Path) -> anyhow::Result<Calendar> {
-        let sources = self.calendar.iter().map(|source| with_home(source.as_ref()));
+        let sources = self.calendar.iter().map(with_home);
         let mut calendar = Calendar::new(sources, data).map_err(anyhow::Error::msg)?;
         if let Some(seconds) = self.calendar_refresh {
             calendar = calendar.refresh(Duration::from_secs(seconds));
         }
-        given(&self.tz).into_iter().try_fold(calendar, Calendar::zone).map_err(anyhow::Error::msg)
+        self.tz
+            .as_deref()
+            .into_iter()
+            .try_fold(calendar, Calendar::zone)
+            .map_err(anyhow::Error::msg)
     }
 
     fn lights(&self) -> anyhow::Result<Option<Lights>> {
-        let (bridge, key) = match (given(&self.hue_bridge), given(&self.hue_key)) {
+        let (bridge, key) = match (self.hue_bridge.as_deref(), self.hue_key.as_deref()) {
             (None, None) => return Ok(None),
             (bridge, key) => {
                 bridge.zip(key).context("lights need both --hue-bridge and --hue-key")?
             }
         };
-        let authority = self.hue_ca.as_ref().filter(|file| !file.is_empty());
-        let trust = match (given(&self.hue_fingerprint), authority) {
+        let trust = match (self.hue_fingerprint.as_deref(), &self.hue_ca) {
             (Some(hex), None) => Trust::Fingerprint(hex.into()),
-            (None, Some(file)) => Trust::Authority {
-                file: with_home(file.as_ref()),
-                bridge_id: given(&self.hue_id).map(Into::into),
-            },
+            (None, Some(file)) => {
+                Trust::Authority { file: with_home(file), bridge_id: self.hue_id.clone() }
+            }
             _ => bail!("to verify the Hue bridge, give either --hue-fingerprint or --hue-ca"),
         };
         Lights::new(bridge, key, trust).map(Some).map_err(anyhow::Error::msg)
     }
-}
-
-/// A host passes a setting that was left blank as an empty variable.
-fn given(setting: &Option<String>) -> Option<&str> {
-    setting.as_deref().filter(|text| !text.trim().is_empty())
-}
-
-/// A host starts its servers without a shell to expand `~`.
-fn with_home(path: &Path) -> PathBuf {
-    let expanded = || Some(dirs::home_dir()?.join(path.strip_prefix("~").ok()?));
-    expanded().unwrap_or_else(|| path.into())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 
-use super::assistant::AssistantArgs;
+use super::{assistant::AssistantArgs, with_home};
 use crate::{
     Builder, Server,
     extensions::{Debugging, Notes, Testkit},
@@ -41,7 +41,8 @@ impl BuiltinArgs {
         let named = self.notes_dir.or_else(|| {
             std::env::var_os("NOTES_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
         });
-        let notes = named.map_or_else(|| data().map(|data| data.join("notes")), Ok)?;
+        let notes =
+            named.map(with_home).map_or_else(|| data().map(|data| data.join("notes")), Ok)?;
         let server = core(&notes, self.testkit).page_size(self.page_size.get());
         self.assistant.extend(server, &data().unwrap_or(notes))
     }

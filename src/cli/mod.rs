@@ -18,10 +18,11 @@ mod view;
 
 use std::{
     io::{self, Write},
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{text::Escaped, traffic::stderr};
 
@@ -62,7 +63,9 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let outcome = run(Cli::parse().command);
+    let command = Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
+    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    let outcome = run(cli.command);
     stderr::flush();
     match outcome {
         Ok(status) => status,
@@ -101,6 +104,18 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A thread may be stuck writing to a stdout that nobody reads.
     runtime.shutdown_background();
     outcome
+}
+
+/// A host passes a setting that was left blank as an empty variable.
+fn ignore_blank_variable(arg: Arg) -> Arg {
+    let value = arg.get_env().and_then(std::env::var_os);
+    if value.is_some_and(|value| value.is_empty()) { arg.env(None) } else { arg }
+}
+
+/// A host starts its servers without a shell to expand `~`.
+fn with_home(path: impl AsRef<Path>) -> PathBuf {
+    let expanded = || Some(dirs::home_dir()?.join(path.as_ref().strip_prefix("~").ok()?));
+    expanded().unwrap_or_else(|| path.as_ref().into())
 }
 
 /// Only a bare one: with context, it was some other pipe.

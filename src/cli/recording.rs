@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use tracing::level_filters::LevelFilter;
 
+use super::with_home;
 use crate::{Log, traffic::stderr};
 
 #[derive(clap::Args)]
@@ -31,7 +32,8 @@ impl RecordingArgs {
     /// Starts the log on stderr, and says where the capture goes.
     pub fn start(self) -> Log {
         stderr::install(if self.quiet { LevelFilter::OFF } else { LevelFilter::INFO });
-        let log = self.log.map(Log::file).or(self.log_dir.map(Log::folder)).unwrap_or_default();
+        let (file, folder) = (self.log.map(with_home), self.log_dir.map(with_home));
+        let log = file.map(Log::file).or(folder.map(Log::folder)).unwrap_or_default();
         if self.no_redact { log.unmasked() } else { log }
     }
 }

@@ -10,6 +10,7 @@ use rust_mcp_schema::{
     schema_utils::{ClientJsonrpcNotification, ClientMessage},
 };
 use serde_json::{json, value::RawValue};
+use tokio::time::timeout;
 
 use super::{
     Call, Caller, Error, Outlet, Purpose, Result, Runtime,
@@ -20,7 +21,7 @@ use super::{
     object, request,
     runtime::{FLIGHT_KEY, Flight},
     session::Session,
-    slots::Slots,
+    slots::{PATIENCE, Slots},
 };
 use crate::{
     protocol::{Envelope, Id, Malformed, Message, Payload, Revision, code, json::Members, meta},
@@ -201,19 +202,21 @@ impl Connection {
         let mut request = arrival.request(&self.session, client, method, params);
         // Its handler outlives the HTTP exchange that brought it, and has no reply to send.
         (request.outlet, request.cancel) = Default::default();
-        match self.admit(request.into(), &Arrival { batch: None, ..arrival }).await {
-            Ok(flight) => {
-                let message = |id| {
-                    let params = Some(object([(FLIGHT_KEY, json!(id))]));
-                    let notification = JsonrpcNotification::new(method.into(), params);
-                    Ok(ClientMessage::Notification(ClientJsonrpcNotification::CustomNotification(
-                        notification,
-                    )))
-                };
-                self.runtime.launch(flight, message).await;
-            }
-            Err(error) => tracing::warn!("a notification was dropped: {error}"),
-        }
+        let (in_flight, mut landing) = Outlet::new();
+        let flight = match self.admit(request.into(), &arrival).await {
+            Ok(flight) => Flight { reply_to: Some(in_flight), ..flight },
+            Err(error) => return tracing::warn!("a notification was dropped: {error}"),
+        };
+        let message = |id| {
+            let params = Some(object([(FLIGHT_KEY, json!(id))]));
+            let notification = JsonrpcNotification::new(method.into(), params);
+            Ok(ClientMessage::Notification(ClientJsonrpcNotification::CustomNotification(
+                notification,
+            )))
+        };
+        self.runtime.launch(flight, message).await;
+        // What the client sent next counts on this having been handled, unless that takes long.
+        let _ = timeout(PATIENCE, landing.queue.recv()).await;
     }
 
     async fn cancel(&self, params: Members<'_>) {
@@ -252,7 +255,7 @@ impl Connection {
 
     async fn admit(&self, call: Call, arrival: &Arrival<'_>) -> Result<Flight> {
         let _slots = self.slots.take(arrival.envelope.text.len(), &arrival.route.outlet).await?;
-        Ok(Flight { call, batch: arrival.batch.cloned(), _slots })
+        Ok(Flight { call, reply_to: arrival.batch.cloned(), _slots })
     }
 }
 

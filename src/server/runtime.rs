@@ -54,7 +54,7 @@ pub struct Runtime {
 pub(super) struct Flight {
     pub call: Call,
     /// Where the reply goes instead of the call's own outlet.
-    pub batch: Option<Outlet>,
+    pub reply_to: Option<Outlet>,
     pub _slots: OwnedSemaphorePermit,
 }
 
@@ -81,7 +81,7 @@ impl Flights {
         };
         let request = &flight.call.request;
         let own = request.outlet.lock().take();
-        if let Some(outlet) = flight.batch.as_ref().or(own.as_ref())
+        if let Some(outlet) = flight.reply_to.as_ref().or(own.as_ref())
             && request.id.is_some()
             && !request.cancel.is_cancelled()
         {

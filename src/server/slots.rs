@@ -19,8 +19,8 @@ use crate::protocol::code;
 const SLOTS: usize = 1024;
 /// A large request takes several slots, which bounds the memory in flight too.
 const BYTES_PER_SLOT: usize = 32 << 10;
-/// How long a request waits for a slot. Nothing is read meanwhile, not even a cancellation.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long one frame may hold up those behind it, among which may be a cancellation.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Slots {
     free: Arc<Semaphore>,

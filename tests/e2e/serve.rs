@@ -130,3 +130,13 @@ fn line_separators_leave_escaped() {
     let ran = Sandbox::new().feed(&["serve"], echo(1, "a\u{2028}b").to_string());
     assert!(ran.stdout.contains(r"a\u2028b"), "{}", ran.stdout);
 }
+
+#[cfg(unix)]
+#[test]
+fn settings_work_as_hosts_pass_them() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["serve"]);
+    command.env("NOTES_DIR", "~/mine").env("MCP_LOUPE_LOG", "").env("MCP_LOUPE_HTTP", "");
+    Talk::start(command).tool("add_note", json!({ "title": "a", "body": "b" }));
+    assert_eq!(sandbox.read("mine/a.md"), "b");
+}

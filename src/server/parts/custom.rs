@@ -86,6 +86,7 @@ pub struct Notification {
 
 impl Notification {
     /// A handler whose params are decoded into `P`. Nothing is sent back: a failure is logged.
+    /// The client's next message waits for it, for up to a second.
     pub fn new<P, Fut>(
         name: impl Into<String>,
         handler: impl Fn(P, Call) -> Fut + Send + Sync + 'static,
