@@ -100,6 +100,9 @@ impl Conversation {
         }
         if let Some(over) = self.transport.remember(entry, cx.route, cx.report) {
             self.requests.abandon(over);
+            if cx.route.opens_session && cx.route.is_refusal() {
+                self.session.refused();
+            }
         }
     }
 

@@ -191,6 +191,13 @@ impl Session {
             .unwrap_or(Revision::LATEST_HANDSHAKE)
     }
 
+    /// `initialize` got an HTTP error or a redirect, so the client may send it again.
+    pub fn refused(&mut self) {
+        if self.phase == Phase::Asked {
+            (self.phase, self.early_request) = (Phase::Unopened, None);
+        }
+    }
+
     pub fn notified(&mut self, from: Side, method: &str, whole: bool, report: &mut Report) {
         if from != Side::Client || !is_initialized(method) {
             return;
