@@ -11,14 +11,17 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Exchange, HttpOptions, Refusal, Reply, SseEvent,
     exchange::Seat,
-    mirror, old_sse, post,
+    old_sse, post,
     reply::JSON,
     resume::Reader,
-    sessions::{SESSION_ID, Session, Sessions},
+    sessions::{Session, Sessions},
 };
 use crate::{
     Revision,
-    protocol::{Malformed, Side, code},
+    protocol::{
+        Malformed, Side, code,
+        header::{SESSION, VERSION},
+    },
     server::{Caller, Connection, Peer, Runtime},
     traffic::Recorder,
 };
@@ -84,8 +87,8 @@ impl Endpoint {
 
     /// The session of a GET or DELETE, which mean nothing without one.
     fn session(&self, exchange: &Exchange) -> Result<Arc<Session>, Refusal> {
-        let id = exchange.headers.get(SESSION_ID).ok_or_else(|| not_allowed("POST"))?;
-        if exchange.headers.get(mirror::VERSION).is_some_and(|it| !has_handshake(it.as_bytes())) {
+        let id = exchange.headers.get(&SESSION).ok_or_else(|| not_allowed("POST"))?;
+        if exchange.headers.get(&VERSION).is_some_and(|it| !has_handshake(it.as_bytes())) {
             let message = "MCP-Protocol-Version is not a revision with sessions; \
                            send the one that initialize settled on";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, message));

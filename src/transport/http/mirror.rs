@@ -1,9 +1,6 @@
 //! The headers in which a stateless request repeats parts of its body. A gateway may act on them,
 //! so they must say what the body says.
 
-use std::borrow::Cow;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, value::RawValue};
 
@@ -12,14 +9,11 @@ use crate::{
     Server,
     protocol::{
         code,
+        header::{METHOD, NAME, VERSION, decode, named_by},
         json::{self, Kind, Members},
     },
     text::clip,
 };
-
-pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
-const METHOD: HeaderName = HeaderName::from_static("mcp-method");
-const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 /// Checks the version header against the version in `_meta`.
 pub fn check_version(headers: &HeaderMap, version: &str) -> Result<(), Refusal> {
@@ -34,14 +28,8 @@ pub fn check_request(
     server: &Server,
 ) -> Result<(), Refusal> {
     compare(headers, &METHOD, Some(method), |header| header == method)?;
-    let name = params.string(match method {
-        "tools/call" | "prompts/get" => "name",
-        "resources/read" => "uri",
-        "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
-        _ => return Ok(()),
-    });
-    // Params without it are refused for that.
-    let Some(name) = name else { return Ok(()) };
+    // Params that lack the name are refused for that.
+    let Some(name) = named_by(method).and_then(|key| params.string(key)) else { return Ok(()) };
     compare(headers, &NAME, Some(&name), |header| decode(header).is_some_and(|it| it == name))?;
     match server.tool_definition(&name).and_then(|tool| tool.get("inputSchema")) {
         Some(schema) if method == "tools/call" => {
@@ -106,17 +94,9 @@ fn compare(
     Err(Refusal::bad_request(code::HEADER_MISMATCH, format!("Header mismatch: {name} {fault}")))
 }
 
-fn decode(header: &str) -> Option<Cow<'_, str>> {
-    match header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => {
-            Some(String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?.into())
-        }
-        None => Some(header.into()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, prelude::BASE64_STANDARD};
     use serde_json::json;
 
     use super::*;

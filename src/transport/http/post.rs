@@ -13,12 +13,13 @@ use super::{
     mirror,
     reply::{EVENT_STREAM, JSON},
     resume::{Reader, Streams},
-    sessions::{SESSION_ID, Session},
+    sessions::Session,
 };
 use crate::{
     Revision,
     protocol::{
         Malformed, Message, Payload, Side, code,
+        header::{SESSION, VERSION},
         json::{Kind, Members},
         meta,
     },
@@ -66,9 +67,9 @@ impl<'a> Post<'a> {
 
     fn is_stateless(&self, headers: &HeaderMap) -> bool {
         let restates_session = |version: Cow<'_, str>| {
-            headers.contains_key(SESSION_ID) && has_handshake(version.as_bytes())
+            headers.contains_key(&SESSION) && has_handshake(version.as_bytes())
         };
-        headers.get(mirror::VERSION).is_some_and(|version| !has_handshake(version.as_bytes()))
+        headers.get(&VERSION).is_some_and(|version| !has_handshake(version.as_bytes()))
             || !self.meta.string(meta::VERSION).is_none_or(restates_session)
     }
 
@@ -91,7 +92,7 @@ pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Repl
     if post.is_stateless(&exchange.headers) {
         return stateless(endpoint, exchange, post).await;
     }
-    let opens = match (exchange.headers.contains_key(SESSION_ID), &post.kind) {
+    let opens = match (exchange.headers.contains_key(&SESSION), &post.kind) {
         (true, _) => false,
         (false, Posted::Request(method)) if method == "initialize" => true,
         // What is wrong with it matters more than the session that it lacks.
@@ -106,7 +107,7 @@ pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Repl
         }
     };
     let seat = post.admit(exchange)?;
-    let session = match exchange.headers.get(SESSION_ID) {
+    let session = match exchange.headers.get(&SESSION) {
         Some(id) => endpoint.sessions.find(id.as_bytes(), exchange)?,
         None => endpoint.sessions.open_streamable(exchange)?,
     };
@@ -114,7 +115,7 @@ pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Repl
     if opens && session.connection.handshake().is_none() {
         endpoint.sessions.end(session.id, Side::Server, "the handshake failed");
     } else if opens && let Ok(id) = HeaderValue::try_from(session.id.simple().to_string()) {
-        exchange.response_headers.insert(SESSION_ID, id);
+        exchange.response_headers.insert(&SESSION, id);
     }
     Ok(reply)
 }
@@ -194,7 +195,7 @@ fn check_headers(
     if let Some(version) = post.meta.string(meta::VERSION) {
         mirror::check_version(headers, &version)?;
     }
-    if let Some(version) = headers.get(mirror::VERSION)
+    if let Some(version) = headers.get(&VERSION)
         && version != Revision::LATEST.as_str()
     {
         return Ok(Some(String::from_utf8_lossy(version.as_bytes()).into()));

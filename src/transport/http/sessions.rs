@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use http::{HeaderName, StatusCode};
+use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::{
     sync::mpsc,
@@ -21,7 +21,6 @@ use crate::{
     traffic::Recorder,
 };
 
-pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// How many bytes of events are kept for resumption. Callers have equal shares.
 const JOURNAL_BYTES: usize = 32 << 20;
 
