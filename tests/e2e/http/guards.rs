@@ -185,6 +185,7 @@ fn it_speaks_tls_with_a_certificate_and_key() {
 
     let mut roots = rustls::RootCertStore::empty();
     roots.add(identity.cert.der().clone()).unwrap();
+    #[expect(deprecated, reason = "ring is the only provider that is built")]
     let config =
         rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let client = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap());
