@@ -1,10 +1,168 @@
 //! `mcp-loupe call`.
 
-use std::process::ExitCode;
+use std::{
+    fmt::Write as _,
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
 
+use anyhow::{anyhow, bail};
+use serde_json::value::RawValue;
+
+use super::{
+    builtin::BuiltinArgs,
+    recording::RecordingArgs,
+    target::{TargetArgs, seconds},
+};
+use crate::{
+    Revision,
+    probe::Question,
+    protocol::json::{self, Kind, Members},
+    text::is_unsafe,
+    traffic::Recorder,
+    transport::{
+        client::{Reply, Target},
+        stop_signal,
+    },
+};
+
+/// Send one request and print the reply; to the built-in server unless a target is given
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = r#"The result or error goes to stdout, and the envelopes both ways to stderr.
+The exit status is 1 for an error, or a result with isError.
 
-pub async fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("call is not built yet")
+Examples:
+  mcp-loupe call tools/call '{"name":"add_note","arguments":{"title":"Shopping","body":"Milk"}}'
+  mcp-loupe call tools/list -- python server.py
+  mcp-loupe call initialize --url http://127.0.0.1:8000/mcp"#
+)]
+pub struct Args {
+    /// The method, such as tools/list
+    method: String,
+
+    /// The params, as a JSON object; - reads them from standard input
+    #[arg(value_name = "JSON")]
+    params: Option<String>,
+
+    /// Speak this revision, such as 2025-11-25, instead of finding out what the server speaks
+    #[arg(long)]
+    revision: Option<Revision>,
+
+    /// How long to wait for a reply
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    recording: RecordingArgs,
+
+    #[command(flatten)]
+    builtin: BuiltinArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let params = match args.params.as_deref() {
+        Some("-") => params(&io::read_to_string(io::stdin())?)?,
+        given => params(given.unwrap_or("{}"))?,
+    };
+    let log = args.recording.start().whole_frames();
+    let target = match args.target.target()? {
+        Some(target) => target,
+        None => Target::Server(args.builtin.builder()?.build()?),
+    };
+    let question = Question {
+        method: &args.method,
+        params: &params,
+        revision: args.revision,
+        patience: args.timeout,
+    };
+    let (stop, recorder) = (stop_signal()?, Recorder::start(log)?);
+    let outcome = question.ask(&target, &recorder, stop).await;
+    recorder.finish();
+    let Some(reply) = outcome? else { return Ok(ExitCode::SUCCESS) };
+    match writeln!(io::stdout(), "{}", pretty(&reply.json)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(u8::from(is_failure(&reply)).into()),
+    }
+}
+
+fn is_failure(reply: &Reply) -> bool {
+    let result: Members<'_> = serde_json::from_str(&reply.json).unwrap_or_default();
+    reply.is_error || result.get("isError").is_some_and(|flag| flag.get() == "true")
+}
+
+/// The message does not repeat the text, which may hold a secret.
+fn params(text: &str) -> anyhow::Result<String> {
+    const EXAMPLE: &str = r#"'{"name":"echo","arguments":{"message":"hi"}}'"#;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let value: &RawValue = serde_json::from_str(text).map_err(|error| {
+        let hint = match text.chars().next() {
+            Some('{') if text.contains(['“', '”']) => "use straight quotes, not curly ones",
+            Some('{' | '\'') if !text.contains('"') || text.starts_with('\'') => {
+                "keys and strings need double quotes, which the shell may have taken away"
+            }
+            _ => "give one object in single quotes",
+        };
+        anyhow!("the params are not JSON: {error}\n{hint}, as in {EXAMPLE}")
+    })?;
+    match Members::of(value) {
+        None => bail!("the params are {}; give an object, as in {EXAMPLE}", Kind::of(value)),
+        Some(members) if members.get("jsonrpc").is_some() && members.get("method").is_some() => {
+            bail!("that is a whole message; give only its params, as in {EXAMPLE}")
+        }
+        Some(members) if members.get("_meta").is_some_and(|meta| Members::of(meta).is_none()) => {
+            bail!("`_meta` is not an object; make it one, or leave it out")
+        }
+        Some(_) => Ok(text.into()),
+    }
+}
+
+/// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.
+fn pretty(json: &str) -> String {
+    let json = json::compact(json);
+    let mut tokens = json::structure(json.as_bytes()).map(|(at, _)| at).peekable();
+    let (mut text, mut depth, mut previous) = (String::new(), 0_usize, ' ');
+    for (at, c) in json.char_indices() {
+        let token = tokens.next_if_eq(&at).map_or(' ', |_| c);
+        let (opened, closes) = (matches!(previous, '{' | '['), matches!(token, '}' | ']'));
+        depth = (depth + usize::from(opened)).saturating_sub(closes.into());
+        // Writing to a string cannot fail.
+        if opened != closes || previous == ',' {
+            let _ = write!(text, "\n{:1$}", "", 2 * depth);
+        }
+        let _ = match token {
+            ':' => write!(text, ": "),
+            _ if is_unsafe(c) => write!(text, "\\u{:04x}", u32::from(c)),
+            _ => text.write_char(c),
+        };
+        previous = token;
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pretty_json_is_laid_out_as_usual_and_means_the_same() {
+        let mut rng = fastrand::Rng::with_seed(9);
+        for _ in 0..2000 {
+            let value = json::tests::arbitrary(&mut rng, 4);
+            let text = pretty(&value.to_string());
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap(), value);
+            if !value.to_string().contains(is_unsafe) {
+                assert_eq!(text, format!("{value:#}"));
+            }
+        }
+    }
+
+    #[test]
+    fn pretty_json_keeps_numbers_and_escapes_controls() {
+        assert_eq!(pretty("[1e999, \"\u{9b}2J\"]"), "[\n  1e999,\n  \"\\u009b2J\"\n]");
+    }
 }

@@ -1,6 +1,6 @@
 //! The `TARGET` of a command: the server to connect to.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use http::{HeaderName, HeaderValue};
@@ -54,4 +54,11 @@ fn header(text: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
         format!("the --header {name} has a line break or control character in its value")
     })?;
     Ok((name, value))
+}
+
+/// Parses a `--timeout`.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0.0);
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds above 0, such as 10 or 0.5")
 }

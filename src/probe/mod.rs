@@ -1,1 +1,17 @@
-//! Examines a live server, without calling any of its tools.
+//! Talks to a live server of unknown era: one question for `call`, or a survey for `check`.
+
+mod question;
+
+pub use question::Question;
+
+use crate::{Revision, transport::client::Reply};
+
+/// Past this many pages, a list is taken to have no end.
+const MAX_PAGES: usize = 1000;
+
+/// Whether this reply to `server/discover` comes from a server that speaks the stateless revision.
+fn speaks_latest(discovery: &Reply) -> bool {
+    let versions = &discovery.value()["supportedVersions"];
+    let is_latest = |version: &_| version == Revision::LATEST.as_str();
+    !discovery.is_error && versions.as_array().is_some_and(|all| all.iter().any(is_latest))
+}

@@ -1,17 +1,21 @@
 //! The client's end of a connection to any server: a command, a URL, or a server in this process.
 
+#[cfg(feature = "cli")]
+mod dialogue;
 mod piped;
 pub mod process;
 #[cfg(feature = "http")]
 pub mod remote;
 
-use std::{collections::VecDeque, ffi::OsString, io};
+use std::{collections::VecDeque, ffi::OsString, fmt, io};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "cli")]
+pub use self::dialogue::{Dialogue, Failure, Reply, bars};
 use crate::{
     Server,
     protocol::{Entry, Event, Side},
@@ -33,10 +37,24 @@ pub enum Target {
     Server(Server),
 }
 
+/// Names the server without its arguments, path or query, where a secret may stand.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Command(command) => {
+                command.iter().take(1).try_for_each(|program| program.display().fmt(f))
+            }
+            #[cfg(feature = "http")]
+            Self::Url(remote) => f.write_str(&remote.origin()),
+            Self::Server(_) => f.write_str("the built-in server"),
+        }
+    }
+}
+
 /// One conversation with a [`Target`]. Finish it with [`Link::end`]; dropping it is less polite.
 pub struct Link {
     frames: Option<mpsc::UnboundedSender<Bytes>>,
-    entries: mpsc::Receiver<Entry>,
+    entries: mpsc::Receiver<Seen>,
     ending: CancellationToken,
     stderr: VecDeque<String>,
 }
@@ -49,10 +67,17 @@ struct Ends {
     ending: CancellationToken,
 }
 
+enum Seen {
+    /// What the server has to say to the link's owner.
+    News(Entry),
+    /// What the client sent, and what the link deals with by itself, such as a redirect.
+    Aside(Entry),
+}
+
 /// Passes what happens on a link to its recording and its owner, in one order.
 #[derive(Clone)]
 struct Witness {
-    entries: mpsc::Sender<Entry>,
+    entries: mpsc::Sender<Seen>,
     recording: Option<Recording>,
 }
 
@@ -81,17 +106,18 @@ impl Link {
 
     /// What the server did next. The last entry is [`Event::Closed`]. Cancel safe.
     pub async fn recv(&mut self) -> Option<Entry> {
-        loop {
-            let entry = self.recv_either().await?;
-            if entry.from == Side::Server || matches!(entry.event, Event::Closed(_)) {
-                return Some(entry);
-            }
-        }
+        self.recv_watching(|_| {}).await
     }
 
-    /// Like [`Link::recv`], but with the client's entries too, as they went out.
-    pub async fn recv_either(&mut self) -> Option<Entry> {
-        let entry = self.entries.recv().await?;
+    /// Like [`Link::recv`], and shows `watch` every entry up to that one, as a recording has them.
+    pub async fn recv_watching(&mut self, mut watch: impl FnMut(&Entry)) -> Option<Entry> {
+        let entry = loop {
+            match self.entries.recv().await? {
+                Seen::Aside(entry) => watch(&entry),
+                Seen::News(entry) => break entry,
+            }
+        };
+        watch(&entry);
         if let Event::Stderr(line) = &entry.event {
             self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_LINES - 1));
             self.stderr.push_back(line.clone());
@@ -134,14 +160,22 @@ impl Drop for Link {
 }
 
 impl Witness {
-    async fn saw(&self, mut entry: Entry) {
+    async fn news(&self, entry: Entry) {
+        self.saw(entry, Seen::News).await;
+    }
+
+    async fn aside(&self, entry: Entry) {
+        self.saw(entry, Seen::Aside).await;
+    }
+
+    async fn saw(&self, mut entry: Entry, kind: fn(Entry) -> Seen) {
         let room = self.entries.reserve().await;
         entry.time = Some(Timestamp::now());
         if let Some(recording) = &self.recording {
             recording.record(entry.clone());
         }
         if let Ok(room) = room {
-            room.send(entry);
+            room.send(kind(entry));
         }
         if let Some(recording) = &self.recording {
             recording.recorder().keep_up().await;
@@ -150,6 +184,6 @@ impl Witness {
 
     /// The last entry. `by` is the side that ended the conversation.
     async fn closed(&self, by: Side, reason: String) {
-        self.saw(Entry::new(by, Event::Closed(reason))).await;
+        self.news(Entry::new(by, Event::Closed(reason))).await;
     }
 }

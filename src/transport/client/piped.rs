@@ -11,17 +11,14 @@ use tokio::{
 
 use super::{
     Ends, Witness,
-    process::{Output, Pipes, Process, describe, stderr_entry},
+    process::{LineReader, Pipes, Process, describe, stderr_entry},
 };
 use crate::{
     Server,
-    protocol::{Entry, Event, MAX_FRAME_BYTES, Side},
+    protocol::{Entry, Event, Side},
     server::Runtime,
     traffic::Recorder,
-    transport::{
-        lines::{Line, Lines},
-        stdio,
-    },
+    transport::{lines::Line, stdio},
 };
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -34,7 +31,7 @@ pub fn to_command(command: &[OsString], ends: Ends) -> io::Result<()> {
     tokio::spawn(async move {
         let mute = ending.child_token();
         let reading = async {
-            read(stdout, |line| line.to_entry(Side::Server), &witness).await;
+            read(stdout, frame_entry, &witness).await;
             mute.cancel();
         };
         let waiting = async {
@@ -58,7 +55,7 @@ pub fn to_command(command: &[OsString], ends: Ends) -> io::Result<()> {
 pub fn to_server(server: Server, ends: Ends) -> io::Result<()> {
     let Ends { frames, witness, ending } = ends;
     let recording = Recorder::silent()?.conversation();
-    let ((to_server, input), (output, mut from_server)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
+    let ((to_server, input), (output, from_server)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
     tokio::spawn(async move {
         let runtime = Runtime::start(server);
         tokio::select! {
@@ -67,21 +64,20 @@ pub fn to_server(server: Server, ends: Ends) -> io::Result<()> {
         }
     });
     tokio::spawn(async move {
-        let reading = async {
-            let mut lines = Lines::new(MAX_FRAME_BYTES);
-            while let Ok(Some(line)) = lines.next(&mut from_server).await {
-                witness.saw(line.to_entry(Side::Server)).await;
-            }
-        };
+        let reading = read(LineReader::new(from_server), frame_entry, &witness);
         while_writing(reading, frames, to_server, &witness).await;
         witness.closed(Side::Client, "end of input".into()).await;
     });
     Ok(())
 }
 
-async fn read(mut output: Output, to_entry: fn(&Line) -> Entry, witness: &Witness) {
+fn frame_entry(line: &Line) -> Entry {
+    line.to_entry(Side::Server)
+}
+
+async fn read(mut output: LineReader, to_entry: fn(&Line) -> Entry, witness: &Witness) {
     while let Some(line) = output.next().await {
-        witness.saw(to_entry(&line)).await;
+        witness.news(to_entry(&line)).await;
     }
 }
 
@@ -94,7 +90,7 @@ async fn while_writing<T>(
 ) -> T {
     let writing = async move {
         while let Some(frame) = frames.recv().await {
-            witness.saw(Entry::new(Side::Client, Event::Frame(frame.clone()))).await;
+            witness.aside(Entry::new(Side::Client, Event::Frame(frame.clone()))).await;
             // A server that no longer reads is about to be reported as gone.
             if input.write_all_buf(&mut frame.chain(&b"\n"[..])).await.is_err() {
                 break;

@@ -36,8 +36,8 @@ pub struct Process {
 
 pub struct Pipes {
     pub stdin: ChildStdin,
-    pub stdout: Output,
-    pub stderr: Output,
+    pub stdout: LineReader,
+    pub stderr: LineReader,
 }
 
 impl Process {
@@ -57,9 +57,9 @@ impl Process {
             return Err(io::Error::other("the server's pipes could not be opened"));
         };
         let gone = CancellationToken::new();
-        let output = |pipe, limit| Output { pipe, lines: Lines::new(limit), gone: gone.clone() };
-        let stdout = output(Box::new(stdout), MAX_FRAME_BYTES);
-        let stderr = output(Box::new(stderr), MAX_STDERR_LINE);
+        let stdout = LineReader { gone: gone.clone(), ..LineReader::new(stdout) };
+        let lines = Lines::new(MAX_STDERR_LINE);
+        let stderr = LineReader { pipe: Box::new(stderr), lines, gone: gone.clone() };
         let process = Self {
             child,
             gone,
@@ -103,14 +103,19 @@ impl Process {
     }
 }
 
-/// A server's stdout or stderr. It ends with the server, even if another process holds it open.
-pub struct Output {
+/// A pipe read as lines. A server's ends with the server, even if another process holds it open.
+pub struct LineReader {
     pipe: Box<dyn AsyncRead + Send + Unpin>,
     pub lines: Lines,
     gone: CancellationToken,
 }
 
-impl Output {
+impl LineReader {
+    pub fn new(pipe: impl AsyncRead + Send + Unpin + 'static) -> Self {
+        let lines = Lines::new(MAX_FRAME_BYTES);
+        Self { pipe: Box::new(pipe), lines, gone: CancellationToken::new() }
+    }
+
     /// Reads once into `lines` and gives the new bytes, which are none at the end. Cancel safe.
     pub async fn fill(&mut self) -> &[u8] {
         tokio::select! {

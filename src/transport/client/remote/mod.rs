@@ -1,11 +1,18 @@
-//! Links over HTTP.
+//! Links over HTTP: Streamable HTTP in both eras, and the older HTTP+SSE.
 
-use std::io;
+pub mod body;
+mod exchange;
+mod headers;
+mod posting;
+
+use std::{error::Error, io, iter, net::IpAddr, time::Duration};
 
 use http::HeaderMap;
-use reqwest::Url;
+use reqwest::{Client, Url, redirect};
 
-use super::Ends;
+pub(super) use self::posting::connect;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where an HTTP server is, and the headers that every request to it gets.
 #[derive(Clone)]
@@ -14,6 +21,48 @@ pub struct Remote {
     pub headers: HeaderMap,
 }
 
-pub(super) fn connect(_remote: &Remote, _ends: Ends) -> io::Result<()> {
-    Err(io::Error::other("--url is not built yet"))
+impl Remote {
+    /// The part of the URL that cannot hold a secret.
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    /// A client that follows no redirect, so that the headers go to no other server.
+    pub fn client(&self) -> io::Result<Client> {
+        // It fails only if there is a provider already, which will do.
+        #[allow(deprecated, reason = "ring is small and quick to build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut client =
+            Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        if self.url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        if self.is_on_this_machine() {
+            client = client.no_proxy();
+        }
+        client.build().map_err(|error| io::Error::other(self.unreachable(error)))
+    }
+
+    /// Why a request failed, without its URL.
+    pub fn unreachable(&self, error: reqwest::Error) -> String {
+        let hint =
+            if error.is_connect() { "; check the URL, and that the server runs" } else { "" };
+        let error = error.without_url();
+        let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        format!("the connection to {} failed: {cause}{hint}", self.origin())
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+            Ok(address) => address.is_loopback() || address.is_unspecified(),
+            Err(_) => host.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        }
+    }
+}
+
+/// A URL's path with its query, as a capture has it.
+pub fn path_of(url: &Url) -> String {
+    url.query().map_or_else(|| url.path().into(), |query| format!("{}?{query}", url.path()))
 }

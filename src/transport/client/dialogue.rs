@@ -1,0 +1,276 @@
+//! A plain client on a link: it opens in either era, and asks one thing at a time.
+
+use std::{collections::BTreeSet, io, time::Duration};
+
+use bytes::Bytes;
+use http::{StatusCode, header};
+use serde_json::{Value, json, value::RawValue};
+use tokio::time::timeout;
+
+use super::{Link, Target};
+use crate::{
+    protocol::{
+        Entry, Event, Id, Message, Payload, Revision, code,
+        json::{Members, compact},
+        meta,
+    },
+    traffic::{Recording, redact::loggable},
+};
+
+/// The `result` or the `error` of a response, as it was spelled.
+#[derive(Debug)]
+pub struct Reply {
+    pub json: String,
+    pub is_error: bool,
+}
+
+impl Reply {
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    pub fn error_code(&self) -> Option<i64> {
+        self.is_error.then(|| self.value()["code"].as_i64()).flatten()
+    }
+
+    /// The code and message of an error, fit to print.
+    pub fn describe(&self) -> String {
+        let error = self.value();
+        let message = error["message"].as_str().unwrap_or_default();
+        loggable(&format!("error {} ({message})", error["code"]))
+    }
+}
+
+/// Why a request got no reply. Each says so in text that is fit to print.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Gone(String),
+    #[error("{0}")]
+    Silent(String),
+    /// An HTTP response that is not an answer.
+    #[error("{1}")]
+    Refused(StatusCode, String),
+}
+
+/// `W` is shown every entry, in both directions.
+pub struct Dialogue<W> {
+    link: Link,
+    watch: W,
+    /// What requests are written for: the stateless revision, until a handshake settles on another.
+    pub revision: Revision,
+    /// How long a reply is waited for.
+    pub patience: Duration,
+    last_id: u64,
+    /// Why the link closed, once it has.
+    closed: Option<String>,
+}
+
+impl<W: FnMut(&Entry)> Dialogue<W> {
+    pub fn open(
+        target: &Target,
+        recording: Option<Recording>,
+        patience: Duration,
+        watch: W,
+    ) -> io::Result<Self> {
+        let link = Link::open(target, recording)?;
+        Ok(Self { link, watch, revision: Revision::LATEST, patience, last_id: 0, closed: None })
+    }
+
+    /// Does the handshake. The members of `params` take the place of the usual ones.
+    pub async fn initialize(&mut self, revision: Revision, params: &str) -> Result<Reply, Failure> {
+        let usual = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": info()});
+        let params = merge(&usual.to_string(), params);
+        let reply = self.request_exactly("initialize", &params).await?;
+        if !reply.is_error {
+            let offered = reply.value()["protocolVersion"].as_str().map(str::parse);
+            self.revision =
+                offered.and_then(Result::ok).unwrap_or(revision).min(Revision::LATEST_HANDSHAKE);
+            self.notify("notifications/initialized", "{}");
+        }
+        Ok(reply)
+    }
+
+    /// Sends a request with what its revision asks of every one. `params` is a JSON object.
+    pub async fn request(&mut self, method: &str, params: &str) -> Result<Reply, Failure> {
+        if self.revision.has_handshake() {
+            return self.request_exactly(method, params).await;
+        }
+        let usual = json!({
+            meta::VERSION: self.revision,
+            meta::CAPABILITIES: {},
+            meta::CLIENT_INFO: info(),
+        });
+        let own = members(params).get("_meta").map_or("{}", RawValue::get);
+        let meta = format!(r#"{{"_meta":{}}}"#, merge(&usual.to_string(), own));
+        self.request_exactly(method, &merge(params, &meta)).await
+    }
+
+    /// Sends a request with just these params.
+    pub async fn request_exactly(&mut self, method: &str, params: &str) -> Result<Reply, Failure> {
+        self.last_id += 1;
+        let frame = message(&format!(r#""id":{},"#, self.last_id), method, params);
+        self.link.send(frame.clone());
+        let Ok(outcome) = timeout(self.patience, self.reply(&frame)).await else {
+            let failure = format!("the server did not answer `{method}` in {:?}", self.patience);
+            return Err(Failure::Silent(self.link.explain(&failure)));
+        };
+        outcome
+    }
+
+    pub fn notify(&mut self, method: &str, params: &str) {
+        self.link.send(message("", method, params));
+    }
+
+    /// Tells the server that the last request is no longer wanted.
+    pub fn cancel(&mut self) {
+        self.notify("notifications/cancelled", &json!({"requestId": self.last_id}).to_string());
+    }
+
+    /// Sends a frame that is no valid request. It is answered by an error under any id, or none.
+    pub async fn provoke(&mut self, frame: &'static str) -> Option<Result<Reply, Failure>> {
+        let frame = Bytes::from(frame);
+        self.link.send(frame.clone());
+        timeout(self.patience, self.response(&frame, |_, _| true)).await.ok()
+    }
+
+    /// Every page of a list, up to a failure, a cursor that comes round again, or `max_pages`.
+    pub async fn list(&mut self, method: &str, max_pages: usize) -> Result<Vec<Reply>, Failure> {
+        let (mut pages, mut cursors, mut params) = (Vec::new(), BTreeSet::new(), "{}".to_owned());
+        while pages.len() < max_pages {
+            let page = self.request(method, &params).await?;
+            let cursor = page.value()["nextCursor"].as_str().map(String::from);
+            pages.push(page);
+            let Some(cursor) = cursor else { break };
+            params = json!({"cursor": cursor}).to_string();
+            if !cursors.insert(cursor) {
+                break;
+            }
+        }
+        Ok(pages)
+    }
+
+    /// Ends the conversation, and waits until the server is gone.
+    pub async fn end(&mut self) {
+        self.link.hang_up();
+        while self.link.recv_watching(&mut self.watch).await.is_some() {}
+    }
+
+    async fn reply(&mut self, request: &Bytes) -> Result<Reply, Failure> {
+        let own = self.last_id.to_string();
+        self.response(request, |id, is_refusal| {
+            is_refusal || id.is_some_and(|id| id.as_json() == own)
+        })
+        .await
+    }
+
+    /// Waits for a response that `accepts`, which is also told whether it is an HTTP error for the
+    /// frame that was `sent`. Meanwhile it answers the server's requests.
+    async fn response(
+        &mut self,
+        sent: &Bytes,
+        accepts: impl Fn(Option<&Id>, bool) -> bool,
+    ) -> Result<Reply, Failure> {
+        let mut exchange = None;
+        loop {
+            let watch = |entry: &Entry| {
+                if entry.frame() == Some(sent) {
+                    exchange = entry.http.as_ref().map(|http| http.exchange);
+                }
+                (self.watch)(entry);
+            };
+            let Some(entry) = self.link.recv_watching(watch).await else {
+                let reason = self.closed.as_deref().unwrap_or("the connection was lost");
+                return Err(Failure::Gone(self.link.explain(reason)));
+            };
+            if let Event::Closed(reason) = &entry.event {
+                self.closed = Some(reason.clone());
+            }
+            let refusal = entry.http.as_ref().filter(|http| Some(http.exchange) == exchange);
+            let refusal = refusal.and_then(|_| refusal_of(&entry));
+            // Whatever its body says, this is about who asks and not about the request.
+            let is_barred = matches!(&refusal, Some(Failure::Refused(status, _)) if bars(*status));
+            let frame = entry.frame().filter(|_| !is_barred).map_or(&[][..], |frame| frame);
+            for envelope in Payload::parse(frame).iter().flat_map(Payload::envelopes) {
+                match envelope.message() {
+                    Ok(Message::Response { id, outcome })
+                        if accepts(id.as_ref(), refusal.is_some() && outcome.is_err()) =>
+                    {
+                        let (Ok(body) | Err(body)) = outcome;
+                        return Ok(Reply { json: body.get().into(), is_error: outcome.is_err() });
+                    }
+                    Ok(Message::Request { id, method, .. }) => self.link.send(answer(&id, &method)),
+                    _ => {}
+                }
+            }
+            if let Some(size) = entry.cut.filter(|_| entry.frame().is_some()) {
+                let failure = format!("the server sent a frame of over {} MiB", size >> 20);
+                return Err(Failure::Gone(failure + ", which is more than is read"));
+            }
+            refusal.map_or(Ok(()), Err)?;
+        }
+    }
+}
+
+/// Whether a status says that no request of this client will be served.
+pub fn bars(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 300..=399 | 401 | 403 | 407 | 429)
+}
+
+/// What a plain HTTP response means, if its body turns out not to be the answer.
+fn refusal_of(entry: &Entry) -> Option<Failure> {
+    let http = entry.http.as_ref()?;
+    let status = http.status?;
+    if status.is_success() && super::remote::body::is_event_stream(&http.headers) {
+        return None;
+    }
+    let mut text = format!("the server answered HTTP {status}");
+    text += match status.as_u16() {
+        200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
+        300..=399 => ", which is followed only as 307 or 308 within one origin; give the new URL",
+        401 => "; give a token with --header 'Authorization: Bearer TOKEN'",
+        _ => "",
+    };
+    let challenge = http.headers.get(header::WWW_AUTHENTICATE).map(|value| value.as_bytes());
+    let body = entry.frame().map(|body| body.trim_ascii()).filter(|body| !body.is_empty());
+    for (name, bytes) in [("challenge", challenge), ("body", body)] {
+        let shown = bytes.map(|bytes| loggable(&String::from_utf8_lossy(bytes)));
+        text.extend(shown.map(|shown| format!("\nits {name}: {}", crate::text::clip(&shown, 400))));
+    }
+    Some(Failure::Refused(status, text))
+}
+
+fn info() -> Value {
+    json!({"name": "mcp-loupe", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// `id` is that member and its comma, or nothing.
+fn message(id: &str, method: &str, params: &str) -> Bytes {
+    let params = match compact(params).as_str() {
+        "{}" => String::new(),
+        params => format!(r#","params":{params}"#),
+    };
+    format!(r#"{{"jsonrpc":"2.0",{id}"method":{}{params}}}"#, json!(method)).into()
+}
+
+/// This client declares no capability, so it serves only `ping`.
+fn answer(id: &Id, method: &str) -> Bytes {
+    let refusal = json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"});
+    match method {
+        "ping" => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#).into(),
+        _ => format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{refusal}}}"#).into(),
+    }
+}
+
+fn members(object: &str) -> Members<'_> {
+    serde_json::from_str(object).unwrap_or_default()
+}
+
+/// The members of two objects, with those of the second winning. No value is respelled.
+fn merge(first: &str, second: &str) -> String {
+    let (first, second) = (members(first), members(second));
+    let kept = first.iter().filter(|(key, _)| second.get(key).is_none());
+    let all: Vec<_> =
+        kept.chain(second.iter()).map(|(key, value)| format!("{}:{value}", json!(key))).collect();
+    format!("{{{}}}", all.join(","))
+}

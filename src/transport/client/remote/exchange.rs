@@ -1,0 +1,160 @@
+//! One HTTP request of a link, and its response, as entries.
+
+use std::{
+    collections::VecDeque,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use parking_lot::Mutex;
+use reqwest::{Client, Response, Url};
+
+use super::{
+    Remote,
+    body::{Events, Gathered, is_event_stream},
+    path_of,
+};
+use crate::{
+    protocol::{Entry, Event, Http, Side},
+    transport::client::Witness,
+};
+
+const MAX_REDIRECTS: usize = 3;
+const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
+
+/// Makes the requests of one link, all to one origin.
+pub struct Agent {
+    remote: Remote,
+    client: Client,
+    pub witness: Witness,
+    /// Where requests go now.
+    url: Mutex<Url>,
+    exchanges: AtomicU64,
+}
+
+/// A response whose entry has not been witnessed yet.
+pub struct Answer {
+    pub status: StatusCode,
+    pub entry: Entry,
+    pub stream: Option<Stream>,
+}
+
+pub struct Stream {
+    response: Response,
+    events: Events,
+    ready: VecDeque<Entry>,
+}
+
+impl Agent {
+    pub fn new(remote: &Remote, witness: Witness) -> std::io::Result<Self> {
+        let (client, url) = (remote.client()?, Mutex::new(remote.url.clone()));
+        Ok(Self { remote: remote.clone(), client, witness, url, exchanges: AtomicU64::new(0) })
+    }
+
+    /// Sends later requests to this address, unless it belongs to another origin.
+    pub fn move_to(&self, address: &str) -> bool {
+        let mut url = self.url.lock();
+        let next = url.join(address).ok().filter(|next| next.origin() == url.origin());
+        next.map(|next| *url = next).is_some()
+    }
+
+    pub async fn post(&self, mut headers: HeaderMap, frame: &Bytes) -> Result<Answer, String> {
+        let accepted = HeaderValue::from_static("application/json, text/event-stream");
+        headers.insert(header::ACCEPT, accepted);
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        self.request(Method::POST, headers, Some(frame)).await
+    }
+
+    /// Opens a stream, if the server has one.
+    pub async fn get(&self, mut headers: HeaderMap) -> Result<Option<Stream>, String> {
+        headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let answer = self.request(Method::GET, headers, None).await?;
+        self.witness.aside(answer.entry).await;
+        Ok(answer.stream.filter(|_| answer.status.is_success()))
+    }
+
+    pub async fn delete(&self, headers: HeaderMap) {
+        if let Ok(answer) = self.request(Method::DELETE, headers, None).await {
+            self.witness.aside(answer.entry).await;
+        }
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        mut headers: HeaderMap,
+        frame: Option<&Bytes>,
+    ) -> Result<Answer, String> {
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        headers.extend(self.remote.headers.clone());
+        for _ in 0..=MAX_REDIRECTS {
+            let answer = self.exchange(method.clone(), headers.clone(), frame).await;
+            let answer = answer.map_err(|error| self.remote.unreachable(error))?;
+            // The other redirects turn a POST into a GET.
+            let keeps_method = matches!(answer.status.as_u16(), 307 | 308);
+            let location = answer.header(&header::LOCATION).and_then(|to| to.to_str().ok());
+            if !(keeps_method && location.is_some_and(|location| self.move_to(location))) {
+                return Ok(answer);
+            }
+            self.witness.aside(answer.entry).await;
+        }
+        Err("the server redirects again and again; check the URL".into())
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        frame: Option<&Bytes>,
+    ) -> reqwest::Result<Answer> {
+        let (exchange, url) = (self.exchanges.fetch_add(1, Relaxed) + 1, self.url.lock().clone());
+        let mut request = self.client.request(method, url).headers(headers).build()?;
+        *request.body_mut() = frame.cloned().map(Into::into);
+        let http = Http {
+            exchange,
+            method: Some(request.method().clone()),
+            path: Some(path_of(request.url())),
+            headers: request.headers().clone(),
+            ..Http::default()
+        };
+        let sent = Entry::new(Side::Client, frame.cloned().map_or(Event::Head, Event::Frame));
+        self.witness.aside(Entry { http: Some(Box::new(http)), ..sent }).await;
+
+        let mut response = self.client.execute(request).await?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let (mut body, mut stream) = (Gathered::default(), None);
+        if is_event_stream(&headers) {
+            stream = Some(Stream { response, events: Events::new(exchange), ready: [].into() });
+        } else {
+            while !body.is_cut()
+                && let Some(chunk) = response.chunk().await?
+            {
+                body.push(&chunk);
+            }
+        }
+        let http = Http { exchange, status: Some(status), headers, ..Http::default() };
+        Ok(Answer { status, entry: body.into_entry(Side::Server, http), stream })
+    }
+}
+
+impl Answer {
+    pub fn header(&self, name: &http::HeaderName) -> Option<&HeaderValue> {
+        self.entry.http.as_ref()?.headers.get(name)
+    }
+}
+
+impl Stream {
+    /// The next event, or `None` once the stream has ended or broken.
+    pub async fn next(&mut self) -> Option<Entry> {
+        while self.ready.is_empty() {
+            self.ready = self.events.push(&self.response.chunk().await.ok()??).into();
+        }
+        self.ready.pop_front()
+    }
+
+    pub fn retry(&self) -> Option<Duration> {
+        self.events.retry
+    }
+}
