@@ -2,9 +2,51 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::{Context, ensure};
 
-pub async fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("tap is not built yet")
+use super::{http::HttpArgs, recording::RecordingArgs, target::TargetArgs};
+use crate::{
+    traffic::Recorder,
+    transport::{client::Target, tap},
+};
+
+/// Stand between a real client and a real server; record and lint both
+#[derive(clap::Args)]
+#[command(after_help = "Put it in the host's configuration, in front of the server's command.
+The exit status is the server's.
+
+Examples:
+  mcp-loupe tap -- python server.py
+  mcp-loupe tap --log session.jsonl --http 127.0.0.1:8001 --url http://127.0.0.1:8000/mcp")]
+pub struct Args {
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    recording: RecordingArgs,
+
+    #[command(flatten)]
+    http: HttpArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let target = args.target.target()?;
+    let target = target.context("name the server to tap: `-- COMMAND ARGS...` or `--url URL`")?;
+    let listening = args.http.options()?;
+    ensure!(
+        listening.is_none() || matches!(target, Target::Url(_)),
+        "--http needs --url: tap cannot put HTTP in front of a stdio server; leave out --http"
+    );
+    let recorder = Recorder::start(args.recording.start().stderr_passed_on())?;
+    let status = match (target, listening) {
+        (Target::Url(remote), Some(options)) => {
+            tap::http_to_http(*remote, &options, &recorder).await.map(|()| 0)
+        }
+        (Target::Command(command), _) => {
+            tap::stdio_to_stdio(&command, &recorder.shared_conversation()).await
+        }
+        (url, _) => tap::stdio_to_url(&url, &recorder.shared_conversation()).await.map(|()| 0),
+    };
+    recorder.finish();
+    Ok(status?.into())
 }

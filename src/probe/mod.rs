@@ -1,8 +1,10 @@
 //! Talks to a live server of unknown era: one question for `call`, or a survey for `check`.
 
 mod question;
+mod survey;
 
 pub use question::Question;
+pub use survey::Survey;
 
 use crate::{Revision, transport::client::Reply};
 

@@ -128,10 +128,11 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
     }
 
     /// Sends a frame that is no valid request. It is answered by an error under any id, or none.
-    pub async fn provoke(&mut self, frame: &'static str) -> Option<Result<Reply, Failure>> {
+    pub async fn provoke(&mut self, frame: &'static str) -> Result<Reply, Failure> {
         let frame = Bytes::from(frame);
         self.link.send(frame.clone());
-        timeout(self.patience, self.response(&frame, |_, _| true)).await.ok()
+        let outcome = timeout(self.patience, self.response(&frame, |_, _| true)).await;
+        outcome.unwrap_or_else(|_| Err(Failure::Silent("ignored".into())))
     }
 
     /// Every page of a list, up to a failure, a cursor that comes round again, or `max_pages`.
@@ -218,7 +219,7 @@ pub fn bars(status: StatusCode) -> bool {
 }
 
 /// What a plain HTTP response means, if its body turns out not to be the answer.
-fn refusal_of(entry: &Entry) -> Option<Failure> {
+pub fn refusal_of(entry: &Entry) -> Option<Failure> {
     let http = entry.http.as_ref()?;
     let status = http.status?;
     if status.is_success() && super::remote::body::is_event_stream(&http.headers) {

@@ -1,1 +1,11 @@
 //! Stands between a real client and a real server, and records what passes.
+//!
+//! Bytes are recorded first and forwarded then, so that no reply is recorded before its request.
+
+mod bridge;
+mod pipes;
+mod proxy;
+mod sessions;
+mod signals;
+
+pub use self::{bridge::stdio_to_url, pipes::stdio_to_stdio, proxy::http_to_http};

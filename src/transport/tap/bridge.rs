@@ -1,0 +1,110 @@
+//! A tap between this process's stdio and an HTTP server, for a host that only starts commands.
+
+use std::{io, pin::pin};
+
+use serde_json::json;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use crate::{
+    protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, json::compact},
+    traffic::Recording,
+    transport::{
+        client::{Link, Target, process::LineReader, refusal_of},
+        lines::Line,
+        standard_streams::StandardStreams,
+        stop_signal,
+    },
+};
+
+/// Records the HTTP side, and returns once the input has ended and its requests are answered.
+pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<()> {
+    let mut stop = pin!(stop_signal()?);
+    let mut link = Link::open(target, Some(recording.clone()))?;
+    let mut client = StandardStreams::open()?;
+    let (mut input, mut is_reading) = (LineReader::new(client.input), true);
+    // The request of each exchange that has no response yet.
+    let mut asked = foldhash::HashMap::default();
+    let outcome = loop {
+        let note = |entry: &Entry| {
+            if let (Side::Client, Some(http), Some(id)) =
+                (entry.from, &entry.http, request_id(entry))
+            {
+                asked.insert(http.exchange, id);
+            }
+        };
+        let frame = tokio::select! {
+            line = input.next(), if is_reading => match line {
+                Some(Line::Whole(frame)) => {
+                    link.send(frame);
+                    continue;
+                }
+                Some(Line::Oversized(frame)) => frame.request_id().map(|id| error(&id, &too_large())),
+                None => {
+                    is_reading = false;
+                    link.close_input();
+                    continue;
+                }
+            },
+            entry = link.recv_watching(note) => match entry {
+                Some(Entry { from: Side::Server, event: Event::Closed(reason), .. }) => {
+                    break Err(io::Error::other(link.explain(&reason)));
+                }
+                Some(Entry { cut: Some(_), .. }) => break Err(io::Error::other(too_large())),
+                Some(entry) => {
+                    let id = entry.http.as_ref().and_then(|http| asked.remove(&http.exchange));
+                    for_client(&entry, id)
+                }
+                None => break Ok(()),
+            },
+            () = &mut stop => break Ok(()),
+        };
+        let Some(frame) = frame else { continue };
+        tokio::select! {
+            written = write(&mut client.output, frame) => if written.is_err() { break Ok(()) },
+            () = &mut stop => break Ok(()),
+        }
+    };
+    link.end().await;
+    outcome
+}
+
+/// Stdio has no statuses, so a refusal of the request `id` becomes an error under that id.
+fn for_client(entry: &Entry, id: Option<Id>) -> Option<Vec<u8>> {
+    let frame = entry.frame();
+    let payload = frame.and_then(|frame| Payload::parse(frame).ok());
+    let holds = |accepts: &dyn Fn(Message<'_>) -> bool| {
+        payload.iter().flat_map(Payload::envelopes).any(|it| it.message().is_ok_and(accepts))
+    };
+    let answers =
+        holds(&|it| matches!(it, Message::Response { id: answered, .. } if answered == id));
+    match (refusal_of(entry), &id) {
+        (Some(refusal), Some(id)) if !answers => Some(error(id, &refusal.to_string())),
+        (Some(_), None) if !holds(&|_| true) => None,
+        _ => frame.map(|frame| match str::from_utf8(frame) {
+            Ok(text) if text.contains('\n') => compact(text).into(),
+            _ => frame.to_vec(),
+        }),
+    }
+}
+
+fn request_id(entry: &Entry) -> Option<Id> {
+    match Payload::parse(entry.frame()?).ok()? {
+        Payload::Single(envelope) => envelope.request_id(),
+        Payload::Batch(_) => None,
+    }
+}
+
+fn too_large() -> String {
+    format!("a frame of over {} MiB cannot pass between stdio and HTTP", MAX_FRAME_BYTES >> 20)
+}
+
+fn error(id: &Id, message: &str) -> Vec<u8> {
+    let error = json!({"code": code::INTERNAL_ERROR, "message": message});
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into()
+}
+
+async fn write(output: &mut (impl AsyncWrite + Unpin), mut frame: Vec<u8>) -> io::Result<()> {
+    frame.push(b'\n');
+    output.write_all(&frame).await?;
+    output.flush().await
+}

@@ -1,0 +1,136 @@
+//! `call --url`.
+
+use std::sync::mpsc;
+
+use super::{ECHO, REVISIONS, canned, complaint, entries, printed};
+use crate::{
+    http::Listening,
+    support::{Ran, Sandbox},
+};
+
+const JSON: &str = "200 OK\r\ncontent-type: application/json";
+
+fn call(sandbox: &Sandbox, url: &str, params: &str, options: &[&str]) -> Ran {
+    let call = ["call", "tools/call", params, "--log", "log", "--url", url];
+    sandbox.run(&[&call[..], options].concat())
+}
+
+/// The method of each HTTP request in the capture, where nothing drew a finding.
+fn requests(sandbox: &Sandbox) -> Vec<String> {
+    let entries = entries(sandbox, "log");
+    assert!(entries.iter().all(|entry| entry["findings"].is_null()), "{entries:#?}");
+    entries.iter().filter_map(|entry| Some(entry["http"]["method"].as_str()?.into())).collect()
+}
+
+#[test]
+fn a_session_is_carried_listened_to_and_deleted() {
+    let home = Sandbox::new();
+    let server = Listening::start(&home, &["serve"]);
+    for revision in REVISIONS {
+        let sandbox = Sandbox::new();
+        let ran = call(&sandbox, &server.url, ECHO, &["--revision", revision]);
+        assert_eq!(printed(&ran, 0)["content"][0]["text"], "hi");
+        match revision {
+            "2026-07-28" => assert_eq!(requests(&sandbox), ["POST"]),
+            _ => assert_eq!(requests(&sandbox), ["POST", "POST", "GET", "POST", "DELETE"]),
+        }
+    }
+}
+
+#[test]
+fn a_stream_that_the_server_closes_is_resumed() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve", "--testkit"]);
+    let params = r#"{"name":"test_reconnection"}"#;
+    let ran = call(&sandbox, &server.url, params, &["--revision", "2025-11-25"]);
+    assert_eq!(printed(&ran, 0)["content"][0]["text"], "Reconnected.");
+    assert!(sandbox.read("log").contains("last-event-id"));
+}
+
+#[test]
+fn an_argument_that_belongs_in_a_header_gets_there() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve", "--testkit"]);
+    let params = r#"{"name":"test_header_parameter","arguments":{"region":"Zürich"}}"#;
+    let result = printed(&call(&sandbox, &server.url, params, &[]), 0);
+    assert_eq!(result["structuredContent"]["region"], "Zürich");
+}
+
+#[test]
+fn the_old_transport_is_found() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve"]);
+    let ran = call(&sandbox, &server.url.replace("/mcp", "/sse"), ECHO, &[]);
+    assert_eq!(printed(&ran, 0)["content"][0]["text"], "hi");
+    assert_eq!(requests(&sandbox), ["POST", "POST", "GET", "POST", "POST", "POST"]);
+    let ran = call(&sandbox, &server.url.replace("/mcp", "/typo"), ECHO, &[]);
+    assert!(complaint(&ran).contains("404"));
+}
+
+#[test]
+fn a_401_shows_its_challenge_and_no_secret() {
+    let origin = canned::serve(|mut request| {
+        request.answer("401 Unauthorized\r\nwww-authenticate: Bearer realm=\"shop\"", "");
+    });
+    let url = format!("{origin}/mcp?api_key=hunter2hunter2");
+    let ran = call(&Sandbox::new(), &url, ECHO, &["-H", "Authorization: Bearer swordfish1"]);
+    assert!(complaint(&ran).contains(r#"Bearer realm="shop""#), "{ran:#?}");
+    assert!(!ran.stderr.contains("hunter2") && !ran.stderr.contains("swordfish"), "{ran:#?}");
+}
+
+#[test]
+fn neither_a_redirect_nor_an_endpoint_nor_a_proxy_takes_a_request_elsewhere() {
+    let (sender, strays) = mpsc::channel();
+    let elsewhere = canned::serve(move |request| sender.send(request.head).unwrap());
+    let other = elsewhere.clone();
+    let origin = canned::serve(move |mut request| {
+        let line: Vec<_> = request.head.split(' ').take(2).collect();
+        let (head, body) = match line.join(" ").as_str() {
+            "post /near" => ("307 Moved\r\nlocation: /mcp".into(), String::new()),
+            "post /far" => (format!("307 Moved\r\nlocation: {other}/mcp"), String::new()),
+            "post /mcp" => (JSON.into(), r#"{"jsonrpc":"2.0","id":1,"result":{"a":1}}"#.into()),
+            "get /sse" => (
+                "200 OK\r\ncontent-type: text/event-stream".into(),
+                format!("event: endpoint\ndata: {other}/messages\n\n"),
+            ),
+            _ => ("405 No".into(), String::new()),
+        };
+        request.answer(&head, body);
+    });
+    let initialize = |path| {
+        let sandbox = Sandbox::new();
+        let mut command =
+            sandbox.command(&["call", "initialize", "--url", &format!("{origin}{path}")]);
+        command.env("HTTP_PROXY", &elsewhere).output().unwrap().status.code()
+    };
+    assert_eq!(["/near", "/far", "/sse"].map(initialize), [Some(0), Some(2), Some(2)]);
+    assert_eq!(strays.try_recv().ok(), None);
+}
+
+#[test]
+fn a_stateless_request_is_cancelled_by_closing_its_stream() {
+    let mut held = Vec::new();
+    let origin = canned::serve(move |mut request| {
+        request.answer("200 OK\r\ncontent-type: text/event-stream", "");
+        held.push(request);
+    });
+    let sandbox = Sandbox::new();
+    let ran = call(&sandbox, &origin, ECHO, &["--revision", "2026-07-28", "--timeout", "0.5"]);
+    assert!(complaint(&ran).contains("did not answer"));
+    assert_eq!(requests(&sandbox), ["POST"]);
+    assert_eq!(entries(&sandbox, "log").last().unwrap()["closed"], "end of input");
+}
+
+#[test]
+fn a_response_that_is_no_answer_is_explained_at_once() {
+    for (head, body, cause) in [
+        ("200 OK\r\ncontent-type: text/html", "<html>".into(), "no reply to the request"),
+        ("200 OK\r\ncontent-type: text/event-stream", ":\n\n".into(), "ended before"),
+        ("502 Bad Gateway", "upstream is down".into(), "upstream is down"),
+        (JSON, " ".repeat(17 << 20), "over 16 MiB"),
+    ] {
+        let origin = canned::serve(move |mut request| request.answer(head, &body));
+        let ran = call(&Sandbox::new(), &origin, ECHO, &["--revision", "2026-07-28"]);
+        assert!(complaint(&ran).contains(cause), "{ran:#?}");
+    }
+}

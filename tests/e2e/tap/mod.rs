@@ -1,0 +1,101 @@
+//! `tap`.
+#![cfg(unix)]
+
+mod http;
+
+use std::{io::Write, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::{
+    call::{entries, scripts::lifeline},
+    support::{BINARY, Sandbox, Talk, request},
+};
+
+fn tap(sandbox: &Sandbox, script: &str) -> Talk {
+    Talk::start(sandbox.command(&["tap", "--log", "log", "--", "sh", "-c", script]))
+}
+
+#[test]
+fn every_byte_passes_unchanged_and_an_oversized_record_is_cut() {
+    let sandbox = Sandbox::new();
+    let input =
+        [&b"\xff\xfe not JSON\r\n\n"[..], &vec![b'x'; 17 << 20], b"\nno line feed"].concat();
+    let mut child = sandbox.command(&["tap", "--log", "log", "--", "cat"]).spawn().unwrap();
+    let (mut stdin, sent) = (child.stdin.take().unwrap(), input.clone());
+    thread::spawn(move || stdin.write_all(&sent));
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stdout == input);
+    let entries = entries(&sandbox, "log");
+    for side in ["client", "server"] {
+        let own: Vec<_> = entries.iter().filter(|entry| entry["from"] == side).collect();
+        assert_eq!((&own[2]["cut"], &own[3]["raw"]), (&json!(17 << 20), &json!("no line feed")));
+    }
+}
+
+#[test]
+fn half_a_line_is_not_held_back() {
+    let sandbox = Sandbox::new();
+    let mut talk = tap(&sandbox, r#"head -c 4 > /dev/null; echo '"seen"'"#);
+    talk.child.stdin.as_ref().unwrap().write_all(b"half").unwrap();
+    assert_eq!(talk.next().unwrap(), "seen");
+}
+
+#[test]
+fn no_reply_is_recorded_before_its_request() {
+    let sandbox = Sandbox::new();
+    let input: String =
+        (0..500).map(|id| format!("{}\n", request(id, "prompts/list", json!({})))).collect();
+    let ran = sandbox.feed(&["tap", "-q", "--log", "log", "--", BINARY, "serve", "-q"], input);
+    assert_eq!((ran.status, ran.stdout.lines().count()), (Some(0), 500));
+    let (entries, mut asked) = (entries(&sandbox, "log"), std::collections::HashSet::new());
+    for entry in entries.iter().filter(|entry| entry["message"].is_object()) {
+        assert_eq!(asked.insert(entry["message"]["id"].to_string()), entry["from"] == "client");
+    }
+    assert_eq!(asked.len(), 500);
+}
+
+#[test]
+fn stderr_end_of_input_and_exit_status_are_passed_on() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run(&["tap", "--log", "log", "--", "sh", "-c", "cat; echo oops >&2; exit 7"]);
+    assert_eq!((ran.status, ran.stderr.matches("oops").count()), (Some(7), 1), "{ran:#?}");
+    assert_eq!(entries(&sandbox, "log")[0]["stderr"], "oops");
+}
+
+#[test]
+fn a_stderr_that_nobody_reads_stalls_nothing() {
+    let sandbox = Sandbox::new();
+    let mut talk = tap(&sandbox, "head -c 8000000 /dev/zero >&2; cat");
+    assert_eq!(talk.ask(1), 1);
+    assert_eq!(talk.finish(), Some(0));
+}
+
+#[test]
+fn a_signal_reaches_the_server() {
+    for (script, signal, status) in [
+        ("trap 'exit 9' HUP; echo 1; while :; do sleep 1; done", Signal::HUP, 9),
+        ("echo 1; exec sleep 600", Signal::TERM, 143),
+    ] {
+        let sandbox = Sandbox::new();
+        let mut talk = tap(&sandbox, script);
+        talk.next();
+        kill_process(Pid::from_child(&talk.child), signal).unwrap();
+        assert_eq!(talk.finish(), Some(status));
+    }
+}
+
+#[test]
+fn nothing_is_left_when_the_server_exits_or_the_tap_is_killed() {
+    for (ending, is_killed) in [("exit", false), ("wait", true)] {
+        let sandbox = Sandbox::new();
+        let lifeline = lifeline(&sandbox);
+        let mut talk = tap(&sandbox, &format!("exec 3> alive; sleep 600 & echo 1; {ending}"));
+        talk.next();
+        if is_killed {
+            talk.child.kill().unwrap();
+        }
+        assert_eq!(lifeline.join().unwrap(), 0);
+    }
+}
