@@ -5,32 +5,52 @@ use std::{
     io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::{Context, bail};
 
-use super::diagnostics::{self, Diagnostics};
+use super::{
+    diagnostics::{self, Diagnostics, Options},
+    target::{TargetArgs, seconds},
+};
 use crate::{
     lint::Rule,
+    probe::Survey,
+    protocol::{Entry, Event, Side},
     text::Escaped,
-    traffic::{Cause, Located, Mistake, Reader},
+    traffic::{Cause, Located, Mistake, Reader, redact::Redactor},
+    transport::client::Target,
 };
 
-/// Say what is wrong with recorded conversations
+/// Say what is wrong with recorded conversations, or with a live server
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(
+    after_help = "A live server is asked for each revision and list, and sent a few bad requests.
+None of its tools is called.
+
+Examples:
   mcp-loupe check capture.jsonl
+  mcp-loupe check -- python server.py
+  mcp-loupe check --url http://127.0.0.1:8000/mcp
   mcp-loupe check --deny-warnings --allow tool-name --format json *.jsonl
-  mcp-loupe check --explain stray-output")]
+  mcp-loupe check --explain stray-output"
+)]
 pub struct Args {
     /// Captures to lint; - is standard input
-    #[arg(value_name = "FILE", required_unless_present = "explain")]
+    #[arg(value_name = "FILE", required_unless_present_any = ["explain", "TargetArgs"])]
+    #[arg(conflicts_with = "TargetArgs")]
     files: Vec<PathBuf>,
     /// Describe a rule, with examples
     #[arg(long, value_name = "RULE", value_parser = diagnostics::rule, conflicts_with = "files")]
     explain: Option<&'static Rule>,
     #[command(flatten)]
-    options: diagnostics::Options,
+    options: Options,
+    /// How long to wait for each reply of a live server
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    timeout: Duration,
+    #[command(flatten)]
+    target: TargetArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -38,12 +58,48 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         diagnostics::print_line(&format!("{rule}\n{}", Rule::NOTATION))?;
         return Ok(ExitCode::SUCCESS);
     }
+    if let Some(target) = args.target.target()? {
+        return check_server(&target, args.timeout, &args.options).await;
+    }
     let check = |path: &PathBuf| {
         check_file(path)
             .with_context(|| format!("cannot check {}", Escaped(&path.to_string_lossy())))
     };
     let checked: Vec<_> = args.files.iter().map(check).collect::<Result<_, _>>()?;
-    Ok(diagnostics::print(&checked, &args.options)?)
+    Ok(diagnostics::print(&checked, None, &args.options)?)
+}
+
+async fn check_server(
+    target: &Target,
+    patience: Duration,
+    options: &Options,
+) -> anyhow::Result<ExitCode> {
+    let mut diagnostics = Diagnostics::new(target.to_string());
+    let (mut redactor, mut line, mut has_spoken, mut is_first) =
+        (Redactor::default(), 0, false, true);
+    let watch = |entry: &Entry| {
+        line += 1;
+        has_spoken |= entry.from == Side::Server && entry.frame().is_some();
+        let is_end = matches!(entry.event, Event::Closed(_));
+        let masked = redactor.mask(entry);
+        diagnostics.observe_if(line, masked.as_ref().unwrap_or(entry), |finding| {
+            // The client's faults are deliberate, and so is asking for old revisions later on.
+            let is_provoked =
+                finding.from == Side::Client || finding.rule == "doubtful-version" && !is_first;
+            // A server that never says anything is explained by the error.
+            !is_provoked && (has_spoken || !is_end)
+        });
+        is_first &= !is_end;
+    };
+    match Survey::of(target, patience, watch).await {
+        Ok(survey) => Ok(diagnostics::print(&[diagnostics], Some(&survey), options)?),
+        Err(error) => {
+            if !diagnostics.is_clean() {
+                diagnostics::print(&[diagnostics], None, options)?;
+            }
+            Err(error)
+        }
+    }
 }
 
 fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::{
     lint::{self, Finding, Linter, Rule, Severity},
+    probe::Survey,
     protocol::{Entry, Payload, json},
     text::{Escaped, clip},
 };
@@ -98,6 +99,10 @@ impl Diagnostics {
         self.linter.finish().into_iter().for_each(|finding| self.add(finding));
     }
 
+    pub fn is_clean(&self) -> bool {
+        self.findings.is_empty()
+    }
+
     fn add(&mut self, finding: Finding) {
         if lint::fold(&mut self.findings, finding)
             && let Some(Finding { line, pointer, .. }) = self.findings.last()
@@ -160,8 +165,12 @@ struct Shown<'a> {
     excerpt: Option<&'a Excerpt>,
 }
 
-/// Prints the findings, and gives the exit status that they call for.
-pub fn print(all: &[Diagnostics], options: &Options) -> io::Result<ExitCode> {
+/// Prints the findings, after the survey of a live server, and gives the exit status that they call for.
+pub fn print(
+    all: &[Diagnostics],
+    survey: Option<&Survey>,
+    options: &Options,
+) -> io::Result<ExitCode> {
     let mut shown = Vec::new();
     for Diagnostics { source, findings, excerpts, .. } in all {
         let first = shown.len();
@@ -177,7 +186,11 @@ pub fn print(all: &[Diagnostics], options: &Options) -> io::Result<ExitCode> {
     }
     let errors = shown.iter().filter(|shown| shown.finding.severity == Severity::Error).count();
     let text = match options.format {
-        Format::Json => serde_json::json!({ "findings": shown }).to_string(),
+        Format::Json => {
+            let mut report = serde_json::json!({ "findings": shown });
+            survey.iter().for_each(|survey| report["server"] = serde_json::json!(survey));
+            report.to_string()
+        }
         Format::Text => {
             let frames = counted(all.iter().map(|diagnostics| diagnostics.frames).sum(), "frame");
             let (errors, warnings) = (
@@ -185,7 +198,8 @@ pub fn print(all: &[Diagnostics], options: &Options) -> io::Result<ExitCode> {
                 counted((shown.len() - errors) as u64, "warning"),
             );
             let findings: String = shown.iter().map(|shown| render(shown) + "\n\n").collect();
-            format!("{findings}{errors} and {warnings} in {frames}")
+            let survey = survey.map(|survey| format!("{survey}\n")).unwrap_or_default();
+            format!("{survey}{findings}{errors} and {warnings} in {frames}")
         }
     };
     print_line(&text)?;

@@ -8,9 +8,6 @@ pub use survey::Survey;
 
 use crate::{Revision, transport::client::Reply};
 
-/// Past this many pages, a list is taken to have no end.
-const MAX_PAGES: usize = 1000;
-
 /// Whether this reply to `server/discover` comes from a server that speaks the stateless revision.
 fn speaks_latest(discovery: &Reply) -> bool {
     let versions = &discovery.value()["supportedVersions"];

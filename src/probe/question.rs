@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::MAX_PAGES;
 use crate::{
     protocol::{Entry, Revision, code, shapes::Method},
     traffic::{Recorder, redact::loggable},
@@ -79,7 +78,7 @@ impl Attempt<'_> {
         // The tool's schema says which arguments must be repeated in headers.
         let lacks_headers = |reply: &Reply| reply.error_code() == Some(code::HEADER_MISMATCH);
         if method == "tools/call" && reply.as_ref().is_ok_and(lacks_headers) {
-            self.dialogue.list("tools/list", MAX_PAGES).await?;
+            self.dialogue.list("tools/list", "tools").await?;
             reply = self.dialogue.request(method, params).await;
         }
         if let Err(Failure::Silent(_)) = reply {

@@ -6,11 +6,11 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::{MAX_PAGES, speaks_latest};
+use super::speaks_latest;
 use crate::{
     protocol::{Entry, Revision, code, meta},
     traffic::redact::loggable,
-    transport::client::{Dialogue, Failure, Reply, Target, bars},
+    transport::client::{Dialogue, Failure, Listed, Reply, Target, bars},
 };
 
 /// How long a running server gets for a request that it may well ignore.
@@ -115,11 +115,10 @@ impl Survey {
             let (patience, is_declared) =
                 (dialogue.patience, !opening["capabilities"][capability].is_null());
             dialogue.patience = if is_declared { patience } else { patience.min(BRIEF) };
-            let pages = dialogue.list(method, MAX_PAGES).await;
+            let listed = dialogue.list(method, member).await;
             dialogue.patience = patience;
-            let answer = describe_list(pages.as_deref(), member, is_declared);
-            answers.insert(method.into(), answer.into());
-            if matches!(pages, Err(Failure::Gone(_))) {
+            answers.insert(method.into(), describe_list(&listed, is_declared).into());
+            if matches!(listed, Err(Failure::Gone(_))) {
                 break;
             }
         }
@@ -167,19 +166,22 @@ impl<W: FnMut(&Entry)> Surveyor<'_, W> {
     }
 }
 
-fn describe_list(pages: Result<&[Reply], &Failure>, member: &str, is_declared: bool) -> String {
-    let pages = match pages {
-        Err(_) | Ok([Reply { is_error: true, .. }]) if !is_declared => return "not offered".into(),
+fn describe_list(listed: &Result<Listed, Failure>, is_declared: bool) -> String {
+    let Listed { pages, items, last } = match listed {
+        Err(_) | Ok(Listed { pages: 1, last: Reply { is_error: true, .. }, .. })
+            if !is_declared =>
+        {
+            return "not offered".into();
+        }
         Err(failure) => return first_line(failure),
-        Ok([.., last]) if last.is_error => return last.describe(),
-        Ok(pages) => pages,
+        Ok(Listed { last, .. }) if last.is_error => return last.describe(),
+        Ok(listed) => listed,
     };
-    let count = |page: &Reply| page.value()[member].as_array().map_or(0, Vec::len);
-    let mut text = format!("{} listed", pages.iter().map(count).sum::<usize>());
-    if pages.len() > 1 {
-        text += &format!(" on {} pages", pages.len());
+    let mut text = format!("{items} listed");
+    if *pages > 1 {
+        text += &format!(" on {pages} pages");
     }
-    if pages.last().is_some_and(|last| last.value()["nextCursor"].is_string()) {
+    if last.value()["nextCursor"].is_string() {
         text += ", with no end in sight";
     }
     if !is_declared {

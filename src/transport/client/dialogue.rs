@@ -1,10 +1,11 @@
 //! A plain client on a link: it opens in either era, and asks one thing at a time.
 
-use std::{collections::BTreeSet, io, time::Duration};
+use std::{collections::HashSet, io, time::Duration};
 
 use bytes::Bytes;
 use http::{StatusCode, header};
 use serde_json::{Value, json, value::RawValue};
+use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
 use super::{Link, Target};
@@ -16,6 +17,9 @@ use crate::{
     },
     traffic::{Recording, redact::loggable},
 };
+
+/// Past this many pages, a list is taken to have no end.
+const MAX_PAGES: usize = 1000;
 
 /// The `result` or the `error` of a response, as it was spelled.
 #[derive(Debug)]
@@ -39,6 +43,13 @@ impl Reply {
         let message = error["message"].as_str().unwrap_or_default();
         loggable(&format!("error {} ({message})", error["code"]))
     }
+}
+
+/// How far a list was read.
+pub struct Listed {
+    pub pages: usize,
+    pub items: usize,
+    pub last: Reply,
 }
 
 /// Why a request got no reply. Each says so in text that is fit to print.
@@ -135,20 +146,22 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         outcome.unwrap_or_else(|_| Err(Failure::Silent("ignored".into())))
     }
 
-    /// Every page of a list, up to a failure, a cursor that comes round again, or `max_pages`.
-    pub async fn list(&mut self, method: &str, max_pages: usize) -> Result<Vec<Reply>, Failure> {
-        let (mut pages, mut cursors, mut params) = (Vec::new(), BTreeSet::new(), "{}".to_owned());
-        while pages.len() < max_pages {
-            let page = self.request(method, &params).await?;
-            let cursor = page.value()["nextCursor"].as_str().map(String::from);
-            pages.push(page);
-            let Some(cursor) = cursor else { break };
-            params = json!({"cursor": cursor}).to_string();
-            if !cursors.insert(cursor) {
-                break;
+    /// Reads a list up to its end, an error, a cursor that comes round again, or too many pages.
+    /// `member` is where a page has its items.
+    pub async fn list(&mut self, method: &str, member: &str) -> Result<Listed, Failure> {
+        let (mut pages, mut items, mut params) = (0, 0, "{}".to_owned());
+        let mut cursors = HashSet::new();
+        loop {
+            let last = self.request(method, &params).await?;
+            let page = last.value();
+            (pages, items) = (pages + 1, items + page[member].as_array().map_or(0, Vec::len));
+            match page["nextCursor"].as_str() {
+                Some(cursor) if pages < MAX_PAGES && cursors.insert(Sha256::digest(cursor)) => {
+                    params = json!({"cursor": cursor}).to_string();
+                }
+                _ => return Ok(Listed { pages, items, last }),
             }
         }
-        Ok(pages)
     }
 
     /// Ends the conversation, and waits until the server is gone.

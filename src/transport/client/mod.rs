@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 #[cfg(feature = "cli")]
-pub use self::dialogue::{Dialogue, Failure, Reply, bars, refusal_of};
+pub use self::dialogue::{Dialogue, Failure, Listed, Reply, bars, refusal_of};
 use crate::{
     Server,
     protocol::{Entry, Event, Side},

@@ -25,12 +25,12 @@ pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<
     // The request of each exchange that has no response yet.
     let mut asked = foldhash::HashMap::default();
     let outcome = loop {
-        let note = |entry: &Entry| {
-            if let (Side::Client, Some(http), Some(id)) =
-                (entry.from, &entry.http, request_id(entry))
-            {
-                asked.insert(http.exchange, id);
+        let mut answered = None;
+        let note = |entry: &Entry| match (entry.from, &entry.http) {
+            (Side::Client, Some(http)) => {
+                asked.extend(request_id(entry).map(|id| (http.exchange, id)))
             }
+            (_, http) => answered = http.as_ref().and_then(|http| asked.remove(&http.exchange)),
         };
         let frame = tokio::select! {
             line = input.next(), if is_reading => match line {
@@ -50,10 +50,7 @@ pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<
                     break Err(io::Error::other(link.explain(&reason)));
                 }
                 Some(Entry { cut: Some(_), .. }) => break Err(io::Error::other(too_large())),
-                Some(entry) => {
-                    let id = entry.http.as_ref().and_then(|http| asked.remove(&http.exchange));
-                    for_client(&entry, id)
-                }
+                Some(entry) => for_client(&entry, answered),
                 None => break Ok(()),
             },
             () = &mut stop => break Ok(()),

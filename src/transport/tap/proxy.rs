@@ -12,12 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::sessions::Sessions;
 use crate::{
-    protocol::{Http, MAX_FRAME_BYTES, Payload, Side},
+    protocol::{Http, MAX_FRAME_BYTES, Payload, Side, header::SESSION},
     server::Grant,
     traffic::Recorder,
     transport::{
         client::remote::{
-            Remote, SESSION,
+            Remote,
             body::{Events, Gathered, is_event_stream},
             path_of,
         },
@@ -199,7 +199,7 @@ impl Proxy {
 
 /// Set apart from the path by which an HTTP+SSE conversation goes.
 fn session_in(headers: &HeaderMap) -> Option<String> {
-    headers.get(SESSION).map(|id| format!("id {}", id.as_bytes().escape_ascii()))
+    headers.get(&SESSION).map(|id| format!("id {}", id.as_bytes().escape_ascii()))
 }
 
 fn is_initialize(frame: &[u8]) -> bool {

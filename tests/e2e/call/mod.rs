@@ -4,6 +4,8 @@ pub mod canned;
 mod http;
 #[cfg(unix)]
 pub mod scripts;
+#[cfg(unix)]
+mod survey;
 
 use serde_json::{Value, json};
 

@@ -7,12 +7,10 @@ use serde_json::{Value, value::RawValue};
 
 use crate::protocol::{
     Envelope, Revision,
+    header::{METHOD, NAME, SESSION, VERSION, named_by},
     json::{self, Kind, Members},
     meta,
 };
-
-pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
-const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 
 /// An argument that is repeated in a header: that header, and the keys that lead to the argument.
 type Mirror = (HeaderName, Vec<String>);
@@ -31,8 +29,8 @@ pub struct Knowledge {
 impl Knowledge {
     /// The headers that tie a request to the session.
     pub fn of_session(&self) -> HeaderMap {
-        let known = [(SESSION, &self.session), (VERSION, &self.negotiated)];
-        known.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect()
+        let known = [(&SESSION, &self.session), (&VERSION, &self.negotiated)];
+        known.into_iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))).collect()
     }
 
     /// The headers with which to post a frame, and whether it is stateless.
@@ -53,27 +51,22 @@ impl Knowledge {
             return (self.of_session(), false);
         };
         self.last_named = Some(version.clone());
-        let mut headers = HeaderMap::from_iter([(VERSION, version)]);
+        let mut headers = HeaderMap::from_iter([(VERSION.clone(), version)]);
         headers.extend(method.iter().flat_map(|method| self.routing(method, &params)));
         (headers, true)
     }
 
     /// What 2026-07-28 repeats for gateways.
     fn routing(&self, method: &str, params: &Members<'_>) -> Vec<(HeaderName, HeaderValue)> {
-        let subject = match method {
-            "tools/call" | "prompts/get" => params.string("name"),
-            "resources/read" => params.string("uri"),
-            "tasks/get" | "tasks/update" | "tasks/cancel" => params.string("taskId"),
-            _ => None,
-        };
+        let subject = named_by(method).and_then(|member| params.string(member));
         let tool = subject.as_deref().filter(|_| method == "tools/call");
         let mirrors = tool.and_then(|tool| self.mirrors.get(tool)).into_iter().flatten();
         let arguments = mirrors.map(|(header, path)| {
             let value = path.iter().fold(params.get("arguments"), |at, key| members(at).get(key));
             (header.clone(), value.and_then(encode_argument))
         });
-        let standard = [("mcp-method", Some(method)), ("mcp-name", subject.as_deref())]
-            .map(|(name, text)| (HeaderName::from_static(name), text.and_then(encode)));
+        let standard = [(&METHOD, Some(method)), (&NAME, subject.as_deref())]
+            .map(|(name, text)| (name.clone(), text.and_then(encode)));
         let all = standard.into_iter().chain(arguments);
         all.filter_map(|(name, value)| Some((name, value?))).collect()
     }

@@ -10,7 +10,6 @@ use std::{error::Error, io, iter, net::IpAddr, time::Duration};
 use http::HeaderMap;
 use reqwest::{Client, Url, redirect};
 
-pub use self::headers::SESSION;
 pub(super) use self::posting::connect;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

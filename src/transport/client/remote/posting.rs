@@ -16,10 +16,10 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Remote,
     exchange::{Agent, Answer, Stream},
-    headers::{Knowledge, SESSION},
+    headers::Knowledge,
 };
 use crate::{
-    protocol::{Entry, Id, Message, Payload, Side, json::Members},
+    protocol::{Entry, Id, Message, Payload, Side, header::SESSION, json::Members},
     transport::client::Ends,
 };
 
@@ -73,7 +73,7 @@ pub fn connect(remote: &Remote, ends: Ends) -> io::Result<()> {
         };
         posts.shutdown().await;
         let session = this.knowledge.lock().of_session();
-        if session.contains_key(SESSION) {
+        if session.contains_key(&SESSION) {
             let _ = timeout(PATIENCE, this.agent.delete(session)).await;
         }
         this.agent.witness.closed(by, reason).await;
@@ -182,7 +182,9 @@ impl Conversation {
                     return Err("the server's stream ended before it had answered".into());
                 }
             }
-            None if post.method == "notifications/initialized" && session.contains_key(SESSION) => {
+            None if post.method == "notifications/initialized"
+                && session.contains_key(&SESSION) =>
+            {
                 if let Ok(Some(stream)) = self.agent.get(session).await {
                     let _ = taken.send(());
                     self.follow(stream, |_| true).await;
