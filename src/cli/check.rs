@@ -25,6 +25,9 @@ use crate::{
 
 /// Say what is wrong with recorded conversations, or with a live server
 #[derive(clap::Args)]
+#[command(override_usage = "mcp-loupe check [OPTIONS] <FILE>...
+       mcp-loupe check [OPTIONS] -- <COMMAND>...
+       mcp-loupe check [OPTIONS] --url <URL>")]
 #[command(
     after_help = "A live server is asked for each revision and list, and sent a few bad requests.
 None of its tools is called.
@@ -83,9 +86,10 @@ async fn check_server(
         let is_end = matches!(entry.event, Event::Closed(_));
         let masked = redactor.mask(entry);
         diagnostics.observe_if(line, masked.as_ref().unwrap_or(entry), |finding| {
-            // The client's faults are deliberate, and so is asking for old revisions later on.
-            let is_provoked =
-                finding.from == Side::Client || finding.rule == "doubtful-version" && !is_first;
+            // The client's faults are deliberate. After the first conversation, so is asking for
+            // an old revision and then for nothing.
+            let is_provoked = finding.from == Side::Client
+                || !is_first && matches!(finding.rule, "doubtful-version" | "no-capabilities");
             // A server that never says anything is explained by the error.
             !is_provoked && (has_spoken || !is_end)
         });

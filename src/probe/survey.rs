@@ -168,9 +168,7 @@ impl<W: FnMut(&Entry)> Surveyor<'_, W> {
 
 fn describe_list(listed: &Result<Listed, Failure>, is_declared: bool) -> String {
     let Listed { pages, items, last } = match listed {
-        Err(_) | Ok(Listed { pages: 1, last: Reply { is_error: true, .. }, .. })
-            if !is_declared =>
-        {
+        Err(_) | Ok(Listed { items: 0, .. }) if !is_declared => {
             return "not offered".into();
         }
         Err(failure) => return first_line(failure),

@@ -48,6 +48,16 @@ fn a_fault_in_every_conversation_is_one_finding_without_its_secret() {
 }
 
 #[test]
+fn an_undeclared_list_is_a_fault_only_if_it_has_items() {
+    for (prompts, status, expected) in
+        [("[]", 0, &[][..]), (r#"[{"name":"a"}]"#, 1, &["undeclared-capability"])]
+    {
+        let arms = format!(r#"*prompts/list*) say '"result":{{"prompts":{prompts}}}' ;;"#);
+        assert_eq!(rules(&check_script(&old_server(&arms), status)), expected);
+    }
+}
+
+#[test]
 fn a_cursor_that_comes_round_again_is_a_finding() {
     let arms = r#"*tools/list*) say '"result":{"tools":[],"nextCursor":"a"}' ;;"#;
     let report = check_script(&old_server(arms), 0);
