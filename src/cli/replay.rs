@@ -13,7 +13,10 @@ use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{builtin, target::TargetArgs};
+use super::{
+    builtin,
+    target::{TargetArgs, seconds},
+};
 use crate::{
     fixture::{self, Options, Report},
     text::Escaped,
@@ -207,10 +210,4 @@ impl<'a> Progress<'a> {
             let _ = writeln!(io::stderr(), "{}: {percent}%", Escaped(&name));
         }
     }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0.0);
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or("expected a number of seconds above 0, such as 10 or 0.5")
 }

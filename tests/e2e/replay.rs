@@ -278,6 +278,27 @@ fn stateless_http_exchanges_reach_one_process_and_refused_ones_none() {
     assert_says(&ran, 0, &["2 messages", "refused at the HTTP level: 1"]);
 }
 
+#[cfg(unix)]
+#[test]
+fn fixtures_replay_over_http_and_the_capture_of_that_over_both_transports() {
+    use crate::http::Listening;
+
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
+    let names = ["tools", "progress", "cancellation", "input-rounds", "subscriptions", "tasks"];
+    for era in ["handshake", "stateless"] {
+        let sandbox = Sandbox::new();
+        let files = names.map(|name| format!("{fixtures}/{era}/{name}.jsonl"));
+        let files = files.each_ref().map(String::as_str);
+        let server = Listening::start(&sandbox, &["serve", "--testkit", "--log=capture.jsonl"]);
+        assert_says(&replay(&sandbox, &[&files[..], &["--url", &server.url]].concat()), 0, &[]);
+        server.stop();
+
+        assert_says(&replay(&sandbox, &[&["capture.jsonl"], &SERVE[..]].concat()), 0, &[]);
+        let server = Listening::start(&sandbox, &["serve", "--testkit"]);
+        assert_says(&replay(&sandbox, &["capture.jsonl", "--url", &server.url]), 0, &[]);
+    }
+}
+
 #[test]
 fn the_library_call_panics_with_the_report() {
     let sandbox = Sandbox::new();
