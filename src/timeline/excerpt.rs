@@ -90,6 +90,11 @@ fn is_replayable(row: &Row) -> bool {
     matches!(row.kind, Kind::Request | Kind::Notification | Kind::Reply | Kind::Malformed)
 }
 
+/// Whether the row can be refused only with a null id. Such rows and their refusals go together.
+fn is_fault(row: &Row) -> bool {
+    row.kind == Kind::Malformed && row.id.is_none()
+}
+
 /// Which rows each row needs, by number.
 #[derive(Default)]
 struct Needs<'a> {
@@ -104,6 +109,7 @@ struct Conversation {
     last_from_client: Option<usize>,
     /// The last request that was answered with a request for input.
     last_round: Option<usize>,
+    last_fault: Option<usize>,
     /// The client's requests by the JSON of their ids, and of their progress tokens.
     ids: HashMap<String, usize>,
     tokens: HashMap<String, usize>,
@@ -133,12 +139,10 @@ impl<'a> Needs<'a> {
         if params.get("inputResponses").is_some() && params.get("requestState").is_none() {
             self.of[number].extend(conversation.last_round);
         }
-        for value in replies.iter().flat_map(|reply| texts(reply, &HANDED_OUT)) {
-            // A task's id comes back in every reply about it; the first is the one that made it.
-            if !texts(message, &BROUGHT_BACK).any(|brought| brought == value) {
-                self.handed_out.insert(value.into(), number);
-            }
-        }
+        // What is said about a task depends on all that was asked of it before.
+        let handed_out = replies.iter().flat_map(|reply| texts(reply, &HANDED_OUT));
+        let values = handed_out.chain(params["taskId"].as_str().filter(|_| row.id.is_some()));
+        self.handed_out.extend(values.map(|value| (value.into(), number)));
 
         let batch = number.checked_sub(1).filter(|&before| rows[before].line == row.line);
         for other in conversation.causes(row, params).into_iter().chain(batch) {
@@ -159,22 +163,30 @@ impl Conversation {
             rows.get(&name.to_string()).copied().filter(|_| !name.is_null())
         };
         if row.from == Side::Client {
-            return named(&self.ids, &params["requestId"]).into_iter().collect();
+            let fault = self.last_fault.filter(|_| is_fault(row));
+            return named(&self.ids, &params["requestId"]).into_iter().chain(fault).collect();
         }
-        let cause = named(&self.tokens, &params[meta::PROGRESS_TOKEN])
-            .or_else(|| named(&self.ids, &params["_meta"][meta::SUBSCRIPTION_ID]));
-        if let Some(cause) = cause {
+        let subscription = named(&self.ids, &params["_meta"][meta::SUBSCRIPTION_ID]);
+        let sole_cause = named(&self.tokens, &params[meta::PROGRESS_TOKEN])
+            .or(subscription.filter(|_| &*row.name == "notifications/subscriptions/acknowledged"))
+            .or(self.last_fault.filter(|_| row.kind == Kind::Reply));
+        if let Some(cause) = sole_cause {
             return vec![cause];
         }
-        // A message that names no cause could be for any request that is in flight.
-        let in_flight: Vec<_> = self.answered.range((row.line, 0)..).map(|&(_, n)| n).collect();
-        if in_flight.is_empty() { self.last_from_client.into_iter().collect() } else { in_flight }
+        // Any request that is in flight could have brought it about.
+        let mut causes: Vec<_> = self.answered.range((row.line, 0)..).map(|&(_, n)| n).collect();
+        causes.extend(self.last_from_client.filter(|_| causes.is_empty()));
+        causes.extend(subscription);
+        causes
     }
 
     fn remember(&mut self, number: usize, row: &Row, params: &Value) {
         self.last_from_client = Some(number);
         if OPENING.contains(&&*row.name) {
             self.last_opening = Some(number);
+        }
+        if is_fault(row) {
+            self.last_fault = Some(number);
         }
         if row.outcome == Some(Outcome::Input) {
             self.last_round = Some(number);

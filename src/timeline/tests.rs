@@ -251,6 +251,28 @@ fn a_fixture_has_the_earlier_rounds_of_its_request() {
 }
 
 #[test]
+fn a_fixture_has_what_brought_its_replies_about() {
+    let subscribed = json!({ "_meta": { crate::protocol::meta::SUBSCRIPTION_ID: 1 } });
+    let entries = [
+        ask(1, "subscriptions/listen", json!({})),
+        ask(2, "tools/call", json!({})),
+        tell("server", "notifications/tools/list_changed", subscribed),
+        answer(2, json!({})),
+        ask(3, "tools/call", json!({})),
+        answer(3, json!({ "taskId": "t" })),
+        ask(4, "tasks/cancel", json!({ "taskId": "t" })),
+        answer(4, json!({})),
+        json!({ "from": "client", "raw": "{" }),
+        ask(5, "tasks/get", json!({ "taskId": "t" })),
+        entry("server", json!({ "id": null, "error": {} })),
+        answer(5, json!({})),
+    ];
+    assert_eq!(kept(&entries, 1), [1, 2, 3, 4]);
+    assert_eq!(kept(&entries, 10), [5, 6, 7, 8, 10, 12]);
+    assert_eq!(kept(&entries, 11), [9, 11]);
+}
+
+#[test]
 fn a_fixture_loses_its_noise_and_keeps_its_masks() {
     let masked = with(ask(1, "m", json!({ "key": "[masked:key]" })), "masked", true.into());
     let refusal = json!({ "from": "server", "http": { "exchange": 1, "status": 401 } });
