@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     lint::Rule,
-    probe::Survey,
-    protocol::{Entry, Event, Side},
+    probe::{Sieve, Survey},
+    protocol::Entry,
     text::Escaped,
     traffic::{Cause, Located, Mistake, Reader, redact::Redactor},
     transport::client::Target,
@@ -78,25 +78,17 @@ async fn check_server(
     options: &Options,
 ) -> anyhow::Result<ExitCode> {
     let mut diagnostics = Diagnostics::new(target.to_string());
-    let (mut redactor, mut line, mut has_spoken, mut is_first) =
-        (Redactor::default(), 0, false, true);
+    let (mut redactor, mut sieve, mut line) = (Redactor::default(), Sieve::default(), 0);
     let watch = |entry: &Entry| {
         line += 1;
-        has_spoken |= entry.from == Side::Server && entry.frame().is_some();
-        let is_end = matches!(entry.event, Event::Closed(_));
         let masked = redactor.mask(entry);
-        diagnostics.observe_if(line, masked.as_ref().unwrap_or(entry), |finding| {
-            // The client's faults are deliberate. After the first conversation, so is asking for
-            // an old revision and then for nothing.
-            let is_provoked = finding.from == Side::Client
-                || !is_first && matches!(finding.rule, "doubtful-version" | "no-capabilities");
-            // A server that never says anything is explained by the error.
-            !is_provoked && (has_spoken || !is_end)
-        });
-        is_first &= !is_end;
+        diagnostics.observe_if(line, masked.as_ref().unwrap_or(entry), sieve.next(entry));
     };
     match Survey::of(target, patience, watch).await {
-        Ok(survey) => Ok(diagnostics::print(&[diagnostics], Some(&survey), options)?),
+        Ok(survey) => {
+            let status = diagnostics::print(&[diagnostics], Some(&survey), options)?;
+            Ok(if survey.has_failed() { ExitCode::FAILURE } else { status })
+        }
         Err(error) => {
             if !diagnostics.is_clean() {
                 diagnostics::print(&[diagnostics], None, options)?;

@@ -1,9 +1,11 @@
 //! Talks to a live server of unknown era: one question for `call`, or a survey for `check`.
 
 mod question;
+mod sieve;
 mod survey;
 
 pub use question::Question;
+pub use sieve::Sieve;
 pub use survey::Survey;
 
 use crate::{Revision, transport::client::Reply};

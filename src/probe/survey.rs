@@ -1,6 +1,10 @@
 //! Examines a server without calling any of its tools: revisions, lists, and bad requests.
 
-use std::{collections::BTreeSet, fmt, io, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt, io,
+    time::Duration,
+};
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -38,6 +42,8 @@ pub struct Survey {
     revisions: BTreeSet<Revision>,
     /// What came of each list and each bad request, in the latest revision that the server speaks.
     answers: Map<String, Value>,
+    /// Why a list could not be read, in the first revision where that was so.
+    failures: BTreeMap<&'static str, String>,
 }
 
 struct Surveyor<'a, W> {
@@ -102,6 +108,10 @@ impl Survey {
         Ok(survey)
     }
 
+    pub fn has_failed(&self) -> bool {
+        !self.failures.is_empty()
+    }
+
     /// Reads every list, declared or not, since a server often serves what it forgot to declare.
     async fn examine(&mut self, dialogue: &mut Dialogue<impl FnMut(&Entry)>, opening: &Value) {
         let revision = dialogue.revision;
@@ -118,6 +128,9 @@ impl Survey {
             let listed = dialogue.list(method, member).await;
             dialogue.patience = patience;
             answers.insert(method.into(), describe_list(&listed, is_declared).into());
+            if let Some(cause) = cause_of_failure(&listed, is_declared) {
+                self.failures.entry(method).or_insert(format!("failed in {revision}: {cause}"));
+            }
             if matches!(listed, Err(Failure::Gone(_))) {
                 break;
             }
@@ -166,9 +179,22 @@ impl<W: FnMut(&Entry)> Surveyor<'_, W> {
     }
 }
 
+/// A list that the server does not have is for the linter to judge.
+fn cause_of_failure(listed: &Result<Listed, Failure>, is_declared: bool) -> Option<String> {
+    match listed {
+        Err(failure @ Failure::Gone(_)) => Some(failure.to_string()),
+        _ if !is_declared => None,
+        Err(failure) => Some(failure.to_string()),
+        Ok(Listed { last, .. }) if last.error_code() == Some(code::METHOD_NOT_FOUND) => None,
+        Ok(Listed { last, .. }) => last.is_error.then(|| last.describe()),
+    }
+}
+
 fn describe_list(listed: &Result<Listed, Failure>, is_declared: bool) -> String {
     let Listed { pages, items, last } = match listed {
-        Err(_) | Ok(Listed { items: 0, .. }) if !is_declared => {
+        Err(Failure::Silent(_) | Failure::Refused(..)) | Ok(Listed { items: 0, .. })
+            if !is_declared =>
+        {
             return "not offered".into();
         }
         Err(failure) => return first_line(failure),
@@ -209,6 +235,7 @@ impl fmt::Display for Survey {
         let answers = self.answers.iter().map(|(name, text)| (name.as_str(), text.as_str()));
         let rows = [("server", Some(self.name.as_str())), ("revisions", Some(&revisions))];
         let mut rows = rows.into_iter().chain(answers);
-        rows.try_for_each(|(name, text)| writeln!(f, "{name:26}{}", text.unwrap_or_default()))
+        rows.try_for_each(|(name, text)| writeln!(f, "{name:26}{}", text.unwrap_or_default()))?;
+        self.failures.iter().try_for_each(|(method, cause)| writeln!(f, "\n{method} {cause}"))
     }
 }

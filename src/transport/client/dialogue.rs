@@ -66,6 +66,7 @@ pub enum Failure {
 
 /// `W` is shown every entry, in both directions.
 pub struct Dialogue<W> {
+    target: Target,
     link: Link,
     watch: W,
     /// What requests are written for: the stateless revision, until a handshake settles on another.
@@ -84,8 +85,16 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         patience: Duration,
         watch: W,
     ) -> io::Result<Self> {
-        let link = Link::open(target, recording)?;
-        Ok(Self { link, watch, revision: Revision::LATEST, patience, last_id: 0, closed: None })
+        let (link, target) = (Link::open(target, recording)?, target.clone());
+        Ok(Self {
+            target,
+            link,
+            watch,
+            revision: Revision::LATEST,
+            patience,
+            last_id: 0,
+            closed: None,
+        })
     }
 
     /// Does the handshake. The members of `params` take the place of the usual ones.
@@ -201,7 +210,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
                 self.closed = Some(reason.clone());
             }
             let refusal = entry.http.as_ref().filter(|http| Some(http.exchange) == exchange);
-            let refusal = refusal.and_then(|_| refusal_of(&entry));
+            let refusal = refusal.and_then(|_| refusal_of(&entry, &self.target));
             // Whatever its body says, this is about who asks and not about the request.
             let is_barred = matches!(&refusal, Some(Failure::Refused(status, _)) if bars(*status));
             let frame = entry.frame().filter(|_| !is_barred).map_or(&[][..], |frame| frame);
@@ -232,8 +241,8 @@ pub fn bars(status: StatusCode) -> bool {
 }
 
 /// What a plain HTTP response means, if its body turns out not to be the answer.
-pub fn refusal_of(entry: &Entry) -> Option<Failure> {
-    let http = entry.http.as_ref()?;
+pub fn refusal_of(entry: &Entry, target: &Target) -> Option<Failure> {
+    let (Some(http), Target::Url(remote)) = (&entry.http, target) else { return None };
     let status = http.status?;
     if status.is_success() && super::remote::body::is_event_stream(&http.headers) {
         return None;
@@ -248,7 +257,7 @@ pub fn refusal_of(entry: &Entry) -> Option<Failure> {
     let challenge = http.headers.get(header::WWW_AUTHENTICATE).map(|value| value.as_bytes());
     let body = entry.frame().map(|body| body.trim_ascii()).filter(|body| !body.is_empty());
     for (name, bytes) in [("challenge", challenge), ("body", body)] {
-        let shown = bytes.map(|bytes| loggable(&String::from_utf8_lossy(bytes)));
+        let shown = bytes.map(|bytes| loggable(&remote.conceal(&String::from_utf8_lossy(bytes))));
         text.extend(shown.map(|shown| format!("\nits {name}: {}", crate::text::clip(&shown, 400))));
     }
     Some(Failure::Refused(status, text))

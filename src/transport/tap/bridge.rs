@@ -50,7 +50,7 @@ pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<
                     break Err(io::Error::other(link.explain(&reason)));
                 }
                 Some(Entry { cut: Some(_), .. }) => break Err(io::Error::other(too_large())),
-                Some(entry) => for_client(&entry, answered),
+                Some(entry) => for_client(&entry, answered, target),
                 None => break Ok(()),
             },
             () = &mut stop => break Ok(()),
@@ -66,7 +66,7 @@ pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<
 }
 
 /// Stdio has no statuses, so a refusal of the request `id` becomes an error under that id.
-fn for_client(entry: &Entry, id: Option<Id>) -> Option<Vec<u8>> {
+fn for_client(entry: &Entry, id: Option<Id>, target: &Target) -> Option<Vec<u8>> {
     let frame = entry.frame();
     let payload = frame.and_then(|frame| Payload::parse(frame).ok());
     let holds = |accepts: &dyn Fn(Message<'_>) -> bool| {
@@ -74,7 +74,7 @@ fn for_client(entry: &Entry, id: Option<Id>) -> Option<Vec<u8>> {
     };
     let answers =
         holds(&|it| matches!(it, Message::Response { id: answered, .. } if answered == id));
-    match (refusal_of(entry), &id) {
+    match (refusal_of(entry, target), &id) {
         (Some(refusal), Some(id)) if !answers => Some(error(id, &refusal.to_string())),
         (Some(_), None) if !holds(&|_| true) => None,
         _ => frame.map(|frame| match str::from_utf8(frame) {

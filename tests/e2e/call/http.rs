@@ -70,7 +70,10 @@ fn the_old_transport_is_found() {
 #[test]
 fn a_401_shows_its_challenge_and_no_secret() {
     let origin = canned::serve(|mut request| {
-        request.answer("401 Unauthorized\r\nwww-authenticate: Bearer realm=\"shop\"", "");
+        request.answer(
+            "401 Unauthorized\r\nwww-authenticate: Bearer realm=\"shop\"",
+            "Neither swordfish1 nor hunter2hunter2 will do",
+        );
     });
     let url = format!("{origin}/mcp?api_key=hunter2hunter2");
     let ran = call(&Sandbox::new(), &url, ECHO, &["-H", "Authorization: Bearer swordfish1"]);

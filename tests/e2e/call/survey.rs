@@ -73,6 +73,17 @@ fn a_list_without_an_end_is_given_up() {
 }
 
 #[test]
+fn a_list_that_cannot_be_read_fails_the_check() {
+    for (arms, cause) in [
+        ("*tools/list*) echo KeyError >&2; exit 1 ;;", "KeyError"),
+        (r#"*tools/list*) say '"error":{"code":-32603,"message":"Oops"}' ;;"#, "Oops"),
+    ] {
+        let report = check_script(&old_server(arms), 1);
+        assert!(report["server"]["failures"]["tools/list"].as_str().unwrap().contains(cause));
+    }
+}
+
+#[test]
 fn a_server_that_dies_of_a_bad_frame_is_reported() {
     let report = check_script(&old_server("*'not JSON'*) exit 4 ;;"), 0);
     assert_eq!(report["server"]["answers"]["not JSON"], "the server exited with status 4");

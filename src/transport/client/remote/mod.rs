@@ -13,6 +13,8 @@ use reqwest::{Client, Url, redirect};
 pub(super) use self::posting::connect;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A shorter word, such as `Bearer` or `mcp`, is taken to be no secret.
+const MIN_SECRET_BYTES: usize = 8;
 
 /// Where an HTTP server is, and the headers that every request to it gets.
 #[derive(Clone)]
@@ -25,6 +27,18 @@ impl Remote {
     /// The part of the URL that cannot hold a secret.
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
+    }
+
+    /// Text from the server without the header values and parts of the URL that it may repeat.
+    pub fn conceal(&self, text: &str) -> String {
+        let values = self.headers.values().filter_map(|value| value.to_str().ok());
+        let url = [self.url.password(), Some(self.url.path())].into_iter().flatten();
+        let query = self.url.query().into_iter().flat_map(|query| query.split('&'));
+        let values =
+            values.chain(url).chain(query.filter_map(|pair| Some(pair.split_once('=')?.1)));
+        let words = values.flat_map(|value| value.split([' ', '/']));
+        let secrets = words.filter(|word| word.len() >= MIN_SECRET_BYTES);
+        secrets.fold(text.into(), |text, secret| text.replace(secret, "[masked]"))
     }
 
     /// A client that follows no redirect, so that the headers go to no other server.
