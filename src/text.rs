@@ -5,9 +5,20 @@ use std::fmt::{self, Write};
 /// Displays text with its control and direction-changing characters escaped.
 pub struct Escaped<'a>(pub &'a str);
 
+impl Escaped<'_> {
+    /// Appends it without the cost of formatting.
+    pub fn push_to(&self, line: &mut String) {
+        if self.is_plain() { line.push_str(self.0) } else { line.push_str(&self.to_string()) }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.0.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+    }
+}
+
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        if self.is_plain() {
             return f.write_str(self.0);
         }
         self.0.chars().try_for_each(|c| match is_unsafe(c) {

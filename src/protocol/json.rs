@@ -6,7 +6,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, Visitor},
 };
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 /// The type of a JSON value. Displays as it reads in a sentence: "an object".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,6 +159,56 @@ fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+/// The keys of a valid object as they are spelled, each with the text from its value on. It reads
+/// no further than it is asked to, and passes over long strings quickly.
+pub fn skim(object: &RawValue) -> impl Iterator<Item = (&str, &str)> {
+    let (text, mut depth, mut key_from) = (object.get(), 0, 0);
+    structure(text.as_bytes()).filter_map(move |(at, byte)| {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            b':' if depth == 1 => {
+                let key = text[key_from..at].trim_ascii().strip_prefix('"')?.strip_suffix('"')?;
+                return Some((key, text[at + 1..].trim_ascii_start()));
+            }
+            _ => {}
+        }
+        if depth == 1 && matches!(byte, b'{' | b',') {
+            key_from = at + 1;
+        }
+        None
+    })
+}
+
+/// Appends a value as serde_json would write it, but several times as fast where it has long text.
+pub fn write(value: &Value, out: &mut Vec<u8>) {
+    match value {
+        Value::String(text) => json_escape_simd::escape_into(text, out),
+        Value::Array(items) => write_each(*b"[]", items, out, write),
+        Value::Object(members) => write_each(*b"{}", members, out, |(key, value), out| {
+            json_escape_simd::escape_into(key, out);
+            out.push(b':');
+            write(value, out);
+        }),
+        // Neither a scalar nor a vector can fail.
+        scalar => drop(serde_json::to_writer(out, scalar)),
+    }
+}
+
+fn write_each<T>(
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
+    out.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write(item, out);
+    }
+    out.push(close);
+}
+
 /// How each bracket outside a string changes the depth of nesting: 1 or -1.
 pub fn brackets(text: &[u8]) -> impl Iterator<Item = isize> {
     structure(text).filter_map(|(_, byte)| match byte {
@@ -194,7 +244,7 @@ pub fn compact(text: &str) -> String {
 
 #[cfg(test)]
 pub mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -231,6 +281,16 @@ pub mod tests {
             assert_eq!(compact(&pretty), value.to_string());
             assert!(nests_past(pretty.as_bytes(), depth(&value) - 1), "{pretty}");
             assert!(!nests_past(pretty.as_bytes(), depth(&value)), "{pretty}");
+            let mut written = Vec::new();
+            write(&value, &mut written);
+            assert_eq!(written, value.to_string().as_bytes());
+            let Value::Object(members) = &value[0] else { continue };
+            let object = RawValue::from_string(format!("{:#}", value[0])).unwrap();
+            assert_eq!(skim(&object).count(), members.len());
+            for ((spelled, rest), (key, member)) in skim(&object).zip(members) {
+                assert_eq!(format!("\"{spelled}\""), json!(key).to_string());
+                assert!(compact(rest).starts_with(&member.to_string()));
+            }
         }
     }
 

@@ -2,9 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use rust_mcp_schema::Implementation;
 use rust_mcp_sdk::mcp_server::RequestStateCodec;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -59,7 +58,8 @@ pub struct Server(pub(super) Arc<Registry>);
 
 /// Everything that extensions have registered.
 pub(super) struct Registry {
-    pub info: Implementation,
+    /// The name and version.
+    pub info: Value,
     pub instructions: Option<String>,
     pub tools: BTreeMap<String, Tool>,
     /// By URI or URI template.
@@ -79,10 +79,8 @@ pub(super) struct Registry {
 impl Server {
     /// Starts to assemble a server that introduces itself with this name and version.
     pub fn builder(name: impl Into<String>, version: impl Into<String>) -> Builder {
-        let info =
-            Implementation { name: name.into(), version: version.into(), ..Default::default() };
         let registry = Registry {
-            info,
+            info: json!({ "name": name.into(), "version": version.into() }),
             instructions: None,
             tools: BTreeMap::new(),
             resources: BTreeMap::new(),

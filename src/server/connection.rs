@@ -92,7 +92,7 @@ impl Connection {
         // Lets the quick calls that came earlier answer first, which is what a reader expects.
         tokio::task::yield_now().await;
         let revision = *self.session.revision.lock();
-        let (frame, purpose) = era::refusal(revision, id, &error.into_rpc());
+        let (frame, purpose) = era::refusal(revision, id, error.into_rpc());
         outlet.send(frame, purpose).await;
     }
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use rust_mcp_schema::{GenericResult, RequestMetaObject, RpcError, ServerResult};
-use serde::Serialize;
-use serde_json::{json, value::RawValue};
+use rust_mcp_schema::{GenericResult, RpcError, ServerResult};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Call, Error, Level, Object, Purpose, Result,
@@ -15,10 +14,10 @@ use super::{
     decode::{Fields, bad_params},
     error::quoted,
     object,
-    outlet::to_frame,
     session::Session,
+    to_object,
 };
-use crate::protocol::{Id, Revision, code, meta, shapes};
+use crate::protocol::{Id, Revision, code, json, meta, shapes};
 
 /// The eras in which a method of the protocol itself exists.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,19 +74,6 @@ impl Client {
             capabilities,
             info: fields.object(info)?.map(RawValue::to_owned),
         }))
-    }
-
-    /// The `_meta` with which this client's requests reach the runtime.
-    pub fn meta(&self) -> RequestMetaObject {
-        fn typed<T: serde::de::DeserializeOwned>(raw: Option<&RawValue>) -> Option<T> {
-            serde_json::from_str(raw?.get()).ok()
-        }
-        RequestMetaObject {
-            protocol_version: Revision::LATEST.as_str().into(),
-            client_capabilities: typed(self.capabilities.as_deref()).unwrap_or_default(),
-            client_info: typed(self.info.as_deref()),
-            ..RequestMetaObject::default()
-        }
     }
 }
 
@@ -211,55 +197,72 @@ pub(super) fn outgoing(
     if revision.has_handshake() {
         shapes::downgrade_params(method, &mut params, revision);
     }
-    let mut message = object([("jsonrpc", "2.0".into())]);
-    message.extend(id.map(|id| ("id".into(), id.into())));
-    message.insert("method".into(), method.into());
-    message.extend((!params.is_empty()).then(|| ("params".into(), params.into())));
-    to_frame(&message)
+    let params = (!params.is_empty()).then(|| ("params", params.into()));
+    frame(
+        id.map(|id| id.to_string()).as_deref(),
+        [("method", method.into())].into_iter().chain(params),
+    )
 }
 
 /// The reply to a call.
 pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, Purpose) {
-    #[derive(Serialize)]
-    struct Success<'a, T> {
-        jsonrpc: &'static str,
-        id: &'a Option<Id>,
-        result: T,
-    }
-    let (jsonrpc, id, revision) = ("2.0", &call.request.id, call.revision());
-    let frame = match outcome {
-        Ok(ServerResult::Result(GenericResult { meta, extra: Some(mut result), .. }))
-            if revision.has_handshake() =>
-        {
-            result.extend(meta.and_then(|meta| meta.extra).map(|own| ("_meta".into(), own.into())));
-            shapes::downgrade_result(call.method(), &mut result, revision);
-            to_frame(&Success { jsonrpc, id, result })
-        }
-        Ok(result) => to_frame(&Success { jsonrpc, id, result }),
+    let (id, revision) = (call.request.id.as_ref(), call.revision());
+    let mut result = match outcome {
+        Ok(result) => members(result),
         Err(mut error) => {
             let names_uri = error.data.as_ref().is_some_and(|data| data.get("uri").is_some());
             if revision.has_handshake() && error.code == code::INVALID_PARAMS && names_uri {
                 error.code = code::RESOURCE_NOT_FOUND;
             }
-            return refusal(Some(revision), id.as_ref(), &error);
+            return refusal(Some(revision), id, error);
         }
     };
-    (frame, Purpose::Result)
+    if revision.has_handshake() {
+        shapes::downgrade_result(call.method(), &mut result, revision);
+    } else if let Value::Object(own) = result.entry("_meta").or_insert_with(|| Object::new().into())
+    {
+        own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
+    }
+    (frame(id.map(Id::as_json), [("result", result.into())]), Purpose::Result)
+}
+
+fn members(result: ServerResult) -> Object {
+    let ServerResult::Result(GenericResult { result_type, extra: Some(mut members), .. }) = result
+    else {
+        return to_object(result).unwrap_or_default();
+    };
+    members.insert("resultType".into(), result_type.into());
+    members
 }
 
 /// An error response. JSON-RPC spells an unknown id as null; from 2025-11-25, MCP leaves it out.
 pub(super) fn refusal(
     revision: Option<Revision>,
     id: Option<&Id>,
-    error: &RpcError,
+    error: RpcError,
 ) -> (Bytes, Purpose) {
-    #[derive(Serialize)]
-    struct Failure<'a> {
-        jsonrpc: &'static str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        id: Option<Option<&'a Id>>,
-        error: &'a RpcError,
+    let id = id.map(Id::as_json).or((revision < Some(Revision::V2025_11_25)).then_some("null"));
+    let mut body = object([("code", error.code.into()), ("message", error.message.into())]);
+    body.extend(error.data.map(|data| ("data".into(), data)));
+    (frame(id, [("error", body.into())]), Purpose::Error(error.code))
+}
+
+/// A message as one line of JSON, with its id as it was spelled.
+fn frame(id: Option<&str>, members: impl IntoIterator<Item = (&'static str, Value)>) -> Bytes {
+    let mut frame = Vec::with_capacity(512);
+    frame.extend(br#"{"jsonrpc":"2.0""#);
+    id.into_iter().flat_map(|id| [r#","id":"#, id]).for_each(|text| frame.extend(text.as_bytes()));
+    for (key, value) in members {
+        [",\"", key, "\":"].iter().for_each(|text| frame.extend(text.as_bytes()));
+        json::write(&value, &mut frame);
     }
-    let id = (id.is_some() || revision < Some(Revision::V2025_11_25)).then_some(id);
-    (to_frame(&Failure { jsonrpc: "2.0", id, error }), Purpose::Error(error.code))
+    frame.push(b'}');
+    // Valid JSON as they are, but Node's line reader splits on these two.
+    if memchr::memchr_iter(0xE2, &frame)
+        .any(|at| matches!(frame[at + 1..], [0x80, 0xA8 | 0xA9, ..]))
+    {
+        let text = String::from_utf8_lossy(&frame);
+        return text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into();
+    }
+    frame.into()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rust_mcp_schema::{
-    GenericResult, ResultMetaObject, RpcError, ServerResult,
+    GenericResult, RpcError, ServerResult,
     schema_utils::{CustomRequest, NotificationFromClient, RequestFromClient},
 };
 use rust_mcp_sdk::{McpServer, RequestContext, mcp_server::ServerHandlerCore};
@@ -22,10 +22,7 @@ use super::{
     parts::{completion, custom, prompt, resource, tool},
     runtime::current_call,
 };
-use crate::{
-    protocol::{Revision, meta},
-    traffic::redact::loggable,
-};
+use crate::{protocol::Revision, traffic::redact::loggable};
 
 pub(super) struct Handler;
 
@@ -42,7 +39,7 @@ impl ServerHandlerCore for Handler {
         let call = &current_call()?;
         debug!("request {} on {}", loggable(call.method()), call.revision());
         if let Some(outcome) = custom::pass_gates(call).await.transpose() {
-            return conclude(call, outcome);
+            return conclude(outcome);
         }
         let outcome = match request {
             Request::DiscoverRequest(_) => Ok(discover(call.registry())),
@@ -74,7 +71,7 @@ impl ServerHandlerCore for Handler {
                 _ => custom::call(call).await,
             },
         };
-        conclude(call, outcome)
+        conclude(outcome)
     }
 
     async fn handle_notification(
@@ -117,7 +114,7 @@ fn initialize(call: &Call) -> Object {
     changes::follow_session(call);
     let mut result = object([("protocolVersion", json!(call.revision()))]);
     result.extend(introduction(call.registry()));
-    result.insert("serverInfo".into(), json!(call.registry().info));
+    result.insert("serverInfo".into(), call.registry().info.clone());
     result
 }
 
@@ -164,7 +161,7 @@ fn unsubscribe(call: &Call) -> Result<Object> {
 }
 
 /// Puts an outcome into the SDK's open result type, which unlike its others loses no member.
-fn conclude(call: &Call, outcome: Result<Object>) -> Result<ServerResult, RpcError> {
+fn conclude(outcome: Result<Object>) -> Result<ServerResult, RpcError> {
     let mut result = outcome.or_else(|error| match *error.0 {
         Kind::InputRequired(result) => Ok(result),
         failure => Err(Error(Box::new(failure)).into_rpc()),
@@ -173,13 +170,5 @@ fn conclude(call: &Call, outcome: Result<Object>) -> Result<ServerResult, RpcErr
         Some(Value::String(name)) => name,
         _ => "complete".into(),
     };
-    let extra = match result.shift_remove("_meta") {
-        Some(Value::Object(own)) => {
-            Some(own.into_iter().filter(|(key, _)| key != meta::SERVER_INFO).collect())
-        }
-        _ => None,
-    };
-    let io_modelcontextprotocol_server_info = Some(call.registry().info.clone());
-    let meta = Some(ResultMetaObject { io_modelcontextprotocol_server_info, extra });
-    Ok(ServerResult::Result(GenericResult { meta, result_type, extra: Some(result) }))
+    Ok(ServerResult::Result(GenericResult { meta: None, result_type, extra: Some(result) }))
 }

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -73,15 +72,4 @@ impl Outlet {
     pub(super) fn cancellation(&self) -> CancellationToken {
         self.gone.child_token()
     }
-}
-
-/// A message as one line of JSON.
-pub(super) fn to_frame(message: &impl Serialize) -> Bytes {
-    // Messages are made of JSON values, which always serialize.
-    let text = serde_json::to_string(message).unwrap_or_default();
-    // Valid JSON as they are, but Node's line reader splits on these two.
-    if memchr::memchr(0xE2, text.as_bytes()).is_some() && text.contains(['\u{2028}', '\u{2029}']) {
-        return text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into();
-    }
-    text.into()
 }

@@ -2,21 +2,23 @@
 //!
 //! The type is picked by the method's name. Left to its untagged enums, the SDK would take a known
 //! method with bad params for an unknown one. What its types cannot hold, such as fractions in
-//! `inputResponses`, stays in the call context.
+//! `inputResponses` and in the client's capabilities, stays in the call context.
 
 use rust_mcp_schema::{
     CallToolRequest, CallToolRequestParams, ClientRequest, CompleteRequest, CompleteRequestParams,
     CompleteRequestRef, DiscoverRequest, GetPromptRequest, GetPromptRequestParams, JsonrpcRequest,
     ListPromptsRequest, ListResourceTemplatesRequest, ListResourcesRequest, ListToolsRequest,
     PaginatedRequestParams, PromptReference, ReadResourceRequest, ReadResourceRequestParams,
-    RequestId, RequestParams, ResourceTemplateReference, SubscriptionsListenRequest,
-    SubscriptionsListenRequestParams, schema_utils::ClientJsonrpcRequest,
+    RequestId, RequestMetaObject, RequestParams, ResourceTemplateReference,
+    SubscriptionsListenRequest, SubscriptionsListenRequestParams,
+    schema_utils::ClientJsonrpcRequest,
 };
 
 use super::{
     Call, Result,
     decode::{Fields, bad_params},
 };
+use crate::protocol::Revision;
 
 /// The request that the runtime is given for a call, under an id of our own.
 pub(super) fn decode(
@@ -26,7 +28,10 @@ pub(super) fn decode(
 ) -> Result<ClientJsonrpcRequest> {
     use ClientRequest as Request;
 
-    let meta = call.request.client.meta();
+    let meta = RequestMetaObject {
+        protocol_version: Revision::LATEST.as_str().into(),
+        ..Default::default()
+    };
     let paginated =
         |meta| Result::<_>::Ok(PaginatedRequestParams { cursor: params.optional("cursor")?, meta });
     let (input_responses, request_state) = (None, params.optional("requestState")?);

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rust_mcp_schema::{
-    RequestId, RpcError, ServerCapabilities, ServerResult,
+    Implementation, RequestId, RpcError, ServerCapabilities, ServerResult,
     schema_utils::{
         ClientJsonrpcNotification, ClientJsonrpcRequest, ClientMessage, ClientMessages,
     },
@@ -97,8 +97,9 @@ impl Runtime {
         let (inbox, messages) = mpsc::channel(256);
         let flights = Arc::<Flights>::default();
         let runtime = server_runtime_core::create_server(McpServerOptions {
+            // The runtime only keeps these; the handler introduces the server.
             server_details: ServerDetails {
-                server_info: server.0.info.clone(),
+                server_info: Implementation::default(),
                 capabilities: ServerCapabilities::default(),
                 instructions: None,
                 meta: None,

@@ -17,13 +17,6 @@ use crate::{
 /// How many secrets are remembered, to be masked wherever they turn up again.
 const REMEMBERED: usize = 32;
 
-/// The last word of a name that may be a secret's, and what assigns a value to it.
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "key|token|secret|password|passwd|passphrase|authorization|cookie|credentials?";
-    Regex::new(&format!(r#"(?i-u)(?:{words})(?:(?:\\*"|')?\s{{0,8}}:\s{{0,64}}|=)"#))
-        .expect("a fixed pattern")
-});
-
 /// Tokens that are known by their shape.
 static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
@@ -46,6 +39,9 @@ static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Whether a key, header or variable of this name holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
+    if !may_be_secret_name(name.as_bytes()) {
+        return false;
+    }
     let ends_with = |suffix: &&str| {
         let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
         suffix
@@ -216,25 +212,42 @@ fn replace(text: &[u8], mut secrets: Vec<Secret<'_>>) -> Vec<u8> {
 
 /// The values that are assigned to secret names: `"name": value`, `name: 'value'`, `NAME=value`.
 fn assigned_secrets(text: &[u8]) -> Vec<Secret<'_>> {
-    let (mut secrets, mut from) = (Vec::new(), 0);
-    while let Some(found) = ASSIGNMENT.find_at(text, from) {
-        from = found.end();
-        let is_name_byte = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
-        let word_end = found.start() + found.as_bytes().iter().take_while(is_name_byte).count();
-        let mut start =
-            word_end - text[..word_end].iter().rev().take(64).take_while(is_name_byte).count();
-        start += usize::from(follows_escape(text, start));
-        let name = str::from_utf8(&text[start..word_end]).unwrap_or_default();
+    let mut secrets: Vec<Secret> = Vec::new();
+    for sign in memchr::memchr2_iter(b':', b'=', text) {
+        let run_before = |end: usize, limit, is_in: fn(&u8) -> bool| {
+            end - text[..end].iter().rev().take(limit).take_while(|byte| is_in(byte)).count()
+        };
+        let end = run_before(sign, 64, |byte| matches!(byte, b'"' | b'\'' | b'\\' | b' '));
+        if !may_be_secret_name(&text[..end])
+            || secrets.last().is_some_and(|last| sign < last.at.end)
+        {
+            continue;
+        }
+        let start =
+            run_before(end, 64, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
+        let start = start + usize::from(follows_escape(text, start));
+        let name = str::from_utf8(&text[start..end]).unwrap_or_default();
+        let gap = text[sign + 1..]
+            .iter()
+            .take_while(|byte| text[sign] == b':' && byte.is_ascii_whitespace());
         if is_secret_name(name)
-            && let Some((at, quote)) = value_at(text, found.end(), &text[word_end..found.end()])
+            && let Some((at, quote)) = value_at(text, sign + 1 + gap.count(), &text[end..=sign])
             && !at.is_empty()
             && !text[at.clone()].starts_with(MASK_START.as_bytes())
         {
-            from = at.end;
             secrets.push(Secret { at, name, quote });
         }
     }
     secrets
+}
+
+/// A quick look at the last three letters, which rules out nearly every name.
+fn may_be_secret_name(name: &[u8]) -> bool {
+    let ending = name.last_chunk::<3>().map(|ending| ending.map(|letter| letter | 0x20));
+    matches!(
+        ending.as_ref(),
+        Some(b"key" | b"ken" | b"ret" | b"ord" | b"swd" | b"ase" | b"kie" | b"ial" | b"als")
+    ) || name.last_chunk::<6>().is_some_and(|ending| ending.eq_ignore_ascii_case(b"zation"))
 }
 
 /// The value that starts at `at` after `operator`, and the quote that its mask needs.
@@ -244,7 +257,15 @@ fn value_at<'a>(text: &[u8], at: usize, operator: &'a [u8]) -> Option<(Range<usi
         from..from + text[from..].iter().take_while(|byte| !ends.contains(byte)).count()
     };
     let escapes = rest.iter().take_while(|&&byte| byte == b'\\').count();
-    let key_quote = operator.iter().position(|&byte| byte == b'"').map(|end| &operator[..=end]);
+    let key_quote = match operator.iter().position(|&byte| byte != b'\\') {
+        Some(end) if operator[end] == b'"' => Some(&operator[..=end]),
+        _ => None,
+    };
+    // Anything else between the name and its sign, and it is no assignment.
+    let between = operator[key_quote.map_or(0, <[u8]>::len)..operator.len() - 1].trim_ascii_end();
+    if !matches!(between, b"" | b"'") || (key_quote.is_some() && operator.ends_with(b"=")) {
+        return None;
+    }
     match (rest.get(escapes)?, key_quote) {
         (b'"', Some(quote)) if quote.len() == escapes + 1 => {
             Some((string_content(text, at + escapes + 1, escapes), b""))

@@ -1,20 +1,25 @@
 //! `tracing` to stderr, through a thread, so that a stderr which nobody reads stalls nothing.
 
 use std::{
+    cell::RefCell,
+    fmt::{self, Write as _},
     io::{self, Write},
     sync::OnceLock,
     thread,
     time::Duration,
 };
 
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{
-    filter::{Targets, filter_fn},
-    fmt,
-    layer::SubscriberExt,
+use jiff::Timestamp;
+use tracing::{
+    Event, Metadata, Subscriber,
+    field::{Field, Visit},
+    level_filters::LevelFilter,
+    span,
 };
+use tracing_subscriber::filter::Targets;
 
 use super::spool::Spool;
+use crate::text::Escaped;
 
 static LINES: Spool<u8> = Spool::new(2 << 20);
 static INSTALLED: OnceLock<bool> = OnceLock::new();
@@ -25,18 +30,13 @@ pub fn install(level: LevelFilter) {
         let targets = std::env::var("RUST_LOG").ok().filter(|_| level != LevelFilter::OFF);
         let targets =
             targets.and_then(|targets| targets.parse().ok().filter(|_| !targets.is_empty()));
-        let subscriber = tracing_subscriber::registry()
-            .with(targets.unwrap_or_else(|| Targets::new().with_default(level)))
-            // The SDK holds this span across an await, which would pin it on other calls' lines.
-            .with(filter_fn(|callsite| callsite.name() != "mcp.dispatch"))
-            .with(fmt::layer().with_target(false).with_writer(|| Spooled));
+        let subscriber = Lines(targets.unwrap_or_else(|| Targets::new().with_default(level)));
         let installed = tracing::subscriber::set_global_default(subscriber).is_ok();
         if installed {
             thread::spawn(write_out);
             // The standard hook would block its thread on a full stderr.
             std::panic::set_hook(Box::new(|panic| {
-                let _ = Spooled
-                    .write(format!("{}\n", super::redact::loggable(&panic.to_string())).as_bytes());
+                pass_on(format!("{}\n", super::redact::loggable(&panic.to_string())).as_bytes());
                 LINES.flush(Duration::from_millis(10));
             }));
         }
@@ -44,10 +44,9 @@ pub fn install(level: LevelFilter) {
     });
 }
 
-/// Writes another process's stderr to this one's, unchanged and without ever waiting.
-#[cfg(feature = "cli")]
+/// Writes to stderr, unchanged and without ever waiting.
 pub fn pass_on(bytes: &[u8]) {
-    let _ = Spooled.write(bytes);
+    LINES.push(bytes.len(), bytes.iter().copied());
 }
 
 /// Blocks until the log is written, or it is clear that nobody reads it.
@@ -68,15 +67,63 @@ fn write_out() {
     });
 }
 
-struct Spooled;
+/// One line an event. With two lines to a call, the usual formatter would cost as much as the linter.
+struct Lines(Targets);
 
-impl Write for Spooled {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        LINES.push(line.len(), line.iter().copied());
-        Ok(line.len())
+/// A thread's line buffer, which keeps its timestamp for as long as that is right.
+#[derive(Default)]
+struct Line {
+    text: String,
+    millisecond: i64,
+}
+
+const TIME_BYTES: usize = "2027-01-02T03:04:05.678Z ".len();
+
+impl Subscriber for Lines {
+    /// No spans: the SDK holds one across an await, which would pin it on other calls' lines.
+    fn enabled(&self, callsite: &Metadata<'_>) -> bool {
+        callsite.is_event() && self.0.would_enable(callsite.target(), callsite.level())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.0.iter().map(|(_, level)| level).chain(self.0.default_level()).max()
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        thread_local!(static LINE: RefCell<Line> = RefCell::default());
+        // Taken, not borrowed, in case a value logs while it is being displayed.
+        let mut line = LINE.try_with(RefCell::take).unwrap_or_default();
+        let now = Timestamp::now();
+        if std::mem::replace(&mut line.millisecond, now.as_millisecond()) != now.as_millisecond() {
+            line.text = format!("{now:.3} ");
+        }
+        line.text.truncate(TIME_BYTES);
+        line.text.push_str(event.metadata().level().as_str());
+        event.record(&mut line);
+        line.text.push('\n');
+        pass_on(line.text.as_bytes());
+        let _ = LINE.try_with(|kept| kept.replace(line));
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.text.push(' ');
+        if field.name() != "message" {
+            let _ = write!(self.text, "{field}=");
+        }
+        Escaped(value).push_to(&mut self.text);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
     }
 }

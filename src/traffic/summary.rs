@@ -10,7 +10,10 @@ use tracing::{Level, enabled, error, info, warn};
 use super::Log;
 use crate::{
     lint::{Finding, Severity},
-    protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side, json::Members},
+    protocol::{
+        Entry, Envelope, Event, Id, Malformed, Message, Payload, Side,
+        json::{self, Members},
+    },
     text::{Escaped, clip},
 };
 
@@ -43,7 +46,7 @@ impl Summarizer {
             self.line.clear();
             // Writing to a string cannot fail.
             let _ = self.describe(entry, payload);
-            info!("{}", self.line);
+            info!(message = self.line.as_str());
         }
         for Finding { rule, severity, from, message, remedy, .. } in findings {
             match severity {
@@ -109,12 +112,12 @@ impl Summarizer {
         match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
                 let start = self.line.len();
-                write!(self.line, " {}", Escaped(clip(&method, MAX_NAME)))?;
-                let params = params.and_then(Members::of).unwrap_or_default();
-                if let Some(subject) = params.string("name").or_else(|| params.string("uri")) {
-                    write!(self.line, " {}", Escaped(clip(&subject, MAX_NAME)))?;
+                self.word(" ", &method);
+                let mut params = params.into_iter().flat_map(json::skim);
+                if let Some((_, subject)) = params.find(|(key, _)| matches!(*key, "name" | "uri")) {
+                    self.word(" ", string_start(subject));
                 }
-                write!(self.line, " id={}", Escaped(clip(id.as_json(), MAX_NAME)))?;
+                self.word(" id=", id.as_json());
                 if self.open.len() >= MAX_OPEN {
                     self.open.clear();
                 }
@@ -139,7 +142,7 @@ impl Summarizer {
                     }
                     (None, None) => {}
                 }
-                self.describe_outcome(outcome)?;
+                self.describe_outcome(outcome);
                 let (Some((_, Some(asked))), Some(answered)) = (request, entry.time) else {
                     return Ok(());
                 };
@@ -150,22 +153,37 @@ impl Summarizer {
         }
     }
 
-    fn describe_outcome(&mut self, outcome: Result<&RawValue, &RawValue>) -> std::fmt::Result {
-        let (Ok(body) | Err(body)) = outcome;
-        let body = Members::of(body).unwrap_or_default();
-        if outcome.is_err() {
-            let code = body.get("code").map_or("", RawValue::get);
-            let message = body.string("message").unwrap_or_default();
-            return write!(
-                self.line,
-                " error {} ({})",
-                Escaped(clip(code, 20)),
-                Escaped(clip(&message, MAX_TEXT))
-            );
+    fn describe_outcome(&mut self, outcome: Result<&RawValue, &RawValue>) {
+        match outcome {
+            Ok(result) => {
+                let unusual = json::skim(result).find_map(|(key, value)| match key {
+                    "isError" => value.starts_with("true").then_some(key),
+                    "resultType" => Some(string_start(value)).filter(|name| *name != "complete"),
+                    _ => None,
+                });
+                self.word(" ", unusual.unwrap_or("ok"));
+            }
+            Err(error) => {
+                let error = Members::of(error).unwrap_or_default();
+                self.word(" error ", error.get("code").map_or("", RawValue::get));
+                self.text(": ", &error.string("message").unwrap_or_default(), MAX_TEXT);
+            }
         }
-        let result_type = body.string("resultType").filter(|name| name != "complete");
-        let is_error = body.get("isError").is_some_and(|flag| flag.get() == "true");
-        let outcome = if is_error { "isError" } else { result_type.as_deref().unwrap_or("ok") };
-        write!(self.line, " {}", Escaped(clip(outcome, MAX_NAME)))
     }
+
+    fn word(&mut self, label: &str, word: &str) {
+        self.text(label, word, MAX_NAME);
+    }
+
+    fn text(&mut self, label: &str, text: &str, limit: usize) {
+        self.line.push_str(label);
+        Escaped(clip(text, limit)).push_to(&mut self.line);
+    }
+}
+
+/// The string with which `json` starts, as it is spelled, up to any escaped quote.
+fn string_start(json: &str) -> &str {
+    json.strip_prefix('"')
+        .and_then(|rest| clip(rest, MAX_NAME).split('"').next())
+        .unwrap_or_default()
 }
