@@ -50,8 +50,8 @@ impl Summarizer {
         }
         for Finding { rule, severity, from, message, remedy, .. } in findings {
             match severity {
-                Severity::Error => error!("{from}: {} {remedy} [{rule}]", Escaped(message)),
-                Severity::Warning => warn!("{from}: {} {remedy} [{rule}]", Escaped(message)),
+                Severity::Error => error!("{from}: {}; {remedy} [{rule}]", Escaped(message)),
+                Severity::Warning => warn!("{from}: {}; {remedy} [{rule}]", Escaped(message)),
             }
         }
     }
