@@ -210,6 +210,24 @@ fn recorded_text_is_never_a_wildcard() {
 }
 
 #[test]
+fn a_capture_of_malformed_traffic_replays_and_its_raw_frames_update() {
+    let sandbox = Sandbox::new();
+    let ping = |id: &str| format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#).into_bytes();
+    let ids = ["123456789012345678901234567890", "123456789012345678901234567891", r#""\ud83d""#];
+    let oversized = ping(&format!(r#"4,"pad":"{}""#, "x".repeat(2000)));
+    let odd = [b"\xff".to_vec(), b"[]".into(), b"{".into(), b" ".into(), b"".into()];
+    let input = [ids.map(ping).join(&b'\n'), odd.join(&b'\n')].join(&b'\n');
+    for input in [input, [oversized, ping("5")].join(&b'\n')] {
+        sandbox.feed(&["serve", "--max-frame-bytes=1000", "--log=capture.jsonl"], input);
+    }
+    assert_says(&replay(&sandbox, &["capture.jsonl"]), 0, &["7 messages", "left out"]);
+
+    sandbox.write("f.jsonl", format!("{PING}\n{}\n", r#"{"from":"server","raw":"{\"id\":1}"}"#));
+    assert_says(&replay(&sandbox, &["f.jsonl", "--update"]), 0, &["1 change"]);
+    assert_says(&replay(&sandbox, &["f.jsonl"]), 0, &["1 message"]);
+}
+
+#[test]
 fn a_masked_secret_comes_from_the_environment_and_is_never_written() {
     let sandbox = Sandbox::new();
     let mut client = Client::recorded(&sandbox);
