@@ -5,6 +5,7 @@ use std::{io, pin::pin};
 use serde_json::json;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use super::signals::orphaned;
 use crate::{
     protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, json::compact},
     traffic::Recording,
@@ -18,7 +19,7 @@ use crate::{
 
 /// Records the HTTP side, and returns once the input has ended and its requests are answered.
 pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<()> {
-    let mut stop = pin!(stop_signal()?);
+    let (mut stop, mut orphaned) = (pin!(stop_signal()?), pin!(orphaned()));
     let mut link = Link::open(target, Some(recording.clone()))?;
     let mut client = StandardStreams::open()?;
     let (mut input, mut is_reading) = (LineReader::new(client.input), true);
@@ -53,6 +54,7 @@ pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<
                 Some(entry) => for_client(&entry, answered, target),
                 None => break Ok(()),
             },
+            () = &mut orphaned, if !is_reading => break Ok(()),
             () = &mut stop => break Ok(()),
         };
         let Some(frame) = frame else { continue };

@@ -21,7 +21,7 @@ use crate::{
 
 /// Runs the server to its end, and gives its exit status.
 pub async fn stdio_to_stdio(command: &[OsString], recording: &Recording) -> io::Result<u8> {
-    let mut signals = Signals::listen()?;
+    let (mut signals, orphaned) = (Signals::listen()?, orphaned());
     let spawned = Process::spawn(command);
     let (mut server, Pipes { stdin, stdout, stderr }) =
         spawned.inspect_err(|error| recording.close(Side::Server, error.to_string()))?;
@@ -31,7 +31,7 @@ pub async fn stdio_to_stdio(command: &[OsString], recording: &Recording) -> io::
     let requests = async {
         let relayed = relay(Side::Client, LineReader::new(client.input), stdin, recording).await;
         client_is_done.set(relayed.is_ok());
-        orphaned().await;
+        orphaned.await;
     };
     let replies = relay(Side::Server, stdout, client.output, recording).fuse();
     let log = pass_on_stderr(stderr, recording).fuse();

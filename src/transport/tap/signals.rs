@@ -9,7 +9,6 @@ mod platform {
         io,
         os::unix::process::{ExitStatusExt, parent_id},
         process::ExitStatus,
-        sync::LazyLock,
         task::Poll,
         time::Duration,
     };
@@ -19,15 +18,12 @@ mod platform {
 
     use crate::transport::client::process::Process;
 
-    static HOST: LazyLock<u32> = LazyLock::new(parent_id);
-
     pub struct Signals(Vec<(Signal, unix::Signal)>);
 
     pub struct Received(Signal);
 
     impl Signals {
         pub fn listen() -> io::Result<Self> {
-            LazyLock::force(&HOST);
             let passed_on =
                 [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
             let listen =
@@ -60,9 +56,12 @@ mod platform {
     }
 
     /// Completes once the process that started this one is gone, and so can end the server no more.
-    pub async fn orphaned() {
-        while parent_id() == *HOST {
-            tokio::time::sleep(Duration::from_millis(500)).await;
+    pub fn orphaned() -> impl Future<Output = ()> {
+        let host = parent_id();
+        async move {
+            while parent_id() == host {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
         }
     }
 }

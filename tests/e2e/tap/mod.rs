@@ -3,7 +3,11 @@
 
 mod http;
 
-use std::{io::Write, thread};
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+    thread,
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -84,6 +88,19 @@ fn a_signal_reaches_the_server() {
         kill_process(Pid::from_child(&talk.child), signal).unwrap();
         assert_eq!(talk.finish(), Some(status));
     }
+}
+
+#[test]
+fn a_server_that_ignores_end_of_input_does_not_outlive_the_host() {
+    let sandbox = Sandbox::new();
+    let lifeline = lifeline(&sandbox);
+    let script = r#""$0" tap -q --log log -- sh -c 'exec 3> alive; echo 1; exec sleep 600' & wait"#;
+    let mut host = Command::new("sh");
+    host.args(["-c", script, BINARY]).current_dir(sandbox.path("")).stdout(Stdio::piped());
+    let mut host = Talk::start(host);
+    host.next();
+    host.child.kill().unwrap();
+    assert_eq!(lifeline.join().unwrap(), 0);
 }
 
 #[test]
