@@ -10,10 +10,13 @@ use foldhash::HashMap;
 use serde_json::{Value, value::RawValue};
 
 use super::{Entries, Kind, Listing, Outcome, Part, Row, gist};
-use crate::protocol::{
-    Side,
-    json::{self, Members},
-    meta,
+use crate::{
+    fixture::is_refusal,
+    protocol::{
+        Side,
+        json::{self, Members},
+        meta,
+    },
 };
 
 /// What sets the terms for the rest of a conversation.
@@ -51,9 +54,8 @@ pub fn excerpt(
     let (mut fixture, mut expects) = (String::new(), false);
     for span in spans.into_values() {
         let entry = entries.get(span)?;
-        let status = entry.http.as_ref().and_then(|http| http.status);
-        if entry.frame().is_some() || status.is_some_and(|status| !status.is_success()) {
-            expects |= entry.from == Side::Server;
+        if entry.frame().is_some() || is_refusal(&entry) {
+            expects |= entry.from == Side::Server && !is_refusal(&entry);
             fixture += &without_noise(&entries.text(span)?, conns.len() > 1)?;
         }
     }
@@ -106,6 +108,9 @@ struct Needs<'a> {
 #[derive(Default)]
 struct Conversation {
     last_opening: Option<usize>,
+    /// The client has done more than open and list. Until then, what the server sends of its own
+    /// accord is part of the opening.
+    has_acted: bool,
     last_from_client: Option<usize>,
     /// The last request that was answered with a request for input.
     last_round: Option<usize>,
@@ -169,7 +174,8 @@ impl Conversation {
         let subscription = named(&self.ids, &params["_meta"][meta::SUBSCRIPTION_ID]);
         let sole_cause = named(&self.tokens, &params[meta::PROGRESS_TOKEN])
             .or(subscription.filter(|_| &*row.name == "notifications/subscriptions/acknowledged"))
-            .or(self.last_fault.filter(|_| row.kind == Kind::Reply));
+            .or(self.last_fault.filter(|_| row.kind == Kind::Reply))
+            .or(self.last_opening.filter(|_| !self.has_acted && row.kind != Kind::Reply));
         if let Some(cause) = sole_cause {
             return vec![cause];
         }
@@ -184,6 +190,8 @@ impl Conversation {
         self.last_from_client = Some(number);
         if OPENING.contains(&&*row.name) {
             self.last_opening = Some(number);
+        } else if !row.name.ends_with("/list") && &*row.name != "ping" {
+            self.has_acted = true;
         }
         if is_fault(row) {
             self.last_fault = Some(number);

@@ -276,10 +276,27 @@ fn a_fixture_has_what_brought_its_replies_about() {
 fn a_fixture_loses_its_noise_and_keeps_its_masks() {
     let masked = with(ask(1, "m", json!({ "key": "[masked:key]" })), "masked", true.into());
     let refusal = json!({ "from": "server", "http": { "exchange": 1, "status": 401 } });
-    let clean = [with(masked, "http", json!({ "exchange": 1, "method": "POST" })), refusal];
+    let post = with(masked, "http", json!({ "exchange": 1, "method": "POST" }));
+    let reply = with(answer(0, json!({})), "http", json!({ "exchange": 0 }));
+    let opening = with(ask(0, "initialize", json!({})), "http", json!({ "exchange": 0 }));
+    let clean = [opening, reply, post, refusal];
+    assert_eq!(fixture(&clean[2..], 1), "");
     let noisy = clean.clone().map(|mut entry| {
         entry["http"]["headers"] = json!({ "host": "localhost" });
         with(with(entry, "time", "2026-08-01T10:00:00Z".into()), "conn", "c".into())
     });
-    assert_eq!(fixture(&noisy, 1), file(&clean));
+    assert_eq!(fixture(&noisy, 3), file(&clean));
+}
+
+#[test]
+fn what_a_server_announces_as_it_starts_is_part_of_the_opening() {
+    let entries = [
+        tell("client", "notifications/initialized", json!({})),
+        ask(1, "tools/list", json!({})),
+        tell("server", "notifications/tools/list_changed", json!({})),
+        answer(1, json!({})),
+        ask(2, "tools/call", json!({})),
+        answer(2, json!({})),
+    ];
+    assert_eq!(kept(&entries, 5), [1, 3, 5, 6]);
 }

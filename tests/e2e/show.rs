@@ -175,3 +175,15 @@ fn following_shows_late_replies_and_newer_captures() {
     show.line_with("1.jsonl");
     assert!(show.line_with("slow").contains("at last"));
 }
+
+#[test]
+fn a_finding_stands_under_its_row() {
+    let wrong = result(2001, 3, "seven").replace(r#""seven""#, "7");
+    let output = show(&(conversation() + &call(2000, 3, "count") + &wrong), &["--findings"]);
+    let lines: Vec<_> = output.lines().collect();
+    assert_eq!(row_lines(&output), [8]);
+    assert!(lines[2].starts_with("error["), "{output}");
+    assert!(lines[2].ends_with("(server, line 9 at /result/content/0/text)"), "{output}");
+    assert!(lines[3].starts_with("help: "), "{output}");
+    assert!(output.ends_with("findings 1 error, 0 warnings\n"), "{output}");
+}

@@ -146,7 +146,10 @@ test("a saved fixture replays green", async (t) => {
     saved.flatMap(({ message }) => message.method ?? []),
     ["initialize", "notifications/initialized", "prompts/list", "ping"],
   );
-  const replay = spawnSync(binary, ["replay", fixture, "--", binary, "serve"], { env, encoding: "utf8" });
+  const replay = spawnSync(binary, ["replay", fixture, "--", binary, "serve"], {
+    env,
+    encoding: "utf8",
+  });
   assert.equal(replay.status, 0, replay.stdout + replay.stderr);
 });
 

@@ -105,7 +105,12 @@ function card({ rule, severity, from, message, remedy, spec }) {
     "div",
     `finding ${severity}`,
     make("p", "", make("b", "", `${severity}: ${rule}`), ` by the ${from}`),
-    make("p", "", message),
-    make("p", "remedy", remedy, " ", Object.assign(make("a", "", "Specification"), link)),
+    make("p", "", ...prose(message)),
+    make("p", "remedy", make("b", "", "Remedy: "), ...prose(remedy)),
+    Object.assign(make("a", "", "Specification"), link),
   );
 }
+
+/** Sets what stands between backticks as code. @param {string} text */
+const prose = (text) =>
+  text.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? make("code", "", piece) : piece));
