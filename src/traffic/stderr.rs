@@ -82,7 +82,7 @@ const TIME_BYTES: usize = "2027-01-02T03:04:05.678Z ".len();
 impl Subscriber for Lines {
     /// No spans: the SDK holds one across an await, which would pin it on other calls' lines.
     fn enabled(&self, callsite: &Metadata<'_>) -> bool {
-        callsite.is_event() && self.0.would_enable(callsite.target(), callsite.level())
+        !callsite.is_span() && self.0.would_enable(callsite.target(), callsite.level())
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
