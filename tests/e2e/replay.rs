@@ -314,6 +314,8 @@ fn fixtures_replay_over_http_and_the_capture_of_that_over_both_transports() {
         assert_says(&replay(&sandbox, &[&["capture.jsonl"], &SERVE[..]].concat()), 0, &[]);
         let server = Listening::start(&sandbox, &["serve", "--testkit"]);
         assert_says(&replay(&sandbox, &["capture.jsonl", "--url", &server.url]), 0, &[]);
+        let astray = format!("{}/astray", server.url);
+        assert_says(&replay(&sandbox, &["capture.jsonl", "--url", &astray]), 2, &["404"]);
     }
 }
 
