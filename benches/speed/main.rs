@@ -19,20 +19,23 @@ fn main() {
     if let [role, kind] = &args[..]
         && role == peers::ROLE
     {
-        return peers::serve(kind);
+        return if kind == "bare" { peers::serve_bare() } else { peers::serve(kind) };
     }
     let report = Report { words: args };
     for era in [Era::Stateless, Era::Handshake] {
-        report.compare(&format!("stdio, 64 in flight, {era}"), |peer| {
+        report.compare(Peer::Loupe, &format!("stdio, 64 in flight, {era}"), |peer| {
             stdio::calls(peer, era, 64, 32, peer.share(300_000))
         });
-        report.compare(&format!("stdio, one at a time, {era}"), |peer| {
+        report.compare(Peer::Loupe, &format!("stdio, one at a time, {era}"), |peer| {
             stdio::calls(peer, era, 1, 32, 15_000)
         });
-        report.compare(&format!("stdio, 1 MiB messages, {era}"), |peer| {
+        report.compare(Peer::Loupe, &format!("stdio, 1 MiB messages, {era}"), |peer| {
             stdio::calls(peer, era, 1, 1 << 20, 100)
         });
-        report.compare(&format!("HTTP, 32 connections, {era}"), |peer| {
+        report.compare(Peer::Loupe, &format!("HTTP, 32 connections, {era}"), |peer| {
+            http::calls(peer, era, 32, 50_000)
+        });
+        report.compare(Peer::Bare, &format!("HTTP, a server that does nothing, {era}"), |peer| {
             http::calls(peer, era, 32, 50_000)
         });
     }
@@ -43,27 +46,27 @@ fn main() {
 }
 
 /// What one run of a load measured.
-pub struct Run {
-    pub calls_per_second: f64,
-    pub p99: Option<Duration>,
-    pub peak_mib: f64,
+struct Run {
+    calls_per_second: f64,
+    p99: Option<Duration>,
+    peak_mib: f64,
 }
 
-pub struct Report {
+struct Report {
     words: Vec<String>,
 }
 
 impl Report {
     /// Prints one row, if it was asked for.
-    pub fn row(&self, workload: &str, measure: impl FnOnce() -> String) {
+    fn row(&self, workload: &str, measure: impl FnOnce() -> String) {
         if self.words.iter().all(|word| workload.contains(word)) {
             println!("{workload:<48} {}", measure());
         }
     }
 
-    fn compare(&self, workload: &str, load: impl Fn(Peer) -> Run) {
+    fn compare(&self, peer: Peer, workload: &str, load: impl Fn(Peer) -> Run) {
         self.row(workload, || {
-            let pairs: Vec<_> = (0..PAIRS).map(|_| [load(Peer::Loupe), load(Peer::Rmcp)]).collect();
+            let pairs: Vec<_> = (0..PAIRS).map(|_| [load(peer), load(Peer::Rmcp)]).collect();
             let ratios = || {
                 pairs.iter().map(|[ours, theirs]| ours.calls_per_second / theirs.calls_per_second)
             };
@@ -89,14 +92,14 @@ impl Report {
     }
 }
 
-pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
     let mut figures: Vec<_> = figures.collect();
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
 }
 
 /// The median time of some work, in milliseconds.
-pub fn millis(times: usize, mut work: impl FnMut()) -> f64 {
+fn millis(times: usize, mut work: impl FnMut()) -> f64 {
     median((0..times).map(|_| {
         let start = std::time::Instant::now();
         work();

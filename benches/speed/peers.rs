@@ -27,6 +27,8 @@ pub const ROLE: &str = "be-a-server";
 pub enum Peer {
     Loupe,
     Rmcp,
+    /// Hyper with a fixed reply: what any HTTP server costs, before it does anything.
+    Bare,
 }
 
 impl Peer {
@@ -41,6 +43,7 @@ impl Peer {
             (Self::Loupe, true) => home.loupe(&["serve", "--http", "127.0.0.1:0"]),
             (Self::Rmcp, false) => home.own_server("stdio"),
             (Self::Rmcp, true) => home.own_server("http"),
+            (Self::Bare, _) => home.own_server("bare"),
         }
     }
 }
@@ -183,6 +186,21 @@ impl Echo {
 
 #[tool_handler(router = self.0)]
 impl ServerHandler for Echo {}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn serve_bare() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    eprintln!("http://{}/mcp", listener.local_addr().unwrap());
+    let reply =
+        hyper::service::service_fn(|_| async { http::Response::builder().body(prose(160)) });
+    while let Ok((socket, _)) = listener.accept().await {
+        socket.set_nodelay(true).unwrap();
+        tokio::spawn(
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(hyper_util::rt::TokioIo::new(socket), reply),
+        );
+    }
+}
 
 /// rmcp on `stdio` or `http`, or a library server with this many tools.
 #[tokio::main]

@@ -1,14 +1,21 @@
 //! The built-in server and its options.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{assistant::AssistantArgs, with_home};
 use crate::{
     Builder, Server,
     extensions::{Debugging, Notes, Testkit},
+    server::PAGE_SIZE,
 };
 
 #[derive(clap::Args)]
@@ -18,19 +25,39 @@ pub struct BuiltinArgs {
     #[arg(long, value_name = "DIR", env = "MCP_LOUPE_NOTES_DIR")]
     notes_dir: Option<PathBuf>,
 
-    /// Add the tools, resources and prompts that exercise each protocol feature
-    #[arg(long, env = "MCP_LOUPE_TESTKIT", value_parser = BoolishValueParser::new())]
-    testkit: bool,
-
-    /// How many items a page of a list has
-    #[arg(long, value_name = "N", env = "MCP_LOUPE_PAGE_SIZE", default_value = "500")]
-    page_size: std::num::NonZeroUsize,
+    #[command(flatten)]
+    settings: Settings,
 
     #[command(flatten)]
     assistant: AssistantArgs,
 }
 
+/// What a capture's header notes of the server, so that `replay` can set it up the same way.
+#[derive(clap::Args, Clone, Copy, Serialize, Deserialize)]
+#[serde(default)]
+struct Settings {
+    /// Add the tools, resources and prompts that exercise each protocol feature
+    #[arg(long, env = "MCP_LOUPE_TESTKIT", value_parser = BoolishValueParser::new())]
+    testkit: bool,
+
+    /// How many items a page of a list has
+    #[arg(long, value_name = "N", env = "MCP_LOUPE_PAGE_SIZE", default_value_t = PAGE_SIZE)]
+    page_size: usize,
+}
+
+/// For a fixture that does not say.
+impl Default for Settings {
+    fn default() -> Self {
+        Self { testkit: true, page_size: PAGE_SIZE }
+    }
+}
+
 impl BuiltinArgs {
+    /// For the header of a capture.
+    pub fn settings(&self) -> Value {
+        json!(self.settings)
+    }
+
     /// The server on the user's own data.
     pub fn builder(self) -> anyhow::Result<Builder> {
         let data = || {
@@ -43,21 +70,29 @@ impl BuiltinArgs {
         });
         let notes =
             named.map(with_home).map_or_else(|| data().map(|data| data.join("notes")), Ok)?;
-        let server = core(&notes, self.testkit).page_size(self.page_size.get());
+        let server = core(&notes, self.settings);
         self.assistant.extend(server, &data().unwrap_or(notes))
     }
 }
 
-/// The server for fixtures: with the test kit, and with its data in `scratch` whatever the
-/// environment says.
-pub fn on_scratch_data(scratch: &Path) -> anyhow::Result<Server> {
-    let server = core(&scratch.join("notes"), true);
+/// The server for a fixture: set up as its header says, and with its data in `scratch` whatever
+/// the environment says.
+pub fn for_fixture(fixture: &Path, scratch: &Path) -> anyhow::Result<Server> {
+    let server = core(&scratch.join("notes"), noted_settings(fixture).unwrap_or_default());
     Ok(AssistantArgs::default().extend(server, scratch)?.build()?)
 }
 
-fn core(notes: &Path, testkit: bool) -> Builder {
+fn noted_settings(fixture: &Path) -> Option<Settings> {
+    let lines = BufReader::new(File::open(fixture).ok()?).lines().map_while(Result::ok);
+    let mut objects = lines
+        .filter_map(|line| serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}')).ok());
+    Settings::deserialize(&objects.next()?["server"]).ok()
+}
+
+fn core(notes: &Path, settings: Settings) -> Builder {
     Server::builder("mcp-loupe", env!("CARGO_PKG_VERSION"))
+        .page_size(settings.page_size)
         .with(Debugging)
         .with(Notes::new(notes))
-        .with(testkit.then_some(Testkit))
+        .with(settings.testkit.then_some(Testkit))
 }

@@ -64,13 +64,15 @@ pub struct Args {
     builtin: BuiltinArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let params = match args.params.as_deref() {
         Some("-") => params(&io::read_to_string(io::stdin())?)?,
         given => params(given.unwrap_or("{}"))?,
     };
+    let target = args.target.target()?;
+    args.recording.server = target.is_none().then(|| args.builtin.settings());
     let log = args.recording.start().whole_frames();
-    let target = match args.target.target()? {
+    let target = match target {
         Some(target) => target,
         None => Target::Server(args.builtin.builder()?.build()?),
     };

@@ -26,6 +26,10 @@ pub struct RecordingArgs {
     /// Log nothing to stderr; RUST_LOG is the finer control
     #[arg(long, short, env = "MCP_LOUPE_QUIET", value_parser = BoolishValueParser::new())]
     quiet: bool,
+
+    /// How the built-in server is set up, where that is what is recorded.
+    #[arg(skip)]
+    pub server: Option<serde_json::Value>,
 }
 
 impl RecordingArgs {
@@ -33,7 +37,11 @@ impl RecordingArgs {
     pub fn start(self) -> Log {
         stderr::install(if self.quiet { LevelFilter::OFF } else { LevelFilter::INFO });
         let (file, folder) = (self.log.map(with_home), self.log_dir.map(with_home));
-        let log = file.map(Log::file).or(folder.map(Log::folder)).unwrap_or_default();
+        let log = file
+            .map(Log::file)
+            .or(folder.map(Log::folder))
+            .unwrap_or_default()
+            .of_server(self.server);
         if self.no_redact { log.unmasked() } else { log }
     }
 }

@@ -113,7 +113,7 @@ async fn judge(
         Some(target) => target,
         None => {
             scratch = tempfile::tempdir().context("cannot make a folder for scratch data")?;
-            Target::Server(builtin::on_scratch_data(scratch.path())?)
+            Target::Server(builtin::for_fixture(file, scratch.path())?)
         }
     };
     let mut progress = Progress::new(file);

@@ -129,6 +129,11 @@ impl Conversation {
         }
     }
 
+    pub fn miss_both(&mut self) {
+        self.miss(Side::Client);
+        self.miss(Side::Server);
+    }
+
     fn miss(&mut self, from: Side) {
         self.has_gap = true;
         self.requests.missed(from);

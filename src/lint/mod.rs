@@ -84,6 +84,11 @@ impl Linter {
     ) -> Vec<Finding> {
         match entry.event {
             Event::Stderr(_) => return Vec::new(),
+            Event::Gap(_) => {
+                self.conversations.values_mut().for_each(|open| open.miss_both());
+                self.has_forgotten = true;
+                return Vec::new();
+            }
             Event::Closed(_) => {
                 let closed = self.conversations.remove(&entry.conn);
                 return closed.map(|conversation| conversation.finish()).unwrap_or_default();

@@ -64,6 +64,8 @@ pub enum Event {
     Stderr(String),
     /// The conversation is over, for this reason.
     Closed(String),
+    /// Entries of any conversation are missing before this one, for this reason.
+    Gap(String),
 }
 
 /// The HTTP side of an entry. A request has a method and a path, and a response has a status. An
@@ -90,7 +92,7 @@ impl Entry {
     pub fn frame(&self) -> Option<&Bytes> {
         match &self.event {
             Event::Frame(frame) => Some(frame),
-            Event::Head | Event::Stderr(_) | Event::Closed(_) => None,
+            Event::Head | Event::Stderr(_) | Event::Closed(_) | Event::Gap(_) => None,
         }
     }
 }

@@ -11,6 +11,8 @@ use super::{
 };
 use crate::protocol::MAX_FRAME_BYTES;
 
+/// How many items a page of a list has, unless set.
+pub const PAGE_SIZE: usize = 500;
 /// How long a client has to answer a request for input.
 pub(super) const INPUT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -91,7 +93,7 @@ impl Server {
             gates: Vec::new(),
             background: Vec::new(),
             changes: Changes::new(),
-            page_size: 500,
+            page_size: PAGE_SIZE,
             max_frame_bytes: MAX_FRAME_BYTES,
             state: state_codec(uuid::Uuid::new_v4().as_bytes()),
         };

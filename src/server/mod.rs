@@ -21,6 +21,8 @@ mod slots;
 mod wire;
 
 pub use access::{Access, Caller, Grant};
+#[cfg(feature = "cli")]
+pub use builder::PAGE_SIZE;
 pub use builder::{BuildError, Builder, Extension, Server};
 pub use call::{Call, Level};
 pub use changes::Changes;

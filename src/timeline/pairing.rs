@@ -57,6 +57,7 @@ impl Timeline {
         match (&entry.event, &payload) {
             (Event::Frame(frame), Some(payload)) => step.frame(frame, payload),
             (Event::Stderr(line), _) => _ = step.begin(Kind::Stderr, "stderr", gist::label(line)),
+            (Event::Gap(reason), _) => _ = step.begin(Kind::Note, "gap", gist::label(reason)),
             (Event::Closed(reason), _) => {
                 step.open.abandon(step.rows, step.summary);
                 step.begin(Kind::Closed, "closed", gist::label(reason));

@@ -6,34 +6,44 @@ use std::{
     path::Path,
 };
 
-use jiff::Timestamp;
+use serde_json::Value;
 use tracing::{info, warn};
 
-use super::{folder, format, recorder::Destination};
+use super::{Log, folder, format, recorder::Destination};
+use crate::protocol::{Entry, Event, Side};
 
 pub struct CaptureFile {
     destination: Destination,
+    server: Option<Value>,
     /// In a folder, the file is made when there is something to put in it.
     file: Option<File>,
     /// The bytes written since the last header.
     written: u64,
     lost: u64,
+    is_continued: bool,
 }
 
 impl CaptureFile {
     /// Fails at once if a file that was asked for by name cannot be written.
-    pub fn open(destination: Destination) -> io::Result<Self> {
+    pub fn open(Log { destination, server, .. }: Log) -> io::Result<Self> {
         let file = match &destination {
             Destination::File(path) => Some(open_private(path).map_err(|error| {
                 let path = path.display();
-                io::Error::new(
-                    error.kind(),
-                    format!("the capture {path} cannot be opened ({error}); give another path"),
-                )
+                let message =
+                    format!("the capture {path} cannot be opened ({error}); give another path");
+                io::Error::new(error.kind(), message)
             })?),
             _ => None,
         };
-        Ok(Self { destination, file, written: 0, lost: 0 })
+        Ok(Self { destination, server, file, written: 0, lost: 0, is_continued: false })
+    }
+
+    /// Makes the file and says where, ahead of the first entry's line on stderr.
+    pub fn prepare(&mut self) {
+        if !matches!(self.destination, Destination::Nowhere) {
+            // A failure comes again with the first entries, which are then counted.
+            let _ = self.try_append(&[]);
+        }
     }
 
     /// Appends whole lines in one write, which keeps them apart from those of other processes.
@@ -42,14 +52,13 @@ impl CaptureFile {
             return;
         }
         if let Err(error) = self.try_append(lines) {
-            self.written = 0;
             self.lose(memchr::memchr_iter(b'\n', lines).count() as u64, &error.to_string());
         }
     }
 
     fn try_append(&mut self, lines: &[u8]) -> io::Result<()> {
         if self.written > folder::FILE_BYTES && !matches!(self.destination, Destination::File(_)) {
-            (self.file, self.written) = (None, 0);
+            (self.file, self.written, self.is_continued) = (None, 0, true);
         }
         let file = match &mut self.file {
             Some(file) => file,
@@ -65,10 +74,23 @@ impl CaptureFile {
             }
         };
         if self.written == 0 {
-            let fresh_line = if ends_mid_line(file) { "\n" } else { "" };
-            file.write_all(
-                format!("{fresh_line}{}", format::header(Timestamp::now(), self.lost)).as_bytes(),
-            )?;
+            let mut opening = Vec::from(if ends_mid_line(file) { "\n" } else { "" });
+            opening.extend(format::header(self.server.as_ref()).bytes());
+            let gap = match self.lost {
+                0 => self
+                    .is_continued
+                    .then(|| "this run's earlier entries are in another file".into()),
+                lost => Some(format!("up to {lost} entries could not be written")),
+            };
+            if let Some(reason) = gap {
+                format::encode(
+                    &Entry::new(Side::Server, Event::Gap(reason)),
+                    Default::default(),
+                    &mut opening,
+                );
+            }
+            file.write_all(&opening)?;
+            self.written = opening.len() as u64;
         }
         file.write_all(lines)?;
         self.written += lines.len() as u64;
@@ -82,7 +104,9 @@ impl CaptureFile {
                 "the capture cannot be written ({cause}); serving goes on, and what is lost is counted"
             );
         }
-        self.lost += entries;
+        if entries > 0 {
+            (self.lost, self.written) = (self.lost + entries, 0);
+        }
     }
 
     pub fn report_losses(&mut self) {

@@ -27,12 +27,12 @@ pub const WILDCARD_START: &str = "[match:";
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
 
-/// The line with which a run begins its part of a capture, or resumes it after losing entries.
-pub fn header(time: Timestamp, lost: u64) -> String {
-    let (release, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+/// The line with which a run begins its part of a capture. `server` says how it was set up.
+pub fn header(server: Option<&Value>) -> String {
+    let (release, time, pid) = (env!("CARGO_PKG_VERSION"), Timestamp::now(), std::process::id());
     let mut header = json!({ "loupe": VERSION, "release": release, "time": time, "pid": pid });
-    if lost > 0 {
-        header["lost"] = lost.into();
+    if let Some(server) = server {
+        header["server"] = server.clone();
     }
     format!("{header}\n")
 }
@@ -70,6 +70,7 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
         Event::Head => {}
         Event::Stderr(line) => member(out, "stderr", line),
         Event::Closed(reason) => member(out, "closed", reason),
+        Event::Gap(reason) => member(out, "gap", reason),
     }
     if let Some(http) = &entry.http {
         encode_http(http, out);
@@ -251,13 +252,13 @@ fn decode_event(members: &Members<'_>) -> Result<Option<Event>, String> {
     let others = [
         field(members, "stderr")?.map(Event::Stderr),
         field(members, "closed")?.map(Event::Closed),
+        field(members, "gap")?.map(Event::Gap),
     ];
     let mut events =
         frames.into_iter().flatten().map(Event::Frame).chain(others.into_iter().flatten());
     match (events.next(), events.next()) {
         (event, None) => Ok(event),
-        _ => Err(r#"an entry takes only one of "message", "raw", "base64", "stderr" and "closed""#
-            .into()),
+        _ => Err(r#"an entry takes only one of "message", "raw" and "base64""#.into()),
     }
 }
 

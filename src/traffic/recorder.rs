@@ -49,6 +49,7 @@ pub struct Log {
     pub(super) unmasked: bool,
     pub(super) whole_frames: bool,
     pub(super) stderr_is_passed_on: bool,
+    pub(super) server: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -84,6 +85,12 @@ impl Log {
     /// Puts each frame itself on stderr, not just a summary.
     pub fn whole_frames(self) -> Self {
         Self { whole_frames: true, ..self }
+    }
+
+    /// Notes in the capture's header how the server is set up.
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_server(self, server: Option<Value>) -> Self {
+        Self { server, ..self }
     }
 
     /// Keeps the server's stderr out of the log, as it reaches stderr by itself.
@@ -129,7 +136,7 @@ impl Recorder {
     }
 
     fn start_thread(log: Log, logs: bool) -> io::Result<Self> {
-        let file = CaptureFile::open(log.destination.clone())?;
+        let file = CaptureFile::open(log.clone())?;
         let queue = Arc::new(Queue {
             jobs: Spool::new(STUCK),
             caught_up: Notify::new(),
@@ -202,7 +209,7 @@ impl Recording {
         entry.conn = Some(self.conn.clone());
         let text = match &entry.event {
             Event::Frame(frame) => frame.len(),
-            Event::Stderr(text) | Event::Closed(text) => text.len(),
+            Event::Stderr(text) | Event::Closed(text) | Event::Gap(text) => text.len(),
             Event::Head => 0,
         };
         let weight = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| 2048);

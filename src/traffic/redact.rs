@@ -17,6 +17,10 @@ use crate::{
 /// How many secrets are remembered, to be masked wherever they turn up again.
 const REMEMBERED: usize = 32;
 
+/// Headers that come with every request and hold no secret, so they are not searched.
+const PLAIN_HEADERS: [&str; 6] =
+    ["accept", "content-length", "content-type", "host", "mcp-method", "mcp-protocol-version"];
+
 /// Tokens that are known by their shape.
 static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
@@ -114,7 +118,7 @@ impl Redactor {
             Event::Frame(frame) => self.mask_bytes(frame).map(|frame| Event::Frame(frame.into())),
             Event::Stderr(line) => self.mask_str(line).map(Event::Stderr),
             Event::Closed(reason) => self.mask_str(reason).map(Event::Closed),
-            Event::Head => None,
+            Event::Head | Event::Gap(_) => None,
         };
         if let Some(event) = event {
             entry.to_mut().event = event;
@@ -155,6 +159,8 @@ impl Redactor {
             let secret = Secret { at: scheme.len()..value.len(), name: name.as_str(), quote: b"" };
             self.remember(value, &secret);
             replace(value, vec![secret])
+        } else if PLAIN_HEADERS.contains(&name.as_str()) {
+            return None;
         } else {
             self.mask_bytes(value)?
         };

@@ -75,6 +75,9 @@ impl Scribe {
     }
 
     fn record(&mut self, entry: Entry, keep: bool) {
+        if self.count == 0 {
+            self.file.prepare();
+        }
         self.count += 1;
         let payload = entry.frame().map(|frame| Payload::parse(frame));
         let mut findings = self.linter.observe(self.count, &entry, payload.as_ref());

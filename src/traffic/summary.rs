@@ -23,10 +23,14 @@ const MAX_NAME: usize = 120;
 const MAX_TEXT: usize = 300;
 const MAX_FRAME: usize = 8 << 10;
 
+/// The conversation, the sender and the id.
+type RequestKey = (Option<Arc<str>>, Side, Id);
+
 pub struct Summarizer {
     whole_frames: bool,
     stderr_is_passed_on: bool,
-    open: HashMap<(Option<Arc<str>>, Side, Id), (String, Option<Timestamp>)>,
+    /// How each unanswered request was described, and when it came.
+    open: HashMap<RequestKey, (String, Option<Timestamp>)>,
     line: String,
 }
 
@@ -91,7 +95,7 @@ impl Summarizer {
                 write!(self.line, " stderr: {}", Escaped(clip(line, MAX_FRAME)))?
             }
             (Event::Closed(reason), _) => write!(self.line, " closed: {}", Escaped(reason))?,
-            (Event::Head, _) => {}
+            (Event::Head | Event::Gap(_), _) => {}
         }
         entry
             .injected

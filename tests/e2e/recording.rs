@@ -112,3 +112,31 @@ fn a_capture_that_cannot_be_opened_is_named() {
     assert_eq!(ran.status, Some(2));
     assert!(ran.stderr.contains("missing/capture.jsonl cannot be opened"), "{}", ran.stderr);
 }
+
+#[test]
+fn what_came_before_a_gap_is_not_missed() {
+    let sandbox = Sandbox::new();
+    let rest = r#"{"from":"server","conn":"a","message":{"jsonrpc":"2.0","id":8,"result":{}}}
+        {"from":"client","conn":"a","message":{"jsonrpc":"2.0","id":9,"method":"tools/list"}}
+        {"from":"server","conn":"a","message":{"jsonrpc":"2.0","id":9,"result":{"tools":[]}}}"#;
+    sandbox.write("whole.jsonl", rest);
+    sandbox.write(
+        "part.jsonl",
+        format!("{}\n{rest}", json!({ "from": "server", "gap": "elsewhere" })),
+    );
+    assert_eq!(sandbox.run(&["check", "whole.jsonl"]).status, Some(1));
+    let ran = sandbox.run(&["check", "--deny-warnings", "part.jsonl"]);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+}
+
+#[test]
+fn a_capture_replays_against_the_server_as_it_was_set_up() {
+    for settings in [&[][..], &["--testkit", "--page-size", "3"]] {
+        let sandbox = Sandbox::new();
+        let list = crate::support::request(1, "tools/list", json!({})).to_string();
+        sandbox.feed(&[&["serve", "--log", "capture.jsonl"], settings].concat(), list);
+        sandbox.run(&[&["call", "tools/list", "--log", "call.jsonl"], settings].concat());
+        let ran = sandbox.run(&["replay", "capture.jsonl", "call.jsonl"]);
+        assert_eq!(ran.status, Some(0), "{ran:?}");
+    }
+}

@@ -6,7 +6,7 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use parking_lot::Mutex;
@@ -14,8 +14,6 @@ use parking_lot::Mutex;
 use super::name::slug;
 
 const MAX_NOTE_BYTES: u64 = 64 << 20;
-/// A folder's time of change is only this exact, so a listing is reused once it is older.
-const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 const DRAFT_PREFIX: &str = ".mcp-loupe-draft-";
 /// A draft this old was left by a process that was killed.
 const DRAFT_LIFETIME: Duration = Duration::from_secs(60 * 60);
@@ -46,8 +44,7 @@ impl Store {
         {
             return Ok(names.clone());
         }
-        let settled =
-            changed.filter(|changed| changed.elapsed().is_ok_and(|age| age > TIME_RESOLUTION));
+        let settled = changed.filter(has_settled);
         let mut names = Vec::new();
         self.scan(|name, _| names.push(name))?;
         names.sort_unstable();
@@ -97,19 +94,16 @@ impl Store {
         Ok(true)
     }
 
-    /// A note of exactly this name comes first, then any with the same slug. Only a slug is ever
-    /// made into a path.
+    /// A note of exactly this name comes first, then any with the same slug.
     fn find(&self, title: &str) -> io::Result<Option<(String, PathBuf)>> {
         let wanted = slug(title);
-        if let Some(name) = &wanted {
-            let path = self.folder.join(format!("{name}.md"));
-            let is_listed = || {
-                self.names().map(|names| names.binary_search_by(|name| (**name).cmp(title)).is_ok())
-            };
-            if path.symlink_metadata().is_ok_and(|file| file.is_file())
-                && (name == title || !is_listed()?)
-            {
-                return Ok(Some((name.clone(), path)));
+        let is_file_name = !title.starts_with('.') && !title.contains(['/', '\\', ':', '\0']);
+        for name in is_file_name.then_some(title).into_iter().chain(wanted.as_deref()) {
+            let paths =
+                ["md", "MD", "Md", "mD"].map(|ending| self.folder.join(format!("{name}.{ending}")));
+            let is_note = |path: &PathBuf| path.symlink_metadata().is_ok_and(|file| file.is_file());
+            if let Some(path) = paths.into_iter().find(is_note).filter(|_| !name.is_empty()) {
+                return Ok(Some((name.into(), path)));
             }
         }
         let mut matches = Vec::new();
@@ -139,6 +133,14 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// Whether another change would show as another time. Some file systems only keep even seconds.
+fn has_settled(changed: &SystemTime) -> bool {
+    let is_coarse = changed.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
+    changed
+        .elapsed()
+        .is_ok_and(|age| age > Duration::from_millis(if is_coarse { 2000 } else { 50 }))
 }
 
 fn remove_if_abandoned(file: &fs::DirEntry) {
