@@ -83,7 +83,7 @@ impl Linter {
         payload: Option<&Result<Payload<'_>, Malformed>>,
     ) -> Vec<Finding> {
         match entry.event {
-            Event::Stderr(_) => return Vec::new(),
+            Event::Stderr(_) | Event::Dropped(_) => return Vec::new(),
             Event::Gap(_) => {
                 self.conversations.values_mut().for_each(|open| open.miss_both());
                 self.has_forgotten = true;

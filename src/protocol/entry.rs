@@ -62,6 +62,8 @@ pub enum Event {
     Head,
     /// A line that the server wrote to stderr.
     Stderr(String),
+    /// The text of a frame that a fault kept from the client.
+    Dropped(String),
     /// The conversation is over, for this reason.
     Closed(String),
     /// Entries of any conversation are missing before this one, for this reason.
@@ -92,7 +94,11 @@ impl Entry {
     pub fn frame(&self) -> Option<&Bytes> {
         match &self.event {
             Event::Frame(frame) => Some(frame),
-            Event::Head | Event::Stderr(_) | Event::Closed(_) | Event::Gap(_) => None,
+            Event::Head
+            | Event::Stderr(_)
+            | Event::Dropped(_)
+            | Event::Closed(_)
+            | Event::Gap(_) => None,
         }
     }
 }

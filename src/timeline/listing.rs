@@ -31,7 +31,9 @@ impl<'a> Listing<'a> {
     pub fn source<'e>(entry: &'e Entry, part: &Part) -> Cow<'e, str> {
         let frame = match &entry.event {
             Event::Frame(frame) => frame,
-            Event::Stderr(text) | Event::Closed(text) | Event::Gap(text) => return text.into(),
+            Event::Stderr(text) | Event::Dropped(text) | Event::Closed(text) | Event::Gap(text) => {
+                return text.into();
+            }
             Event::Head => return "".into(),
         };
         let item = part.item.and_then(|item| match Payload::parse(frame) {

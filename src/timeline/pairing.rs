@@ -58,6 +58,7 @@ impl Timeline {
             (Event::Frame(frame), Some(payload)) => step.frame(frame, payload),
             (Event::Stderr(line), _) => _ = step.begin(Kind::Stderr, "stderr", gist::label(line)),
             (Event::Gap(reason), _) => _ = step.begin(Kind::Note, "gap", gist::label(reason)),
+            (Event::Dropped(text), _) => _ = step.begin(Kind::Note, "not sent", gist::label(text)),
             (Event::Closed(reason), _) => {
                 step.open.abandon(step.rows, step.summary);
                 step.begin(Kind::Closed, "closed", gist::label(reason));

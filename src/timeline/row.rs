@@ -26,7 +26,7 @@ pub enum Kind {
     Http,
     Stderr,
     Closed,
-    /// A line of the file that is not an entry, or a finding whose own row is gone.
+    /// A line of the file that is not an entry, a dropped frame, or a finding whose row is gone.
     Note,
 }
 

@@ -69,6 +69,7 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
         },
         Event::Head => {}
         Event::Stderr(line) => member(out, "stderr", line),
+        Event::Dropped(text) => member(out, "dropped", text),
         Event::Closed(reason) => member(out, "closed", reason),
         Event::Gap(reason) => member(out, "gap", reason),
     }
@@ -251,6 +252,7 @@ fn decode_event(members: &Members<'_>) -> Result<Option<Event>, String> {
     ];
     let others = [
         field(members, "stderr")?.map(Event::Stderr),
+        field(members, "dropped")?.map(Event::Dropped),
         field(members, "closed")?.map(Event::Closed),
         field(members, "gap")?.map(Event::Gap),
     ];

@@ -209,7 +209,9 @@ impl Recording {
         entry.conn = Some(self.conn.clone());
         let text = match &entry.event {
             Event::Frame(frame) => frame.len(),
-            Event::Stderr(text) | Event::Closed(text) | Event::Gap(text) => text.len(),
+            Event::Stderr(text) | Event::Dropped(text) | Event::Closed(text) | Event::Gap(text) => {
+                text.len()
+            }
             Event::Head => 0,
         };
         let weight = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| 2048);

@@ -117,6 +117,7 @@ impl Redactor {
         let event = match &entry.event {
             Event::Frame(frame) => self.mask_bytes(frame).map(|frame| Event::Frame(frame.into())),
             Event::Stderr(line) => self.mask_str(line).map(Event::Stderr),
+            Event::Dropped(text) => self.mask_str(text).map(Event::Dropped),
             Event::Closed(reason) => self.mask_str(reason).map(Event::Closed),
             Event::Head | Event::Gap(_) => None,
         };

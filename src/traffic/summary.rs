@@ -94,6 +94,10 @@ impl Summarizer {
             (Event::Stderr(line), _) => {
                 write!(self.line, " stderr: {}", Escaped(clip(line, MAX_FRAME)))?
             }
+            (Event::Dropped(text), _) => {
+                self.line.push_str(" not sent:");
+                self.excerpt(text.as_bytes(), MAX_NAME)?;
+            }
             (Event::Closed(reason), _) => write!(self.line, " closed: {}", Escaped(reason))?,
             (Event::Head | Event::Gap(_), _) => {}
         }

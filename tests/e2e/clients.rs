@@ -110,7 +110,9 @@ async fn the_client_handler_core_of_rust_mcp_sdk() {
     ));
     client.clone().start().await.unwrap();
 
-    assert!(client.request_tool_list(None).await.unwrap().tools.iter().any(|tool| tool.name == "echo"));
+    assert!(
+        client.request_tool_list(None).await.unwrap().tools.iter().any(|tool| tool.name == "echo")
+    );
     let params = json!({ "name": "echo", "arguments": { "message": "hi" }, "_meta": rust_mcp_sdk::schema::RequestMetaObject::default() });
     let result = client.call_tool(from_value(params).unwrap()).await.unwrap();
     assert_eq!(json!(result.content), json!([{ "type": "text", "text": "hi" }]));
