@@ -26,6 +26,9 @@
 //! Everything is added with [`Builder::with`]; [`Extension`] lists what there is to add. Handlers
 //! are written for the latest revision, and get a [`Call`] with which to reach the client.
 
+// Some of each private module only serves the command line. The full build finds dead code.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

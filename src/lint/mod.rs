@@ -3,9 +3,6 @@
 //! `conversation` takes each entry through the checks in `rules`, where a rule's description, its
 //! examples, its check and the state that it needs stand together in one file.
 
-// Only the command line explains rules and counts repeats.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
-
 mod catalogue;
 mod conversation;
 mod recent;

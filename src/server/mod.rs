@@ -21,9 +21,7 @@ mod slots;
 mod wire;
 
 pub use access::{Access, Caller, Grant};
-#[cfg(feature = "cli")]
-pub use builder::PAGE_SIZE;
-pub use builder::{BuildError, Builder, Extension, Server};
+pub use builder::{BuildError, Builder, Extension, PAGE_SIZE, Server};
 pub use call::{Call, Level};
 pub use changes::Changes;
 pub use connection::{Connection, Peer, Route};

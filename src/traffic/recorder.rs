@@ -88,13 +88,11 @@ impl Log {
     }
 
     /// Notes in the capture's header how the server is set up.
-    #[cfg(feature = "cli")]
     pub(crate) fn of_server(self, server: Option<Value>) -> Self {
         Self { server, ..self }
     }
 
     /// Keeps the server's stderr out of the log, as it reaches stderr by itself.
-    #[cfg(feature = "cli")]
     pub(crate) fn stderr_passed_on(self) -> Self {
         Self { stderr_is_passed_on: true, ..self }
     }

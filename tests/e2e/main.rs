@@ -4,6 +4,7 @@ mod assistant;
 mod call;
 mod check;
 mod clients;
+mod docs;
 mod faults;
 mod http;
 mod mock;

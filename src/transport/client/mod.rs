@@ -1,8 +1,5 @@
 //! The client's end of a connection to any server: a command, a URL, or a server in this process.
 
-// Without the command line, only fixtures connect, and only within this process.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
-
 #[cfg(feature = "cli")]
 mod dialogue;
 mod piped;
