@@ -5,6 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::ensure;
 
 use super::{
+    fault::FaultArgs,
     http::{HttpArgs, secret},
     recording::RecordingArgs,
 };
@@ -28,6 +29,9 @@ pub struct ListenArgs {
 
     #[command(flatten)]
     http: HttpArgs,
+
+    #[command(flatten)]
+    fault: FaultArgs,
 }
 
 impl ListenArgs {
@@ -43,9 +47,11 @@ impl ListenArgs {
         }
         let server = server.max_frame_bytes(self.max_frame_bytes).build()?;
         let log = self.recording.start();
-        match self.http.options()? {
-            Some(options) => server.serve_http(options, log).await?,
-            None => server.serve_stdio(log).await?,
+        let listening = self.http.options()?;
+        let faults = self.fault.faults(listening.is_some())?;
+        match listening {
+            Some(options) => server.serve_http(options.faults(faults), log).await?,
+            None => server.serve_stdio_with(faults, log).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -5,6 +5,7 @@ mod builtin;
 mod call;
 mod check;
 mod diagnostics;
+mod fault;
 mod http;
 mod listen;
 mod mock;

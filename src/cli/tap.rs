@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
-use super::{http::HttpArgs, recording::RecordingArgs, target::TargetArgs};
+use super::{fault::FaultArgs, http::HttpArgs, recording::RecordingArgs, target::TargetArgs};
 use crate::{
     traffic::Recorder,
     transport::{client::Target, tap},
@@ -27,6 +27,9 @@ pub struct Args {
 
     #[command(flatten)]
     http: HttpArgs,
+
+    #[command(flatten)]
+    fault: FaultArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -37,15 +40,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         listening.is_none() || matches!(target, Target::Url(_)),
         "--http needs --url: tap cannot put HTTP in front of a stdio server; leave out --http"
     );
-    let recorder = Recorder::start(args.recording.start().stderr_passed_on())?;
+    let log = args.recording.start().stderr_passed_on();
+    let faults = args.fault.faults(listening.is_some())?;
+    let recorder = Recorder::start(log)?;
     let status = match (target, listening) {
         (Target::Url(remote), Some(options)) => {
-            tap::http_to_http(*remote, &options, &recorder).await.map(|()| 0)
+            tap::http_to_http(*remote, &options.faults(faults), &recorder).await.map(|()| 0)
         }
         (Target::Command(command), _) => {
-            tap::stdio_to_stdio(&command, &recorder.shared_conversation()).await
+            tap::stdio_to_stdio(&command, faults, &recorder.shared_conversation()).await
         }
-        (url, _) => tap::stdio_to_url(&url, &recorder.shared_conversation()).await.map(|()| 0),
+        (url, _) => {
+            tap::stdio_to_url(&url, faults, &recorder.shared_conversation()).await.map(|()| 0)
+        }
     };
     recorder.finish();
     Ok(status?.into())

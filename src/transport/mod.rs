@@ -1,6 +1,9 @@
 //! How frames travel: stdio and HTTP, listening and connecting. Knows nothing of tools.
 
 pub mod client;
+// Only the command line makes rules.
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+pub mod fault;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod lines;

@@ -5,7 +5,7 @@ use std::{
     pin::pin,
 };
 
-use futures_util::{FutureExt, future::try_join};
+use futures_util::{FutureExt, StreamExt, future::try_join, stream};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
     time::timeout,
@@ -13,6 +13,7 @@ use tokio::{
 
 use super::{
     DRAIN,
+    fault::{self, Disconnected, Faults, Injector},
     lines::{Line, Lines},
     standard_streams::StandardStreams,
     stop_signal,
@@ -34,6 +35,10 @@ impl Server {
     /// # }
     /// ```
     pub async fn serve_stdio(self, log: Log) -> io::Result<()> {
+        self.serve_stdio_with(None, log).await
+    }
+
+    pub(crate) async fn serve_stdio_with(self, faults: Option<Faults>, log: Log) -> io::Result<()> {
         let stop = stop_signal()?;
         let recorder = Recorder::start(log)?;
         if io::stdin().is_terminal() {
@@ -44,8 +49,16 @@ impl Server {
         }
         let mut streams = StandardStreams::open()?;
         let runtime = Runtime::start(self);
-        serve(&runtime, &mut streams.input, &mut streams.output, recorder.conversation(), stop)
-            .await;
+        let (recording, injector) = (recorder.conversation(), faults.map(|it| it.injector()));
+        serve(
+            &runtime,
+            &mut streams.input,
+            &mut streams.output,
+            recording,
+            injector.as_ref(),
+            stop,
+        )
+        .await;
         recorder.finish();
         Ok(())
     }
@@ -57,6 +70,7 @@ pub async fn serve(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     recording: Recording,
+    injector: Option<&Injector>,
     stop: impl Future<Output = ()>,
 ) {
     let (outlet, outbox) = Outlet::new();
@@ -68,15 +82,16 @@ pub async fn serve(
     let connection = runtime.connect(peer);
     let route = Route { outlet, headers: None, stateless: false };
     let limit = runtime.server().max_frame_bytes();
-    let mut writing = pin!(write(outbox, output, &recording).fuse());
+    let mut writing = pin!(write(outbox, output, &recording, injector).fuse());
 
     // The writer is done once the reader and every call have dropped their outlets.
-    let reading = read(connection, route, Lines::new(limit), input, &recording);
+    let reading = read(connection, route, Lines::new(limit), input, &recording, injector);
     let conversation = try_join(reading.map(Ok), &mut writing);
     let (from, reason) = tokio::select! {
         ending = conversation => match ending {
             Ok((Ok(()), ())) => (Side::Client, "end of input".to_owned()),
             Ok((Err(error), ())) => (Side::Client, format!("stdin failed: {error}")),
+            Err(error) if Disconnected::caused(&error) => (Side::Server, error.to_string()),
             Err(error) => (Side::Client, format!("the client stopped reading: {error}")),
         },
         () = stop => {
@@ -93,11 +108,17 @@ async fn read(
     mut lines: Lines,
     mut input: impl AsyncRead + Unpin,
     recording: &Recording,
+    injector: Option<&Injector>,
 ) -> io::Result<()> {
     while let Some(line) = lines.next(&mut input).await? {
         recording.record(line.to_entry(Side::Client));
         match line {
-            Line::Whole(frame) => connection.receive(&frame, Payload::parse(&frame), &route).await,
+            Line::Whole(frame) => {
+                if let Some(injector) = injector {
+                    injector.note(&frame);
+                }
+                connection.receive(&frame, Payload::parse(&frame), &route).await
+            }
             Line::Oversized(frame) => {
                 connection.refuse_oversized(frame.request_id().as_ref(), &route.outlet).await
             }
@@ -112,7 +133,13 @@ async fn write(
     mut outbox: Outbox,
     output: impl AsyncWrite + Unpin,
     recording: &Recording,
+    injector: Option<&Injector>,
 ) -> io::Result<()> {
+    if let Some(injector) = injector {
+        let frames = stream::poll_fn(|context| outbox.queue.poll_recv(context))
+            .filter_map(async |it| (it.purpose != Purpose::Pause).then_some(it.frame));
+        return fault::write_lines(injector, frames, output, recording).await;
+    }
     let (mut output, mut gathered) = (BufWriter::with_capacity(64 << 10, output), Vec::new());
     while outbox.queue.recv_many(&mut gathered, 1024).await > 0 {
         for outgoing in gathered.drain(..).filter(|outgoing| outgoing.purpose != Purpose::Pause) {

@@ -59,7 +59,7 @@ pub fn to_server(server: Server, ends: Ends) -> io::Result<()> {
     tokio::spawn(async move {
         let runtime = Runtime::start(server);
         tokio::select! {
-            () = stdio::serve(&runtime, input, output, recording, pending()) => {}
+            () = stdio::serve(&runtime, input, output, recording, None, pending()) => {}
             () = async { ending.cancelled().await; sleep(GRACE).await } => {}
         }
     });

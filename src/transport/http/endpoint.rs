@@ -72,6 +72,9 @@ impl Endpoint {
             ("/messages", _) => Err(not_allowed("POST")),
             _ => Err(Refusal::new(StatusCode::NOT_FOUND, "Nothing is here; the endpoint is /mcp")),
         };
+        if exchange.has_faults() {
+            return Box::pin(exchange.finish_with_faults(outcome)).await;
+        }
         exchange.finish(outcome)
     }
 

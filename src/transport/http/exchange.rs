@@ -1,6 +1,11 @@
 //! One request and its response. Every frame comes in and goes out here, and is recorded.
 
-use std::{convert::Infallible, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    pin::Pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
@@ -21,6 +26,7 @@ use crate::{
     protocol::{Entry, Event, Http, Payload, Side},
     server::Caller,
     traffic::Recording,
+    transport::fault::{Injector, Plan},
 };
 
 /// How long a body may take to arrive.
@@ -32,17 +38,25 @@ const EXCERPT_BYTES: usize = 1 << 10;
 /// How long the rest of a refused body is read. Closing on it could cost the client the refusal.
 const LINGER: Duration = Duration::from_secs(5);
 /// A quiet stream gets a comment this often, so that proxies keep it and a vanished client shows.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(super) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// A recording that is closed once nothing can add to it.
 pub struct Conversation {
-    recording: Recording,
+    pub(super) recording: Recording,
     ending: Mutex<(Side, &'static str)>,
+    /// Set by the first request, where there are faults.
+    injector: OnceLock<Injector>,
 }
 
 impl Conversation {
     pub fn new(recording: Recording) -> Arc<Self> {
-        Arc::new(Self { recording, ending: Mutex::new((Side::Client, "the connection closed")) })
+        let ending = Mutex::new((Side::Client, "the connection closed"));
+        Arc::new(Self { recording, ending, injector: OnceLock::new() })
+    }
+
+    pub(super) fn plan(&self, frame: &Bytes) -> Option<Plan> {
+        self.injector.get()?.plan(frame)
     }
 
     /// Says how it will have ended.
@@ -73,14 +87,16 @@ pub struct Exchange {
     pub response_headers: HeaderMap,
     /// The index of the caller's account.
     pub(super) account: usize,
-    link: Arc<Link>,
+    pub(super) link: Arc<Link>,
     unread: Option<Incoming>,
     frame: Option<Bytes>,
     /// The least that the body's size is, where `frame` is only its start.
     cut: Option<u64>,
     frame_lease: Option<Lease>,
     /// Set once the request is recorded.
-    conversation: Option<Arc<Conversation>>,
+    pub(super) conversation: Option<Arc<Conversation>>,
+    /// What a fault answers, whatever the server does.
+    pub(super) overruled: Option<Box<Plan>>,
 }
 
 impl Exchange {
@@ -100,11 +116,16 @@ impl Exchange {
             cut: None,
             frame_lease: None,
             conversation: None,
+            overruled: None,
         }
     }
 
     pub fn caller(&self) -> Arc<Caller> {
         self.link.guard().accounts[self.account].caller.clone()
+    }
+
+    pub fn has_faults(&self) -> bool {
+        self.link.faults().is_some()
     }
 
     /// Reads the whole body, if it is within the limits of size and time.
@@ -190,8 +211,16 @@ impl Exchange {
         Ok(Seat { _request, _body: self.frame_lease.take() })
     }
 
-    /// Records the request, in a session's conversation or else in its connection's.
+    /// Takes the request on, in a session's conversation or else in its connection's.
     pub fn begin(&mut self, conversation: Option<&Arc<Conversation>>) {
+        self.record_request(conversation);
+        if let (Some(faults), Some(conversation)) = (self.link.faults(), &self.conversation) {
+            let injector = conversation.injector.get_or_init(|| faults.injector());
+            self.overruled = self.frame.as_ref().and_then(|it| injector.note(it)).map(Box::new);
+        }
+    }
+
+    fn record_request(&mut self, conversation: Option<&Arc<Conversation>>) {
         if self.conversation.is_none() {
             self.conversation = Some(conversation.unwrap_or_else(|| self.link.shared()).clone());
             let request = Http {
@@ -206,9 +235,13 @@ impl Exchange {
 
     /// Records a part of this exchange, which must have begun.
     pub fn record(&self, from: Side, frame: Option<Bytes>, http: Http) {
+        self.record_entry(self.entry(from, frame, http));
+    }
+
+    fn entry(&self, from: Side, frame: Option<Bytes>, http: Http) -> Entry {
         let http = Some(Box::new(Http { exchange: self.number, ..http }));
         let entry = Entry::new(from, frame.map_or(Event::Head, Event::Frame));
-        self.record_entry(Entry { http, cut: self.cut.filter(|_| from == Side::Client), ..entry });
+        Entry { http, cut: self.cut.filter(|_| from == Side::Client), ..entry }
     }
 
     pub fn record_entry(&self, entry: Entry) {
@@ -219,20 +252,29 @@ impl Exchange {
 
     /// Records the outcome and makes it the response.
     pub fn finish(mut self, outcome: Result<Reply, Refusal>) -> Response {
-        self.begin(None);
+        self.record_request(None);
+        let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal));
+        self.head(&reply, None).map(|()| match reply {
+            Reply::Empty(_) => Body::empty(),
+            Reply::Json(_, frame) => frame.into(),
+            Reply::Stream(events) => self.write_events(events),
+        })
+    }
+
+    /// Records the start of the response, which is all of a plain one, and gives its head.
+    pub(super) fn head(&mut self, reply: &Reply, injected: Option<&str>) -> Response<()> {
         if let Some(mut body) = self.unread.take().filter(|body| !body.is_end_stream()) {
             tokio::spawn(timeout(
                 LINGER,
                 async move { while let Some(Ok(_)) = body.frame().await {} },
             ));
         }
-        let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal));
         let fixed = HeaderValue::from_static;
         let mut headers = std::mem::take(&mut self.response_headers);
-        let (status, frame) = match &reply {
+        let (status, frame) = match reply {
             Reply::Empty(status) => (*status, None),
             Reply::Json(status, frame) => {
-                headers.insert(header::CONTENT_TYPE, fixed(JSON));
+                headers.entry(header::CONTENT_TYPE).or_insert(fixed(JSON));
                 (*status, Some(frame.clone()))
             }
             Reply::Stream(_) => {
@@ -243,12 +285,9 @@ impl Exchange {
             }
         };
         let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
-        self.record(Side::Server, frame, head);
-        let mut response = Response::new(match reply {
-            Reply::Empty(_) => Body::empty(),
-            Reply::Json(_, frame) => frame.into(),
-            Reply::Stream(events) => self.write_events(events),
-        });
+        let entry = self.entry(Side::Server, frame, head);
+        self.record_entry(Entry { injected: injected.map(String::from), ..entry });
+        let mut response = Response::new(());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
     }
@@ -269,13 +308,13 @@ impl Exchange {
             exchange.link.recorder().keep_up().await;
             let text = match timeout(KEEP_ALIVE, events.next()).await {
                 Ok(event) => exchange.write_event(event?),
-                Err(_) => Bytes::from_static(b":\n\n"),
+                Err(_) => COMMENT,
             };
             Some((Ok::<_, Infallible>(text), (exchange, events)))
         }))
     }
 
-    fn write_event(&self, event: SseEvent) -> Bytes {
+    pub(super) fn write_event(&self, event: SseEvent) -> Bytes {
         let text = event.encode();
         match event {
             // A repeat is recorded by its id alone, or it would read as a second answer.
@@ -286,7 +325,8 @@ impl Exchange {
             SseEvent::Endpoint(path) => {
                 self.record(Side::Server, None, Http { path: Some(path), ..Http::default() });
             }
-            SseEvent::Primer(_) => {}
+            SseEvent::Relayed(_, Some(entry)) => self.record_entry(*entry),
+            SseEvent::Primer(_) | SseEvent::Relayed(_, None) => {}
         }
         text
     }
@@ -295,7 +335,7 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         // Even a request whose client left before it was whole is in the capture.
-        self.begin(None);
+        self.record_request(None);
         self.link.wait_for_client();
     }
 }

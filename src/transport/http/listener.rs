@@ -30,7 +30,12 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
 use super::{Conversation, Exchange, HttpOptions, Reply, guard::Guard, tls};
-use crate::{protocol::Side, server::Caller, traffic::Recorder, transport::DRAIN};
+use crate::{
+    protocol::Side,
+    server::Caller,
+    traffic::Recorder,
+    transport::{DRAIN, fault::Faults},
+};
 
 /// How long a connection may go without a whole request head, or without taking what is written
 /// to it. Longer than load balancers keep theirs, so that it is they who close.
@@ -43,6 +48,7 @@ pub struct Listener {
     tls: Option<TlsAcceptor>,
     guard: Guard,
     max_connections: usize,
+    faults: Option<Faults>,
 }
 
 /// What all connections share.
@@ -51,6 +57,7 @@ struct Site {
     tls: Option<TlsAcceptor>,
     recorder: Recorder,
     exchanges: AtomicU64,
+    faults: Option<Faults>,
 }
 
 /// One TCP connection.
@@ -73,7 +80,8 @@ impl Listener {
                 format!("cannot listen on {}: {error}; give another address", options.address);
             io::Error::new(error.kind(), message)
         })?;
-        Ok(Self { address: socket.local_addr()?, socket, tls, guard, max_connections })
+        let (address, faults) = (socket.local_addr()?, options.faults.clone());
+        Ok(Self { address, socket, tls, guard, max_connections, faults })
     }
 
     /// Everyone who may call. Enforcing their grants is up to the service.
@@ -97,8 +105,9 @@ impl Listener {
         S: Fn(Exchange) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Response> + Send + 'static,
     {
-        let Self { socket, tls, guard, max_connections, .. } = self;
-        let site = Arc::new(Site { guard, tls, recorder: recorder.clone(), exchanges: 0.into() });
+        let Self { socket, tls, guard, max_connections, faults, .. } = self;
+        let site =
+            Arc::new(Site { guard, tls, recorder: recorder.clone(), exchanges: 0.into(), faults });
         let (graceful, mut open) = (GracefulShutdown::new(), Connections::default());
         let (mut stop, mut sweep) = (pin!(stop), interval(IDLE / 15));
         loop {
@@ -167,6 +176,10 @@ impl Link {
 
     pub fn recorder(&self) -> &Recorder {
         &self.site.recorder
+    }
+
+    pub fn faults(&self) -> Option<&Faults> {
+        self.site.faults.as_ref()
     }
 
     /// The conversation of this connection's stateless and refused requests.

@@ -6,6 +6,7 @@
 
 mod endpoint;
 mod exchange;
+mod faulty;
 mod guard;
 mod hosts;
 mod listener;

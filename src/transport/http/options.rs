@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use crate::transport::fault::Faults;
+
 /// Where [`Server::serve_http`](crate::Server::serve_http) listens, and whom it lets in. The default
 /// is `127.0.0.1:8000`, for any program on this machine and no foreign web page.
 ///
@@ -27,6 +29,7 @@ pub struct HttpOptions {
     pub(super) max_connections: usize,
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
+    pub(super) faults: Option<Faults>,
 }
 
 impl Default for HttpOptions {
@@ -52,6 +55,7 @@ impl HttpOptions {
             max_connections: Self::MAX_CONNECTIONS,
             max_sessions: Self::MAX_SESSIONS,
             session_idle: Self::SESSION_IDLE,
+            faults: None,
         }
     }
 
@@ -98,6 +102,11 @@ impl HttpOptions {
     /// How long a session lasts with no request or open stream: 30 minutes unless set.
     pub fn session_idle(self, limit: Duration) -> Self {
         Self { session_idle: limit, ..self }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn faults(self, faults: Option<Faults>) -> Self {
+        Self { faults, ..self }
     }
 
     pub(super) fn is_loopback(&self) -> bool {

@@ -8,7 +8,7 @@ use http::{HeaderName, StatusCode, header::RETRY_AFTER};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::protocol::{Id, code};
+use crate::protocol::{Entry, Id, code};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -32,6 +32,9 @@ pub enum SseEvent {
     Primer(String),
     /// Where a client of the HTTP+SSE transport is to post.
     Endpoint(String),
+    /// A piece of another server's stream as it came, and the event that it completes.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    Relayed(Bytes, Option<Box<Entry>>),
 }
 
 impl SseEvent {
@@ -40,8 +43,20 @@ impl SseEvent {
         Self::Message { frame, id: None, repeat: false }
     }
 
+    /// Its frame and id, if it holds a whole frame that is sent for the first time.
+    pub(super) fn news(&self) -> Option<(&Bytes, &Option<String>)> {
+        match self {
+            Self::Message { frame, id, repeat: false } => Some((frame, id)),
+            Self::Relayed(_, Some(entry)) if entry.cut.is_none() => {
+                Some((entry.frame()?, &entry.http.as_ref()?.event_id))
+            }
+            _ => None,
+        }
+    }
+
     pub fn encode(&self) -> Bytes {
         match self {
+            Self::Relayed(text, _) => text.clone(),
             Self::Primer(id) => format!("id: {id}\nretry: 500\ndata: \n\n").into(),
             Self::Endpoint(path) => format!("event: endpoint\ndata: {path}\n\n").into(),
             Self::Message { frame, id, .. } => {

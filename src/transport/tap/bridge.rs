@@ -1,28 +1,74 @@
 //! A tap between this process's stdio and an HTTP server, for a host that only starts commands.
 
-use std::{io, pin::pin};
+use std::{future::pending, io, pin::pin};
 
+use futures_util::{FutureExt, future::try_join};
 use serde_json::json;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::{
+    io::{AsyncWrite, AsyncWriteExt, duplex},
+    time::sleep,
+};
 
-use super::signals::orphaned;
+use super::{
+    pipes::{relay, relay_with_faults},
+    signals::orphaned,
+};
 use crate::{
     protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, json::compact},
     traffic::Recording,
     transport::{
+        DRAIN,
         client::{Link, Target, process::LineReader, refusal_of},
+        fault::{Disconnected, Faults},
         lines::Line,
         standard_streams::StandardStreams,
         stop_signal,
     },
 };
 
-/// Records the HTTP side, and returns once the input has ended and its requests are answered.
-pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<()> {
+const PIPE_BYTES: usize = 64 << 10;
+
+/// Returns once the input has ended and its requests are answered. It records the HTTP side or,
+/// where there are faults, the side that they show on.
+pub async fn stdio_to_url(
+    target: &Target,
+    faults: Option<Faults>,
+    recording: &Recording,
+) -> io::Result<()> {
+    let client = StandardStreams::open()?;
+    let input = LineReader::new(client.input);
+    let Some(injector) = faults.map(|faults| faults.injector()) else {
+        return bridge(target, input, client.output, Some(recording)).await;
+    };
+    let stop = stop_signal()?;
+    let ((to_bridge, requests), (replies, from_bridge)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
+    let relaying = relay(Side::Client, input, to_bridge, recording, Some(&injector));
+    let bridging = bridge(target, LineReader::new(requests), replies, None).map(Ok);
+    let replying =
+        relay_with_faults(LineReader::new(from_bridge), client.output, recording, &injector);
+    let ending = tokio::select! {
+        ending = try_join(bridging, replying) => ending,
+        never = relaying.then(|_| pending()) => never,
+        () = stop.then(|()| sleep(DRAIN)) => Ok((Ok(()), ())),
+    };
+    match &ending {
+        Ok((Err(error), ())) => recording.close(Side::Server, error.to_string()),
+        Err(error) if Disconnected::caused(error) => {
+            recording.close(Side::Server, error.to_string())
+        }
+        _ => recording.close(Side::Client, "the client left"),
+    }
+    ending.map_or(Ok(()), |(bridged, ())| bridged)
+}
+
+async fn bridge(
+    target: &Target,
+    mut input: LineReader,
+    mut output: impl AsyncWrite + Unpin,
+    recording: Option<&Recording>,
+) -> io::Result<()> {
     let (mut stop, mut orphaned) = (pin!(stop_signal()?), pin!(orphaned()));
-    let mut link = Link::open(target, Some(recording.clone()))?;
-    let mut client = StandardStreams::open()?;
-    let (mut input, mut is_reading) = (LineReader::new(client.input), true);
+    let (mut link, mut is_reading) = (Link::open(target, recording.cloned())?, true);
     // The request of each exchange that has no response yet.
     let mut asked = foldhash::HashMap::default();
     let outcome = loop {
@@ -59,7 +105,7 @@ pub async fn stdio_to_url(target: &Target, recording: &Recording) -> io::Result<
         };
         let Some(frame) = frame else { continue };
         tokio::select! {
-            written = write(&mut client.output, frame) => if written.is_err() { break Ok(()) },
+            written = write(&mut output, frame) => if written.is_err() { break Ok(()) },
             () = &mut stop => break Ok(()),
         }
     };

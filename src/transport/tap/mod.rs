@@ -3,6 +3,7 @@
 //! Bytes are recorded first and forwarded then, so that no reply is recorded before its request.
 
 mod bridge;
+mod held;
 mod pipes;
 mod proxy;
 mod sessions;

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, ffi::OsString, future::pending, io, pin::pin};
 
-use futures_util::{FutureExt, future::FusedFuture};
+use futures_util::{FutureExt, future::FusedFuture, stream};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     time::timeout,
@@ -10,17 +10,23 @@ use tokio::{
 
 use super::signals::{Signals, exit_code, orphaned};
 use crate::{
-    protocol::Side,
+    protocol::{MAX_FRAME_BYTES, Side},
     traffic::{Recording, stderr},
     transport::{
         DRAIN,
         client::process::{LineReader, Pipes, Process, describe, stderr_entry},
+        fault::{self, Disconnected, Faults, Injector},
+        lines::Line,
         standard_streams::StandardStreams,
     },
 };
 
 /// Runs the server to its end, and gives its exit status.
-pub async fn stdio_to_stdio(command: &[OsString], recording: &Recording) -> io::Result<u8> {
+pub async fn stdio_to_stdio(
+    command: &[OsString],
+    faults: Option<Faults>,
+    recording: &Recording,
+) -> io::Result<u8> {
     let (mut signals, orphaned) = (Signals::listen()?, orphaned());
     let spawned = Process::spawn(command);
     let (mut server, Pipes { stdin, stdout, stderr }) =
@@ -28,12 +34,21 @@ pub async fn stdio_to_stdio(command: &[OsString], recording: &Recording) -> io::
     // The rest of `client` puts the streams' modes back when it is dropped.
     let client = StandardStreams::open()?;
     let client_is_done = Cell::new(false);
+    let (injector, disconnected) = (faults.map(|faults| faults.injector()), Cell::new(false));
     let requests = async {
-        let relayed = relay(Side::Client, LineReader::new(client.input), stdin, recording).await;
+        let input = LineReader::new(client.input);
+        let relayed = relay(Side::Client, input, stdin, recording, injector.as_ref()).await;
         client_is_done.set(relayed.is_ok());
         orphaned.await;
     };
-    let replies = relay(Side::Server, stdout, client.output, recording).fuse();
+    let replies = async {
+        let Some(injector) = &injector else {
+            return relay(Side::Server, stdout, client.output, recording, None).await;
+        };
+        let relayed = relay_with_faults(stdout, client.output, recording, injector).await;
+        relayed.inspect_err(|error| disconnected.set(Disconnected::caused(error)))
+    }
+    .fuse();
     let log = pass_on_stderr(stderr, recording).fuse();
     let (mut requests, mut replies, mut log) = (pin!(requests), pin!(replies), pin!(log));
 
@@ -65,7 +80,10 @@ pub async fn stdio_to_stdio(command: &[OsString], recording: &Recording) -> io::
     }
     let code = status.as_ref().map_or(2, exit_code);
     let by = if client_is_done.get() { Side::Client } else { Side::Server };
-    recording.close(by, describe(status));
+    match disconnected.get() {
+        true => recording.close(Side::Server, Disconnected.to_string()),
+        false => recording.close(by, describe(status)),
+    }
     Ok(code)
 }
 
@@ -77,26 +95,51 @@ async fn rest(future: impl FusedFuture) {
 }
 
 /// Every frame of one side passes here. Bytes go on as they come, whether or not a line is whole.
-async fn relay(
+pub(super) async fn relay(
     from: Side,
     mut source: LineReader,
     mut sink: impl AsyncWrite + Unpin,
     recording: &Recording,
+    injector: Option<&Injector>,
 ) -> io::Result<()> {
+    let note = |line: Line| {
+        recording.record(line.to_entry(from));
+        if let (Some(injector), Line::Whole(frame)) = (injector, line) {
+            injector.note(&frame);
+        }
+    };
     let mut chunk = Vec::new();
     loop {
         source.fill().await.clone_into(&mut chunk);
         if chunk.is_empty() {
-            source.lines.rest().iter().for_each(|line| recording.record(line.to_entry(from)));
+            source.lines.rest().into_iter().for_each(note);
             return Ok(());
         }
         while let Some(line) = source.lines.pop() {
-            recording.record(line.to_entry(from));
+            note(line);
         }
         sink.write_all(&chunk).await?;
         sink.flush().await?;
         recording.recorder().keep_up().await;
     }
+}
+
+/// Here a server's line is held until it is whole, since a rule may change it.
+pub(super) async fn relay_with_faults(
+    source: LineReader,
+    sink: impl AsyncWrite + Unpin,
+    recording: &Recording,
+    injector: &Injector,
+) -> io::Result<()> {
+    let frames = stream::unfold(source, async |mut source| {
+        let Line::Whole(frame) = source.next().await? else {
+            let limit = MAX_FRAME_BYTES >> 20;
+            tracing::error!("a frame of over {limit} MiB cannot be held; tap it without --fault");
+            return None;
+        };
+        Some((frame, source))
+    });
+    fault::write_lines(injector, frames, sink, recording).await
 }
 
 async fn pass_on_stderr(mut source: LineReader, recording: &Recording) {

@@ -10,10 +10,10 @@ use http_body_util::BodyExt;
 use reqwest::{Client, Url};
 use tokio_util::sync::CancellationToken;
 
-use super::sessions::Sessions;
+use super::{held, sessions::Sessions};
 use crate::{
-    protocol::{Http, MAX_FRAME_BYTES, Payload, Side, header::SESSION},
-    server::Grant,
+    protocol::{Entry, Http, MAX_FRAME_BYTES, Payload, Side, header::SESSION},
+    server::{Caller, Grant},
     traffic::Recorder,
     transport::{
         client::remote::{
@@ -21,7 +21,7 @@ use crate::{
             body::{Events, Gathered, is_event_stream},
             path_of,
         },
-        http::{Conversation, Exchange, HttpOptions, Listener, Refusal, Seat},
+        http::{Conversation, Exchange, HttpOptions, Listener, Refusal, Reply, Seat},
         stop_signal,
     },
 };
@@ -93,16 +93,29 @@ impl Proxy {
         let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
         HOP_BY_HOP.iter().for_each(|name| drop(headers.remove(name)));
         headers.extend(std::mem::take(&mut exchange.response_headers));
-        let mut relay = Relay {
+        let (left, caller) = (response.content_length(), exchange.caller());
+        let is_endless = exchange.method == Method::GET;
+        let source = Source {
             proxy: self,
-            exchange,
+            caller,
             conversation,
             endpoint: None,
-            left: response.content_length(),
             response,
-            reading: Reading::Done,
+            is_endless,
             _seat,
         };
+        if exchange.has_faults() {
+            headers.remove(header::CONTENT_LENGTH);
+            let reply = match status == StatusCode::OK && is_event_stream(&headers) {
+                true => Ok(Reply::stream(held::events(source, exchange.number))),
+                false => held::body(source, status).await,
+            };
+            if reply.is_ok() {
+                exchange.response_headers = headers;
+            }
+            return Box::pin(exchange.finish_with_faults(reply)).await;
+        }
+        let mut relay = Relay { exchange, source, left, reading: Reading::Done };
         if is_event_stream(&headers) {
             relay.exchange.record(Side::Server, None, head);
             relay.reading = Reading::Events(Events::new(relay.exchange.number));
@@ -207,18 +220,57 @@ fn is_initialize(frame: &[u8]) -> bool {
     envelope.members.string("method").is_some_and(|method| method == "initialize")
 }
 
-/// A response on its way to the client. Every byte of the server's passes here.
-struct Relay {
+/// The server's response, as it comes.
+pub(super) struct Source {
     proxy: Arc<Proxy>,
-    exchange: Exchange,
+    caller: Arc<Caller>,
     conversation: Option<Arc<Conversation>>,
     /// Where the stream's `endpoint` event said to post.
     endpoint: Option<String>,
     response: reqwest::Response,
+    /// It would never end by itself.
+    is_endless: bool,
+    _seat: Seat,
+}
+
+impl Source {
+    pub async fn next(&mut self) -> Option<reqwest::Result<Bytes>> {
+        self.proxy.recorder.keep_up().await;
+        tokio::select! {
+            chunk = self.response.chunk() => chunk.transpose(),
+            () = self.proxy.stopping.cancelled(), if self.is_endless => None,
+        }
+    }
+
+    pub fn note_endpoint(&mut self, event: &Entry) {
+        let address = event.http.as_ref().and_then(|http| http.path.as_deref());
+        let base = &self.proxy.remote.url;
+        let url = address.filter(|_| self.endpoint.is_none()).and_then(|to| base.join(to).ok());
+        let path = url.filter(|url| url.origin() == base.origin()).map(|url| path_of(&url));
+        // Joined to the server's URL again, `//` would name another host.
+        let path = path.filter(|path| !path.starts_with("//"));
+        if let (Some(path), Some(conversation)) = (path, &self.conversation) {
+            self.proxy.sessions.insert(path.clone(), self.caller.clone(), conversation.clone());
+            self.endpoint = Some(path);
+        }
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if let Some(endpoint) = &self.endpoint {
+            self.proxy.sessions.end(endpoint, Side::Client, "the stream closed");
+        }
+    }
+}
+
+/// A response on its way to the client, byte for byte.
+struct Relay {
+    exchange: Exchange,
+    source: Source,
     /// How many bytes are still to come, if the server said.
     left: Option<u64>,
     reading: Reading,
-    _seat: Seat,
 }
 
 enum Reading {
@@ -229,13 +281,7 @@ enum Reading {
 
 impl Relay {
     async fn next(&mut self) -> Option<reqwest::Result<Bytes>> {
-        self.proxy.recorder.keep_up().await;
-        let chunk = tokio::select! {
-            chunk = self.response.chunk() => chunk.transpose()?,
-            // Such a stream would never end by itself.
-            () = self.proxy.stopping.cancelled(), if self.exchange.method == Method::GET => None?,
-        };
-        Some(chunk.inspect(|chunk| self.note(chunk)))
+        Some(self.source.next().await?.inspect(|chunk| self.note(chunk)))
     }
 
     fn note(&mut self, chunk: &[u8]) {
@@ -243,7 +289,7 @@ impl Relay {
             Reading::Plain(body, _) => body.push(chunk),
             Reading::Events(events) => {
                 for event in events.push(chunk) {
-                    self.note_endpoint(event.http.as_ref().and_then(|http| http.path.as_deref()));
+                    self.source.note_endpoint(&event);
                     self.exchange.record_entry(event);
                 }
             }
@@ -252,18 +298,6 @@ impl Relay {
         self.left = self.left.map(|left| left.saturating_sub(chunk.len() as u64));
         if self.left == Some(0) {
             self.finish();
-        }
-    }
-
-    fn note_endpoint(&mut self, address: Option<&str>) {
-        let base = &self.proxy.remote.url;
-        let url = address.filter(|_| self.endpoint.is_none()).and_then(|to| base.join(to).ok());
-        let path = url.filter(|url| url.origin() == base.origin()).map(|url| path_of(&url));
-        // Joined to the server's URL again, `//` would name another host.
-        let path = path.filter(|path| !path.starts_with("//"));
-        if let (Some(path), Some(conversation)) = (path, &self.conversation) {
-            self.proxy.sessions.insert(path.clone(), self.exchange.caller(), conversation.clone());
-            self.endpoint = Some(path);
         }
     }
 
@@ -278,8 +312,5 @@ impl Relay {
 impl Drop for Relay {
     fn drop(&mut self) {
         self.finish();
-        if let Some(endpoint) = &self.endpoint {
-            self.proxy.sessions.end(endpoint, Side::Client, "the stream closed");
-        }
     }
 }

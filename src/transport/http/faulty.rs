@@ -1,0 +1,139 @@
+//! Responses as the fault rules have them.
+
+use std::{future::pending, sync::Arc};
+
+use axum::{body::Body, response::Response};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use http::{Method, StatusCode, header::CONTENT_TYPE};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Conversation, Exchange, Refusal, Reply, SseEvent,
+    exchange::{COMMENT, KEEP_ALIVE},
+};
+use crate::{
+    protocol::{Entry, Event, Http, Payload},
+    transport::fault::{Disconnected, Plan, when_due, writes},
+};
+
+/// A planned frame that is not sent yet. If it never is, the capture says so.
+struct Owed {
+    conversation: Arc<Conversation>,
+    trace: Option<Entry>,
+}
+
+impl Owed {
+    fn new(conversation: &Arc<Conversation>, plan: Option<&Plan>) -> Self {
+        let trace = plan.filter(|plan| !plan.original.is_empty()).map(Plan::trace);
+        Self { conversation: conversation.clone(), trace }
+    }
+
+    fn settle(mut self, plan: &Plan) {
+        self.trace.take_if(|_| !plan.drops);
+    }
+}
+
+impl Drop for Owed {
+    fn drop(&mut self) {
+        self.trace.take().into_iter().for_each(|trace| self.conversation.recording.record(trace));
+    }
+}
+
+impl Exchange {
+    /// Like [`Exchange::finish`], with the faults applied. A refusal is left as it is.
+    pub async fn finish_with_faults(mut self, outcome: Result<Reply, Refusal>) -> Response {
+        let (conversation, reply) = match (self.conversation.clone(), outcome) {
+            (Some(conversation), Ok(reply)) => (conversation, reply),
+            (_, outcome) => return self.finish(outcome),
+        };
+        let (status, plan) = match (self.overruled.take(), reply) {
+            (Some(plan), _) => (plan.status.unwrap_or_default(), *plan),
+            (None, Reply::Json(status, frame)) => match conversation.plan(&frame) {
+                Some(plan) => (status, plan),
+                None => return self.finish(Ok(Reply::Json(status, frame))),
+            },
+            (None, Reply::Stream(events)) => {
+                return self.stream(events.map(move |event| {
+                    let plan = event.news().and_then(|(frame, _)| conversation.plan(frame));
+                    ((event, Owed::new(&conversation, plan.as_ref())), plan)
+                }));
+            }
+            (None, reply) => return self.finish(Ok(reply)),
+        };
+        let owed = Owed::new(&conversation, Some(&plan));
+        self.response_headers.remove(CONTENT_TYPE);
+        // Only a stream has room for several frames.
+        if plan.frames.len() > 1 && status == StatusCode::OK {
+            let event = SseEvent::plain(Bytes::new());
+            return self.stream(stream::iter([((event, owed), Some(plan))]));
+        }
+        sleep(plan.delay).await;
+        owed.settle(&plan);
+        if plan.drops && plan.frames.is_empty() {
+            if !plan.disconnects {
+                return pending().await;
+            }
+            // A body that fails at once takes the head with it.
+            let failure = stream::iter([Err::<Bytes, _>(Disconnected)]);
+            return Response::new(Body::from_stream(failure));
+        }
+        let body = Bytes::from(plan.frames.join(&b'\n'));
+        let reply =
+            if body.is_empty() { Reply::Empty(status) } else { Reply::Json(status, body.clone()) };
+        let head = self.head(&reply, Some(&plan.rules));
+        match plan.splits || plan.disconnects {
+            true => head.map(|()| Body::from_stream(writes(&plan, body))),
+            false => head.map(|()| body.into()),
+        }
+    }
+
+    fn stream(
+        mut self,
+        events: impl Stream<Item = ((SseEvent, Owed), Option<Plan>)> + Send + 'static,
+    ) -> Response {
+        let head = self.head(&Reply::stream(stream::empty()), None);
+        let start = (self, Box::pin(when_due(events).fuse()), false);
+        let texts = stream::unfold(start, |(exchange, mut events, mut hangs)| async move {
+            exchange.link.recorder().keep_up().await;
+            let next = async {
+                match events.next().await {
+                    None if hangs => pending().await,
+                    next => next,
+                }
+            };
+            let (text, plan) = match timeout(KEEP_ALIVE, next).await {
+                Err(_) => (COMMENT, Plan::default()),
+                Ok(next) => match next? {
+                    ((event, _), None) => (exchange.write_event(event), Plan::default()),
+                    ((event, owed), Some(plan)) => {
+                        hangs |= exchange.method == Method::POST && drops_reply(&plan);
+                        owed.settle(&plan);
+                        (exchange.write_planned(&event, &plan), plan)
+                    }
+                },
+            };
+            Some((writes(&plan, text), (exchange, events, hangs)))
+        });
+        head.map(|()| Body::from_stream(texts.flatten()))
+    }
+
+    /// The plan's frames as events that take the place of this one.
+    fn write_planned(&self, event: &SseEvent, plan: &Plan) -> Bytes {
+        let id = event.news().and_then(|(_, id)| id.clone());
+        let mut text = Vec::new();
+        for frame in plan.frames.iter().cloned() {
+            let http = Http { exchange: self.number, event_id: id.clone(), ..Http::default() };
+            let entry = plan.entry(Event::Frame(frame.clone()));
+            self.record_entry(Entry { http: Some(Box::new(http)), ..entry });
+            text.extend(SseEvent::Message { frame, id: id.clone(), repeat: false }.encode());
+        }
+        text.into()
+    }
+}
+
+fn drops_reply(plan: &Plan) -> bool {
+    let is_reply =
+        |payload: Payload<'_>| payload.envelopes().any(|it| it.members.get("method").is_none());
+    plan.drops && Payload::parse(plan.original.as_bytes()).is_ok_and(is_reply)
+}
