@@ -112,17 +112,19 @@ impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
 pub fn locate(text: &str, pointer: &str) -> Option<Range<usize>> {
     let mut value: &RawValue = serde_json::from_str(text).ok()?;
     for token in pointer.split('/').skip(1) {
-        let token = token.replace("~1", "/").replace("~0", "~");
-        let child = match Members::of(value) {
-            Some(members) => members.get(&token),
-            None => serde_json::from_str::<Vec<&RawValue>>(value.get())
-                .ok()
-                .and_then(|items| items.get(token.parse::<usize>().ok()?).copied()),
-        };
-        let Some(child) = child else { break };
+        let Some(child) = child(value, token) else { break };
         value = child;
     }
     Some(span(text, value))
+}
+
+/// The member or item that one step of a JSON pointer names.
+pub fn child<'a>(value: &'a RawValue, token: &str) -> Option<&'a RawValue> {
+    if let Some(members) = Members::of(value) {
+        return members.get(&pointer_key(token));
+    }
+    let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+    items.get(token.parse::<usize>().ok()?).copied()
 }
 
 /// Where in `text` a value that borrows from it stands.
@@ -134,6 +136,11 @@ pub fn span(text: &str, value: &RawValue) -> Range<usize> {
 /// Escapes a key for use as one step of a JSON pointer.
 pub fn pointer_token(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
+}
+
+/// The key that one step of a JSON pointer names.
+pub fn pointer_key(token: &str) -> String {
+    token.replace("~1", "/").replace("~0", "~")
 }
 
 /// The bytes of JSON text that stand outside its strings, with their offsets.
