@@ -8,6 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
+    call::canned,
     http::Listening,
     support::{BINARY, Sandbox, Talk, json_lines, request, tool_call},
 };
@@ -161,6 +162,7 @@ fn a_plain_http_reply_is_changed_cut_off_or_withheld() {
         "*,nth=5:disconnect",
         "*,nth=6:truncate;*,nth=6:disconnect",
         "*,nth=7:drop",
+        "*,nth=9:split",
     ];
     on_http(&rules, |server| {
         let [set, status, error, twice, cut, half] = [(); 6].map(|()| post(&server, &echo(1)));
@@ -176,6 +178,7 @@ fn a_plain_http_reply_is_changed_cut_off_or_withheld() {
         assert!(post(&server, &echo(1)).contains("hé"));
         hanging.set_nonblocking(true).unwrap();
         assert_eq!(hanging.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+        assert!(post(&server, &echo(1)).contains("\r\n1\r\n{\r\n1\r\n\"\r\n"));
     });
 }
 
@@ -193,6 +196,23 @@ fn the_events_of_a_stream_are_faulted_one_by_one() {
 }
 
 #[test]
+fn a_tap_keeps_the_bytes_of_the_events_that_no_rule_touches() {
+    const KEPT: [&str; 3] =
+        [": hello\r\n\r\n", "retry: 9\r\nevent: x\r\ndata:1\r\n\r\n", "data: unfinished"];
+    const REPLY: &str = r#"{"id":1, "jsonrpc":"2.0","result":{"a":1.50,"b":2}}"#;
+    let url = canned::serve(|mut request| {
+        let body = format!("{}{}id: 7\r\ndata: {REPLY}\r\n\r\n{}", KEPT[0], KEPT[1], KEPT[2]);
+        request.answer("200 OK\r\ncontent-type: text/event-stream", body);
+    });
+    let (sandbox, args) =
+        (Sandbox::new(), with_faults(&["tap", "--url", &url], &["*:remove=/result/b"]));
+    let response = post(&Listening::start(&sandbox, &args), &echo(1));
+    let edited = format!("id: 7\ndata: {}\n\n", REPLY.replace(r#","b":2"#, ""));
+    assert!(KEPT.iter().all(|text| response.contains(text)), "{response:?}");
+    assert!(response.contains(&edited) && !response.contains(REPLY), "{response:?}");
+}
+
+#[test]
 fn sessions_of_both_http_transports_get_faults() {
     let home = Sandbox::new();
     let rule = ["tools/list:error=7"];
@@ -206,6 +226,22 @@ fn sessions_of_both_http_transports_get_faults() {
             assert!(ran.stdout.contains("Injected by --fault"), "{url}: {ran:?}");
         }
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_reply_that_a_resumed_stream_brings_after_all_is_in_the_capture() {
+    let sandbox = Sandbox::new();
+    let args = with_faults(&["serve", "--testkit"], &["tools/call:disconnect"]);
+    let server = Listening::start(&sandbox, &args);
+    let params = json!({ "name": "test_tool_with_progress", "_meta": { "progressToken": 1 } });
+    let (params, url) = (params.to_string(), &server.url);
+    let ran =
+        sandbox.run(&["call", "tools/call", &params, "--revision", "2025-11-25", "--url", url]);
+    assert_eq!((ran.status, server.stop()), (Some(0), Some(0)), "{ran:?}");
+    let entries = from_server(&sandbox);
+    let dropped = entries.iter().find_map(|it| it["dropped"].as_str()).unwrap();
+    assert!(entries.iter().any(|it| it["message"] == json_lines(dropped)[0]), "{entries:#?}");
 }
 
 #[test]

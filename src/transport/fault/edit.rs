@@ -3,7 +3,7 @@
 use serde_json::{Value, value::RawValue};
 
 use super::rule::{Action, Rule};
-use crate::protocol::json::{self, Kind, Members};
+use crate::protocol::json::{self, Kind};
 
 /// The message as the rules leave it, in their order. A rule that finds nothing to change is
 /// logged and taken out.
@@ -54,7 +54,7 @@ fn add(text: &str, pointer: &str, value: &str) -> Option<String> {
     let (parent, token) = pointer.rsplit_once('/')?;
     let parent = find(text, parent)?;
     let key = match Kind::of(parent) {
-        Kind::Object => format!("{}:", Value::from(unescape(token))),
+        Kind::Object => format!("{}:", Value::from(json::pointer_key(token))),
         Kind::Array if token == "-" => String::new(),
         _ => return None,
     };
@@ -77,19 +77,7 @@ fn remove(text: &str, pointer: &str) -> Option<String> {
 
 /// The value at exactly this pointer.
 fn find<'a>(text: &'a str, pointer: &str) -> Option<&'a RawValue> {
-    pointer.split('/').skip(1).try_fold(serde_json::from_str(text).ok()?, |value, token| {
-        match Members::of(value) {
-            Some(members) => members.get(&unescape(token)),
-            None => {
-                let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-                items.get(token.parse::<usize>().ok()?).copied()
-            }
-        }
-    })
-}
-
-fn unescape(token: &str) -> String {
-    token.replace("~1", "/").replace("~0", "~")
+    pointer.split('/').skip(1).try_fold(serde_json::from_str(text).ok()?, json::child)
 }
 
 #[cfg(test)]

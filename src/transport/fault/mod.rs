@@ -17,7 +17,11 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use self::rule::{Action, Rule};
-pub use self::{plan::Plan, rule::FORMS, wire::*};
+pub use self::{
+    plan::Plan,
+    rule::FORMS,
+    wire::{Disconnected, when_due, write_lines, writes},
+};
 use crate::protocol::{Envelope, Id, Message, Payload, json::Members};
 
 /// The rules of a run, each with how often it has matched over all clients.
@@ -132,7 +136,7 @@ mod tests {
     const REPLY: &str = r#"{"jsonrpc":"2.0", "id":1, "result":{"n":1.50}}"#;
     const PROGRESS: &str = r#"{"jsonrpc":"2.0","method":"notifications/progress"}"#;
 
-    pub fn injector(rules: &str) -> Injector {
+    fn injector(rules: &str) -> Injector {
         let rules: Vec<_> = rules.split(' ').map(String::from).collect();
         Faults::parse(&rules, true).unwrap().unwrap().injector()
     }

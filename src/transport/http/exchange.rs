@@ -1,6 +1,7 @@
 //! One request and its response. Every frame comes in and goes out here, and is recorded.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     pin::Pin,
     sync::{Arc, OnceLock},
@@ -47,12 +48,14 @@ pub struct Conversation {
     ending: Mutex<(Side, &'static str)>,
     /// Set by the first request, where there are faults.
     injector: OnceLock<Injector>,
+    /// The ids of events that a fault has kept from the client so far.
+    pub(super) withheld: Mutex<BTreeSet<String>>,
 }
 
 impl Conversation {
     pub fn new(recording: Recording) -> Arc<Self> {
         let ending = Mutex::new((Side::Client, "the connection closed"));
-        Arc::new(Self { recording, ending, injector: OnceLock::new() })
+        Arc::new(Self { recording, ending, injector: OnceLock::new(), withheld: Mutex::default() })
     }
 
     pub(super) fn plan(&self, frame: &Bytes) -> Option<Plan> {

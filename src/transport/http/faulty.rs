@@ -17,6 +17,8 @@ use crate::{
     transport::fault::{Disconnected, Plan, when_due, writes},
 };
 
+type Planned = ((SseEvent, Owed), Option<Plan>);
+
 /// A planned frame that is not sent yet. If it never is, the capture says so.
 struct Owed {
     conversation: Arc<Conversation>,
@@ -54,10 +56,7 @@ impl Exchange {
                 None => return self.finish(Ok(Reply::Json(status, frame))),
             },
             (None, Reply::Stream(events)) => {
-                return self.stream(events.map(move |event| {
-                    let plan = event.news().and_then(|(frame, _)| conversation.plan(frame));
-                    ((event, Owed::new(&conversation, plan.as_ref())), plan)
-                }));
+                return self.stream(events.map(move |event| plan_event(&conversation, event)));
             }
             (None, reply) => return self.finish(Ok(reply)),
         };
@@ -88,10 +87,7 @@ impl Exchange {
         }
     }
 
-    fn stream(
-        mut self,
-        events: impl Stream<Item = ((SseEvent, Owed), Option<Plan>)> + Send + 'static,
-    ) -> Response {
+    fn stream(mut self, events: impl Stream<Item = Planned> + Send + 'static) -> Response {
         let head = self.head(&Reply::stream(stream::empty()), None);
         let start = (self, Box::pin(when_due(events).fuse()), false);
         let texts = stream::unfold(start, |(exchange, mut events, mut hangs)| async move {
@@ -121,6 +117,11 @@ impl Exchange {
     /// The plan's frames as events that take the place of this one.
     fn write_planned(&self, event: &SseEvent, plan: &Plan) -> Bytes {
         let id = event.news().and_then(|(_, id)| id.clone());
+        if let (Some(id), Some(conversation)) = (&id, &self.conversation)
+            && !(plan.drops || plan.disconnects)
+        {
+            conversation.withheld.lock().remove(id);
+        }
         let mut text = Vec::new();
         for frame in plan.frames.iter().cloned() {
             let http = Http { exchange: self.number, event_id: id.clone(), ..Http::default() };
@@ -130,6 +131,19 @@ impl Exchange {
         }
         text.into()
     }
+}
+
+fn plan_event(conversation: &Arc<Conversation>, mut event: SseEvent) -> Planned {
+    let plan = event.news().and_then(|(frame, id)| {
+        let plan = conversation.plan(frame)?;
+        conversation.withheld.lock().extend(id.clone());
+        Some(plan)
+    });
+    // A client that resumes gets the event as the server made it, and for the first time.
+    if let SseEvent::Message { id: Some(id), repeat: repeat @ true, .. } = &mut event {
+        *repeat = !conversation.withheld.lock().remove(id);
+    }
+    ((event, Owed::new(conversation, plan.as_ref())), plan)
 }
 
 fn drops_reply(plan: &Plan) -> bool {

@@ -30,7 +30,11 @@ pub async fn body(mut source: Source, status: StatusCode) -> Result<Reply, Refus
 pub fn events(source: Source, exchange: u64) -> impl Stream<Item = SseEvent> {
     let start = (source, Events::new(exchange), Vec::new());
     let batches = stream::unfold(start, async |(mut source, mut parser, mut held)| {
-        let (chunk, mut events) = (source.next().await?.ok()?, Vec::new());
+        let Some(Ok(chunk)) = source.next().await else {
+            let rest = (!held.is_empty()).then(|| SseEvent::Relayed(held.into(), None))?;
+            return Some((stream::iter(vec![rest]), (source, parser, Vec::new())));
+        };
+        let mut events = Vec::new();
         for line in chunk.chunk_by(|&a, &b| a != b'\n' && (a != b'\r' || b == b'\n')) {
             held.extend_from_slice(line);
             let entry = parser.push(line).pop().inspect(|event| source.note_endpoint(event));
