@@ -25,7 +25,7 @@ pub struct ListenArgs {
     state_key_file: Option<PathBuf>,
 
     #[command(flatten)]
-    recording: RecordingArgs,
+    pub recording: RecordingArgs,
 
     #[command(flatten)]
     http: HttpArgs,

@@ -17,6 +17,7 @@ pub struct Args {
     builtin: BuiltinArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.listen.recording.server = Some(args.builtin.settings());
     args.listen.serve(args.builtin.builder()?).await
 }
