@@ -149,16 +149,23 @@ impl Track {
         fields.chunk_by(|_, (key, _)| key != "file").filter_map(|fields| {
             let tag = |name| values(fields, name).next().map(one_line);
             let file = values(fields, "file").next()?;
-            // A stream's address may hold a password, so only its last part is shown.
-            let name = file.split('?').next().and_then(|path| path.rsplit(['/', '@']).next());
             Some(Self {
-                title: tag("Title").or_else(|| tag("Name")).or_else(|| name.map(one_line))?,
+                title: tag("Title").or_else(|| tag("Name")).unwrap_or_else(|| file_name(file)),
                 artist: tag("Artist"),
                 album: tag("Album"),
                 file: file.into(),
             })
         })
     }
+}
+
+/// The last part of a path, or of a stream's address without the parts that may hold a password.
+fn file_name(file: &str) -> String {
+    let path = match file.split_once("://") {
+        Some((_, url)) => url.split('?').next().and_then(|url| url.rsplit('@').next()),
+        None => Some(file),
+    };
+    one_line(path.and_then(|path| path.rsplit('/').next()).unwrap_or_default())
 }
 
 impl fmt::Display for Track {
@@ -184,5 +191,17 @@ impl fmt::Display for Playing {
             (_, Some(track)) => write!(f, "Playing: {track}"),
             (_, None) => f.write_str("Nothing is playing."),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_keeps_its_whole_name_and_a_stream_loses_its_secrets() {
+        assert_eq!(file_name("live/Why? (live @ Paris).ogg"), "Why? (live @ Paris).ogg");
+        assert_eq!(file_name("https://me:word@radio.example"), "radio.example");
+        assert_eq!(file_name("https://radio.example/jazz?key=a/b"), "jazz");
     }
 }

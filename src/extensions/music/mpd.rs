@@ -1,6 +1,6 @@
 //! The Music Player Daemon's protocol: a command a line, answered by `key: value` lines.
 
-use std::{fmt, io, net::IpAddr, time::Duration};
+use std::{fmt, io, net::Ipv6Addr, time::Duration};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
@@ -37,23 +37,15 @@ pub type Fields = Vec<(String, String)>;
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
+        // A socket's path may hold an @, and a password may start with a slash.
+        let is_within_path = |rest: &str| text.starts_with('/') && rest.find('/') > Some(0);
         let (password, place) = match text.rsplit_once('@') {
-            Some((password, place)) if !text.starts_with('/') => (Some(password.into()), place),
+            Some((password, place)) if !is_within_path(place) => (Some(password.into()), place),
             _ => (None, text),
         };
-        let place = match (place.trim_matches(['[', ']']).parse(), place.rsplit_once(':')) {
-            _ if place.starts_with('/') => place.into(),
-            (Ok(IpAddr::V6(ip)), _) => format!("[{ip}]:{DEFAULT_PORT}"),
-            (_, None) if !place.is_empty() => format!("{place}:{DEFAULT_PORT}"),
-            (_, Some((_, port))) if port.parse::<u16>().is_ok() && !place.contains('/') => {
-                place.into()
-            }
-            _ => {
-                return Err(Error::invalid(
-                    "MPD's address must be HOST, HOST:PORT or a socket's path",
-                ));
-            }
-        };
+        let place = with_port(place).ok_or_else(|| {
+            Error::invalid("MPD's address must be HOST, HOST:PORT or a socket's path")
+        })?;
         Ok(Self { place, password })
     }
 
@@ -126,6 +118,21 @@ impl Connection<'_> {
     }
 }
 
+/// A socket's path as it is, or a host with its port.
+fn with_port(place: &str) -> Option<String> {
+    if place.starts_with('/') {
+        return Some(place.into());
+    }
+    if let Ok(ip) = place.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
+        return Some(format!("[{ip}]:{DEFAULT_PORT}"));
+    }
+    let (host, port) = match place.rsplit_once(':') {
+        Some((host, port)) => (host, port.parse().ok()?),
+        None => (place, DEFAULT_PORT),
+    };
+    (!host.is_empty() && !host.contains('/')).then(|| format!("{host}:{port}"))
+}
+
 /// An argument. The protocol has no way to write a line break, which would start a new command.
 pub fn quoted(argument: &str) -> String {
     format!("\"{}\"", argument.replace('\\', r"\\").replace('"', "\\\"").replace('\n', " "))
@@ -148,6 +155,8 @@ mod tests {
             ("::1", "[::1]:6600", None),
             ("[::1]:7", "[::1]:7", None),
             ("/run/user@1/mpd", "/run/user@1/mpd", None),
+            ("/word@localhost", "localhost:6600", Some("/word")),
+            ("/word@/run/mpd", "/run/mpd", Some("/word")),
             ("word@/run/mpd", "/run/mpd", Some("word")),
         ] {
             let address = Address::parse(text).unwrap();
