@@ -58,7 +58,7 @@ impl Day {
         let midnight = |date: Date| instant(date.into(), viewer);
         let day = midnight(date)..date.tomorrow().map_or(Timestamp::MAX, midnight);
         let mut search =
-            Search { day, found: Vec::new(), problems: Vec::new(), more: 0, steps: STEPS };
+            Search { date, day, found: Vec::new(), problems: Vec::new(), more: 0, steps: STEPS };
         // What is wrong with a whole source matters most, so it is never the part that is cut.
         for Reading { name, problem, .. } in readings {
             problem.iter().for_each(|problem| search.report(format_args!("{name}: {problem}")));
@@ -89,6 +89,7 @@ fn order<'a>((time, event): &Occurrence<'a>) -> impl Ord + use<'a> {
 }
 
 struct Search<'a> {
+    date: Date,
     day: Range<Timestamp>,
     found: Vec<Occurrence<'a>>,
     problems: Vec<String>,
@@ -101,7 +102,8 @@ impl<'a> Search<'a> {
     fn add(&mut self, name: &str, schedule: &'a Schedule) {
         let today = schedule.single.iter().filter(|(time, _)| touches(time, &self.day));
         self.found.extend(today.map(|(time, event)| (time.clone(), event)));
-        for series in &schedule.series {
+        let date = self.date;
+        for series in schedule.series.iter().filter(|series| series.may_touch(date)) {
             let allowed = self.steps.clamp(STEPS_OF_A_SERIES.start, STEPS_OF_A_SERIES.end);
             let (mut steps, limit) = (Steps(allowed), self.found.len() + MAX_OF_A_SERIES);
             let outcome = series.find(&self.day, &mut self.found, limit + 1, &mut steps);

@@ -3,7 +3,7 @@
 //! Whether a rule falls on a day is arithmetic, so the age of a series costs nothing. Only COUNT
 //! needs a walk from the start, and that is made once.
 
-use std::{collections::HashMap, iter};
+use std::{cmp::Ordering, collections::HashMap, iter};
 
 use jiff::{
     ToSpan,
@@ -110,9 +110,10 @@ impl Rule {
             "INTERVAL" => self.interval = value.parse().ok().filter(|&n| n > 0)?,
             "UNTIL" => self.until = last(&Moment::parse(value).ok()?),
             "COUNT" => {
-                // The start is the first occurrence.
-                let left = value.parse::<usize>().ok()?.checked_sub(1)?;
-                self.count = Some(Count { day: self.start.date(), left, ends_there: false }.into());
+                // The start is the first occurrence. Apple and others write 0 or -1 for no count.
+                let left = usize::try_from(value.parse::<i64>().ok()?.checked_sub(1)?).ok();
+                let day = self.start.date();
+                self.count = left.map(|left| Count { day, left, ends_there: false }.into());
             }
             "WKST" => self.week_start = weekday(value)?,
             "BYMONTH" => self.months = numbers(value, |n| (1..=12).contains(&n))?,
@@ -161,6 +162,20 @@ impl Rule {
         }
     }
 
+    /// For a series of dates, on which BYHOUR, BYMINUTE and BYSECOND have no bearing.
+    pub fn at_midnight(self) -> Self {
+        Self { clock: [1; 3], ..self }
+    }
+
+    pub fn ends_before_start(&self) -> bool {
+        self.until < self.start
+    }
+
+    /// The months in which it may fall.
+    pub fn months(&self) -> impl Iterator<Item = i8> {
+        (1..=12).filter(|&month| picks(&self.months, || (month.into(), 12)))
+    }
+
     /// The occurrences on `day`, in order. The start itself is not among them.
     pub fn on(
         &self,
@@ -200,9 +215,9 @@ impl Rule {
             }
         }
         Ok(match wanted.cmp(&count.day) {
-            std::cmp::Ordering::Less => usize::MAX,
-            std::cmp::Ordering::Equal => count.left,
-            std::cmp::Ordering::Greater => 0,
+            Ordering::Less => usize::MAX,
+            Ordering::Equal => count.left,
+            Ordering::Greater => 0,
         })
     }
 
@@ -338,7 +353,7 @@ fn frequency(name: &str) -> Option<Frequency> {
 
 fn weekday(name: &str) -> Option<Weekday> {
     let names = ["MO", "TU", "WE", "TH", "FR", "SA", "SU"];
-    Weekday::Monday.cycle_forward().zip(names).find(|(_, it)| *it == name).map(|(day, _)| day)
+    Weekday::Monday.cycle_forward().zip(names).find_map(|(day, code)| (code == name).then_some(day))
 }
 
 fn nth_weekday(text: &str) -> Option<(i32, Weekday)> {

@@ -48,13 +48,11 @@ impl Schedule {
             );
         }
         let mut schedule = Self { digest: digest(&components), ..Self::default() };
-        let is_garbled = |it: &&Component| {
-            it.all("SUMMARY").chain(it.all("LOCATION")).any(|it| it.value().contains('\u{fffd}'))
-        };
-        if let Some(Component { line, .. }) = components.iter().find(is_garbled) {
-            schedule
-                .problems
-                .push(format!("text from line {line} on is not UTF-8; save it as that"));
+        if str::from_utf8(bytes).is_err()
+            && let Some(Component { line, .. }) = components.iter().find(|event| is_garbled(event))
+        {
+            let problem = format!("text from line {line} on is not UTF-8; save it as that");
+            schedule.problems.push(problem);
         }
         let mut zones = Zones::new(&components);
         for calendar in components.chunk_by(|_, next| next.kind != "VCALENDAR") {
@@ -75,6 +73,11 @@ impl Schedule {
         }
         Ok(schedule)
     }
+}
+
+fn is_garbled(event: &Component) -> bool {
+    let mut shown = event.all("SUMMARY").chain(event.all("LOCATION"));
+    shown.any(|property| property.value().contains(char::REPLACEMENT_CHARACTER))
 }
 
 fn digest(components: &[Component]) -> u64 {
@@ -121,6 +124,7 @@ struct Override {
     replaces: Moment,
     and_future: bool,
     sequence: i64,
+    has_title: bool,
     /// None if cancelled.
     event: Option<Event>,
 }
@@ -136,6 +140,11 @@ impl Reader<'_, '_> {
         masters.retain(|event| Some(revision(event)) == newest);
         if !masters.is_empty() && masters.iter().all(|event| is_cancelled(event)) {
             return;
+        }
+        if !overrides.is_empty() {
+            // A second copy of the series would bring back the occurrences that were replaced.
+            let mut starts = HashSet::new();
+            masters.retain(|event| !is_cancelled(event) && starts.insert(event.value("DTSTART")));
         }
         let mut overrides: Vec<_> = overrides
             .into_iter()
@@ -177,18 +186,26 @@ impl Reader<'_, '_> {
         }
         let mut recurrence = self.recurrence(master, &event)?;
         let mut stretches = vec![(DateTime::MIN, Some(event.clone()))];
-        for Override { replaces, and_future, sequence, event: replacement } in overrides.drain(..) {
-            let original = self.original(&event, &replaces);
-            if sequence < revision(master).0 && recurrence.lacks(original) {
+        let sequence = revision(master).0;
+        for mut change in overrides.drain(..) {
+            let original = self.original(&event, &change.replaces);
+            if change.sequence < sequence && recurrence.lacks(original) {
                 // Left over from before the series was changed.
                 continue;
             }
-            // Not new if it was deleted, or a later revision came first.
-            let is_new = self.skip(&mut recurrence, &event, &replaces);
-            if and_future {
-                stretches.push((original, replacement.clone()));
+            // Outlook writes only what differs from the series.
+            if let Some(replacement) = change.event.as_mut().filter(|_| !change.has_title) {
+                replacement.title = event.title.clone();
+                replacement.location = replacement.location.take().or(event.location.clone());
             }
-            replacement.filter(|_| is_new).into_iter().for_each(|event| self.add_single(event));
+            // Not new if it was deleted, or a later revision came first.
+            let is_new = self.skip(&mut recurrence, &event, &change.replaces);
+            if change.and_future {
+                stretches.push((original, change.event.clone()));
+            }
+            if is_new && let Some(replacement) = change.event {
+                self.add_single(replacement);
+            }
         }
         stretches.sort_by_key(|(from, _)| *from);
         stretches.dedup_by_key(|(from, _)| *from);
@@ -197,13 +214,7 @@ impl Reader<'_, '_> {
         let mut end = DateTime::MAX;
         for (from, event) in stretches.into_iter().rev() {
             if let Some(event) = event {
-                let shift = match from {
-                    DateTime::MIN => SignedDuration::ZERO,
-                    _ if event.all_day => event.start.duration_since(from),
-                    _ => recurrence.zone.to_datetime(event.time().start).duration_since(from),
-                };
-                let recurrence = recurrence.clone();
-                self.schedule.series.push(Series { event, recurrence, covers: from..end, shift });
+                self.schedule.series.push(Series::new(event, recurrence.clone(), from..end));
             }
             end = from;
         }
@@ -216,6 +227,7 @@ impl Reader<'_, '_> {
         Ok(Override {
             replaces: self.zones.moment(id, id.value())?,
             sequence: revision(component).0,
+            has_title: component.get("SUMMARY").is_some(),
             and_future: id
                 .parameter("RANGE")
                 .is_some_and(|it| it.eq_ignore_ascii_case("THISANDFUTURE")),
@@ -278,15 +290,14 @@ impl Reader<'_, '_> {
         if master.get("EXRULE").is_some() {
             return Err("EXRULE, which RFC 5545 withdrew, is not supported".into());
         }
-        let last = |until: &Moment| match event.all_day || until.is_date {
-            true => until.day(self.home()).to_datetime(Time::MAX),
-            false => until.wall_in(&event.zone),
-        };
-        let rules = master.all("RRULE").map(|rule| Rule::parse(rule.value(), event.start, last));
+        let rules = master.all("RRULE").map(|rule| self.rule(rule.value(), event));
+        let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
+        // Google and others delete a series by ending it before its start.
+        let is_deleted = !rules.is_empty() && rules.iter().all(Rule::ends_before_start);
         let mut recurrence = Recurrence {
             zone: event.zone.clone(),
-            rules: rules.collect::<Result<_, _>>()?,
-            dates: vec![(event.start, None)],
+            rules,
+            dates: if is_deleted { Vec::new() } else { vec![(event.start, None)] },
             longest: SignedDuration::ZERO,
             skipped: HashSet::new(),
             skipped_days: HashSet::new(),
@@ -312,6 +323,17 @@ impl Reader<'_, '_> {
             self.skip(&mut recurrence, event, &moment);
         }
         Ok(recurrence)
+    }
+
+    fn rule(&self, text: &str, event: &Event) -> Result<Rule, String> {
+        let rule = Rule::parse(text, event.start, |until| {
+            if event.all_day || until.is_date {
+                until.day(self.home()).to_datetime(Time::MAX)
+            } else {
+                until.wall_in(&event.zone)
+            }
+        })?;
+        Ok(if event.all_day { rule.at_midnight() } else { rule })
     }
 
     /// Takes an occurrence out, and says whether it was still in.

@@ -16,6 +16,12 @@ use super::{
 /// More than any change of the clocks.
 const SLACK: SignedDuration = SignedDuration::from_hours(3);
 
+/// With the difference between any two zones, this is less than the shortest month.
+const WITHIN_A_MONTH: SignedDuration = SignedDuration::from_hours(25 * 24);
+
+/// The work allowed on whether a series has one start.
+const STEPS_OF_A_LOOKUP: usize = 20_000;
+
 /// One VEVENT, apart from its recurrence.
 #[derive(Clone)]
 pub struct Event {
@@ -46,11 +52,13 @@ pub struct Recurrence {
 /// A stretch of a series that looks alike: all of it, unless RANGE=THISANDFUTURE splits it.
 pub struct Series {
     pub event: Event,
-    pub recurrence: Arc<Recurrence>,
+    recurrence: Arc<Recurrence>,
     /// The original starts that it covers.
-    pub covers: Range<DateTime>,
+    covers: Range<DateTime>,
     /// How far they were moved.
-    pub shift: SignedDuration,
+    shift: SignedDuration,
+    /// The months that it may touch, from January. They let a query pass over most birthdays.
+    months: [bool; 12],
 }
 
 /// An event at one time.
@@ -70,8 +78,9 @@ impl Event {
 impl Recurrence {
     /// Whether no rule or date gives this start.
     pub fn lacks(&self, start: DateTime) -> bool {
+        let mut steps = Steps(STEPS_OF_A_LOOKUP);
         let lacks = |rule: &Rule| {
-            rule.on(start.date(), &mut Steps(20_000)).is_ok_and(|mut on| on.all(|at| at != start))
+            rule.on(start.date(), &mut steps).is_ok_and(|mut times| times.all(|at| at != start))
         };
         self.dates.binary_search_by_key(&start, |(at, _)| *at).is_err()
             && self.rules.iter().all(lacks)
@@ -79,6 +88,28 @@ impl Recurrence {
 }
 
 impl Series {
+    /// All of a series from its first event, or the rest from one that replaces `covers.start`.
+    pub fn new(event: Event, recurrence: Arc<Recurrence>, covers: Range<DateTime>) -> Self {
+        let shift = match covers.start {
+            DateTime::MIN => SignedDuration::ZERO,
+            from if event.all_day => event.start.duration_since(from),
+            from => recurrence.zone.to_datetime(event.time().start).duration_since(from),
+        };
+        let reach = event.length.roughly().max(recurrence.longest) + shift.abs();
+        let mut months = [reach > WITHIN_A_MONTH; 12];
+        let listed = recurrence.dates.iter().map(|(start, _)| start.month());
+        for month in listed.chain(recurrence.rules.iter().flat_map(Rule::months)) {
+            for near in month - 1..=month + 1 {
+                months[month_index(near)] = true;
+            }
+        }
+        Self { event, recurrence, covers, shift, months }
+    }
+
+    pub fn may_touch(&self, date: Date) -> bool {
+        self.months[month_index(date.month())]
+    }
+
     /// Adds the occurrences that touch `day`, and stops once `found` has `limit` of them.
     pub fn find<'a>(
         &'a self,
@@ -126,4 +157,9 @@ impl Series {
         let zone = if self.event.all_day { &self.event.zone } else { zone };
         Some(instant(start, zone)..length.unwrap_or(self.event.length).end(start, zone))
     }
+}
+
+/// January is 0. The months before and after a year wrap round.
+fn month_index(month: i8) -> usize {
+    (month - 1).rem_euclid(12) as usize
 }

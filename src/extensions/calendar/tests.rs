@@ -280,6 +280,76 @@ fn an_all_day_occurrence_may_be_named_by_a_time() {
 }
 
 #[test]
+fn a_series_that_ends_before_its_start_never_takes_place() {
+    let ics = ics(
+        "",
+        &[
+            "SUMMARY:Gone|DTSTART:20260504T090000Z|RRULE:FREQ=WEEKLY;UNTIL=20260503T215959Z",
+            "SUMMARY:Gone too|DTSTART;VALUE=DATE:20260504|RRULE:FREQ=WEEKLY;UNTIL=20260503",
+            "SUMMARY:Once|DTSTART:20260504T090000Z|RRULE:FREQ=WEEKLY;UNTIL=20260504T090000Z",
+            "SUMMARY:Outlook|DTSTART;VALUE=DATE:20260504|RRULE:FREQ=YEARLY;UNTIL=20260503T230000Z",
+        ],
+    );
+    check(&ics, "UTC", &[("2026-05-04", "All day - Outlook|09:00 - Once")]);
+}
+
+#[test]
+fn a_count_below_one_sets_no_limit() {
+    for count in [0, -1] {
+        let rule = format!("FREQ=DAILY;COUNT={count};UNTIL=20260103");
+        assert_eq!(starts("20260101", &rule, 5), ["2026-01-01", "2026-01-02", "2026-01-03"]);
+    }
+}
+
+#[test]
+fn a_series_of_dates_ignores_the_times_in_its_rule() {
+    let rule = "FREQ=WEEKLY;BYHOUR=9,17;BYMINUTE=30";
+    assert_eq!(starts("20260101", rule, 10), ["2026-01-01", "2026-01-08"]);
+}
+
+#[test]
+fn a_moved_occurrence_without_a_title_is_described_by_its_series() {
+    let series = "UID:a|SUMMARY:Gym|LOCATION:Hall|DTSTART:20260501T090000|RRULE:FREQ=DAILY";
+    let moved = "UID:a|RECURRENCE-ID:20260502T090000|DTSTART:20260502T100000";
+    // A file may hold the series twice.
+    for events in [&[series, moved][..], &[series, moved, series]] {
+        let day = viewed(ics("", events), "UTC")("2026-05-02");
+        assert_eq!(day.to_string(), "10:00 - Gym");
+        assert_eq!(day.events[0].location.as_deref(), Some("Hall"));
+    }
+}
+
+#[test]
+fn a_yearly_series_reaches_into_other_months() {
+    let yearly = |rest| format!("RRULE:FREQ=YEARLY|{rest}");
+    let ics = ics(
+        "",
+        &[
+            &yearly("SUMMARY:East|DTSTART;TZID=Asia/Tokyo:20200101T010000"),
+            &yearly("SUMMARY:Long|DTSTART:20200131|DURATION:P31D"),
+            &yearly("UID:a|SUMMARY:Fair|DTSTART:20200401|RDATE:20220701"),
+            "UID:a|RECURRENCE-ID;RANGE=THISANDFUTURE:20240401|DTSTART:20241001",
+        ],
+    );
+    let days = [
+        ("2025-12-31", "16:00 - East"),
+        ("2026-03-02", "All day - Long"),
+        ("2022-07-01", "All day - Fair"),
+        ("2026-10-01", "All day - Fair"),
+    ];
+    check(&ics, "UTC", &days);
+}
+
+#[test]
+fn only_a_file_in_another_encoding_is_called_that() {
+    let text = ics("", &["SUMMARY:Caf\u{fffd}|DTSTART:20260101"]);
+    check(&text, "UTC", &[("2026-01-01", "All day - Caf\u{fffd}")]);
+    let latin1: Vec<_> = text.chars().map(|c| u8::try_from(c).unwrap_or(0xe9)).collect();
+    let problems = viewed(latin1, "UTC")("2026-01-01").problems;
+    assert_eq!(problems, ["test: text from line 3 on is not UTF-8; save it as that"]);
+}
+
+#[test]
 fn what_cannot_be_read_is_named_and_the_rest_is_shown() {
     for (broken, cause) in [
         ("LOCATION:Nowhere", "it has no DTSTART"),
