@@ -40,7 +40,7 @@ def pattern(rng):
     return f"FREQ={frequency};INTERVAL={rng.choice([1, 1, 1, 2, 3])}"
 
 
-def series(rng, uid):
+def series(rng, uid, viewer):
     """The lines of one series, with its exceptions."""
     form, zone = (
         rng.choice(["date", "floating", "utc", "zoned", "zoned"]),
@@ -56,12 +56,19 @@ def series(rng, uid):
         }[form]
 
     def event(title, start, *more):
-        # Timed events keep clear of the small hours: across a change of the clocks the
-        # library keeps an event's length on the wall clock, and RFC 5545 keeps it exact.
-        length = (
-            timedelta(rng.randint(1, 3)) if form == "date" else timedelta(minutes=90)
-        )
-        times = [f"DTSTART{written(start)}", f"DTEND{written(start + length)}"]
+        if form == "date":
+            end = start + timedelta(rng.randint(1, 3))
+        else:
+            end = start + timedelta(minutes=rng.choice([90, 90, 600, 1800]))
+        # Across a change of the clocks the library keeps an event's length on the wall
+        # clock. RFC 5545 keeps it exact, so the expected end comes from X-SECONDS.
+        clock = {"utc": UTC, "zoned": ZoneInfo(zone), "floating": viewer}.get(form, UTC)
+        first, last = (at.replace(tzinfo=clock).timestamp() for at in (start, end))
+        times = [
+            f"DTSTART{written(start)}",
+            f"DTEND{written(end)}",
+            f"X-SECONDS:{last - first:.0f}",
+        ]
         return [
             "BEGIN:VEVENT",
             f"UID:{uid}",
@@ -73,7 +80,7 @@ def series(rng, uid):
 
     rule = pattern(rng)
     day = date(2026, 12, 31) - timedelta(rng.randint(0, 900))
-    seed = datetime.combine(day, time(rng.randint(6, 23), rng.choice([0, 15, 45])))
+    seed = datetime.combine(day, time(rng.randint(0, 23), rng.choice([0, 15, 45])))
     # RFC 5545 leaves a series undefined unless its start fits its rule.
     start = next(iter(rrulestr(f"{rule};UNTIL=20400101", dtstart=seed)), None)
     if start is None:
@@ -95,12 +102,16 @@ def series(rng, uid):
     exceptions, overrides = [], []
     for at in (at for at in starts if at.date() in DAYS and rng.random() < 0.3):
         replaces = f"RECURRENCE-ID{written(at)}"
-        match rng.choice(["removed", "moved", "cancelled"]):
+        match rng.choice(["removed", "moved", "cancelled"] * 3 + ["onward"]):
             case "removed":
                 exceptions.append(f"EXDATE{written(at)}")
             case "moved":
                 moved = at + timedelta(rng.randint(-2, 2), minutes=10)
                 overrides += event(f"{uid} from {at:%F}", moved, replaces, "SEQUENCE:1")
+            case "onward":
+                replaces = f"RECURRENCE-ID;RANGE=THISANDFUTURE{written(at)}"
+                moved = at + timedelta(rng.randint(0, 1), minutes=20)
+                overrides += event(f"{uid} since {at:%F}", moved, replaces)
             case "cancelled":
                 overrides += event(uid, at, replaces, "STATUS:CANCELLED")
     if (
@@ -114,24 +125,31 @@ def series(rng, uid):
 def case(seed):
     rng = random.Random(seed)
     viewer = ZoneInfo(ZONES[seed % len(ZONES)])
-    events = [line for n in range(40) for line in series(rng, f"s{n}")]
+    events = [line for n in range(40) for line in series(rng, f"s{n}", viewer)]
     ics = "\r\n".join(["BEGIN:VCALENDAR", "VERSION:2.0", *events, "END:VCALENDAR", ""])
     query = recurring_ical_events.of(icalendar.Calendar.from_ical(ics))
 
-    def shown(at):
-        if isinstance(at, datetime):
-            at = at.astimezone(viewer) if at.tzinfo else at.replace(tzinfo=viewer)
-        return at.isoformat()
+    def instant(at):
+        if not isinstance(at, datetime):
+            at = datetime.combine(at, time())
+        return (at if at.tzinfo else at.replace(tzinfo=viewer)).astimezone(UTC)
+
+    def occurrence(event):
+        """Its start and end, and the line that stands for it."""
+        start, length = event.start, timedelta(seconds=int(event["X-SECONDS"]))
+        if isinstance(start, datetime):
+            times = instant(start), instant(start) + length
+            shown = [at.astimezone(viewer) for at in times]
+        else:
+            shown = start, start + length
+            times = map(instant, shown)
+        return *times, " ".join([event["SUMMARY"], *(at.isoformat() for at in shown)])
 
     def on(day):
-        found = query.between(
-            *(datetime.combine(day + timedelta(n), time(), viewer) for n in (0, 1))
-        )
-        return [
-            f"{event['SUMMARY']} {shown(event.start)} {shown(event.end)}"
-            for event in found
-            if event.get("STATUS") != "CANCELLED"
-        ]
+        near = query.between(day - timedelta(2), day + timedelta(3))
+        found = (occurrence(one) for one in near if one.get("STATUS") != "CANCELLED")
+        begins, ends = instant(day), instant(day + timedelta(1))
+        return [line for start, end, line in found if start < ends and end > begins]
 
     return {"ics": ics, "tz": viewer.key, "days": {str(day): on(day) for day in DAYS}}
 
