@@ -11,7 +11,7 @@ pub struct Rule {
     pub name: &'static str,
     pub(super) severity: Severity,
     pub(super) reason: &'static str,
-    pub(super) remedy: &'static str,
+    pub remedy: &'static str,
     pub(super) page: Page,
     pub(super) setting: Setting,
     /// The lines with which both examples start.
