@@ -24,6 +24,13 @@ pub use self::{
 };
 use crate::protocol::{Envelope, Id, Message, Payload, json::Members};
 
+/// Whether the rules that marked an entry as injected changed only when its frame was sent.
+pub fn only_hold_up(rules: &str) -> bool {
+    rules.split("; ").all(|rule| {
+        matches!(rule.parse(), Ok(Rule { action: Action::Delay(_) | Action::Split, .. }))
+    })
+}
+
 /// The rules of a run, each with how often it has matched over all clients.
 #[derive(Clone)]
 pub struct Faults(Arc<[(Rule, AtomicU64)]>);
