@@ -155,6 +155,11 @@ pub fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     })
 }
 
+/// The content of the string that opens at `quote`. One that is never closed takes all the rest.
+pub fn string_content(text: &[u8], quote: usize) -> Range<usize> {
+    quote + 1..string_end(text, quote + 1).map_or(text.len(), |end| end - 1)
+}
+
 /// The offset just past the quote that closes a string whose content starts at `at`.
 fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     loop {
@@ -198,7 +203,7 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
             write(value, out);
         }),
         // Neither a scalar nor a vector can fail.
-        scalar => drop(serde_json::to_writer(out, scalar)),
+        scalar => serde_json::to_writer(out, scalar).unwrap_or_default(),
     }
 }
 
@@ -210,7 +215,9 @@ fn write_each<T>(
 ) {
     out.push(open);
     for (index, item) in items.into_iter().enumerate() {
-        out.extend((index > 0).then_some(b','));
+        if index > 0 {
+            out.push(b',');
+        }
         write(item, out);
     }
     out.push(close);
