@@ -9,7 +9,11 @@ use std::{
 use serde_json::Value;
 use tracing::{info, warn};
 
-use super::{Log, folder, format, recorder::Destination};
+use super::{
+    Log, folder,
+    format::{self, Remarks},
+    recorder::Destination,
+};
 use crate::protocol::{Entry, Event, Side};
 
 pub struct CaptureFile {
@@ -19,7 +23,9 @@ pub struct CaptureFile {
     file: Option<File>,
     /// The bytes written since the last header.
     written: u64,
+    /// Entries that were not written, and have not been reported yet.
     lost: u64,
+    /// This run began in an earlier file.
     is_continued: bool,
 }
 
@@ -58,7 +64,9 @@ impl CaptureFile {
 
     fn try_append(&mut self, lines: &[u8]) -> io::Result<()> {
         if self.written > folder::FILE_BYTES && !matches!(self.destination, Destination::File(_)) {
-            (self.file, self.written, self.is_continued) = (None, 0, true);
+            self.file = None;
+            self.written = 0;
+            self.is_continued = true;
         }
         let file = match &mut self.file {
             Some(file) => file,
@@ -76,18 +84,8 @@ impl CaptureFile {
         if self.written == 0 {
             let mut opening = Vec::from(if ends_mid_line(file) { "\n" } else { "" });
             opening.extend(format::header(self.server.as_ref()).bytes());
-            let gap = match self.lost {
-                0 => self
-                    .is_continued
-                    .then(|| "this run's earlier entries are in another file".into()),
-                lost => Some(format!("up to {lost} entries could not be written")),
-            };
-            if let Some(reason) = gap {
-                format::encode(
-                    &Entry::new(Side::Server, Event::Gap(reason)),
-                    Default::default(),
-                    &mut opening,
-                );
+            if let Some(gap) = gap(self.lost, self.is_continued) {
+                format::encode(&gap, Remarks::default(), &mut opening);
             }
             file.write_all(&opening)?;
             self.written = opening.len() as u64;
@@ -99,14 +97,17 @@ impl CaptureFile {
     }
 
     pub fn lose(&mut self, entries: u64, cause: &str) {
-        if self.lost == 0 && entries > 0 {
+        if entries == 0 {
+            return;
+        }
+        if self.lost == 0 {
             warn!(
                 "the capture cannot be written ({cause}); serving goes on, and what is lost is counted"
             );
         }
-        if entries > 0 {
-            (self.lost, self.written) = (self.lost + entries, 0);
-        }
+        self.lost += entries;
+        // The next write starts with a header, and marks the gap.
+        self.written = 0;
     }
 
     pub fn report_losses(&mut self) {
@@ -114,6 +115,16 @@ impl CaptureFile {
             warn!("up to {} entries were dropped from the capture", std::mem::take(&mut self.lost));
         }
     }
+}
+
+/// The entry that follows a header when entries are missing before it.
+fn gap(lost: u64, is_continued: bool) -> Option<Entry> {
+    let reason = match lost {
+        0 if is_continued => "this run's earlier entries are in another file".into(),
+        0 => return None,
+        _ => format!("up to {lost} entries could not be written"),
+    };
+    Some(Entry::new(Side::Server, Event::Gap(reason)))
 }
 
 fn open_private(path: &Path) -> io::Result<File> {

@@ -9,11 +9,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 
-use crate::protocol::MASK_START;
 use crate::{
     lint::Finding,
     protocol::{
-        Entry, Event, Http, Side,
+        Entry, Event, Http, MASK_START, Side,
         json::{self, Members},
     },
 };
@@ -105,7 +104,9 @@ fn looks_edited(frame: &[u8], masked: bool) -> bool {
 /// A recorder cannot know its line in a file that others append to, and the entry says it anyway.
 fn without_line(finding: &Finding) -> Value {
     let mut finding = json!(finding);
-    finding.as_object_mut().map(|members| members.shift_remove("line"));
+    if let Some(members) = finding.as_object_mut() {
+        members.shift_remove("line");
+    }
     finding
 }
 
@@ -139,7 +140,7 @@ fn encode_http(http: &Http, out: &mut Vec<u8>) {
 }
 
 /// Serializes headers as an object; a repeated header has an array of values.
-pub struct Headers<'a>(pub &'a HeaderMap);
+struct Headers<'a>(pub &'a HeaderMap);
 
 impl Serialize for Headers<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

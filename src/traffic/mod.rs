@@ -4,6 +4,7 @@ mod file;
 pub mod folder;
 pub mod format;
 mod reader;
+mod recent;
 mod recorder;
 pub mod redact;
 mod scribe;

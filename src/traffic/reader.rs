@@ -51,8 +51,14 @@ pub struct Reader<R> {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
-        let (pending, yielded) = Default::default();
-        Self { source, following: false, pending, yielded, line: 1, offset: 0 }
+        Self {
+            source,
+            following: false,
+            pending: Vec::new(),
+            yielded: Vec::new(),
+            line: 1,
+            offset: 0,
+        }
     }
 
     /// The entry that was last yielded, as it stands in the file.

@@ -14,6 +14,7 @@ use std::{
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     sync::{Notify, oneshot},
@@ -23,6 +24,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::{
     file::CaptureFile,
+    recent::Recent,
     scribe::{Job, Scribe},
     spool::Spool,
     stderr,
@@ -33,6 +35,8 @@ use crate::protocol::{Entry, Event, Side};
 const BEHIND: usize = 2 << 20;
 /// With this many, the recorder must be stuck, and entries are dropped and counted.
 const STUCK: usize = 128 << 20;
+/// About what the headers of an entry take.
+const HTTP_WEIGHT: usize = 2 << 10;
 /// How long a recorder that makes no progress is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -156,14 +160,14 @@ impl Recorder {
 
     /// Starts a conversation of one client, whose recent entries are kept for that client to see.
     pub fn conversation(&self) -> Recording {
-        Recording { keeps_recent: true, ..self.shared_conversation() }
+        Recording { recent: Some(Arc::default()), ..self.shared_conversation() }
     }
 
     /// Starts a conversation that several clients may take part in.
     pub fn shared_conversation(&self) -> Recording {
         let number = self.0.conversations.fetch_add(1, Relaxed) + 1;
         let conn = format!("{:08x}-{number}", self.0.run).into();
-        Recording { recorder: self.clone(), conn, keeps_recent: false }
+        Recording { recorder: self.clone(), conn, recent: None }
     }
 
     /// Waits until the recorder is not behind. Call it before reading more from a peer.
@@ -193,7 +197,7 @@ impl Recorder {
 pub struct Recording {
     recorder: Recorder,
     conn: Arc<str>,
-    keeps_recent: bool,
+    recent: Option<Arc<Mutex<Recent>>>,
 }
 
 impl Recording {
@@ -212,8 +216,8 @@ impl Recording {
             }
             Event::Head => 0,
         };
-        let weight = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| 2048);
-        self.push(weight, Job::Record { entry, keep: self.keeps_recent });
+        let weight = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HTTP_WEIGHT);
+        self.push(weight, Job::Record(entry, self.recent.clone()));
     }
 
     pub fn frame(&self, from: Side, frame: Bytes) {
@@ -227,9 +231,11 @@ impl Recording {
 
     /// The latest entries, up to now, as they stand in the capture.
     pub async fn recent(&self) -> Vec<Value> {
-        let (reply, entries) = oneshot::channel();
-        self.push(0, Job::Recall { conn: self.conn.clone(), reply });
-        timeout(PATIENCE, entries).await.ok().and_then(Result::ok).unwrap_or_default()
+        let (signal, caught_up) = oneshot::channel();
+        self.push(0, Job::Signal(signal));
+        // If the recorder is stuck, what it has done so far is the best there is.
+        let _ = timeout(PATIENCE, caught_up).await;
+        self.recent.as_ref().map(|recent| recent.lock().entries()).unwrap_or_default()
     }
 
     fn push(&self, weight: usize, job: Job) {

@@ -21,15 +21,19 @@ use tracing_subscriber::filter::Targets;
 use super::spool::Spool;
 use crate::text::Escaped;
 
-static LINES: Spool<u8> = Spool::new(2 << 20);
+/// Past this much that stderr has not taken, lines are dropped and counted.
+const BACKLOG_BYTES: usize = 2 << 20;
+
+static LINES: Spool<u8> = Spool::new(BACKLOG_BYTES);
 static INSTALLED: OnceLock<bool> = OnceLock::new();
 
 /// Logs at `level` or as `RUST_LOG` says, unless the program has a subscriber already.
 pub fn install(level: LevelFilter) {
     INSTALLED.get_or_init(|| {
-        let targets = std::env::var("RUST_LOG").ok().filter(|_| level != LevelFilter::OFF);
-        let targets =
-            targets.and_then(|targets| targets.parse().ok().filter(|_| !targets.is_empty()));
+        let targets = match std::env::var("RUST_LOG") {
+            Ok(filter) if !filter.is_empty() && level != LevelFilter::OFF => filter.parse().ok(),
+            _ => None,
+        };
         let subscriber = Lines(targets.unwrap_or_else(|| Targets::new().with_default(level)));
         let installed = tracing::subscriber::set_global_default(subscriber).is_ok();
         if installed {
@@ -94,7 +98,8 @@ impl Subscriber for Lines {
         // Taken, not borrowed, in case a value logs while it is being displayed.
         let mut line = LINE.try_with(RefCell::take).unwrap_or_default();
         let now = Timestamp::now();
-        if std::mem::replace(&mut line.millisecond, now.as_millisecond()) != now.as_millisecond() {
+        if line.millisecond != now.as_millisecond() {
+            line.millisecond = now.as_millisecond();
             line.text = format!("{now:.3} ");
         }
         line.text.truncate(TIME_BYTES);

@@ -19,6 +19,7 @@ use crate::{
 
 /// Requests that are never answered are forgotten past this many.
 const MAX_OPEN: usize = 1 << 16;
+const MAX_OF_BATCH: usize = 16;
 const MAX_NAME: usize = 120;
 const MAX_TEXT: usize = 300;
 const MAX_FRAME: usize = 8 << 10;
@@ -83,7 +84,7 @@ impl Summarizer {
                 self.line.push_str(" a frame over the size limit")
             }
             (_, Some(Ok(payload))) => {
-                for envelope in payload.envelopes().take(16) {
+                for envelope in payload.envelopes().take(MAX_OF_BATCH) {
                     self.describe_message(entry, &envelope)?;
                 }
             }
@@ -101,10 +102,10 @@ impl Summarizer {
             (Event::Closed(reason), _) => write!(self.line, " closed: {}", Escaped(reason))?,
             (Event::Head | Event::Gap(_), _) => {}
         }
-        entry
-            .injected
-            .iter()
-            .try_for_each(|rule| write!(self.line, " (injected: {})", Escaped(rule)))
+        if let Some(rule) = &entry.injected {
+            write!(self.line, " (injected: {})", Escaped(rule))?;
+        }
+        Ok(())
     }
 
     fn excerpt(&mut self, frame: &[u8], limit: usize) -> std::fmt::Result {
