@@ -21,9 +21,8 @@ impl fmt::Display for Escaped<'_> {
         if self.is_plain() {
             return f.write_str(self.0);
         }
-        self.0.chars().try_for_each(|c| match is_unsafe(c) {
-            true => write!(f, "{}", c.escape_default()),
-            false => f.write_char(c),
+        self.0.chars().try_for_each(|c| {
+            if is_unsafe(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) }
         })
     }
 }

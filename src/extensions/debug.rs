@@ -33,30 +33,20 @@ impl Extension for Debugging {
             });
         let inspect = Tool::new(
             "inspect_request",
-            "Shows this very request as the server received it: envelope, protocol revision, client capabilities and HTTP headers.",
+            "Shows this very request as the server received it: envelope, protocol revision, \
+             client capabilities and HTTP headers.",
             inspect_request,
         );
+        let traffic = "Your recent messages and the server's, as recorded.";
+        let findings = "What the linter found in your recent messages.";
+        let method = Method::new("loupe/traffic", async |_: NoArgs, call| Ok(report(&call).await));
         server
             .with(Capability::new("dev.mcp-loupe/traffic", Map::new()))
             .with(echo.read_only())
             .with(inspect.read_only())
-            .with(resource(
-                "traffic",
-                "entries",
-                "Your recent messages and the server's, as recorded.",
-            ))
-            .with(resource(
-                "findings",
-                "findings",
-                "What the linter found in your recent messages.",
-            ))
-            .with(
-                Method::new(
-                    "loupe/traffic",
-                    |_: NoArgs, call| async move { Ok(report(&call).await) },
-                )
-                .access(Access::Anyone),
-            )
+            .with(resource("traffic", "entries", traffic))
+            .with(resource("findings", "findings", findings))
+            .with(method.access(Access::Anyone))
     }
 }
 

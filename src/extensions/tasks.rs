@@ -23,6 +23,8 @@ const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const POLL_INTERVAL_MS: u64 = 250;
 const MAX_PER_CALLER: usize = 1024;
+const INTERNAL_ERROR: i64 = -32603;
+const MISSING_CAPABILITY: i64 = -32021;
 
 type Object = Map<String, Value>;
 /// Tasks by their ids, by the name of the token that made them.
@@ -79,7 +81,8 @@ impl State {
     /// A task that has ended stays as it ended.
     fn advance(&mut self, status: Status) {
         if matches!(self.status, Status::Working | Status::InputRequired { .. }) {
-            (self.status, self.last_updated_at) = (status, Timestamp::now());
+            self.status = status;
+            self.last_updated_at = Timestamp::now();
         }
     }
 }
@@ -137,7 +140,7 @@ impl Tasks {
             return Ok(());
         }
         let needed = json!({ "requiredCapabilities": { "extensions": { EXTENSION: {} } } });
-        Err(Error::rpc(-32021, format!("This needs the client to declare {EXTENSION}"))
+        Err(Error::rpc(MISSING_CAPABILITY, format!("This needs the client to declare {EXTENSION}"))
             .with_data(needed))
     }
 
@@ -219,7 +222,7 @@ async fn drive(work: impl Future<Output = Result<Output>>, state: watch::Sender<
         () = cancelled => return,
     };
     let outcome = outcome.unwrap_or_else(|_| {
-        Err(Error::rpc(-32603, "The task panicked; the server's stderr says where"))
+        Err(Error::rpc(INTERNAL_ERROR, "The task panicked; the server's stderr says where"))
     });
     let status = match outcome.map(Output::into_result).or_else(Error::into_tool_result) {
         Ok(mut result) => {
@@ -236,8 +239,9 @@ fn update(state: &mut State, mut answers: Object) {
     let Status::InputRequired { mut input_requests } = state.status.clone() else { return };
     answers.retain(|key, _| input_requests.shift_remove(key).is_some());
     state.answers.append(&mut answers);
-    state.advance(match input_requests.is_empty() {
-        true => Status::Working,
-        false => Status::InputRequired { input_requests },
-    });
+    if input_requests.is_empty() {
+        state.advance(Status::Working);
+    } else {
+        state.advance(Status::InputRequired { input_requests });
+    }
 }

@@ -141,8 +141,8 @@ impl<'a> Envelope<'a> {
 
     /// The id under which to refuse this message: a response's id is not its sender's to reuse.
     pub fn request_id(&self) -> Option<Id> {
-        let answers = |key| self.members.get(key).is_some();
-        let is_response = !answers("method") && (answers("result") || answers("error"));
+        let has = |key| self.members.get(key).is_some();
+        let is_response = !has("method") && (has("result") || has("error"));
         self.id().filter(|_| !is_response)
     }
 

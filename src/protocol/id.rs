@@ -11,6 +11,9 @@ use serde_json::value::RawValue;
 
 use super::json::{self, Kind};
 
+/// The longest spelling of one byte, as in `\u0061`.
+const ESCAPE_BYTES: usize = 6;
+
 /// A string or number id. It is written back as it was sent, however large or oddly escaped, and
 /// two spellings of one string are equal.
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +45,11 @@ impl Id {
 
 impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+        let (own, others) = (self.as_json(), other.as_json());
+        // Spares reading a huge id for each small one that it is compared with.
+        let is_comparable =
+            own.len().max(others.len()) / ESCAPE_BYTES <= own.len().min(others.len());
+        own == others || (is_comparable && self.identity() == other.identity())
     }
 }
 
@@ -57,5 +64,18 @@ impl Hash for Id {
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_json())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_string_are_one_id_and_a_number_is_another() {
+        let id = |json: &str| Id::new(serde_json::from_str(json).unwrap()).unwrap();
+        let quoted = |letter: &str| id(&format!("\"{}\"", letter.repeat(100)));
+        assert_eq!(quoted("a"), quoted(r"\u0061"));
+        assert_ne!(id("1"), id("\"1\""));
     }
 }

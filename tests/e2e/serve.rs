@@ -105,7 +105,9 @@ fn a_cancellation_gets_through_when_the_limit_in_flight_is_reached() {
 #[test]
 fn pages_cover_a_list_once() {
     let sandbox = Sandbox::new();
-    (0..7).for_each(|n| drop(sandbox.write(&format!("notes/{n}.md"), "")));
+    for name in 0..7 {
+        sandbox.write(&format!("notes/{name}.md"), "");
+    }
     let list = |page_size| {
         let mut server =
             Talk::start(sandbox.command(&["serve", "--testkit", "--page-size", page_size]));

@@ -13,7 +13,8 @@ use tokio::{sync::RwLock, task::spawn_blocking};
 
 use self::{name::slug, store::Store, watch::OwnWrites};
 use crate::{
-    Access, Background, Builder, Call, Error, Extension, NoArgs, Output, Resource, Result, Tool,
+    Access, Background, Builder, Call, Changes, Error, Extension, NoArgs, Output, Resource, Result,
+    Tool,
 };
 
 /// The tools `list_notes`, `read_note` and `add_note`, and the resources `notes:///{name}`.
@@ -83,16 +84,7 @@ impl Extension for Notes {
             .with(read.read_only().hint("openWorldHint", false).output::<Note>())
             .with(add.additive().hint("openWorldHint", false).output::<Saved>())
             .with(resource)
-            .with(Background::new(move |changes| {
-                let watcher = watch::watch(&self.store.folder, self.own_writes.clone(), changes)
-                    .inspect_err(|error| {
-                        tracing::warn!("changes to the notes folder will not be announced: {error}")
-                    });
-                async move {
-                    let _watching = watcher;
-                    pending().await
-                }
-            }))
+            .with(Background::new(move |changes| self.watch(changes)))
     }
 }
 
@@ -106,6 +98,19 @@ impl Notes {
         }
     }
 
+    /// Starts to watch at once, and goes on until the future is dropped.
+    fn watch(&self, changes: Changes) -> impl Future<Output = ()> + use<> {
+        let watcher = watch::watch(&self.store.folder, self.own_writes.clone(), changes);
+        if let Err(error) = &watcher {
+            tracing::warn!("changes to the notes folder will not be announced: {error}");
+        }
+        async move {
+            let _watching = watcher;
+            pending().await
+        }
+    }
+
+    /// A method as a handler.
     fn bind<A, Fut>(
         &self,
         method: fn(Self, A, Call) -> Fut,
@@ -135,9 +140,12 @@ impl Notes {
         let saved = blocking(move || {
             let _turn = turn;
             let is_new = self.store.create(&name, &body, |file| {
-                file.metadata().iter().for_each(|file| self.own_writes.note(&name, file));
+                self.own_writes.note(&name, file);
             })?;
-            Ok(is_new.then_some(name).inspect(|name| watch::announce(call.changes(), name, true)))
+            if is_new {
+                watch::announce(call.changes(), &name, true);
+            }
+            Ok(is_new.then_some(name))
         });
         let name = saved
             .await?
@@ -181,7 +189,8 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     spawn_blocking(work).await?.map_err(|error| {
-        Error::failed(format!("The notes folder cannot be used: {error}. Check --notes-dir, its permissions and its disk."))
+        let remedy = "Check --notes-dir, its permissions and its disk.";
+        Error::failed(format!("The notes folder cannot be used: {error}. {remedy}"))
     })
 }
 

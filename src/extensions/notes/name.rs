@@ -18,12 +18,14 @@ pub fn slug(title: &str) -> Option<String> {
         if kept && !in_word && !slug.is_empty() {
             slug.push('-');
         }
-        slug.extend(kept.then_some(c));
+        if kept {
+            slug.push(c);
+        }
         in_word = kept;
     }
     if slug.len() > MAX_BYTES {
         let digest = format!("{:.16x}", Sha256::digest(&slug));
-        let start = &slug[..slug.floor_char_boundary(MAX_BYTES - 17)];
+        let start = &slug[..slug.floor_char_boundary(MAX_BYTES - digest.len() - 1)];
         slug = format!("{}-{digest}", start.trim_end_matches('-'));
     }
     if is_windows_device(&slug) {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    fs::{self, Metadata},
+    fs::{self, File},
     path::Path,
     sync::Arc,
     time::SystemTime,
@@ -15,15 +15,17 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::store::note_name;
 use crate::Changes;
 
+const REMEMBERED: usize = 256;
+
 /// The files that this server wrote last. It has announced those itself, before its reply.
 #[derive(Default)]
 pub struct OwnWrites(Mutex<VecDeque<(String, SystemTime)>>);
 
 impl OwnWrites {
-    pub fn note(&self, name: &str, file: &Metadata) {
-        let Ok(written) = file.modified() else { return };
+    pub fn note(&self, name: &str, file: &File) {
+        let Ok(written) = file.metadata().and_then(|file| file.modified()) else { return };
         let mut writes = self.0.lock();
-        writes.truncate(255);
+        writes.truncate(REMEMBERED - 1);
         writes.push_front((name.into(), written));
     }
 
@@ -59,8 +61,8 @@ pub fn watch(
             _ => true,
         };
         for path in paths {
-            if let Some(name) =
-                path.file_name().and_then(note_name).filter(|name| !own.include(name, &path))
+            if let Some(name) = path.file_name().and_then(note_name)
+                && !own.include(&name, &path)
             {
                 announce(&changes, &name, list_changed);
             }

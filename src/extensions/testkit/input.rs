@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::{content::KIT, plain};
 use crate::{Builder, Call, Input, NoArgs, Prompt, Result, Tool};
 
+const COMPLETED: &str = "Elicitation completed";
+
 #[derive(Deserialize, JsonSchema)]
 struct Sample {
     /// What to ask the model.
@@ -53,32 +55,14 @@ pub fn add(server: Builder) -> Builder {
         .with(asking(
             "test_elicitation_sep1034_defaults",
             "Shows a form with defaults of each type.",
-            |call| {
-                show(
-                    call,
-                    "Elicitation completed",
-                    Input::form("Check these details.", defaults_form()),
-                )
-            },
+            defaults,
         ))
         .with(asking(
             "test_elicitation_sep1330_enums",
             "Shows a form with each kind of choice.",
-            |call| {
-                show(
-                    call,
-                    "Elicitation completed",
-                    Input::form("Make your choices.", choices_form()),
-                )
-            },
+            choices,
         ))
-        .with(asking("test_elicitation_url", "Asks the user to visit a page.", |call| {
-            show(
-                call,
-                "Elicitation completed",
-                Input::url("Sign in to go on.", "https://example.com/sign-in"),
-            )
-        }))
+        .with(asking("test_elicitation_url", "Asks the user to visit a page.", sign_in))
         .with(asking("test_streaming_elicitation", "Asks for a name.", greet))
         .with(asking("test_missing_capability", "Fails unless the client can sample.", capital))
         .with(round("elicitation", "Asks for a name.", greet))
@@ -86,19 +70,13 @@ pub fn add(server: Builder) -> Builder {
         .with(round("list_roots", "Asks for the client's roots.", roots))
         .with(round("request_state", "Asks for a confirmation, with request state.", confirm))
         .with(round("tampered_state", "Refuses request state that was changed.", confirm))
-        .with(round("multiple_inputs", "Asks the user, the model and for roots at once.", |call| {
-            Ok(call.ask(one_of_each())?.to_string())
-        }))
-        .with(round("capabilities", "Asks for whatever the client has declared.", |call| {
-            Ok(call
-                .ask(one_of_each().into_iter().filter(|(_, input)| call.can_answer(input).is_ok()))?
-                .to_string())
-        }))
-        .with(round("multi_round", "Asks two questions, one after the other.", |call| {
-            let name = ask_text(call, "step1", "Step 1: What is your name?", "name")?;
-            let color = ask_text(call, "step2", "Step 2: What is your favorite color?", "color")?;
-            Ok(format!("{name} likes {color}."))
-        }))
+        .with(round(
+            "multiple_inputs",
+            "Asks the user, the model and for roots at once.",
+            all_three,
+        ))
+        .with(round("capabilities", "Asks for whatever the client has declared.", all_declared))
+        .with(round("multi_round", "Asks two questions, one after the other.", two_steps))
 }
 
 /// A form with one required field.
@@ -148,6 +126,33 @@ fn confirm(call: &Call) -> Result<String> {
     Ok(format!("state-ok: {}", answers["confirm"]["content"]))
 }
 
+fn defaults(call: &Call) -> Result<String> {
+    show(call, COMPLETED, Input::form("Check these details.", defaults_form()))
+}
+
+fn choices(call: &Call) -> Result<String> {
+    show(call, COMPLETED, Input::form("Make your choices.", choices_form()))
+}
+
+fn sign_in(call: &Call) -> Result<String> {
+    show(call, COMPLETED, Input::url("Sign in to go on.", "https://example.com/sign-in"))
+}
+
+fn all_three(call: &Call) -> Result<String> {
+    Ok(call.ask(one_of_each())?.to_string())
+}
+
+fn all_declared(call: &Call) -> Result<String> {
+    let declared = one_of_each().into_iter().filter(|(_, input)| call.can_answer(input).is_ok());
+    Ok(call.ask(declared)?.to_string())
+}
+
+fn two_steps(call: &Call) -> Result<String> {
+    let name = ask_text(call, "step1", "Step 1: What is your name?", "name")?;
+    let color = ask_text(call, "step2", "Step 2: What is your favorite color?", "color")?;
+    Ok(format!("{name} likes {color}."))
+}
+
 fn one_of_each() -> [(&'static str, Input); 3] {
     [
         ("user_name", one_field("What is your name?", "name", "string")),
@@ -174,8 +179,11 @@ fn defaults_form() -> Value {
 fn choices_form() -> Value {
     let options = json!({ "type": "string", "enum": ["option1", "option2", "option3"] });
     let titled = |noun| {
-        let ordinals = ["First", "Second", "Third"].iter().zip(1..);
-        ordinals.map(|(ordinal, n)| json!({ "const": format!("value{n}"), "title": format!("{ordinal} {noun}") })).collect::<Value>()
+        json!([
+            { "const": "value1", "title": format!("First {noun}") },
+            { "const": "value2", "title": format!("Second {noun}") },
+            { "const": "value3", "title": format!("Third {noun}") },
+        ])
     };
     json!({ "type": "object", "properties": {
         "untitledSingle": options,

@@ -17,9 +17,10 @@ pub struct Testkit;
 
 impl Extension for Testkit {
     fn extend(self, server: Builder) -> Builder {
-        [content::add, utilities::add, input::add, jobs::add]
-            .iter()
-            .fold(server, |server, add| add(server))
+        let server = content::add(server);
+        let server = utilities::add(server);
+        let server = input::add(server);
+        jobs::add(server)
     }
 }
 
