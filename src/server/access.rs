@@ -31,6 +31,13 @@ impl Grant {
 
 /// Who may use a resource, prompt or custom method when bearer tokens are granted only some tools.
 /// Grants name tools, so everything else says which tool's data it shows.
+///
+/// ```
+/// use mcp_loupe::{Access, NoArgs, Resource};
+///
+/// let resource = Resource::new("clock://now", "now", |_: NoArgs, _call| async { Ok("noon") })
+///     .access(Access::SameAs("tell_time"));
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Access {
     /// Only callers that are granted everything.

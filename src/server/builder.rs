@@ -118,7 +118,7 @@ fn state_codec(secret: &[u8]) -> RequestStateCodec {
 #[must_use]
 pub struct Builder {
     pub(super) registry: Registry,
-    pub(super) mistakes: Vec<String>,
+    mistakes: Vec<String>,
 }
 
 /// Why a server cannot be assembled, such as a name that is used twice.
@@ -174,6 +174,11 @@ impl Builder {
         if mistakes.is_empty() { Ok(Server(Arc::new(registry))) } else { Err(BuildError(mistakes)) }
     }
 
+    /// Notes something for [`Builder::build`] to report.
+    pub(super) fn mistake(&mut self, mistake: String) {
+        self.mistakes.push(mistake);
+    }
+
     /// Files a part under its name in one of the registry's tables.
     pub(super) fn register<T>(
         mut self,
@@ -183,7 +188,7 @@ impl Builder {
         part: T,
     ) -> Self {
         if table(&mut self.registry).insert(name.clone(), part).is_some() {
-            self.mistakes.push(format!("the {kind} '{name}' is added twice, so rename one"));
+            self.mistake(format!("the {kind} '{name}' is added twice, so rename one"));
         }
         self
     }
@@ -203,9 +208,12 @@ mod tests {
             .with(tool())
             .with(method("tools/list"))
             .with(method("a/b").access(Access::SameAs("absent")))
+            .with(Notification::new("notifications/cancelled", |_: NoArgs, _| async { Ok(()) }))
             .with(Tool::new("scalar", "", |_: String, _| async { Ok("") }));
         let error = server.build().err().unwrap().to_string();
-        for culprit in ["'twin' is added twice", "'tools/list'", "'absent'", "'scalar'"] {
+        for culprit in
+            ["'twin' is added twice", "'tools/list'", "'absent'", "/cancelled'", "'scalar'"]
+        {
             assert!(error.contains(culprit), "{error}");
         }
     }

@@ -77,6 +77,12 @@ pub(super) struct Request {
     pub outlet: Mutex<Option<Outlet>>,
 }
 
+impl From<Request> for Call {
+    fn from(request: Request) -> Self {
+        Self { request: Arc::new(request), retry: None }
+    }
+}
+
 impl Call {
     /// The method that was called.
     pub fn method(&self) -> &str {
@@ -139,7 +145,7 @@ impl Call {
         }
     }
 
-    /// This caller's recent entries as they were recorded, oldest first, with secrets masked.
+    /// This caller's recent entries as they stand in the capture, oldest first.
     /// `None` where callers cannot be told apart (stateless HTTP) or nothing is recorded.
     pub async fn recent_traffic(&self) -> Option<Vec<Value>> {
         Some(self.request.session.recording.as_ref()?.recent().await)
@@ -158,12 +164,11 @@ impl Call {
         let remarks = Remarks { masked: masked.is_some(), ..Remarks::default() };
         format::encode(&masked.unwrap_or(entry), remarks, &mut line);
         let mut entry: Value = serde_json::from_slice(&line).unwrap_or_default();
-        for (key, declared) in
-            [("client", self.client_info()), ("capabilities", self.capabilities())]
-        {
-            entry[key] = serde_json::from_str(&redactor.mask_text(&declared.to_string()))
-                .unwrap_or_default();
-        }
+        let mut mask = |declared: Value| {
+            serde_json::from_str(&redactor.mask_text(&declared.to_string())).unwrap_or_default()
+        };
+        entry["client"] = mask(self.client_info());
+        entry["capabilities"] = mask(self.capabilities());
         entry
     }
 
@@ -183,8 +188,12 @@ impl Call {
         let Some(token) = &self.request.progress_token else { return };
         let mut params =
             object([("progressToken", token.to_value()), ("progress", number(progress))]);
-        params.extend(total.map(|total| ("total".into(), number(total))));
-        params.extend((!message.is_empty()).then(|| ("message".into(), message.into())));
+        if let Some(total) = total {
+            params.insert("total".into(), number(total));
+        }
+        if !message.is_empty() {
+            params.insert("message".into(), message.into());
+        }
         self.notify("notifications/progress", params).await;
     }
 
@@ -196,7 +205,8 @@ impl Call {
         }
     }
 
-    /// Sends any notification as part of this call. After the reply, it does nothing.
+    /// Sends any notification as part of this call. It does nothing after the reply, or in the
+    /// handler of a notification.
     pub async fn notify(&self, method: &str, params: serde_json::Map<String, Value>) {
         self.send(era::outgoing(self.revision(), None, method, params), Purpose::Interim).await;
     }

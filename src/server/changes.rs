@@ -12,11 +12,21 @@ use crate::protocol::{Id, meta};
 
 /// How many resources one session or `subscriptions/listen` request may follow.
 const MAX_FOLLOWED: usize = 1024;
+const MAX_URI_BYTES: usize = 8 << 10;
 /// How far a listener may fall behind before it is simply told that everything has changed.
 const BACKLOG: usize = 256;
 
 /// Tells subscribed clients that something has changed. Get it from [`Call::changes`] or as the
 /// argument of a [`Background`](super::Background) task.
+///
+/// ```
+/// use mcp_loupe::{Call, NoArgs, Result};
+///
+/// async fn wind(_: NoArgs, call: Call) -> Result<&'static str> {
+///     call.changes().resource("clock://now");
+///     Ok("Wound up.")
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Changes(broadcast::Sender<Change>);
 
@@ -28,6 +38,12 @@ enum Change {
     Resource(Arc<str>),
     /// Only ever announced: every resource whose URI starts so.
     ResourcesUnder(Arc<str>),
+}
+
+impl Change {
+    fn is_under(&self, prefix: &str) -> bool {
+        matches!(self, Self::Resource(uri) if uri.starts_with(prefix))
+    }
 }
 
 impl Changes {
@@ -75,7 +91,7 @@ impl Interests {
     pub fn follow(&self, call: &Call, uri: &str) -> Result<()> {
         resource::find(call, uri)?;
         let mut interests = self.0.lock();
-        if interests.len() >= MAX_FOLLOWED || uri.len() > 8192 {
+        if interests.len() >= MAX_FOLLOWED || uri.len() > MAX_URI_BYTES {
             return Err(Error::invalid_params(format!(
                 "At most {MAX_FOLLOWED} resources, with URIs of up to 8 KiB, can be followed \
                  at once; unsubscribe from some"
@@ -83,6 +99,13 @@ impl Interests {
         }
         interests.insert(Change::Resource(uri.into()));
         Ok(())
+    }
+
+    /// Follows the lists of tools, prompts and resources for which the flag is set.
+    fn follow_lists(&self, tools: bool, prompts: bool, resources: bool) {
+        let lists =
+            [(tools, Change::Tools), (prompts, Change::Prompts), (resources, Change::Resources)];
+        self.0.lock().extend(lists.into_iter().filter_map(|(on, list)| on.then_some(list)));
     }
 
     pub fn unfollow(&self, uri: &str) {
@@ -94,8 +117,7 @@ impl Interests {
         let interests = self.0.lock();
         match announced {
             Ok(Change::ResourcesUnder(prefix)) => {
-                let is_under = |change: &&Change| matches!(change, Change::Resource(uri) if uri.starts_with(&*prefix));
-                interests.iter().filter(is_under).cloned().collect()
+                interests.iter().filter(|interest| interest.is_under(&prefix)).cloned().collect()
             }
             Ok(change) => interests.get(&change).cloned().into_iter().collect(),
             Err(_) => interests.iter().cloned().collect(),
@@ -107,18 +129,15 @@ impl Interests {
 pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Result<Object> {
     let announcements = call.changes().0.subscribe();
     let interests = Interests::default();
-    let lists = [
-        (filter.tools_list_changed, Change::Tools),
-        (filter.prompts_list_changed, Change::Prompts),
-        (filter.resources_list_changed, Change::Resources),
-    ];
-    interests.0.lock().extend(lists.into_iter().filter_map(|(on, list)| on?.then_some(list)));
+    interests.follow_lists(
+        filter.tools_list_changed == Some(true),
+        filter.prompts_list_changed == Some(true),
+        filter.resources_list_changed == Some(true),
+    );
     filter.resource_subscriptions.retain(|uri| interests.follow(call, uri).is_ok());
 
-    let tag = object([(
-        "_meta",
-        json!({ meta::SUBSCRIPTION_ID: call.request.id.as_ref().map(Id::to_value) }),
-    )]);
+    let id = call.request.id.as_ref().map(Id::to_value);
+    let tag = object([("_meta", json!({ meta::SUBSCRIPTION_ID: id }))]);
     let mut acknowledgement = tag.clone();
     acknowledgement.insert("notifications".into(), json!(filter));
     call.notify("notifications/subscriptions/acknowledged", acknowledgement).await;
@@ -134,16 +153,14 @@ pub(super) fn follow_session(call: &Call) {
     let Some(outlet) = call.request.session.unprompted.lock().take() else { return };
     let (call, announcements) = (call.clone(), call.changes().0.subscribe());
     let registry = call.registry();
-    let lists = [
-        (registry.tools.is_empty(), Change::Tools),
-        (registry.prompts.is_empty(), Change::Prompts),
-        (registry.resources.is_empty(), Change::Resources),
-    ];
-    let offered = lists.into_iter().filter_map(|(empty, list)| (!empty).then_some(list));
-    call.request.session.interests.0.lock().extend(offered);
+    call.request.session.interests.follow_lists(
+        !registry.tools.is_empty(),
+        !registry.prompts.is_empty(),
+        !registry.resources.is_empty(),
+    );
     tokio::spawn(async move {
-        forward(&call, announcements, &call.request.session.interests, &Object::new(), outlet)
-            .await;
+        let interests = &call.request.session.interests;
+        forward(&call, announcements, interests, &Object::new(), outlet).await;
     });
 }
 
@@ -172,9 +189,8 @@ async fn forward(
                     "notifications/resources/updated"
                 }
             };
-            outlet
-                .send(era::outgoing(call.revision(), None, method, params), Purpose::Interim)
-                .await;
+            let frame = era::outgoing(call.revision(), None, method, params);
+            outlet.send(frame, Purpose::Interim).await;
         }
     }
 }

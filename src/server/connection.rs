@@ -11,6 +11,7 @@ use rust_mcp_schema::{
 };
 use serde_json::{json, value::RawValue};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Call, Caller, Error, Outlet, Purpose, Result, Runtime,
@@ -19,9 +20,10 @@ use super::{
     era::{self, Client},
     error::rpc,
     object, request,
-    runtime::{FLIGHT_KEY, Flight},
+    runtime::Flight,
     session::Session,
     slots::{PATIENCE, Slots},
+    supervisor::FLIGHT_KEY,
 };
 use crate::{
     protocol::{Envelope, Id, Malformed, Message, Payload, Revision, code, json::Members, meta},
@@ -116,9 +118,10 @@ impl Connection {
             Some("the batch is empty".into())
         } else if !self.handshake().is_some_and(Revision::has_batches) {
             Some("only revision 2025-03-26 has batches; send each message by itself".into())
+        } else if length > MAX_BATCH {
+            Some(format!("a batch holds at most {MAX_BATCH} messages; split it"))
         } else {
-            (length > MAX_BATCH)
-                .then(|| format!("a batch holds at most {MAX_BATCH} messages; split it"))
+            None
         }
     }
 
@@ -151,6 +154,7 @@ impl Connection {
         route: &Route,
         batch: Option<&Outlet>,
     ) {
+        // The rarer kinds are boxed, so that requests do not carry their state.
         let arrival = Arrival { frame, envelope, route, batch };
         let outcome = match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
@@ -165,8 +169,8 @@ impl Connection {
             Err(fault) => Err(invalid_request(fault)),
         };
         if let Err(error) = outcome {
-            self.refuse(envelope.request_id().as_ref(), error, batch.unwrap_or(&route.outlet))
-                .await;
+            let outlet = batch.unwrap_or(&route.outlet);
+            self.refuse(envelope.request_id().as_ref(), error, outlet).await;
         }
     }
 
@@ -199,9 +203,13 @@ impl Connection {
         }
         let handshake = self.session.handshake.lock().clone();
         let client = handshake.unwrap_or_else(|| Arc::new(Client::unknown(Revision::LATEST)));
-        let mut request = arrival.request(&self.session, client, method, params);
         // Its handler outlives the HTTP exchange that brought it, and has no reply to send.
-        (request.outlet, request.cancel) = Default::default();
+        let request = Request {
+            outlet: Mutex::new(None),
+            cancel: CancellationToken::new(),
+            ..arrival.request(&self.session, client, method, params)
+        };
+        // Nothing is sent on this outlet; it closes when the flight lands.
         let (in_flight, mut landing) = Outlet::new();
         let flight = match self.admit(request.into(), &arrival).await {
             Ok(flight) => Flight { reply_to: Some(in_flight), ..flight },
@@ -244,12 +252,11 @@ impl Connection {
             Err(error) => Err(serde_json::from_str(error.get()).unwrap_or_else(unreadable)),
         };
         if let Err(error) = &outcome {
-            self.runtime
-                .report(ClientMessage::Error(JsonrpcErrorResponse::new(error.clone(), None)))
-                .await;
+            let response = JsonrpcErrorResponse::new(error.clone(), None);
+            self.runtime.report(ClientMessage::Error(response)).await;
         }
         if let Some(id) = id {
-            self.session.answer(&id, outcome);
+            self.session.questions.answer(&id, outcome);
         }
     }
 
@@ -295,12 +302,6 @@ impl Arrival<'_> {
             cancel: self.route.outlet.cancellation(),
             outlet: Mutex::new(Some(self.route.outlet.clone())),
         }
-    }
-}
-
-impl From<Request> for Call {
-    fn from(request: Request) -> Self {
-        Self { request: Arc::new(request), retry: None }
     }
 }
 

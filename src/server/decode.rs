@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Error, Result};
+use super::{Error, Result, error::MAX_QUOTED_BYTES};
 use crate::{
     protocol::json::{Kind, Members},
     text::clip,
@@ -75,7 +75,7 @@ pub fn bad_params(path: String, fault: &str) -> Error {
 }
 
 fn join(parent: &str, key: &str) -> String {
-    let key = clip(key, 200);
+    let key = clip(key, MAX_QUOTED_BYTES);
     match key {
         "" | "." => parent.to_owned(),
         _ if key.starts_with('[') => format!("{parent}{key}"),
@@ -100,14 +100,14 @@ fn explain(
         return (join(&path, field.trim_end_matches('`')), "is required".into());
     }
     let Some((found, expected)) = text.rsplit_once(", expected ") else {
-        return (path, format!("is not valid: {}", clip(text, 200)));
+        return (path, format!("is not valid: {}", clip(text, MAX_QUOTED_BYTES)));
     };
     let expected = json_term(expected);
     let fault = match found.strip_prefix("invalid type: ") {
         Some(found) if found.starts_with("string \"{") || found.starts_with("string \"[") => {
             format!(
                 "must be {expected}, not a string; the string holds JSON, so it was probably \
-             encoded twice: send the value itself"
+                 encoded twice: send the value itself"
             )
         }
         Some(found) => format!("must be {expected}, not {}", json_term(found)),

@@ -13,7 +13,7 @@ use super::{
     call::Request,
     decode::{Fields, bad_params},
     error::quoted,
-    object,
+    object, questions,
     session::Session,
     to_object,
 };
@@ -69,11 +69,8 @@ impl Client {
         info: &str,
     ) -> Result<Arc<Self>> {
         let capabilities = fields.object(capabilities)?.map(RawValue::to_owned);
-        Ok(Arc::new(Self {
-            revision,
-            capabilities,
-            info: fields.object(info)?.map(RawValue::to_owned),
-        }))
+        let info = fields.object(info)?.map(RawValue::to_owned);
+        Ok(Arc::new(Self { revision, capabilities, info }))
     }
 }
 
@@ -158,9 +155,10 @@ fn absent_from(revision: Revision, method: &str) -> Error {
 
 /// The least severe log message that the client wants from this request.
 pub(super) fn log_threshold(request: &Request) -> Option<Level> {
-    match request.client.revision.has_handshake() {
-        true => Some(*request.session.log_level.lock()),
-        false => request.log_level,
+    if request.client.revision.has_handshake() {
+        Some(*request.session.log_level.lock())
+    } else {
+        request.log_level
     }
 }
 
@@ -174,11 +172,11 @@ pub(super) fn needs_round(call: &Call, result: &ServerResult) -> bool {
 /// retries with its answers.
 pub(super) async fn next_round(call: &Call, result: ServerResult) -> Result<Call> {
     let result = json!(result);
-    let questions = result["inputRequests"].as_object().into_iter().flatten();
-    let answers = try_join_all(questions.map(|(key, question)| async move {
+    let inputs = result["inputRequests"].as_object().into_iter().flatten();
+    let answers = try_join_all(inputs.map(|(key, question)| async move {
         let method = question["method"].as_str().unwrap_or_default();
         let params = question["params"].as_object().cloned().unwrap_or_default();
-        Result::<_>::Ok((key.clone(), call.request.session.ask(call, method, params).await?))
+        Result::<_>::Ok((key.clone(), questions::ask(call, method, params).await?))
     }));
     let mut params: Object = call.params()?;
     params.insert("inputResponses".into(), answers.await?.into_iter().collect());
@@ -197,11 +195,12 @@ pub(super) fn outgoing(
     if revision.has_handshake() {
         shapes::downgrade_params(method, &mut params, revision);
     }
-    let params = (!params.is_empty()).then(|| ("params", params.into()));
-    frame(
-        id.map(|id| id.to_string()).as_deref(),
-        [("method", method.into())].into_iter().chain(params),
-    )
+    let id = id.map(|id| id.to_string());
+    if params.is_empty() {
+        frame(id.as_deref(), &[("method", method.into())])
+    } else {
+        frame(id.as_deref(), &[("method", method.into()), ("params", params.into())])
+    }
 }
 
 /// The reply to a call.
@@ -210,6 +209,7 @@ pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (By
     let mut result = match outcome {
         Ok(result) => members(result),
         Err(mut error) => {
+            // That is how `Error::not_found` shows, once it has been through the SDK.
             let names_uri = error.data.as_ref().is_some_and(|data| data.get("uri").is_some());
             if revision.has_handshake() && error.code == code::INVALID_PARAMS && names_uri {
                 error.code = code::RESOURCE_NOT_FOUND;
@@ -223,7 +223,7 @@ pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (By
     {
         own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
     }
-    (frame(id.map(Id::as_json), [("result", result.into())]), Purpose::Result)
+    (frame(id.map(Id::as_json), &[("result", result.into())]), Purpose::Result)
 }
 
 fn members(result: ServerResult) -> Object {
@@ -243,26 +243,36 @@ pub(super) fn refusal(
 ) -> (Bytes, Purpose) {
     let id = id.map(Id::as_json).or((revision < Some(Revision::V2025_11_25)).then_some("null"));
     let mut body = object([("code", error.code.into()), ("message", error.message.into())]);
-    body.extend(error.data.map(|data| ("data".into(), data)));
-    (frame(id, [("error", body.into())]), Purpose::Error(error.code))
+    if let Some(data) = error.data {
+        body.insert("data".into(), data);
+    }
+    (frame(id, &[("error", body.into())]), Purpose::Error(error.code))
 }
 
 /// A message as one line of JSON, with its id as it was spelled.
-fn frame(id: Option<&str>, members: impl IntoIterator<Item = (&'static str, Value)>) -> Bytes {
+fn frame(id: Option<&str>, members: &[(&str, Value)]) -> Bytes {
     let mut frame = Vec::with_capacity(512);
     frame.extend(br#"{"jsonrpc":"2.0""#);
-    id.into_iter().flat_map(|id| [r#","id":"#, id]).for_each(|text| frame.extend(text.as_bytes()));
+    if let Some(id) = id {
+        frame.extend(br#","id":"#);
+        frame.extend(id.as_bytes());
+    }
     for (key, value) in members {
-        [",\"", key, "\":"].iter().for_each(|text| frame.extend(text.as_bytes()));
-        json::write(&value, &mut frame);
+        frame.extend(b",\"");
+        frame.extend(key.as_bytes());
+        frame.extend(b"\":");
+        json::write(value, &mut frame);
     }
     frame.push(b'}');
-    // Valid JSON as they are, but Node's line reader splits on these two.
-    if memchr::memchr_iter(0xE2, &frame)
-        .any(|at| matches!(frame[at + 1..], [0x80, 0xA8 | 0xA9, ..]))
-    {
-        let text = String::from_utf8_lossy(&frame);
-        return text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into();
+    escape_line_separators(frame)
+}
+
+/// U+2028 and U+2029 are valid JSON as they are, but Node's line reader splits on them.
+fn escape_line_separators(frame: Vec<u8>) -> Bytes {
+    let is_separator = |at| matches!(frame[at..], [0xE2, 0x80, 0xA8 | 0xA9, ..]);
+    if !memchr::memchr_iter(0xE2, &frame).any(is_separator) {
+        return frame.into();
     }
-    frame.into()
+    let text = String::from_utf8_lossy(&frame);
+    text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into()
 }

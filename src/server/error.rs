@@ -73,14 +73,27 @@ impl Error {
         Self::rpc(code::METHOD_NOT_FOUND, format!("Method not found: {}", quoted(method)))
     }
 
-    pub(super) fn into_rpc(self) -> RpcError {
+    /// The client named a tool, prompt or template that does not exist or is not granted to it.
+    pub(super) fn unknown(kind: &str, name: &str, list_method: &str) -> Self {
+        let name = quoted(name);
+        Self::invalid_params(format!("Unknown {kind} {name}; {list_method} has those that exist"))
+    }
+
+    /// The `input_required` result, if the request is only pausing.
+    pub(super) fn into_paused_result(self) -> Result<Object, RpcError> {
         match *self.0 {
-            Kind::Reportable(error) | Kind::Protocol(error) => error,
-            Kind::InputRequired(_) => rpc(code::INTERNAL_ERROR, INPUT_REQUIRED),
+            Kind::Reportable(error) | Kind::Protocol(error) => Err(error),
+            Kind::InputRequired(result) => Ok(result),
         }
+    }
+
+    pub(super) fn into_rpc(self) -> RpcError {
+        self.into_paused_result().err().unwrap_or_else(|| rpc(code::INTERNAL_ERROR, INPUT_REQUIRED))
     }
 }
 
+/// How much of the client's own text a message repeats.
+pub(super) const MAX_QUOTED_BYTES: usize = 200;
 const INPUT_REQUIRED: &str = "The request needs input from the client";
 
 pub(super) fn rpc(code: i64, message: impl Into<String>) -> RpcError {
@@ -89,7 +102,7 @@ pub(super) fn rpc(code: i64, message: impl Into<String>) -> RpcError {
 
 /// A name that the client chose, short enough to repeat in a message.
 pub(super) fn quoted(name: &str) -> String {
-    format!("'{}'", crate::text::clip(name, 200))
+    format!("'{}'", crate::text::clip(name, MAX_QUOTED_BYTES))
 }
 
 impl<E: std::error::Error> From<E> for Error {

@@ -8,21 +8,15 @@ use rust_mcp_schema::{
     schema_utils::{CustomRequest, NotificationFromClient, RequestFromClient},
 };
 use rust_mcp_sdk::{McpServer, RequestContext, mcp_server::ServerHandlerCore};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tracing::debug;
 
 use super::{
-    Call, Error, Level, Object, Result,
-    builder::Registry,
-    changes,
-    error::Kind,
-    object,
-    page::{FIXED, cacheable},
+    Error, Object, Result, changes, lifecycle,
     parts::{completion, custom, prompt, resource, tool},
-    runtime::current_call,
+    supervisor::current_call,
 };
-use crate::{protocol::Revision, traffic::redact::loggable};
+use crate::traffic::redact::loggable;
 
 pub(super) struct Handler;
 
@@ -42,7 +36,7 @@ impl ServerHandlerCore for Handler {
             return conclude(outcome);
         }
         let outcome = match request {
-            Request::DiscoverRequest(_) => Ok(discover(call.registry())),
+            Request::DiscoverRequest(_) => Ok(lifecycle::discover(call)),
             Request::ListToolsRequest(params) => tool::list(call, params.cursor),
             Request::CallToolRequest(params) => {
                 tool::call(call, params.name, params.arguments).await
@@ -63,11 +57,11 @@ impl ServerHandlerCore for Handler {
                 changes::listen(call, params.notifications).await
             }
             Request::CustomRequest(CustomRequest { method, .. }) => match &*method {
-                "initialize" => Ok(initialize(call)),
+                "initialize" => Ok(lifecycle::initialize(call)),
                 "ping" => Ok(Object::new()),
-                "logging/setLevel" => set_level(call),
-                "resources/subscribe" => subscribe(call),
-                "resources/unsubscribe" => unsubscribe(call),
+                "logging/setLevel" => lifecycle::set_level(call),
+                "resources/subscribe" => lifecycle::subscribe(call),
+                "resources/unsubscribe" => lifecycle::unsubscribe(call),
                 _ => custom::call(call).await,
             },
         };
@@ -82,10 +76,8 @@ impl ServerHandlerCore for Handler {
         match notification {
             // The connection has already stopped the work, in the order of the frames.
             NotificationFromClient::CancelledNotification(params) => {
-                debug!(
-                    "cancellation: {}",
-                    loggable(params.reason.as_deref().unwrap_or("no reason"))
-                );
+                let reason = params.reason.as_deref().unwrap_or("no reason");
+                debug!("cancellation: {}", loggable(reason));
             }
             NotificationFromClient::CustomNotification(notification) => {
                 debug!("notification {}", loggable(&notification.method));
@@ -101,71 +93,9 @@ impl ServerHandlerCore for Handler {
     }
 }
 
-fn discover(registry: &Registry) -> Object {
-    let mut result = object([(
-        "supportedVersions",
-        Revision::ALL.iter().rev().map(|revision| revision.as_str()).collect(),
-    )]);
-    result.extend(introduction(registry));
-    cacheable(result, FIXED)
-}
-
-fn initialize(call: &Call) -> Object {
-    changes::follow_session(call);
-    let mut result = object([("protocolVersion", json!(call.revision()))]);
-    result.extend(introduction(call.registry()));
-    result.insert("serverInfo".into(), call.registry().info.clone());
-    result
-}
-
-/// The capabilities and instructions, which both eras open with.
-fn introduction(registry: &Registry) -> Object {
-    let (resources, prompts) = (!registry.resources.is_empty(), !registry.prompts.is_empty());
-    let capabilities = [
-        ("tools", !registry.tools.is_empty(), json!({ "listChanged": true })),
-        ("resources", resources, json!({ "subscribe": true, "listChanged": true })),
-        ("prompts", prompts, json!({ "listChanged": true })),
-        ("completions", resources || prompts, json!({})),
-        ("logging", true, json!({})),
-        ("extensions", !registry.capabilities.is_empty(), json!(registry.capabilities)),
-    ];
-    let offered =
-        capabilities.into_iter().filter_map(|(name, on, settings)| on.then_some((name, settings)));
-    let mut result = object([("capabilities", offered.collect())]);
-    result.extend(registry.instructions.clone().map(|text| ("instructions".into(), text.into())));
-    result
-}
-
-fn set_level(call: &Call) -> Result<Object> {
-    #[derive(Deserialize)]
-    struct Params {
-        level: Level,
-    }
-    *call.request.session.log_level.lock() = call.params::<Params>()?.level;
-    Ok(Object::new())
-}
-
-#[derive(Deserialize)]
-struct Subscription {
-    uri: String,
-}
-
-fn subscribe(call: &Call) -> Result<Object> {
-    call.request.session.interests.follow(call, &call.params::<Subscription>()?.uri)?;
-    Ok(Object::new())
-}
-
-fn unsubscribe(call: &Call) -> Result<Object> {
-    call.request.session.interests.unfollow(&call.params::<Subscription>()?.uri);
-    Ok(Object::new())
-}
-
 /// Puts an outcome into the SDK's open result type, which unlike its others loses no member.
 fn conclude(outcome: Result<Object>) -> Result<ServerResult, RpcError> {
-    let mut result = outcome.or_else(|error| match *error.0 {
-        Kind::InputRequired(result) => Ok(result),
-        failure => Err(Error(Box::new(failure)).into_rpc()),
-    })?;
+    let mut result = outcome.or_else(Error::into_paused_result)?;
     let result_type = match result.shift_remove("resultType") {
         Some(Value::String(name)) => name,
         _ => "complete".into(),

@@ -9,6 +9,11 @@ use super::{Call, Error, Object, Result, decode::bad_params, error::Kind, object
 use crate::protocol::{Revision, code};
 
 /// Something to ask the client for with [`Call::ask`]. It serializes as the request that it is.
+///
+/// ```
+/// let question = mcp_loupe::Input::sample("Name a colour.", 10);
+/// assert_eq!(serde_json::json!(question)["method"], "sampling/createMessage");
+/// ```
 #[derive(Clone, Debug, Serialize)]
 pub struct Input {
     method: &'static str,
@@ -123,11 +128,12 @@ impl Call {
             return Ok(answered.into());
         }
         let sealed = self.registry().state.encode(&serde_json::to_vec(&state)?);
-        Err(Error(Box::new(Kind::InputRequired(object([
+        let result = object([
             ("resultType", "input_required".into()),
             ("inputRequests", open.into()),
             ("requestState", sealed.into()),
-        ])))))
+        ]);
+        Err(Error(Box::new(Kind::InputRequired(result))))
     }
 
     /// Fails, with the error that the client should get, unless it can be asked for this.
@@ -138,11 +144,11 @@ impl Call {
              on a revision that has it",
             input.method
         );
-        Err(match self.revision().has_handshake() {
-            true => Error::failed(message),
-            false => Error::rpc(code::MISSING_CAPABILITY, message)
-                .with_data(json!({ "requiredCapabilities": needed })),
-        })
+        if self.revision().has_handshake() {
+            return Err(Error::failed(message));
+        }
+        let data = json!({ "requiredCapabilities": needed });
+        Err(Error::rpc(code::MISSING_CAPABILITY, message).with_data(data))
     }
 
     /// The answers of this round and of earlier ones.

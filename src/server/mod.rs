@@ -11,13 +11,16 @@ mod era;
 mod error;
 mod handler;
 mod input;
+mod lifecycle;
 mod outlet;
 mod page;
 mod parts;
+mod questions;
 mod request;
 mod runtime;
 mod session;
 mod slots;
+mod supervisor;
 mod wire;
 
 pub use access::{Access, Caller, Grant};

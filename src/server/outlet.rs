@@ -49,10 +49,8 @@ impl Outlet {
         let (sender, queue) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
         let outbox = Outbox { queue, _gone: gone.clone().drop_guard() };
-        (
-            Self { queue: sender, room: Arc::new(Semaphore::new(BACKLOG_BYTES as usize)), gone },
-            outbox,
-        )
+        let room = Arc::new(Semaphore::new(BACKLOG_BYTES as usize));
+        (Self { queue: sender, room, gone }, outbox)
     }
 
     /// Queues a frame once there is room. A client that has gone is not an error.

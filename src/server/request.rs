@@ -34,8 +34,10 @@ pub(super) fn decode(
     };
     let paginated =
         |meta| Result::<_>::Ok(PaginatedRequestParams { cursor: params.optional("cursor")?, meta });
-    let (input_responses, request_state) = (None, params.optional("requestState")?);
+    let request_state = params.optional("requestState")?;
+    // Only checked here; `Call::ask` reads the answers.
     params.object("inputResponses")?;
+    let input_responses = None;
     let request = match call.method() {
         "tools/call" => {
             let (name, arguments) = (params.required("name")?, params.optional("arguments")?);

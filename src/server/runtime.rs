@@ -1,21 +1,16 @@
 //! The bridge to the SDK runtime: calls go in under ids of our own, and replies come out by one
 //! exit. One runtime serves every connection.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rust_mcp_schema::{
     Implementation, RequestId, RpcError, ServerCapabilities, ServerResult,
-    schema_utils::{
-        ClientJsonrpcNotification, ClientJsonrpcRequest, ClientMessage, ClientMessages,
-    },
+    schema_utils::{ClientMessage, ClientMessages},
 };
 use rust_mcp_sdk::{
     McpServer, ServerDetails,
-    error::SdkResult,
-    mcp_server::{McpServerHandler, McpServerOptions, ToMcpServerHandlerCore, server_runtime_core},
+    mcp_server::{McpServerOptions, ToMcpServerHandlerCore, server_runtime_core},
 };
 use slab::Slab;
 use tokio::{
@@ -24,22 +19,12 @@ use tokio::{
 };
 
 use super::{
-    Call, Connection, Outlet, Peer, Result, Server, decode::Fields, era, error::rpc,
-    handler::Handler, request, wire::Wire,
+    Call, Connection, Outlet, Peer, Result, Server, era, handler::Handler, supervisor::Supervisor,
+    wire::Wire,
 };
-use crate::protocol::code;
 
-/// How often one request may come back for more input from an old client.
-const MAX_ROUNDS: usize = 32;
-
-tokio::task_local! {
-    static CALL: Call;
-}
-
-/// The call that the handler is running for. The SDK does not tell it.
-pub(super) fn current_call() -> Result<Call, RpcError> {
-    CALL.try_with(Call::clone).map_err(|_| rpc(code::INTERNAL_ERROR, "No call is in progress"))
-}
+/// How many messages may wait for the runtime to start their tasks.
+const INBOX_MESSAGES: usize = 256;
 
 /// A running server, to which transports connect. It stops when it and its connections are dropped.
 #[derive(Clone)]
@@ -70,7 +55,7 @@ impl Flights {
         }
     }
 
-    fn call(&self, id: &RequestId) -> Option<Call> {
+    pub fn call(&self, id: &RequestId) -> Option<Call> {
         Some(self.0.lock().get(Self::key(id)?)?.call.clone())
     }
 
@@ -94,7 +79,7 @@ impl Flights {
 impl Runtime {
     /// Starts the SDK runtime and the server's background tasks.
     pub fn start(server: Server) -> Self {
-        let (inbox, messages) = mpsc::channel(256);
+        let (inbox, messages) = mpsc::channel(INBOX_MESSAGES);
         let flights = Arc::<Flights>::default();
         let runtime = server_runtime_core::create_server(McpServerOptions {
             // The runtime only keeps these; the handler introduces the server.
@@ -152,96 +137,10 @@ impl Runtime {
     }
 
     pub(super) fn cancel(&self, is_target: impl Fn(&Call) -> bool) {
-        let flights = self.flights.0.lock();
-        let targets = flights.iter().filter(|(_, flight)| is_target(&flight.call));
-        targets.for_each(|(_, flight)| flight.call.request.cancel.cancel());
-    }
-}
-
-/// The member in which a notification, which has no id, carries the id of its flight.
-pub(super) const FLIGHT_KEY: &str = "flight";
-
-/// Wraps the handler: sets the call context, stops cancelled work and contains panics.
-struct Supervisor {
-    handler: Arc<dyn McpServerHandler>,
-    flights: Arc<Flights>,
-}
-
-impl Supervisor {
-    async fn run_rounds(
-        &self,
-        mut call: Call,
-        mut request: ClientJsonrpcRequest,
-        runtime: Arc<dyn McpServer>,
-    ) -> Result<ServerResult, RpcError> {
-        let id = request.request_id().clone();
-        for _ in 0..MAX_ROUNDS {
-            let result = CALL
-                .scope(call.clone(), self.handler.handle_request(request, runtime.clone()))
-                .await?;
-            if !era::needs_round(&call, &result) {
-                return Ok(result);
+        for (_, Flight { call, .. }) in &*self.flights.0.lock() {
+            if is_target(call) {
+                call.request.cancel.cancel();
             }
-            let retry = async {
-                let call = era::next_round(&call, result).await?;
-                let params = Fields::new("params", Some(call.raw_params()?))?;
-                Ok((request::decode(&call, id.clone(), &params)?, call))
-            };
-            // Boxed, so that the many calls that need no input do not carry its state.
-            (request, call) = Box::pin(retry).await.map_err(super::Error::into_rpc)?;
         }
-        Err(rpc(
-            code::INTERNAL_ERROR,
-            format!("The request still needs input after {MAX_ROUNDS} rounds"),
-        ))
-    }
-}
-
-async fn supervise<T>(
-    call: &Call,
-    work: impl Future<Output = Result<T, RpcError>>,
-) -> Result<T, RpcError> {
-    let work = AssertUnwindSafe(work).catch_unwind();
-    match call.request.cancel.run_until_cancelled(work).await {
-        Some(Ok(outcome)) => outcome,
-        Some(Err(_)) => {
-            Err(rpc(code::INTERNAL_ERROR, "The handler panicked; the server's stderr says where"))
-        }
-        None => Err(rpc(code::INTERNAL_ERROR, "The request was cancelled")),
-    }
-}
-
-#[async_trait]
-impl McpServerHandler for Supervisor {
-    async fn handle_request(
-        &self,
-        request: ClientJsonrpcRequest,
-        runtime: Arc<dyn McpServer>,
-    ) -> Result<ServerResult, RpcError> {
-        let call = self.flights.call(request.request_id()).ok_or_else(RpcError::internal_error)?;
-        supervise(&call, self.run_rounds(call.clone(), request, runtime)).await
-    }
-
-    async fn handle_notification(
-        &self,
-        notification: ClientJsonrpcNotification,
-        runtime: Arc<dyn McpServer>,
-    ) -> SdkResult<()> {
-        let ClientJsonrpcNotification::CustomNotification(custom) = &notification else {
-            return self.handler.handle_notification(notification, runtime).await;
-        };
-        let key = custom.params.as_ref().and_then(|params| params.get(FLIGHT_KEY)?.as_i64());
-        let id = RequestId::Integer(key.ok_or_else(RpcError::internal_error)?);
-        let call = self.flights.call(&id).ok_or_else(RpcError::internal_error)?;
-        let handling =
-            CALL.scope(call.clone(), self.handler.handle_notification(notification, runtime));
-        // Whatever becomes of a notification, there is nobody to tell.
-        let _ = supervise(&call, handling.map(Ok)).await;
-        self.flights.land(&id, Err(RpcError::internal_error())).await;
-        Ok(())
-    }
-
-    async fn handle_error(&self, error: &RpcError, runtime: Arc<dyn McpServer>) -> SdkResult<()> {
-        self.handler.handle_error(error, runtime).await
     }
 }

@@ -19,6 +19,8 @@ use crate::protocol::code;
 const SLOTS: usize = 1024;
 /// A large request takes several slots, which bounds the memory in flight too.
 const BYTES_PER_SLOT: usize = 32 << 10;
+/// Even the largest request leaves room for others.
+const MAX_SLOTS_EACH: usize = SLOTS / 4;
 /// How long one frame may hold up those behind it, among which may be a cancellation.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -36,7 +38,7 @@ impl Slots {
     /// Waits while calls are finishing or the client is behind with its reading. If they are all
     /// stuck, it refuses instead, so that the cancellations behind this request get read.
     pub async fn take(&self, bytes: usize, outlet: &Outlet) -> Result<OwnedSemaphorePermit> {
-        let count = (1 + bytes / BYTES_PER_SLOT).min(SLOTS / 4) as u32;
+        let count = (1 + bytes / BYTES_PER_SLOT).min(MAX_SLOTS_EACH) as u32;
         let mut taken = self.free.clone().try_acquire_many_owned(count).ok();
         while taken.is_none() && (!self.jammed.load(Relaxed) || outlet.is_full()) {
             let waited = timeout(PATIENCE, self.free.clone().acquire_many_owned(count)).await;

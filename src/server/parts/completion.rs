@@ -6,7 +6,7 @@ use rust_mcp_schema::{CompleteRequestArgument, CompleteRequestRef};
 use serde_json::json;
 
 use super::{Boxed, prompt};
-use crate::server::{Call, Error, Object, Result, error::quoted, object};
+use crate::server::{Call, Error, Object, Result, object};
 
 /// The specification's limit.
 const MAX_VALUES: usize = 100;
@@ -25,14 +25,8 @@ pub async fn complete(
         }
         CompleteRequestRef::ResourceTemplateReference(template) => {
             let resource = call.registry().resources.get(&template.uri);
-            let resource =
-                resource.filter(|resource| call.has(resource.access)).ok_or_else(|| {
-                    let uri = quoted(&template.uri);
-                    Error::invalid_params(format!(
-                        "Unknown template {uri}; resources/templates/list has those that exist"
-                    ))
-                })?;
-            &resource.completers
+            let unknown = || Error::unknown("template", &template.uri, "resources/templates/list");
+            &resource.filter(|resource| call.has(resource.access)).ok_or_else(unknown)?.completers
         }
     };
     let mut values = match completers.get(&argument.name) {
@@ -41,8 +35,6 @@ pub async fn complete(
     };
     let total = values.len();
     values.truncate(MAX_VALUES);
-    Ok(object([(
-        "completion",
-        json!({ "values": values, "total": total, "hasMore": total > MAX_VALUES }),
-    )]))
+    let completion = json!({ "values": values, "total": total, "hasMore": total > MAX_VALUES });
+    Ok(object([("completion", completion)]))
 }

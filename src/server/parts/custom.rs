@@ -59,9 +59,7 @@ impl Extension for Method {
     fn extend(self, mut server: Builder) -> Builder {
         if era::eras_of(&self.name).is_some() {
             let name = &self.name;
-            server
-                .mistakes
-                .push(format!("the method '{name}' is the protocol's own, so use a Gate"));
+            server.mistake(format!("the method '{name}' is the protocol's own, so use a Gate"));
         }
         server.register("method", |registry| &mut registry.methods, self.name.clone(), self)
     }
@@ -106,18 +104,20 @@ impl Notification {
 }
 
 impl Extension for Notification {
-    fn extend(self, server: Builder) -> Builder {
-        server.register(
-            "notification",
-            |registry| &mut registry.notifications,
-            self.name.clone(),
-            self,
-        )
+    fn extend(self, mut server: Builder) -> Builder {
+        let name = self.name.clone();
+        if name == "notifications/cancelled" {
+            server.mistake(format!("the server handles '{name}' itself, so use Call::cancelled"));
+        }
+        server.register("notification", |registry| &mut registry.notifications, name, self)
     }
 }
 
 /// Advertises an extension under `capabilities.extensions`, or `experimental` for older clients.
-/// [`Extension`] has an example.
+///
+/// ```
+/// let capability = mcp_loupe::Capability::new("com.example/coin", serde_json::Map::new());
+/// ```
 #[must_use]
 pub struct Capability {
     id: String,
@@ -221,7 +221,8 @@ pub async fn pass_gates(call: &Call) -> Result<Option<Object>> {
 pub async fn call(call: &Call) -> Result<Object> {
     let method =
         call.registry().methods.get(call.method()).filter(|method| call.has(method.access));
-    (method.ok_or_else(|| Error::method_not_found(call.method()))?.run)((), call.clone()).await?
+    let method = method.ok_or_else(|| Error::method_not_found(call.method()))?;
+    (method.run)((), call.clone()).await?
 }
 
 pub async fn notify(call: &Call) {

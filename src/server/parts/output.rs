@@ -55,7 +55,9 @@ impl Output {
     pub fn into_result(self) -> serde_json::Map<String, Value> {
         self.raw.unwrap_or_else(|| {
             let mut result = object([("content", self.blocks.into())]);
-            result.extend(self.structured.map(|content| ("structuredContent".into(), content)));
+            if let Some(content) = self.structured {
+                result.insert("structuredContent".into(), content);
+            }
             result
         })
     }
@@ -83,6 +85,10 @@ impl From<&str> for Output {
 }
 
 /// What a resource holds. Strings convert to text, and bytes to a blob.
+///
+/// ```
+/// let contents = mcp_loupe::Contents::from(vec![0x89, b'P', b'N', b'G']);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Contents {
     pub(super) field: &'static str,

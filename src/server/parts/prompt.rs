@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Boxed, Output, boxed, completion::Completers, schema};
 use crate::server::{
-    Access, Builder, Call, Error, Extension, Object, Result, decode,
-    error::quoted,
-    object,
+    Access, Builder, Call, Error, Extension, Object, Result, decode, object,
     page::{FIXED, cacheable, page},
 };
 
@@ -84,8 +82,9 @@ fn arguments(schema: &Value) -> Value {
     let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
     let describe = |(name, property): (&String, &Value)| {
         let mut argument = object([("name", json!(name))]);
-        argument
-            .extend(property.get("description").map(|text| ("description".into(), text.clone())));
+        if let Some(description) = property.get("description") {
+            argument.insert("description".into(), description.clone());
+        }
         argument.insert("required".into(), required.contains(&json!(name)).into());
         Value::from(argument)
     };
@@ -101,10 +100,8 @@ impl Extension for Prompt {
 pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     let granted = call.registry().prompts.iter().filter(|(_, prompt)| call.has(prompt.access));
     let prompts = granted.map(|(name, prompt)| ([name.as_str(), ""], prompt));
-    Ok(cacheable(
-        page(call, "prompts", cursor, prompts, |prompt| prompt.definition.clone())?,
-        FIXED,
-    ))
+    let result = page(call, "prompts", cursor, prompts, |prompt| prompt.definition.clone())?;
+    Ok(cacheable(result, FIXED))
 }
 
 pub async fn get(
@@ -117,10 +114,6 @@ pub async fn get(
 }
 
 pub(super) fn find<'a>(call: &'a Call, name: &str) -> Result<&'a Prompt> {
-    call.registry().prompts.get(name).filter(|prompt| call.has(prompt.access)).ok_or_else(|| {
-        Error::invalid_params(format!(
-            "Unknown prompt {}; prompts/list has those that exist",
-            quoted(name)
-        ))
-    })
+    let prompt = call.registry().prompts.get(name).filter(|prompt| call.has(prompt.access));
+    prompt.ok_or_else(|| Error::unknown("prompt", name, "prompts/list"))
 }

@@ -72,13 +72,13 @@ impl Resource {
     }
 
     /// For a template with one variable: the values for which `resources/list` shows a resource.
-    /// They must be sorted, as pages follow their order.
+    /// They are listed in sorted order.
     pub fn list<R, Fut>(mut self, values: impl Fn(Call) -> Fut + Send + Sync + 'static) -> Self
     where
         R: Into<Arc<[String]>> + 'static,
         Fut: Future<Output = Result<R>> + Send + 'static,
     {
-        self.list = Some(boxed(|(), _| Ok(()), move |(), call| values(call), R::into));
+        self.list = Some(boxed(|(), _| Ok(()), move |(), call| values(call), sorted));
         self
     }
 
@@ -116,10 +116,21 @@ impl Resource {
         described
     }
 
-    /// The member that says what a resource at this URI holds, after its own first members.
+    /// How `resources/list` shows this resource, or the one for a value of this template.
+    fn listed(&self, value: &str) -> Object {
+        match &self.template {
+            Some(template) if self.list.is_some() => {
+                let uri = template.expand(value);
+                self.with_mime_type(object([("uri", uri.into()), ("name", value.into())]))
+            }
+            _ => self.describe("uri"),
+        }
+    }
+
     fn with_mime_type(&self, mut members: Object) -> Object {
-        members
-            .extend(self.definition.get("mimeType").map(|kind| ("mimeType".into(), kind.clone())));
+        if let Some(mime_type) = self.definition.get("mimeType") {
+            members.insert("mimeType".into(), mime_type.clone());
+        }
         members
     }
 }
@@ -128,14 +139,21 @@ impl Extension for Resource {
     fn extend(self, mut server: Builder) -> Builder {
         let uri = &self.uri;
         if self.template.is_none() {
-            server
-                .mistakes
-                .push(format!("'{uri}' may only have variables like {{name}} and {{+name}}"));
+            server.mistake(format!("'{uri}' may only have variables like {{name}} and {{+name}}"));
         } else if self.list.is_some() && self.variable_count() != 1 {
-            server.mistakes.push(format!("'{uri}' has a list, so it needs exactly one variable"));
+            server.mistake(format!("'{uri}' has a list, so it needs exactly one variable"));
         }
         server.register("resource", |registry| &mut registry.resources, uri.clone(), self)
     }
+}
+
+/// A cursor is a place in the order of the values, so any other order would skip some.
+fn sorted(values: impl Into<Arc<[String]>>) -> Arc<[String]> {
+    let mut values = values.into();
+    if !values.is_sorted() {
+        Arc::make_mut(&mut values).sort_unstable();
+    }
+    values
 }
 
 fn granted(call: &Call) -> impl Iterator<Item = &Resource> {
@@ -156,14 +174,7 @@ pub async fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     let resources = groups.iter().flat_map(|(resource, values)| {
         values.iter().map(move |value| ([resource.uri.as_str(), value], (resource, value)))
     });
-    let result =
-        page(call, "resources", cursor, resources, |(resource, value)| match &resource.template {
-            Some(template) if resource.list.is_some() => resource.with_mime_type(object([
-                ("uri", template.expand(value).into()),
-                ("name", json!(value)),
-            ])),
-            _ => resource.describe("uri"),
-        });
+    let result = page(call, "resources", cursor, resources, |(part, value)| part.listed(value));
     Ok(cacheable(result?, Duration::ZERO))
 }
 
@@ -192,4 +203,14 @@ pub fn find<'a>(call: &'a Call, uri: &str) -> Result<(&'a Resource, Object)> {
     let found =
         candidates.find_map(|resource| Some((resource, resource.template.as_ref()?.matches(uri)?)));
     found.filter(|(resource, _)| call.has(resource.access)).ok_or_else(|| Error::not_found(uri))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listed_values_are_put_in_the_order_that_cursors_follow() {
+        assert_eq!(*sorted(["red", "blue", "green"].map(String::from)), ["blue", "green", "red"]);
+    }
 }

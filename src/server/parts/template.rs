@@ -51,31 +51,29 @@ impl Template {
         let mut rest = uri.strip_prefix(&self.prefix)?;
         let mut values = Object::new();
         for (index, variable) in self.variables.iter().enumerate() {
-            let value;
-            (value, rest) = match index + 1 == self.variables.len() {
-                true => (rest.strip_suffix(&variable.suffix)?, ""),
-                false => rest.split_once(&variable.suffix)?,
+            let (value, after) = if index + 1 == self.variables.len() {
+                (rest.strip_suffix(&variable.suffix)?, "")
+            } else {
+                rest.split_once(&variable.suffix)?
             };
+            rest = after;
             if value.is_empty() || (!variable.reserved && value.contains('/')) {
                 return None;
             }
-            values.insert(
-                variable.name.clone(),
-                percent_decode_str(value).decode_utf8().ok()?.into(),
-            );
+            let value = percent_decode_str(value).decode_utf8().ok()?;
+            values.insert(variable.name.clone(), value.into());
         }
         rest.is_empty().then_some(values)
     }
 
     /// The URI with `value` for each variable.
     pub fn expand(&self, value: &str) -> String {
-        self.variables.iter().fold(self.prefix.clone(), |mut uri, variable| {
-            uri.extend(utf8_percent_encode(
-                value,
-                if variable.reserved { RESERVED } else { SIMPLE },
-            ));
-            uri + &variable.suffix
-        })
+        let mut uri = self.prefix.clone();
+        for Variable { reserved, suffix, .. } in &self.variables {
+            uri.extend(utf8_percent_encode(value, if *reserved { RESERVED } else { SIMPLE }));
+            uri.push_str(suffix);
+        }
+        uri
     }
 }
 

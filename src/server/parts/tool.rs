@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Boxed, Output, boxed, schema};
 use crate::server::{
     Builder, Call, Error, Extension, Object, Result, decode,
-    error::{Kind, quoted},
+    error::Kind,
     object,
     page::{FIXED, cacheable, page},
 };
@@ -99,9 +99,7 @@ impl Extension for Tool {
     fn extend(self, mut server: Builder) -> Builder {
         if self.definition.get("inputSchema").is_none_or(|schema| schema["type"] != "object") {
             let name = &self.name;
-            server
-                .mistakes
-                .push(format!("the arguments of '{name}' are not an object, so use a struct"));
+            server.mistake(format!("the arguments of '{name}' are not an object, so use a struct"));
         }
         server.register("tool", |registry| &mut registry.tools, self.name.clone(), self)
     }
@@ -114,13 +112,8 @@ pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
 }
 
 pub async fn call(call: &Call, name: String, arguments: Option<Object>) -> Result<Object> {
-    let tool =
-        call.registry().tools.get(&name).filter(|_| call.may_use(&name)).ok_or_else(|| {
-            Error::invalid_params(format!(
-                "Unknown tool {}; tools/list has those that exist",
-                quoted(&name)
-            ))
-        })?;
+    let tool = call.registry().tools.get(&name).filter(|_| call.may_use(&name));
+    let tool = tool.ok_or_else(|| Error::unknown("tool", &name, "tools/list"))?;
     match (tool.run)(arguments.unwrap_or_default().into(), call.clone()).await {
         Ok(output) => Ok(output.into_result()),
         Err(error) => error.into_tool_result(),
