@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 
 use super::with_home;
 use crate::{
@@ -69,19 +69,17 @@ impl AssistantArgs {
         if let Some(seconds) = self.calendar_refresh {
             calendar = calendar.refresh(Duration::from_secs(seconds));
         }
-        self.tz
-            .as_deref()
-            .into_iter()
-            .try_fold(calendar, Calendar::zone)
-            .map_err(anyhow::Error::msg)
+        if let Some(zone) = &self.tz {
+            calendar = calendar.zone(zone).map_err(anyhow::Error::msg)?;
+        }
+        Ok(calendar)
     }
 
     fn lights(&self) -> anyhow::Result<Option<Lights>> {
         let (bridge, key) = match (self.hue_bridge.as_deref(), self.hue_key.as_deref()) {
             (None, None) => return Ok(None),
-            (bridge, key) => {
-                bridge.zip(key).context("lights need both --hue-bridge and --hue-key")?
-            }
+            (Some(bridge), Some(key)) => (bridge, key),
+            _ => bail!("lights need both --hue-bridge and --hue-key"),
         };
         let trust = match (self.hue_fingerprint.as_deref(), &self.hue_ca) {
             (Some(hex), None) => Trust::Fingerprint(hex.into()),

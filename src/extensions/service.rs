@@ -1,12 +1,12 @@
 //! What the extensions that reach other services share.
 
-use std::{error::Error, fmt::Display, iter, time::Duration};
+use std::{error::Error, fmt::Display, iter, sync::Arc, time::Duration};
 
 use reqwest::{ClientBuilder, Response};
 use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::Output;
+use crate::{Call, Output};
 
 /// How long a service may take to accept a connection.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -39,6 +39,15 @@ pub fn listed(names: impl Iterator<Item = impl AsRef<str>>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+/// A method of an extension, as the function of a tool, resource, prompt or completion.
+pub fn bound<T, Args, Fut>(
+    extension: &Arc<T>,
+    method: fn(Arc<T>, Args) -> Fut,
+) -> impl Fn(Args, Call) -> Fut + Clone + use<T, Args, Fut> {
+    let extension = extension.clone();
+    move |args, _| method(extension.clone(), args)
 }
 
 /// A tool's result, both as text and as data.

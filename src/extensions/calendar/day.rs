@@ -61,10 +61,14 @@ impl Day {
             Search { date, day, found: Vec::new(), problems: Vec::new(), more: 0, steps: STEPS };
         // What is wrong with a whole source matters most, so it is never the part that is cut.
         for Reading { name, problem, .. } in readings {
-            problem.iter().for_each(|problem| search.report(format_args!("{name}: {problem}")));
+            if let Some(problem) = problem {
+                search.report(name, problem);
+            }
         }
         for Reading { name, schedule, .. } in readings {
-            schedule.iter().for_each(|schedule| search.add(name, schedule));
+            if let Some(schedule) = schedule {
+                search.add(name, schedule);
+            }
         }
 
         let Search { mut found, mut problems, more, .. } = search;
@@ -110,32 +114,36 @@ impl<'a> Search<'a> {
             self.steps = self.steps.saturating_sub(allowed - steps.0);
             let title = &series.event.title;
             if outcome.is_err() {
-                self.report(format_args!(
-                    "{name}: {title:?} is too costly to work out for this day"
-                ));
+                self.report(name, format_args!("{title:?} is too costly to work out for this day"));
             } else if self.found.len() > limit {
                 self.found.truncate(limit);
-                self.report(format_args!(
-                    "{name}: {title:?} repeats more often than the {MAX_OF_A_SERIES} times listed"
-                ));
+                let why =
+                    format_args!("repeats more often than the {MAX_OF_A_SERIES} times listed");
+                self.report(name, format_args!("{title:?} {why}"));
             }
         }
-        schedule.problems.iter().for_each(|problem| self.report(format_args!("{name}: {problem}")));
+        for problem in &schedule.problems {
+            self.report(name, problem);
+        }
     }
 
-    fn report(&mut self, problem: fmt::Arguments) {
-        match self.problems.len() < MAX_PROBLEMS {
-            true => self.problems.push(one_line(&problem.to_string())),
-            false => self.more += 1,
+    fn report(&mut self, source: &str, problem: impl fmt::Display) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(one_line(&format!("{source}: {problem}")));
+        } else {
+            self.more += 1;
         }
     }
 }
 
 impl Entry {
     fn new((time, event): &Occurrence, viewer: &TimeZone) -> Self {
-        let show = |at: Timestamp| match event.all_day {
-            true => viewer.to_datetime(at).date().to_string(),
-            false => at.display_with_offset(viewer.to_offset(at)).to_string(),
+        let show = |at: Timestamp| {
+            if event.all_day {
+                viewer.to_datetime(at).date().to_string()
+            } else {
+                at.display_with_offset(viewer.to_offset(at)).to_string()
+            }
         };
         Self {
             title: event.title.clone(),

@@ -53,8 +53,11 @@ struct Attempt {
     took: Duration,
 }
 
-/// A schedule, and when it was fetched.
-type Snapshot = (Arc<Schedule>, SystemTime);
+#[derive(Clone)]
+struct Snapshot {
+    schedule: Arc<Schedule>,
+    fetched: SystemTime,
+}
 
 impl Feed {
     /// `number` tells the feed from others on its host.
@@ -95,12 +98,12 @@ impl Feed {
             Some(last) => last,
             None => self.fetch(viewer).await,
         };
-        let fetched = copy.as_ref().and_then(|(_, at)| Timestamp::try_from(*at).ok());
+        let fetched = copy.as_ref().and_then(|copy| Timestamp::try_from(copy.fetched).ok());
         let problem = problem.map(|problem| match fetched.map(|at| viewer.to_datetime(at)) {
             Some(at) => format!("{problem}; showing its copy of {}", at.strftime("%F %R")),
             None => problem,
         });
-        Reading { name: self.name.clone(), schedule: copy.map(|(schedule, _)| schedule), problem }
+        Reading { name: self.name.clone(), schedule: copy.map(|copy| copy.schedule), problem }
     }
 
     /// Fetches a feed that has been used, if it is due.
@@ -129,8 +132,8 @@ impl Feed {
 
         let started = Instant::now();
         let body = self.download().await.map_err(|why| format!("it cannot be fetched: {why}"));
-        let (old, cache, viewer) =
-            (last.and_then(|last| last.copy), self.cache.clone(), viewer.clone());
+        let old = last.and_then(|last| last.copy);
+        let (cache, viewer) = (self.cache.clone(), viewer.clone());
         let settle = move || match body.and_then(|body| accept(&body, &cache, &viewer)) {
             Ok(copy) => (Some(copy), None),
             Err(problem) => (old.or_else(|| recall(&cache, &viewer)), Some(problem)),
@@ -139,8 +142,9 @@ impl Feed {
             spawn_blocking(settle).await.unwrap_or_else(|error| (None, Some(error.to_string())));
         let attempt = Attempt { copy, problem, ended: SystemTime::now(), took: started.elapsed() };
         let last = self.last.lock().replace(attempt.clone());
-        self.has_news
-            .fetch_or(last.is_some_and(|last| last.version() != attempt.version()), Relaxed);
+        if last.is_some_and(|last| last.version() != attempt.version()) {
+            self.has_news.store(true, Relaxed);
+        }
         attempt
     }
 
@@ -163,8 +167,9 @@ impl Feed {
 }
 
 impl Attempt {
+    /// What subscribers are told of: the events, and whether it is down.
     fn version(&self) -> (Option<u64>, bool) {
-        (self.copy.as_ref().map(|(schedule, _)| schedule.digest), self.problem.is_some())
+        (self.copy.as_ref().map(|copy| copy.schedule.digest), self.problem.is_some())
     }
 
     fn age(&self) -> Duration {
@@ -183,7 +188,7 @@ fn accept(body: &[u8], cache: &Path, viewer: &TimeZone) -> Result<Snapshot, Stri
     if let Err(error) = store(cache, body) {
         tracing::warn!("a calendar feed cannot be kept for use offline: {error}");
     }
-    Ok((Arc::new(schedule), SystemTime::now()))
+    Ok(Snapshot { schedule: Arc::new(schedule), fetched: SystemTime::now() })
 }
 
 /// Replaces the file in one step, with one that only its owner can read.
@@ -197,5 +202,6 @@ fn store(path: &Path, body: &[u8]) -> io::Result<()> {
 }
 
 fn recall(path: &Path, viewer: &TimeZone) -> Option<Snapshot> {
-    Some((Arc::new(files::load(path, viewer).ok()?), fs::metadata(path).ok()?.modified().ok()?))
+    let fetched = fs::metadata(path).ok()?.modified().ok()?;
+    Some(Snapshot { schedule: Arc::new(files::load(path, viewer).ok()?), fetched })
 }

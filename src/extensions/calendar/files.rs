@@ -50,7 +50,11 @@ impl Files {
                 listing.push((path.clone(), Err("the folder has no .ics file".into())));
             }
         }
-        self.default.iter().filter(|it| it.exists()).for_each(|it| visit(it, 0, &mut listing));
+        if let Some(folder) = &self.default
+            && folder.exists()
+        {
+            visit(folder, 0, &mut listing);
+        }
         listing.sort_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
         listing
     }
@@ -79,7 +83,7 @@ impl Files {
 }
 
 fn visit(path: &Path, depth: usize, listing: &mut Listing) {
-    let wanted = depth == 0 || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("ics"));
+    let wanted = depth == 0 || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ics"));
     let found = match fs::metadata(path) {
         Ok(metadata) if metadata.is_dir() => match visit_folder(path, depth, listing) {
             Ok(()) => return,
@@ -111,7 +115,7 @@ fn visit_folder(folder: &Path, depth: usize, listing: &mut Listing) -> io::Resul
 pub fn load(path: &Path, viewer: &TimeZone) -> Result<Schedule, String> {
     let mut bytes = Vec::new();
     let read =
-        File::open(path).and_then(|it| it.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| error.to_string())?;
     Schedule::read(&bytes, viewer)
 }

@@ -75,7 +75,7 @@ fn unfolded(bytes: &[u8]) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
 
 impl<'a> Component<'a> {
     pub fn all(&self, name: &str) -> impl Iterator<Item = &Property<'a>> {
-        self.properties.iter().filter(move |it| it.is(name) && !it.value().is_empty())
+        self.properties.iter().filter(move |line| line.is(name) && !line.value().is_empty())
     }
 
     pub fn get(&self, name: &str) -> Option<&Property<'a>> {

@@ -4,6 +4,7 @@ mod day;
 mod feed;
 mod files;
 mod ics;
+mod reader;
 mod rule;
 mod schedule;
 mod series;
@@ -22,12 +23,13 @@ use serde::Deserialize;
 use tokio::{sync::OnceCell, task::spawn_blocking};
 
 use self::{day::Day, feed::Feed, files::Files};
-use super::service::{one_line, output};
+use super::service::{bound, one_line, output};
 use crate::{
     Access, Background, Builder, Error, Extension, NoArgs, Output, Prompt, Resource, Result, Tool,
 };
 
 const TOOL: &str = "get_calendar_events";
+const REFRESH: Duration = Duration::from_secs(15 * 60);
 
 /// The tool `get_calendar_events`, the resources `calendar://{date}` and the prompt
 /// `morning_briefing`. No calendar is read or fetched until one of them is used.
@@ -77,8 +79,7 @@ impl Calendar {
         if files.paths.is_empty() && feeds.is_empty() {
             files.default = Some(data.join("calendars"));
         }
-        let refresh = Duration::from_secs(15 * 60);
-        Ok(Self { files, feeds, refresh, zone: None, viewer: OnceCell::new() })
+        Ok(Self { files, feeds, refresh: REFRESH, zone: None, viewer: OnceCell::new() })
     }
 
     /// The IANA time zone in which days begin and times are shown: the system's unless set.
@@ -100,7 +101,7 @@ impl Calendar {
         let find = || {
             let name = self.zone.clone();
             spawn_blocking(move || {
-                name.and_then(|it| zones::named(&it)).unwrap_or_else(zones::system)
+                name.as_deref().and_then(zones::named).unwrap_or_else(zones::system)
             })
         };
         Ok(self.viewer.get_or_try_init(find).await?)
@@ -138,15 +139,19 @@ impl Calendar {
         )
     }
 
-    async fn events(self: Arc<Self>, date: String) -> Result<Output> {
+    async fn events(self: Arc<Self>, When { date }: When) -> Result<Output> {
         output(self.day(&date).await?)
     }
 
-    async fn json(self: Arc<Self>, date: String) -> Result<String> {
+    async fn read_today(self: Arc<Self>, _: NoArgs) -> Result<String> {
+        self.read(When { date: "today".into() }).await
+    }
+
+    async fn read(self: Arc<Self>, When { date }: When) -> Result<String> {
         Ok(serde_json::to_string(&self.day(&date).await?)?)
     }
 
-    async fn briefing(self: Arc<Self>, date: Option<String>) -> Result<String> {
+    async fn briefing(self: Arc<Self>, Briefing { date }: Briefing) -> Result<String> {
         // A host sends the field of its form even when that is left blank.
         let date = date.filter(|date| !date.trim().is_empty());
         let day = self.day(date.as_deref().unwrap_or("today")).await?;
@@ -174,27 +179,14 @@ impl Extension for Calendar {
             let resource = resource.set("description", description);
             resource.set("mimeType", "application/json").access(Access::SameAs(TOOL))
         };
-        let suggest = {
-            let it = calendar.clone();
-            move |typed, _| it.clone().suggest(typed)
-        };
+        let suggest = bound(&calendar, Self::suggest);
 
-        let it = calendar.clone();
         let about = "Lists the events of one day in the user's calendars.";
-        let tool = Tool::new(TOOL, about, move |When { date }, _| it.clone().events(date));
-        let it = calendar.clone();
-        let today = Resource::new("calendar://today", "today", move |_: NoArgs, _| {
-            it.clone().json("today".into())
-        });
-        let it = calendar.clone();
-        let any_day = Resource::new("calendar://{date}", "day", move |When { date }, _| {
-            it.clone().json(date)
-        });
-        let it = calendar.clone();
+        let tool = Tool::new(TOOL, about, bound(&calendar, Self::events));
+        let today = Resource::new("calendar://today", "today", bound(&calendar, Self::read_today));
+        let any_day = Resource::new("calendar://{date}", "day", bound(&calendar, Self::read));
         let about = "Asks for a summary of a day's schedule, and a playlist to go with it.";
-        let briefing = Prompt::new("morning_briefing", about, move |Briefing { date }, _| {
-            it.clone().briefing(date)
-        });
+        let briefing = Prompt::new("morning_briefing", about, bound(&calendar, Self::briefing));
 
         server
             .with(tool.read_only().output::<Day>())
@@ -207,7 +199,7 @@ impl Extension for Calendar {
 
 /// Also a mistyped one, which must not be taken for a path and shown. A drive has one letter.
 fn is_url(source: &str) -> bool {
-    let is_scheme = |it: &str| it.len() > 1 && it.bytes().all(|b| b.is_ascii_alphabetic());
+    let is_scheme = |word: &str| word.len() > 1 && word.bytes().all(|b| b.is_ascii_alphabetic());
     source.contains("://") || source.split_once(":/").is_some_and(|(start, _)| is_scheme(start))
 }
 

@@ -85,27 +85,45 @@ impl Recurrence {
         self.dates.binary_search_by_key(&start, |(at, _)| *at).is_err()
             && self.rules.iter().all(lacks)
     }
-}
 
-impl Series {
-    /// All of a series from its first event, or the rest from one that replaces `covers.start`.
-    pub fn new(event: Event, recurrence: Arc<Recurrence>, covers: Range<DateTime>) -> Self {
-        let shift = match covers.start {
-            DateTime::MIN => SignedDuration::ZERO,
-            from if event.all_day => event.start.duration_since(from),
-            from => recurrence.zone.to_datetime(event.time().start).duration_since(from),
-        };
-        let reach = event.length.roughly().max(recurrence.longest) + shift.abs();
-        let mut months = [reach > WITHIN_A_MONTH; 12];
-        let listed = recurrence.dates.iter().map(|(start, _)| start.month());
-        for month in listed.chain(recurrence.rules.iter().flat_map(Rule::months)) {
+    /// Each stretch lasts from its original start to the next one's. A cancelled one has no event.
+    pub fn split(self, mut stretches: Vec<(DateTime, Option<Event>)>) -> Vec<Series> {
+        stretches.sort_by_key(|(from, _)| *from);
+        stretches.dedup_by_key(|(from, _)| *from);
+        let near_months = self.near_months();
+        let recurrence = Arc::new(self);
+        let mut all = Vec::new();
+        let mut end = DateTime::MAX;
+        for (from, event) in stretches.into_iter().rev() {
+            let covers = from..end;
+            end = from;
+            let Some(event) = event else { continue };
+            let shift = match from {
+                DateTime::MIN => SignedDuration::ZERO,
+                _ if event.all_day => event.start.duration_since(from),
+                _ => recurrence.zone.to_datetime(event.time().start).duration_since(from),
+            };
+            let reach = event.length.roughly().max(recurrence.longest) + shift.abs();
+            let months = if reach <= WITHIN_A_MONTH { near_months } else { [true; 12] };
+            all.push(Series { event, recurrence: recurrence.clone(), covers, shift, months });
+        }
+        all
+    }
+
+    /// The months in which an occurrence may start, and those next to them.
+    fn near_months(&self) -> [bool; 12] {
+        let mut months = [false; 12];
+        let listed = self.dates.iter().map(|(start, _)| start.month());
+        for month in listed.chain(self.rules.iter().flat_map(Rule::months)) {
             for near in month - 1..=month + 1 {
                 months[month_index(near)] = true;
             }
         }
-        Self { event, recurrence, covers, shift, months }
+        months
     }
+}
 
+impl Series {
     pub fn may_touch(&self, date: Date) -> bool {
         self.months[month_index(date.month())]
     }

@@ -10,6 +10,10 @@ use jiff::{
 /// Keeps all arithmetic far from the ends of what `jiff` can hold.
 const LAST: DateTime = Date::constant(9999, 12, 25).at(0, 0, 0, 0);
 
+/// About as many as there are in the years that `jiff` can hold.
+const MAX_DAYS: i32 = 3_000_000;
+const DAY_SECONDS: i64 = 24 * 60 * 60;
+
 /// A DATE or DATE-TIME value.
 #[derive(Clone)]
 pub struct Moment {
@@ -57,12 +61,16 @@ impl Moment {
     /// The day meant where a date was due. Exporters may write its first or last second instead,
     /// in UTC and without saying of which zone. `home` settles the first second where it can.
     pub fn day(&self, home: &TimeZone) -> Date {
-        let hours_ahead = match self.wall.time() {
-            _ if !self.is_utc() => 0,
-            _ if self.wall_in(home).time() == Time::midnight() => return self.wall_in(home).date(),
-            last if last.minute() % 15 == 14 => -10,
-            _ => 11,
-        };
+        if !self.is_utc() {
+            return self.wall.date();
+        }
+        let at_home = self.wall_in(home);
+        if at_home.time() == Time::midnight() {
+            return at_home.date();
+        }
+        // Zones differ by quarters of an hour. These shifts land within the day for nearly all.
+        let is_last_second = self.wall.minute() % 15 == 14;
+        let hours_ahead = if is_last_second { -10 } else { 11 };
         self.wall.saturating_add(hours_ahead.hours()).date()
     }
 }
@@ -98,7 +106,7 @@ impl Length {
             let days = span.get_weeks().checked_mul(7)?.checked_add(span.get_days())?;
             // Fails on months and years, which have no fixed length.
             let exact = SignedDuration::try_from(span.weeks(0).days(0)).ok()?;
-            (days <= 3_000_000 && !span.is_negative()).then_some(Self { days, exact })
+            (days <= MAX_DAYS && !span.is_negative()).then_some(Self { days, exact })
         };
         read().ok_or_else(|| format!("{text:?} is not a duration such as PT1H30M"))
     }
@@ -106,6 +114,12 @@ impl Length {
     /// Within a change of the clocks of the true length.
     pub fn roughly(self) -> SignedDuration {
         self.exact + SignedDuration::from_hours(24 * i64::from(self.days))
+    }
+
+    /// Rounded up, and at least one.
+    pub fn in_whole_days(self) -> Self {
+        let days = (self.roughly().as_secs() + DAY_SECONDS - 1) / DAY_SECONDS;
+        Self { days: days.clamp(1, MAX_DAYS.into()) as i32, ..Self::default() }
     }
 
     pub fn end(self, start: DateTime, zone: &TimeZone) -> Timestamp {

@@ -16,6 +16,9 @@ use super::{Calendar, feed::Feed};
 use crate::Changes;
 
 const POLL: Duration = Duration::from_secs(1);
+/// A huge folder is looked at less often: the pause is this many times as long as the look.
+const REST_PER_LOOK: u32 = 20;
+const SLOWEST_POLL: Duration = Duration::from_secs(30);
 
 pub async fn run(calendar: Arc<Calendar>, changes: Changes) {
     let feeds = calendar.feeds.iter().map(|feed| watch_feed(&calendar, feed, &changes));
@@ -34,15 +37,13 @@ async fn watch_files(calendar: &Arc<Calendar>, changes: &Changes) {
         let Ok(mut listing) = spawn_blocking(move || calendar.files.list()).await else { return };
         match &before {
             // What was written while this first look was on its way is still news.
-            None => {
-                listing.retain(|(_, stamp)| !stamp.as_ref().is_ok_and(|it| it.modified > started))
-            }
+            None => listing
+                .retain(|(_, stamp)| !stamp.as_ref().is_ok_and(|stamp| stamp.modified > started)),
             Some(before) if *before != listing => changes.resources_under("calendar://"),
             Some(_) => {}
         }
         before = Some(listing);
-        // A huge folder is looked at less often.
-        sleep((began.elapsed() * 20).clamp(POLL, POLL * 30)).await;
+        sleep((began.elapsed() * REST_PER_LOOK).clamp(POLL, SLOWEST_POLL)).await;
     }
 }
 

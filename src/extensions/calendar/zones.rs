@@ -60,8 +60,9 @@ impl<'a> Zones<'a> {
     /// One of a property's values, in the zone of its TZID.
     pub fn moment(&mut self, property: &Property, value: &str) -> Result<Moment, String> {
         let mut moment = Moment::parse(value)?;
-        if let (Some(name), None, false) =
-            (property.parameter("TZID"), &moment.zone, moment.is_date)
+        if moment.zone.is_none()
+            && !moment.is_date
+            && let Some(name) = property.parameter("TZID")
         {
             moment.zone = Some(self.get(name)?);
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::{
-    Client, Method, StatusCode, Url,
+    Client, Method, Response, StatusCode, Url,
     header::{HeaderValue, RETRY_AFTER},
     redirect::Policy,
 };
@@ -51,9 +51,8 @@ impl Bridge {
         let url = url.filter(|_| !host.is_empty() && !host.contains(['/', '@', '?', '#']));
         let url = url
             .ok_or_else(|| Error::invalid("the Hue bridge's address must be HOST or HOST:PORT"))?;
-        let key = HeaderValue::from_str(key.trim())
-            .ok()
-            .filter(|it| it.to_str().is_ok_and(|it| !it.is_empty()));
+        let key = Some(key.trim()).filter(|key| !key.is_empty() && key.is_ascii());
+        let key = key.and_then(|key| HeaderValue::from_str(key).ok());
         let mut key =
             key.ok_or_else(|| Error::invalid("the Hue key must be one line of ASCII text"))?;
         key.set_sensitive(true);
@@ -71,8 +70,11 @@ impl Bridge {
 
     pub async fn update(&self, id: &str, change: &Value) -> Result<()> {
         let mut url = self.url.clone();
-        url.path_segments_mut().iter_mut().for_each(|path| _ = path.push(id));
-        self.request::<Value>(Method::PUT, url, Some(change)).await.map(drop)
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.push(id);
+        }
+        self.request::<Value>(Method::PUT, url, Some(change)).await?;
+        Ok(())
     }
 
     async fn request<T: DeserializeOwned>(
@@ -82,34 +84,47 @@ impl Bridge {
         body: Option<&Value>,
     ) -> Result<Vec<T>> {
         let unavailable = |why| self.failure(format!("is not available: {why}"));
-        let client = self.client.get_or_try_init(|| self.connect()).await.map_err(unavailable)?;
-        let mut backoff = BACKOFF.into_iter();
-        let response = loop {
-            let request = client.request(method.clone(), url.clone());
-            let request = body.into_iter().fold(request, |request, body| request.json(body));
-            let response = request.header("hue-application-key", &self.key).send().await;
-            let response = response.map_err(service::cause).map_err(unavailable)?;
-            let asked =
-                response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-            match backoff.next().map(|pause| asked.map_or(pause, Duration::from_secs)) {
-                Some(pause) if response.status() == 429 && pause <= MAX_PAUSE => sleep(pause).await,
-                _ => break response,
-            }
-        };
+        let response = self.send(method, url, body).await.map_err(unavailable)?;
         let status = response.status();
         let body = service::body(response, MAX_REPLY).await.map_err(unavailable)?;
-        Err(self.failure(match (status, serde_json::from_slice::<Reply<T>>(&body)) {
+        let what = match (status, serde_json::from_slice::<Reply<T>>(&body)) {
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 format!("refused the key ({status}). Press its link button and get a new one.")
             }
             (StatusCode::TOO_MANY_REQUESTS, _) => format!("is busy ({status}). Try again shortly."),
             (_, Ok(Reply { errors, .. })) if !errors.is_empty() => {
-                format!("reports: {}", listed(errors.iter().map(|it| self.redact(&it.description))))
+                let complaints = errors.iter().map(|error| self.redact(&error.description));
+                format!("reports: {}", listed(complaints))
             }
             _ if !status.is_success() => format!("answered {status}."),
             (_, Ok(reply)) => return Ok(reply.data),
             (_, Err(_)) => "gave an answer that is not of the Hue v2 API.".into(),
-        }))
+        };
+        Err(self.failure(what))
+    }
+
+    /// Tries again while the bridge is busy, unless it asks for a long pause.
+    async fn send(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<Response, String> {
+        let client = self.client.get_or_try_init(|| self.connect()).await?;
+        let mut backoff = BACKOFF.into_iter();
+        loop {
+            let mut request = client.request(method.clone(), url.clone());
+            if let Some(body) = body {
+                request = request.json(body);
+            }
+            let response = request.header("hue-application-key", &self.key).send().await;
+            let response = response.map_err(service::cause)?;
+            let is_busy = response.status() == StatusCode::TOO_MANY_REQUESTS;
+            match backoff.next().map(|usual| retry_after(&response).unwrap_or(usual)) {
+                Some(pause) if is_busy && pause <= MAX_PAUSE => sleep(pause).await,
+                _ => return Ok(response),
+            }
+        }
     }
 
     async fn connect(&self) -> Result<Client, String> {
@@ -127,4 +142,9 @@ impl Bridge {
     fn failure(&self, what: String) -> Error {
         Error::failed(format!("The Hue bridge at {} {what}", self.url.authority()))
     }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds))
 }

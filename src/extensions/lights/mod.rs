@@ -11,7 +11,7 @@ use serde_json::json;
 
 use self::bridge::Bridge;
 pub use self::trust::Trust;
-use super::service::{folded, listed, one_line, output};
+use super::service::{bound, folded, listed, one_line, output};
 use crate::{Builder, Error, Extension, NoArgs, Output, Result, Tool};
 
 /// The tools `list_lights` and `set_light`.
@@ -94,7 +94,7 @@ impl Lights {
         Ok(lights)
     }
 
-    async fn list(self: Arc<Self>) -> Result<Output> {
+    async fn list(self: Arc<Self>, _: NoArgs) -> Result<Output> {
         output(Listing { lights: self.all().await? })
     }
 
@@ -125,30 +125,29 @@ impl Lights {
     async fn find(&self, name: &str) -> Result<Light> {
         let key = folded(name);
         let is_meant = |light: &Light| folded(&light.name) == key || folded(&light.id) == key;
-        let (meant, others): (Vec<_>, Vec<_>) = self.all().await?.into_iter().partition(is_meant);
+        let (mut meant, others): (Vec<_>, Vec<_>) =
+            self.all().await?.into_iter().partition(is_meant);
         let name = one_line(name.trim());
-        Err(Error::invalid(match <[Light; 1]>::try_from(meant) {
-            Ok([light]) => return Ok(light),
-            Err(none) if none.is_empty() => {
-                let names = listed(others.iter().map(|light| &light.name));
-                format!("No light is named {name:?}. Lights: {names}.")
-            }
-            Err(twins) => {
-                let ids = listed(twins.iter().map(|light| &light.id));
-                format!("Several lights are named {name:?}. Give one of their ids: {ids}.")
-            }
-        }))
+        if meant.len() > 1 {
+            let ids = listed(meant.iter().map(|light| &light.id));
+            let message =
+                format!("Several lights are named {name:?}. Give one of their ids: {ids}.");
+            return Err(Error::invalid(message));
+        }
+        meant.pop().ok_or_else(|| {
+            let names = listed(others.iter().map(|light| &light.name));
+            Error::invalid(format!("No light is named {name:?}. Lights: {names}."))
+        })
     }
 }
 
 impl Extension for Lights {
     fn extend(self, server: Builder) -> Builder {
         let lights = Arc::new(self);
-        let it = lights.clone();
         let about = "Lists the user's lights, each with whether it is on and how bright.";
-        let list = Tool::new("list_lights", about, move |_: NoArgs, _| it.clone().list());
+        let list = Tool::new("list_lights", about, bound(&lights, Self::list));
         let about = "Switches a light on or off, or dims it.";
-        let set = Tool::new("set_light", about, move |change, _| lights.clone().set(change));
+        let set = Tool::new("set_light", about, bound(&lights, Self::set));
         server
             .with(list.read_only().output::<Listing>())
             .with(set.additive().hint("idempotentHint", true).output::<Light>())
@@ -167,11 +166,10 @@ impl fmt::Display for Light {
 
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.lights.is_empty() {
+            return f.write_str("The bridge has no lights.");
+        }
         let lines: Vec<_> = self.lights.iter().map(Light::to_string).collect();
-        f.write_str(&if lines.is_empty() {
-            "The bridge has no lights.".into()
-        } else {
-            lines.join("\n")
-        })
+        f.write_str(&lines.join("\n"))
     }
 }

@@ -42,10 +42,10 @@ impl Trust {
     pub(super) fn checked(self) -> Result<Self, &'static str> {
         let Self::Fingerprint(text) = self else { return Ok(self) };
         let hex = text.rsplit('=').next().unwrap_or_default().trim().replace(':', "");
-        match hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            true => Ok(Self::Fingerprint(hex.to_ascii_lowercase())),
-            false => Err("the Hue bridge's fingerprint must be SHA-256: 64 hexadecimal digits"),
+        if hex.len() != 64 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err("the Hue bridge's fingerprint must be SHA-256: 64 hexadecimal digits");
         }
+        Ok(Self::Fingerprint(hex.to_ascii_lowercase()))
     }
 
     /// Blocks, to read the authority's file.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::mpd::{Address, Connection, quoted, values};
-use super::service::{folded, listed, one_line, output};
+use super::service::{bound, folded, listed, one_line, output};
 use crate::{Builder, Error, Extension, NoArgs, Output, Result, Tool};
 
 /// The most tracks that one call adds to the queue.
@@ -64,7 +64,7 @@ impl Music {
         Address::parse(address).map(Self)
     }
 
-    async fn play(self: Arc<Self>, wanted: String) -> Result<Output> {
+    async fn play(self: Arc<Self>, Play { genre: wanted }: Play) -> Result<Output> {
         let mut mpd = self.0.connect().await?;
         let genres = mpd.ask("list genre").await?;
         let genres = || values(&genres, "Genre").filter(|genre| !genre.trim().is_empty());
@@ -76,9 +76,8 @@ impl Music {
             let count = mpd.ask(&format!("count genre {genre}")).await?;
             let count = values(&count, "songs").find_map(|songs| songs.parse().ok());
             total = total.saturating_add(count.unwrap_or(0));
-            for track in
-                Track::all(&mpd.ask(&format!("find genre {genre} window 0:{MAX_TRACKS}")).await?)
-            {
+            let found = mpd.ask(&format!("find genre {genre} window 0:{MAX_TRACKS}")).await?;
+            for track in Track::all(&found) {
                 // A track may be tagged with several of the spellings.
                 if tracks.iter().any(|other| other.file == track.file) {
                     total = total.saturating_sub(1);
@@ -95,7 +94,7 @@ impl Music {
         };
 
         let adds: String =
-            tracks.iter().map(|it| format!("addid {}\n", quoted(&it.file))).collect();
+            tracks.iter().map(|track| format!("addid {}\n", quoted(&track.file))).collect();
         let added = mpd.ask(&format!("command_list_begin\n{adds}command_list_end")).await?;
         let first = values(&added, "Id").next().unwrap_or_default();
         mpd.ask(&format!("playid {}", quoted(first))).await?;
@@ -118,18 +117,16 @@ impl Extension for Music {
             let tool = Tool::new(name, about, move |_: NoArgs, _| music.clone().control(command));
             tool.output::<Playing>().hint("idempotentHint", true)
         };
-        let server = server
-            .with(control("pause_music", "Pauses the music.", "pause 1").additive())
-            .with(
-                control("resume_music", "Plays on from where the music paused.", "play").additive(),
-            )
-            .with(
-                control("now_playing", "Says which track is playing, if any.", "ping").read_only(),
-            );
+        let pause = control("pause_music", "Pauses the music.", "pause 1");
+        let resume = control("resume_music", "Plays on from where the music paused.", "play");
+        let status = control("now_playing", "Says which track is playing, if any.", "ping");
         let about = "Adds the tracks of a genre to the end of the user's queue, and plays them.";
-        let play =
-            Tool::new("play_music", about, move |Play { genre }, _| music.clone().play(genre));
-        server.with(play.additive().output::<Playlist>())
+        let play = Tool::new("play_music", about, bound(&music, Self::play));
+        server
+            .with(pause.additive())
+            .with(resume.additive())
+            .with(status.read_only())
+            .with(play.additive().output::<Playlist>())
     }
 }
 

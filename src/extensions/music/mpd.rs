@@ -15,6 +15,7 @@ use crate::{
 
 const DEFAULT_PORT: u16 = 6600;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_GREETING: u64 = 100;
 const MAX_REPLY: u64 = 8 << 20;
 
 /// `[PASSWORD@]HOST[:PORT]` or `[PASSWORD@]/SOCKET`. It is displayed without the password.
@@ -53,11 +54,11 @@ impl Address {
         let greet = async {
             let mut stream = BufReader::new(self.open().await?);
             let mut greeting = Vec::new();
-            (&mut stream).take(100).read_until(b'\n', &mut greeting).await?;
-            match greeting.starts_with(b"OK MPD ") {
-                true => Ok(stream),
-                false => Err(io::Error::other("what answers there is not MPD")),
+            (&mut stream).take(MAX_GREETING).read_until(b'\n', &mut greeting).await?;
+            if !greeting.starts_with(b"OK MPD ") {
+                return Err(io::Error::other("what answers there is not MPD"));
             }
+            Ok(stream)
         };
         let stream = self.within(CONNECT_TIMEOUT, greet).await?;
         let mut connection = Connection { address: self, stream };
