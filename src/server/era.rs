@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::future::try_join_all;
+use futures_util::{TryStreamExt, stream::FuturesUnordered};
 use rust_mcp_schema::{GenericResult, RpcError, ServerResult};
 use serde_json::{Value, json, value::RawValue};
 
@@ -173,13 +173,15 @@ pub(super) fn needs_round(call: &Call, result: &ServerResult) -> bool {
 pub(super) async fn next_round(call: &Call, result: ServerResult) -> Result<Call> {
     let result = json!(result);
     let inputs = result["inputRequests"].as_object().into_iter().flatten();
-    let answers = try_join_all(inputs.map(|(key, question)| async move {
+    let asking = inputs.map(|(key, question)| async move {
         let method = question["method"].as_str().unwrap_or_default();
         let params = question["params"].as_object().cloned().unwrap_or_default();
         Result::<_>::Ok((key.clone(), questions::ask(call, method, params).await?))
-    }));
+    });
+    // Unordered, so that one failure ends the call while other questions are still open.
+    let answers: Object = FuturesUnordered::from_iter(asking).try_collect().await?;
     let mut params: Object = call.params()?;
-    params.insert("inputResponses".into(), answers.await?.into_iter().collect());
+    params.insert("inputResponses".into(), answers.into());
     params.insert("requestState".into(), result["requestState"].clone());
     let retry = Some(serde_json::value::to_raw_value(&params)?.into());
     Ok(Call { request: call.request.clone(), retry })
