@@ -8,9 +8,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 
-use crate::transport::http::HttpOptions;
+use super::with_home;
+use crate::HttpOptions;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]
@@ -62,36 +63,37 @@ impl HttpArgs {
     /// `None` without `--http`.
     pub fn options(self) -> anyhow::Result<Option<HttpOptions>> {
         let Some(address) = self.http else { return Ok(None) };
-        let mut options = HttpOptions::new(address)
-            .max_connections(self.max_connections.map_or(HttpOptions::MAX_CONNECTIONS, Into::into))
-            .max_sessions(self.max_sessions.map_or(HttpOptions::MAX_SESSIONS, Into::into));
-        options = self.allow_host.into_iter().fold(options, HttpOptions::allow_host);
-        options = self.allow_origin.into_iter().fold(options, HttpOptions::allow_origin);
-        if let Some(tokens) = secret(self.token_file.as_deref(), "MCP_LOUPE_TOKENS")? {
-            options = options.tokens(tokens);
-        }
-        if let Some((certificate, key)) = self.tls_cert.zip(self.tls_key) {
-            options = options.tls(certificate, key);
-        }
-        if let Some(rate) = self.rate_limit {
-            options = options.rate_limit(rate);
-        }
-        if let Some(seconds) = self.session_idle {
-            options = options.session_idle(Duration::from_secs(seconds.get()));
-        }
-        Ok(Some(options))
+        let tokens = secret(self.token_file.as_deref(), "MCP_LOUPE_TOKENS")?;
+        // Other blank variables count as unset, but this one would let everybody in.
+        ensure!(
+            tokens.is_some() || env::var_os("MCP_LOUPE_TOKEN_FILE").is_none(),
+            "MCP_LOUPE_TOKEN_FILE is empty; name the file, or unset it to serve without tokens"
+        );
+        let usual = HttpOptions::new(address);
+        let seconds = |count: NonZeroU64| Duration::from_secs(count.get());
+        Ok(Some(HttpOptions {
+            tokens,
+            hosts: self.allow_host,
+            origins: self.allow_origin,
+            tls: self.tls_cert.map(with_home).zip(self.tls_key.map(with_home)),
+            rate_limit: self.rate_limit,
+            max_connections: self.max_connections.map_or(usual.max_connections, NonZeroUsize::get),
+            max_sessions: self.max_sessions.map_or(usual.max_sessions, NonZeroUsize::get),
+            session_idle: self.session_idle.map_or(usual.session_idle, seconds),
+            ..usual
+        }))
     }
 }
 
 /// The text of a file, or else of a variable. A secret is never an argument, which others can see.
 pub fn secret(file: Option<&Path>, variable: &str) -> anyhow::Result<Option<String>> {
     match (file, env::var(variable)) {
-        (Some(file), _) => fs::read_to_string(file)
+        (Some(file), _) => fs::read_to_string(with_home(file))
             .map(Some)
             .with_context(|| format!("cannot read {} as UTF-8 text", file.display())),
         (None, Ok(text)) => Ok(Some(text)),
         (None, Err(env::VarError::NotPresent)) => Ok(None),
-        (None, Err(env::VarError::NotUnicode(_))) => anyhow::bail!("{variable} is not UTF-8 text"),
+        (None, Err(env::VarError::NotUnicode(_))) => bail!("{variable} is not UTF-8 text"),
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     http::{HttpArgs, secret},
     recording::RecordingArgs,
 };
-use crate::{Builder, protocol::MAX_FRAME_BYTES};
+use crate::{Builder, HttpOptions, protocol::MAX_FRAME_BYTES};
 
 const SHORTEST_STATE_KEY: usize = 32;
 
@@ -50,7 +50,7 @@ impl ListenArgs {
         let listening = self.http.options()?;
         let faults = self.fault.faults(listening.is_some())?;
         match listening {
-            Some(options) => server.serve_http(options.faults(faults), log).await?,
+            Some(options) => server.serve_http(HttpOptions { faults, ..options }, log).await?,
             None => server.serve_stdio_with(faults, log).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::{fault::FaultArgs, http::HttpArgs, recording::RecordingArgs, target::TargetArgs};
 use crate::{
+    HttpOptions,
     traffic::Recorder,
     transport::{client::Target, tap},
 };
@@ -45,7 +46,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let recorder = Recorder::start(log)?;
     let status = match (target, listening) {
         (Target::Url(remote), Some(options)) => {
-            tap::http_to_http(*remote, &options.faults(faults), &recorder).await.map(|()| 0)
+            tap::http_to_http(*remote, &HttpOptions { faults, ..options }, &recorder)
+                .await
+                .map(|()| 0)
         }
         (Target::Command(command), _) => {
             tap::stdio_to_stdio(&command, faults, &recorder.shared_conversation()).await

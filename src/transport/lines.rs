@@ -133,9 +133,10 @@ impl Lines {
 
     fn finish(&mut self, end: BytesMut) -> Line {
         self.searched = 0;
-        match self.skipping.is_some() || end.len() > self.limit {
-            true => Line::Oversized(self.skip(&end)),
-            false => Line::Whole(end.freeze()),
+        if self.skipping.is_some() || end.len() > self.limit {
+            Line::Oversized(self.skip(&end))
+        } else {
+            Line::Whole(end.freeze())
         }
     }
 

@@ -25,6 +25,10 @@ use crate::{
     traffic::{Recorder, Recording},
 };
 
+/// How many bytes, and how many frames, one write gathers at most.
+const WRITE_BYTES: usize = 64 << 10;
+const WRITE_FRAMES: usize = 1024;
+
 impl Server {
     /// Serves the client on stdin and stdout. It returns at the end of input, once every request
     /// is answered, or at SIGTERM or Ctrl-C.
@@ -49,16 +53,9 @@ impl Server {
         }
         let mut streams = StandardStreams::open()?;
         let runtime = Runtime::start(self);
-        let (recording, injector) = (recorder.conversation(), faults.map(|it| it.injector()));
-        serve(
-            &runtime,
-            &mut streams.input,
-            &mut streams.output,
-            recording,
-            injector.as_ref(),
-            stop,
-        )
-        .await;
+        let injector = faults.as_ref().map(Faults::injector);
+        let (input, output) = (&mut streams.input, &mut streams.output);
+        serve(&runtime, input, output, recorder.conversation(), injector.as_ref(), stop).await;
         recorder.finish();
         Ok(())
     }
@@ -137,11 +134,11 @@ async fn write(
 ) -> io::Result<()> {
     if let Some(injector) = injector {
         let frames = stream::poll_fn(|context| outbox.queue.poll_recv(context))
-            .filter_map(async |it| (it.purpose != Purpose::Pause).then_some(it.frame));
+            .filter_map(async |next| (next.purpose != Purpose::Pause).then_some(next.frame));
         return fault::write_lines(injector, frames, output, recording).await;
     }
-    let (mut output, mut gathered) = (BufWriter::with_capacity(64 << 10, output), Vec::new());
-    while outbox.queue.recv_many(&mut gathered, 1024).await > 0 {
+    let (mut output, mut gathered) = (BufWriter::with_capacity(WRITE_BYTES, output), Vec::new());
+    while outbox.queue.recv_many(&mut gathered, WRITE_FRAMES).await > 0 {
         for outgoing in gathered.drain(..).filter(|outgoing| outgoing.purpose != Purpose::Pause) {
             recording.frame(Side::Server, outgoing.frame.clone());
             output.write_all(&outgoing.frame).await?;

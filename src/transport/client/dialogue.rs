@@ -16,6 +16,7 @@ use crate::{
         meta,
     },
     traffic::{Recording, redact::loggable},
+    transport::error_frame,
 };
 
 /// Past this many pages, a list is taken to have no end.
@@ -230,7 +231,9 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
                 let failure = format!("the server sent a frame of over {} MiB", size >> 20);
                 return Err(Failure::Gone(failure + ", which is more than is read"));
             }
-            refusal.map_or(Ok(()), Err)?;
+            if let Some(refusal) = refusal {
+                return Err(refusal);
+            }
         }
     }
 }
@@ -278,10 +281,9 @@ fn message(id: &str, method: &str, params: &str) -> Bytes {
 
 /// This client declares no capability, so it serves only `ping`.
 fn answer(id: &Id, method: &str) -> Bytes {
-    let refusal = json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"});
     match method {
         "ping" => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#).into(),
-        _ => format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{refusal}}}"#).into(),
+        _ => error_frame(Some(id.as_json()), code::METHOD_NOT_FOUND, "Method not found").into(),
     }
 }
 

@@ -27,17 +27,18 @@ const GRACE: Duration = Duration::from_millis(200);
 
 pub fn to_command(command: &[OsString], ends: Ends) -> io::Result<()> {
     let Ends { frames, witness, ending } = ends;
-    let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command)?;
+    let used = witness.recording.is_some().then_some("MCP_LOUPE_LOG");
+    let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command, used.as_slice())?;
     tokio::spawn(async move {
-        let mute = ending.child_token();
+        let is_unwanted = ending.child_token();
         let reading = async {
             read(stdout, frame_entry, &witness).await;
-            mute.cancel();
+            is_unwanted.cancel();
         };
         let waiting = async {
             tokio::select! {
                 status = process.wait() => return (ending.is_cancelled(), describe(status)),
-                () = mute.cancelled() => {}
+                () = is_unwanted.cancelled() => {}
             }
             match (ending.is_cancelled(), process.stop().await) {
                 (false, (_, true)) => (false, "the server closed its stdout".into()),

@@ -25,6 +25,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long its pipes may stay open after it has exited, held by a process that it left behind.
 const LINGER: Duration = Duration::from_millis(250);
 const MAX_STDERR_LINE: usize = 64 << 10;
+/// A stdio server must not listen on HTTP, and has no business with the tokens for that.
+const HTTP_VARIABLES: [&str; 3] = ["MCP_LOUPE_HTTP", "MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE"];
 
 /// Dropping it kills the server and its descendants.
 pub struct Process {
@@ -41,10 +43,14 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn spawn(command: &[OsString]) -> io::Result<(Self, Pipes)> {
+    /// `used` names the variables that this process has acted on, so that the server does not too.
+    pub fn spawn(command: &[OsString], used: &[&str]) -> io::Result<(Self, Pipes)> {
         let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
         command.args(args).kill_on_drop(true);
+        for variable in HTTP_VARIABLES.iter().chain(used) {
+            command.env_remove(variable);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         let spawned = unix::Group::spawn(&mut command);

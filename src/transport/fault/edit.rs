@@ -3,7 +3,10 @@
 use serde_json::{Value, value::RawValue};
 
 use super::rule::{Action, Rule};
-use crate::protocol::json::{self, Kind};
+use crate::{
+    protocol::json::{self, Kind},
+    transport::error_frame,
+};
 
 /// The message as the rules leave it, in their order. A rule that finds nothing to change is
 /// logged and taken out.
@@ -21,17 +24,18 @@ pub fn apply(message: &str, rules: &mut Vec<Rule>) -> String {
             Action::Remove(pointer) => remove(&message, pointer),
             _ => return true,
         };
-        if edited.is_none() {
+        let Some(edited) = edited else {
             tracing::warn!("--fault {text}: the message has no such field, so nothing was changed");
-        }
-        edited.map(|edited| message = edited).is_some()
+            return false;
+        };
+        message = edited;
+        true
     });
     message
 }
 
 pub fn error(id: &str, code: i64) -> String {
-    let error = format!(r#"{{"code":{code},"message":"Injected by --fault"}}"#);
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
+    error_frame(Some(id), code, "Injected by --fault")
 }
 
 /// An id of the same type that no other request is likely to have.

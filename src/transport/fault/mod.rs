@@ -91,13 +91,15 @@ impl Injector {
                 }
                 _ => continue,
             };
-            match id {
-                id if rules.iter().any(Rule::is_status) => {
-                    overruled = Some(Plan::of_status(id.as_ref(), &rules));
+            if rules.iter().any(Rule::is_status) {
+                overruled = Some(Plan::of_status(id.as_ref(), &rules));
+            } else if let Some(id) = id {
+                // An earlier request with this id may never have been answered.
+                let mut awaited = self.awaited.lock();
+                awaited.remove(&id);
+                if !rules.is_empty() {
+                    awaited.insert(id, rules);
                 }
-                Some(id) if rules.is_empty() => drop(self.awaited.lock().remove(&id)),
-                Some(id) => drop(self.awaited.lock().insert(id, rules)),
-                None => {}
             }
         }
         overruled

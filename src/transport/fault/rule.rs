@@ -94,7 +94,7 @@ impl FromStr for Rule {
     fn from_str(text: &str) -> Result<Self, String> {
         let (target, action) = text.split_once(':').ok_or("a colon and an action are missing")?;
         let mut parts = target.split(',').map(str::trim);
-        let method = parts.next().filter(|it| !it.is_empty()).ok_or("the method is missing")?;
+        let method = parts.next().filter(|name| !name.is_empty()).ok_or("the method is missing")?;
         let (mut tool, mut nth) = (None, None);
         for part in parts {
             match setting(part) {

@@ -93,7 +93,9 @@ pub async fn write_lines(
         let plan = match plan {
             Some(plan) => {
                 let sent = plan.frames.iter().map(|frame| plan.entry(Event::Frame(frame.clone())));
-                sent.chain(plan.drops.then(|| plan.trace())).for_each(|it| recording.record(it));
+                for entry in sent.chain(plan.drops.then(|| plan.trace())) {
+                    recording.record(entry);
+                }
                 plan
             }
             None => {

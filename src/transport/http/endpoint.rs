@@ -81,7 +81,7 @@ impl Endpoint {
     /// The body of a POST. Web pages can post other types without asking first, so it must be JSON.
     pub async fn read_frame(&self, exchange: &mut Exchange) -> Result<Bytes, Refusal> {
         let frame = exchange.read_body(self.runtime.server().max_frame_bytes()).await?;
-        if !media_types(&exchange.headers, header::CONTENT_TYPE).any(is(JSON)) {
+        if !media_types(&exchange.headers, header::CONTENT_TYPE).next().is_some_and(is(JSON)) {
             let message = "The body is not marked as JSON; send Content-Type: application/json";
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
@@ -91,7 +91,7 @@ impl Endpoint {
     /// The session of a GET or DELETE, which mean nothing without one.
     fn session(&self, exchange: &Exchange) -> Result<Arc<Session>, Refusal> {
         let id = exchange.headers.get(&SESSION).ok_or_else(|| not_allowed("POST"))?;
-        if exchange.headers.get(&VERSION).is_some_and(|it| !has_handshake(it.as_bytes())) {
+        if exchange.headers.get(&VERSION).is_some_and(|name| !has_handshake(name.as_bytes())) {
             let message = "MCP-Protocol-Version is not a revision with sessions; \
                            send the one that initialize settled on";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, message));

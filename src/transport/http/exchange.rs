@@ -1,12 +1,6 @@
 //! One request and its response. Every frame comes in and goes out here, and is recorded.
 
-use std::{
-    collections::BTreeSet,
-    convert::Infallible,
-    pin::Pin,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{io, pin::Pin, sync::Arc, time::Duration};
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
@@ -14,25 +8,23 @@ use futures_util::{Stream, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::{
-    Refusal, Reply, SseEvent,
+    Conversation, Refusal, Reply, SseEvent,
     listener::Link,
     pool::Lease,
     reply::{EVENT_STREAM, JSON},
 };
 use crate::{
-    protocol::{Entry, Event, Http, Payload, Side},
+    protocol::{Entry, Event, Http, Malformed, Message, Payload, Side},
     server::Caller,
-    traffic::Recording,
-    transport::fault::{Injector, Plan},
+    transport::fault::Plan,
 };
 
 /// How long a body may take to arrive.
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-/// A body up to this size does not count towards the limit on all bodies.
+/// A body or frame up to this size does not count towards the limits on all of them together.
 const SMALL_BODY: usize = 16 << 10;
 /// How much is recorded of a body that is passed on although it is over the limit.
 const EXCERPT_BYTES: usize = 1 << 10;
@@ -42,43 +34,16 @@ const LINGER: Duration = Duration::from_secs(5);
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 pub(super) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-/// A recording that is closed once nothing can add to it.
-pub struct Conversation {
-    pub(super) recording: Recording,
-    ending: Mutex<(Side, &'static str)>,
-    /// Set by the first request, where there are faults.
-    injector: OnceLock<Injector>,
-    /// The ids of events that a fault has kept from the client so far.
-    pub(super) withheld: Mutex<BTreeSet<String>>,
-}
-
-impl Conversation {
-    pub fn new(recording: Recording) -> Arc<Self> {
-        let ending = Mutex::new((Side::Client, "the connection closed"));
-        Arc::new(Self { recording, ending, injector: OnceLock::new(), withheld: Mutex::default() })
-    }
-
-    pub(super) fn plan(&self, frame: &Bytes) -> Option<Plan> {
-        self.injector.get()?.plan(frame)
-    }
-
-    /// Says how it will have ended.
-    pub fn end(&self, from: Side, reason: &'static str) {
-        *self.ending.lock() = (from, reason);
-    }
-}
-
-impl Drop for Conversation {
-    fn drop(&mut self) {
-        let (from, reason) = *self.ending.get_mut();
-        self.recording.close(from, reason);
-    }
-}
-
 /// A request's place among those in flight.
 pub struct Seat {
     _request: Lease,
     _body: Option<Lease>,
+}
+
+/// All but a notification or a response does, since those must get through when no seat is free.
+pub fn needs_seat(posted: &Result<Payload<'_>, Malformed>) -> bool {
+    let Ok(Payload::Single(envelope)) = posted else { return true };
+    matches!(envelope.message(), Ok(Message::Request { .. }) | Err(_))
 }
 
 pub struct Exchange {
@@ -91,7 +56,8 @@ pub struct Exchange {
     /// The index of the caller's account.
     pub(super) account: usize,
     pub(super) link: Arc<Link>,
-    unread: Option<Incoming>,
+    /// What has not been read of the request.
+    body: Option<Incoming>,
     frame: Option<Bytes>,
     /// The least that the body's size is, where `frame` is only its start.
     cut: Option<u64>,
@@ -114,7 +80,7 @@ impl Exchange {
             response_headers: HeaderMap::new(),
             account: 0,
             link,
-            unread: Some(body),
+            body: Some(body),
             frame: None,
             cut: None,
             frame_lease: None,
@@ -134,7 +100,7 @@ impl Exchange {
     /// Reads the whole body, if it is within the limits of size and time.
     pub async fn read_body(&mut self, limit: usize) -> Result<Bytes, Refusal> {
         let frame = self.read_within(limit, 0).await?;
-        if self.unread.is_some() {
+        if self.body.is_some() {
             let message = format!(
                 "The body is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
             );
@@ -147,7 +113,7 @@ impl Exchange {
     /// For a proxy: the whole body or, if it is over the limit, its start and the unread rest.
     pub async fn read_start(&mut self, limit: usize) -> Result<(Bytes, Option<Incoming>), Refusal> {
         let start = self.read_within(limit, EXCERPT_BYTES).await?;
-        let rest = self.unread.take();
+        let rest = self.body.take();
         self.cut = rest.as_ref().map(|rest| rest.size_hint().lower() + start.len() as u64);
         let kept = if rest.is_some() { start.len().min(EXCERPT_BYTES) } else { start.len() };
         self.frame = Some(start.slice(..kept)).filter(|frame| !frame.is_empty());
@@ -156,26 +122,24 @@ impl Exchange {
 
     /// Leaves the rest unread once the body is known to be over the limit, and `least` is read.
     async fn read_within(&mut self, limit: usize, least: usize) -> Result<Bytes, Refusal> {
-        let frame = timeout(BODY_TIMEOUT, self.collect(limit, least)).await.map_err(|_| {
+        let Ok(collected) = timeout(BODY_TIMEOUT, self.collect(limit, least)).await else {
+            self.body = None;
             let message = format!("The body took over {BODY_TIMEOUT:?} to arrive; send it at once");
-            Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
-        });
-        if frame.is_err() {
-            self.unread = None;
-        }
-        frame?
+            return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message));
+        };
+        collected
     }
 
     async fn collect(&mut self, limit: usize, least: usize) -> Result<Bytes, Refusal> {
         let mut whole = Vec::new();
-        while let Some(body) = &mut self.unread {
+        while let Some(body) = &mut self.body {
             let size = body.size_hint().lower().saturating_add(whole.len() as u64);
             if size > limit as u64 && whole.len() >= least {
                 break;
             }
             let next = if body.is_end_stream() { None } else { body.frame().await };
             match next {
-                None => self.unread = None,
+                None => self.body = None,
                 Some(Err(error)) => {
                     let message = format!("The body broke off ({error}); send it again");
                     return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
@@ -219,7 +183,8 @@ impl Exchange {
         self.record_request(conversation);
         if let (Some(faults), Some(conversation)) = (self.link.faults(), &self.conversation) {
             let injector = conversation.injector.get_or_init(|| faults.injector());
-            self.overruled = self.frame.as_ref().and_then(|it| injector.note(it)).map(Box::new);
+            self.overruled =
+                self.frame.as_ref().and_then(|frame| injector.note(frame)).map(Box::new);
         }
     }
 
@@ -253,24 +218,41 @@ impl Exchange {
         }
     }
 
+    /// A `repeat` is recorded by its id alone, or it would read as a second answer.
+    pub fn record_event(&self, event: Entry, repeat: bool) {
+        self.record_entry(if repeat {
+            Entry { event: Event::Head, cut: None, ..event }
+        } else {
+            event
+        });
+    }
+
     /// Records the outcome and makes it the response.
     pub fn finish(mut self, outcome: Result<Reply, Refusal>) -> Response {
         self.record_request(None);
         let reply = outcome.unwrap_or_else(|refusal| self.refuse(refusal));
         self.head(&reply, None).map(|()| match reply {
             Reply::Empty(_) => Body::empty(),
-            Reply::Json(_, frame) => frame.into(),
+            Reply::Json(_, frame) => self.count_unread(frame).into(),
             Reply::Stream(events) => self.write_events(events),
         })
     }
 
+    /// Gives the same piece of a response, counted towards the limit on what is unread.
+    pub(super) fn count_unread(&self, piece: Bytes) -> Bytes {
+        if piece.len() <= SMALL_BODY {
+            return piece;
+        }
+        let link = self.link.clone();
+        let close = move || link.close("the client did not read, and the room was needed");
+        self.link.guard().unread.count(self.account, piece, close)
+    }
+
     /// Records the start of the response, which is all of a plain one, and gives its head.
     pub(super) fn head(&mut self, reply: &Reply, injected: Option<&str>) -> Response<()> {
-        if let Some(mut body) = self.unread.take().filter(|body| !body.is_end_stream()) {
-            tokio::spawn(timeout(
-                LINGER,
-                async move { while let Some(Ok(_)) = body.frame().await {} },
-            ));
+        if let Some(mut body) = self.body.take().filter(|body| !body.is_end_stream()) {
+            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+            tokio::spawn(timeout(LINGER, discard));
         }
         let fixed = HeaderValue::from_static;
         let mut headers = std::mem::take(&mut self.response_headers);
@@ -313,23 +295,24 @@ impl Exchange {
                 Ok(event) => exchange.write_event(event?),
                 Err(_) => COMMENT,
             };
-            Some((Ok::<_, Infallible>(text), (exchange, events)))
+            Some((io::Result::Ok(text), (exchange, events)))
         }))
     }
 
     pub(super) fn write_event(&self, event: SseEvent) -> Bytes {
-        let text = event.encode();
+        let text = self.count_unread(event.encode());
         match event {
-            // A repeat is recorded by its id alone, or it would read as a second answer.
             SseEvent::Message { frame, id, repeat } => {
                 let http = Http { event_id: id, ..Http::default() };
-                self.record(Side::Server, (!repeat).then_some(frame), http);
+                self.record_event(self.entry(Side::Server, Some(frame), http), repeat);
             }
             SseEvent::Endpoint(path) => {
                 self.record(Side::Server, None, Http { path: Some(path), ..Http::default() });
             }
-            SseEvent::Relayed(_, Some(entry)) => self.record_entry(*entry),
-            SseEvent::Primer(_) | SseEvent::Relayed(_, None) => {}
+            SseEvent::Relayed { entry: Some(entry), repeat, .. } => {
+                self.record_event(*entry, repeat)
+            }
+            SseEvent::Primer(_) | SseEvent::Relayed { entry: None, .. } | SseEvent::Break => {}
         }
         text
     }

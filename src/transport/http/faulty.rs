@@ -13,8 +13,11 @@ use super::{
     exchange::{COMMENT, KEEP_ALIVE},
 };
 use crate::{
-    protocol::{Entry, Event, Http, Payload},
-    transport::fault::{Disconnected, Plan, when_due, writes},
+    protocol::{Entry, Event, Http, Message},
+    transport::{
+        fault::{Disconnected, Plan, when_due, writes},
+        holds_message,
+    },
 };
 
 type Planned = ((SseEvent, Owed), Option<Plan>);
@@ -31,14 +34,19 @@ impl Owed {
         Self { conversation: conversation.clone(), trace }
     }
 
+    /// The plan is being carried out.
     fn settle(mut self, plan: &Plan) {
-        self.trace.take_if(|_| !plan.drops);
+        if !plan.drops {
+            self.trace = None;
+        }
     }
 }
 
 impl Drop for Owed {
     fn drop(&mut self) {
-        self.trace.take().into_iter().for_each(|trace| self.conversation.recording.record(trace));
+        if let Some(trace) = self.trace.take() {
+            self.conversation.recording.record(trace);
+        }
     }
 }
 
@@ -81,9 +89,11 @@ impl Exchange {
         let reply =
             if body.is_empty() { Reply::Empty(status) } else { Reply::Json(status, body.clone()) };
         let head = self.head(&reply, Some(&plan.rules));
-        match plan.splits || plan.disconnects {
-            true => head.map(|()| Body::from_stream(writes(&plan, body))),
-            false => head.map(|()| body.into()),
+        let body = self.count_unread(body);
+        if plan.splits || plan.disconnects {
+            head.map(|()| Body::from_stream(writes(&plan, body)))
+        } else {
+            head.map(|()| body.into())
         }
     }
 
@@ -101,6 +111,9 @@ impl Exchange {
             let (text, plan) = match timeout(KEEP_ALIVE, next).await {
                 Err(_) => (COMMENT, Plan::default()),
                 Ok(next) => match next? {
+                    ((SseEvent::Break, _), _) => {
+                        (Bytes::new(), Plan { disconnects: true, ..Plan::default() })
+                    }
                     ((event, _), None) => (exchange.write_event(event), Plan::default()),
                     ((event, owed), Some(plan)) => {
                         hangs |= exchange.method == Method::POST && drops_reply(&plan);
@@ -129,7 +142,7 @@ impl Exchange {
             self.record_entry(Entry { http: Some(Box::new(http)), ..entry });
             text.extend(SseEvent::Message { frame, id: id.clone(), repeat: false }.encode());
         }
-        text.into()
+        self.count_unread(text.into())
     }
 }
 
@@ -140,14 +153,13 @@ fn plan_event(conversation: &Arc<Conversation>, mut event: SseEvent) -> Planned 
         Some(plan)
     });
     // A client that resumes gets the event as the server made it, and for the first time.
-    if let SseEvent::Message { id: Some(id), repeat: repeat @ true, .. } = &mut event {
-        *repeat = !conversation.withheld.lock().remove(id);
-    }
+    event.renew_if(|id| conversation.withheld.lock().remove(id));
     ((event, Owed::new(conversation, plan.as_ref())), plan)
 }
 
 fn drops_reply(plan: &Plan) -> bool {
-    let is_reply =
-        |payload: Payload<'_>| payload.envelopes().any(|it| it.members.get("method").is_none());
-    plan.drops && Payload::parse(plan.original.as_bytes()).is_ok_and(is_reply)
+    plan.drops
+        && holds_message(plan.original.as_bytes(), |message| {
+            matches!(message, Message::Response { .. })
+        })
 }

@@ -9,13 +9,16 @@ use super::{
     Hosts, HttpOptions, Refusal, invalid,
     pool::Pool,
     tokens::{self, Token},
+    unread::Unread,
 };
-use crate::server::Caller;
+use crate::{Server, server::Caller};
 
 /// Requests a second for each caller, off loopback.
 const DEFAULT_RATE: u32 = 200;
 /// How many bytes of large bodies may be held at once.
 const BODY_BYTES: usize = 512 << 20;
+/// How many bytes of large frames may wait for their clients to read them.
+const UNREAD_BYTES: usize = 512 << 20;
 
 pub struct Guard {
     hosts: Hosts,
@@ -24,6 +27,7 @@ pub struct Guard {
     pub accounts: Vec<Account>,
     pub requests: Pool,
     pub bodies: Pool,
+    pub unread: Unread,
 }
 
 pub struct Account {
@@ -32,8 +36,15 @@ pub struct Account {
 }
 
 impl Guard {
-    pub fn new(options: &HttpOptions, connections: usize) -> io::Result<Self> {
-        let tokens = options.tokens.as_deref().map(tokens::parse).transpose()?.unwrap_or_default();
+    pub fn new(
+        options: &HttpOptions,
+        server: Option<&Server>,
+        connections: usize,
+    ) -> io::Result<Self> {
+        let tokens = match &options.tokens {
+            Some(text) => tokens::parse(text, server)?,
+            None => Vec::new(),
+        };
         let mut callers: Vec<_> = tokens.iter().map(|token| token.caller.clone()).collect();
         if callers.is_empty() {
             if !options.is_loopback() {
@@ -55,6 +66,7 @@ impl Guard {
             // The connections that are left over carry cancellations, answers and refusals.
             requests: Pool::new(connections - connections / 4, callers.len()),
             bodies: Pool::new(BODY_BYTES, callers.len()),
+            unread: Unread::new(UNREAD_BYTES, callers.len()),
             accounts: callers.into_iter().map(account).collect(),
         })
     }
@@ -116,9 +128,10 @@ mod tests {
 
     #[test]
     fn off_loopback_tokens_are_required_and_the_rate_is_limited() {
-        let is_limited = |options| Guard::new(&options, 8).unwrap().accounts[0].rate.is_some();
+        let is_limited =
+            |options| Guard::new(&options, None, 8).unwrap().accounts[0].rate.is_some();
         let open = HttpOptions::new(([0, 0, 0, 0], 0));
-        assert!(Guard::new(&open, 8).is_err());
+        assert!(Guard::new(&open, None, 8).is_err());
         let guarded = open.tokens("ann aaaaaaaaaaaaaaaa");
         assert!(is_limited(guarded.clone()));
         assert!(!is_limited(guarded.rate_limit(0)));

@@ -22,24 +22,29 @@ use hyper_util::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
+    net::{TcpListener, TcpStream},
     task::{self, AbortHandle, JoinSet},
-    time::{Instant, interval, sleep, timeout},
+    time::{Instant, interval, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use super::{Conversation, Exchange, HttpOptions, Reply, guard::Guard, tls};
+use super::{
+    Conversation, Exchange, HttpOptions, Reply,
+    guard::Guard,
+    socket::{IDLE, accept, listen, within_file_limit},
+    tls,
+};
 use crate::{
+    Server,
     protocol::Side,
     server::Caller,
     traffic::Recorder,
     transport::{DRAIN, fault::Faults},
 };
 
-/// How long a connection may go without a whole request head, or without taking what is written
-/// to it. Longer than load balancers keep theirs, so that it is they who close.
-const IDLE: Duration = Duration::from_secs(75);
+/// How often idle connections are looked for.
+const SWEEP: Duration = Duration::from_secs(5);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub struct Listener {
@@ -67,13 +72,14 @@ pub(super) struct Link {
     shared: OnceLock<Arc<Conversation>>,
     /// Since when it is the client's turn; `None` while a request is in flight.
     idle_since: Mutex<Option<Instant>>,
+    task: OnceLock<AbortHandle>,
 }
 
 impl Listener {
-    /// Checks the options, and only then takes the address.
-    pub async fn bind(options: &HttpOptions) -> io::Result<Self> {
+    /// Checks the options, also against the server if there is one, and only then takes the address.
+    pub async fn bind(options: &HttpOptions, server: Option<&Server>) -> io::Result<Self> {
         let max_connections = within_file_limit(options.max_connections);
-        let guard = Guard::new(options, max_connections)?;
+        let guard = Guard::new(options, server, max_connections)?;
         let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
         let socket = listen(options.address).map_err(|error| {
             let message =
@@ -109,7 +115,7 @@ impl Listener {
         let site =
             Arc::new(Site { guard, tls, recorder: recorder.clone(), exchanges: 0.into(), faults });
         let (graceful, mut open) = (GracefulShutdown::new(), Connections::default());
-        let (mut stop, mut sweep) = (pin!(stop), interval(IDLE / 15));
+        let (mut stop, mut sweep) = (pin!(stop), interval(SWEEP));
         loop {
             tokio::select! {
                 () = &mut stop => break,
@@ -122,13 +128,13 @@ impl Listener {
                         let link = Link::new(site.clone(), local);
                         let work = link.clone().serve(stream, graceful.watcher(), service.clone());
                         let task = open.tasks.spawn(work);
-                        open.links.insert(task.id(), (link, task));
+                        open.links.insert(link.task.get_or_init(|| task).id(), link.clone());
                     }
                 }
             }
         }
         drop(socket);
-        open.links.values().for_each(|(link, _)| link.end("stopped by a signal"));
+        open.links.values().for_each(|link| link.end("stopped by a signal"));
         let _ = timeout(DRAIN, graceful.shutdown()).await;
         open.tasks.shutdown().await;
     }
@@ -137,29 +143,25 @@ impl Listener {
 #[derive(Default)]
 struct Connections {
     tasks: JoinSet<()>,
-    links: HashMap<task::Id, (Arc<Link>, AbortHandle)>,
+    links: HashMap<task::Id, Arc<Link>>,
 }
 
 impl Connections {
     fn close_idle(&mut self) {
-        for (link, task) in self.links.values() {
+        for link in self.links.values() {
             if link.idle_since.lock().is_some_and(|since| since.elapsed() >= IDLE) {
-                link.end("the connection was idle");
-                task.abort();
+                link.close("the connection was idle");
             }
         }
     }
 
     /// Closes the connection that has been idle longest, so that stalled clients keep nobody out.
     fn make_room(&mut self) -> bool {
-        let links = self.links.iter();
-        let oldest = links.filter_map(|(id, (link, _))| Some(((*link.idle_since.lock())?, *id)));
-        let oldest = oldest.min_by_key(|(since, _)| *since);
-        let Some((link, task)) = oldest.and_then(|(_, id)| self.links.remove(&id)) else {
-            return false;
-        };
-        link.end("the connection made room for another");
-        task.abort();
+        let idle =
+            self.links.iter().filter_map(|(id, link)| Some((*id, (*link.idle_since.lock())?)));
+        let oldest = idle.min_by_key(|(_, since)| *since);
+        let Some(link) = oldest.and_then(|(id, _)| self.links.remove(&id)) else { return false };
+        link.close("the connection made room for another");
         true
     }
 }
@@ -167,7 +169,7 @@ impl Connections {
 impl Link {
     fn new(site: Arc<Site>, local: IpAddr) -> Arc<Self> {
         let idle_since = Mutex::new(Some(Instant::now()));
-        Arc::new(Self { site, local, shared: OnceLock::new(), idle_since })
+        Arc::new(Self { site, local, shared: OnceLock::new(), idle_since, task: OnceLock::new() })
     }
 
     pub fn guard(&self) -> &Guard {
@@ -187,14 +189,24 @@ impl Link {
         self.shared.get_or_init(|| Conversation::new(self.recorder().shared_conversation()))
     }
 
+    /// From now on it counts as idle.
     pub fn wait_for_client(&self) {
         *self.idle_since.lock() = Some(Instant::now());
     }
 
+    /// From now on it is not closed for being idle.
     pub fn work(&self) {
         *self.idle_since.lock() = None;
     }
 
+    pub fn close(&self, reason: &'static str) {
+        self.end(reason);
+        if let Some(task) = self.task.get() {
+            task.abort();
+        }
+    }
+
+    /// Says why the server will have ended it.
     fn end(&self, reason: &'static str) {
         if let Some(conversation) = self.shared.get() {
             conversation.end(Side::Server, reason);
@@ -219,6 +231,8 @@ impl Link {
         let service = service_fn(move |request| self.clone().answer(request, service.clone()));
         let connection = http1::Builder::new()
             .max_header_size(MAX_HEAD_BYTES)
+            // Hyper then holds a body itself and not a copy, which the count of unread bytes needs.
+            .writev(true)
             .serve_connection(TokioIo::new(stream), service);
         if let Err(error) = watcher.watch(connection).await
             && error.is_parse()
@@ -253,56 +267,6 @@ impl Link {
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // On Windows this would let another process take the port.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(4096)
-}
-
-/// The next connection, and the address that it came to.
-async fn accept(socket: &TcpListener) -> (TcpStream, IpAddr) {
-    loop {
-        match socket.accept().await {
-            // These fail only for a client that has already gone.
-            Ok((stream, _)) => {
-                #[cfg(target_os = "linux")]
-                let _ =
-                    rustix::net::sockopt::set_tcp_user_timeout(&stream, IDLE.as_millis() as u32);
-                if let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) {
-                    return (stream, local.ip());
-                }
-            }
-            Err(error) => {
-                tracing::warn!("a connection could not be accepted: {error}");
-                sleep(Duration::from_millis(100)).await;
-            }
-        }
-    }
-}
-
-/// Raises the process's limit on open files, and gives how many connections fit within it.
-#[cfg(unix)]
-fn within_file_limit(connections: usize) -> usize {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    const OTHER_FILES: u64 = 128;
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = (connections as u64).saturating_add(OTHER_FILES);
-    let raised = wanted.min(limit.maximum.unwrap_or(u64::MAX));
-    let current = limit.current.unwrap_or(u64::MAX);
-    let is_raised = raised > current
-        && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
-    let files = if is_raised { raised } else { current };
-    (files - OTHER_FILES.min(files / 2)).min(connections as u64) as usize
-}
-
-#[cfg(not(unix))]
-fn within_file_limit(connections: usize) -> usize {
-    connections
-}
-
 #[cfg(test)]
 mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -311,7 +275,7 @@ mod tests {
 
     /// All that a client gets which sends this and stalls. The paused clock skips the wait.
     async fn stall_after(sent: &str) -> String {
-        let listener = Listener::bind(&HttpOptions::new(([127, 0, 0, 1], 0))).await.unwrap();
+        let listener = Listener::bind(&HttpOptions::new(([127, 0, 0, 1], 0)), None).await.unwrap();
         let mut client = TcpStream::connect(listener.address).await.unwrap();
         client.write_all(sent.as_bytes()).await.unwrap();
         let mut received = String::new();

@@ -30,7 +30,7 @@ pub fn check_request(
     compare(headers, &METHOD, Some(method), |header| header == method)?;
     // Params that lack the name are refused for that.
     let Some(name) = named_by(method).and_then(|key| params.string(key)) else { return Ok(()) };
-    compare(headers, &NAME, Some(&name), |header| decode(header).is_some_and(|it| it == name))?;
+    compare(headers, &NAME, Some(&name), |header| decode(header).as_ref() == Some(&name))?;
     match server.tool_definition(&name).and_then(|tool| tool.get("inputSchema")) {
         Some(schema) if method == "tools/call" => {
             check_arguments(headers, schema, params.get("arguments"))
@@ -45,7 +45,7 @@ fn check_arguments(
     arguments: Option<&RawValue>,
 ) -> Result<(), Refusal> {
     for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-        let value = || Members::of(arguments?)?.get(key).filter(|it| Kind::of(it) != Kind::Null);
+        let value = || Members::of(arguments?)?.get(key).filter(|raw| Kind::of(raw) != Kind::Null);
         if let Some(suffix) = property["x-mcp-header"].as_str()
             && let Ok(name) = HeaderName::try_from(format!("mcp-param-{suffix}"))
         {

@@ -4,6 +4,7 @@
 //! service as an [`Exchange`], which records it and its response. The MCP endpoint is one such
 //! service.
 
+mod conversation;
 mod endpoint;
 mod exchange;
 mod faulty;
@@ -18,24 +19,25 @@ mod post;
 mod reply;
 mod resume;
 mod sessions;
-mod tls;
+mod socket;
+pub(super) mod tls;
 mod tokens;
+mod unread;
 
 use std::{io, sync::Arc};
 
+pub use conversation::Conversation;
 use endpoint::Endpoint;
-pub use exchange::{Conversation, Exchange, Seat};
+pub use exchange::Exchange;
+#[cfg(feature = "cli")]
+pub use exchange::{Seat, needs_seat};
 pub use hosts::Hosts;
 pub use listener::Listener;
 pub use options::HttpOptions;
 pub use reply::{Refusal, Reply, SseEvent};
 
 use super::stop_signal;
-use crate::{
-    Log, Server,
-    server::{Grant, Runtime},
-    traffic::Recorder,
-};
+use crate::{Log, Server, server::Runtime, traffic::Recorder};
 
 impl Server {
     /// Serves clients of every revision at `/mcp`, and those of the older HTTP+SSE transport at
@@ -50,8 +52,7 @@ impl Server {
     /// ```
     pub async fn serve_http(self, options: HttpOptions, log: Log) -> io::Result<()> {
         let stop = stop_signal()?;
-        let listener = Listener::bind(&options).await?;
-        self.check_grants(&listener)?;
+        let listener = Listener::bind(&options, Some(&self)).await?;
         let recorder = Recorder::start(log)?;
         let callers: Vec<_> = listener.callers().collect();
         let endpoint = Endpoint::new(Runtime::start(self), recorder.clone(), &options, &callers);
@@ -65,22 +66,6 @@ impl Server {
         // A handshake that was under way may have opened a session since.
         endpoint.sessions.close_all();
         recorder.finish();
-        Ok(())
-    }
-
-    /// A misspelt grant would otherwise show only as a tool that is missing.
-    fn check_grants(&self, listener: &Listener) -> io::Result<()> {
-        for (index, caller) in listener.callers().enumerate() {
-            if let Grant::Tools(tools) = &caller.grant
-                && tools.iter().any(|tool| self.tool_definition(tool).is_none())
-            {
-                return Err(invalid(format!(
-                    "token number {} is granted a tool that this server lacks; \
-                     grant all, read-only, or names from tools/list",
-                    index + 1
-                )));
-            }
-        }
         Ok(())
     }
 }

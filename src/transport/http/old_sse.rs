@@ -10,12 +10,12 @@ use uuid::Uuid;
 use super::{
     Exchange, Refusal, Reply, SseEvent,
     endpoint::{Endpoint, blank_body},
-    exchange::Seat,
+    exchange::{Seat, needs_seat},
     post::route,
     sessions::{Delivery, not_found},
 };
 use crate::{
-    protocol::{Malformed, Message, Payload, Side},
+    protocol::{Malformed, Payload, Side},
     server::{Outbox, Outgoing, Purpose},
 };
 
@@ -59,14 +59,10 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
     let session = endpoint.sessions.find(id.as_bytes(), exchange)?;
     let Delivery::OldSse(stream) = &session.delivery else { return Err(not_found()) };
     let payload = Payload::parse(&frame);
-    let is_answered = match &payload {
-        Err(Malformed::Blank) => return Err(blank_body()),
-        Ok(Payload::Single(envelope)) => {
-            matches!(envelope.message(), Ok(Message::Request { .. }) | Err(_))
-        }
-        _ => true,
-    };
-    let seat = is_answered.then(|| exchange.admit()).transpose()?;
+    if matches!(payload, Err(Malformed::Blank)) {
+        return Err(blank_body());
+    }
+    let seat = needs_seat(&payload).then(|| exchange.admit()).transpose()?;
     exchange.begin(Some(&session.conversation));
     let (route, outbox) = route(exchange, false);
     tokio::spawn(forward(outbox, stream.clone(), seat));

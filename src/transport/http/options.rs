@@ -20,16 +20,16 @@ use crate::transport::fault::Faults;
 #[derive(Clone)]
 #[must_use]
 pub struct HttpOptions {
-    pub(super) address: SocketAddr,
+    pub(crate) address: SocketAddr,
     pub(crate) tokens: Option<String>,
-    pub(super) hosts: Vec<String>,
-    pub(super) origins: Vec<String>,
-    pub(super) tls: Option<(PathBuf, PathBuf)>,
-    pub(super) rate_limit: Option<u32>,
-    pub(super) max_connections: usize,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) origins: Vec<String>,
+    pub(crate) tls: Option<(PathBuf, PathBuf)>,
+    pub(crate) rate_limit: Option<u32>,
+    pub(crate) max_connections: usize,
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
-    pub(super) faults: Option<Faults>,
+    pub(crate) faults: Option<Faults>,
 }
 
 impl Default for HttpOptions {
@@ -39,10 +39,6 @@ impl Default for HttpOptions {
 }
 
 impl HttpOptions {
-    pub(crate) const MAX_CONNECTIONS: usize = 8192;
-    pub(crate) const MAX_SESSIONS: usize = 4096;
-    pub(crate) const SESSION_IDLE: Duration = Duration::from_secs(30 * 60);
-
     /// Listens on this address. Any but a loopback one needs [`tokens`](Self::tokens).
     pub fn new(address: impl Into<SocketAddr>) -> Self {
         Self {
@@ -52,9 +48,9 @@ impl HttpOptions {
             origins: Vec::new(),
             tls: None,
             rate_limit: None,
-            max_connections: Self::MAX_CONNECTIONS,
-            max_sessions: Self::MAX_SESSIONS,
-            session_idle: Self::SESSION_IDLE,
+            max_connections: 8192,
+            max_sessions: 4096,
+            session_idle: Duration::from_mins(30),
             faults: None,
         }
     }
@@ -102,11 +98,6 @@ impl HttpOptions {
     /// How long a session lasts with no request or open stream: 30 minutes unless set.
     pub fn session_idle(self, limit: Duration) -> Self {
         Self { session_idle: limit, ..self }
-    }
-
-    #[cfg(feature = "cli")]
-    pub(crate) fn faults(self, faults: Option<Faults>) -> Self {
-        Self { faults, ..self }
     }
 
     pub(super) fn is_loopback(&self) -> bool {

@@ -73,7 +73,7 @@ impl<'a> Post<'a> {
             || !self.meta.string(meta::VERSION).is_none_or(restates_session)
     }
 
-    /// Only requests wait for a seat: a cancellation or an answer must get through a full house.
+    /// Only requests wait for a seat: a cancellation or an answer must always get through.
     fn admit(&self, exchange: &mut Exchange) -> Result<Option<Seat>, Refusal> {
         self.expects_reply().then(|| exchange.admit()).transpose()
     }

@@ -5,10 +5,11 @@ use std::pin::Pin;
 use bytes::Bytes;
 use futures_util::Stream;
 use http::{HeaderName, StatusCode, header::RETRY_AFTER};
-use serde::Serialize;
-use serde_json::json;
 
-use crate::protocol::{Entry, Id, code};
+use crate::{
+    protocol::{Entry, Id, code},
+    transport::error_frame,
+};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -34,7 +35,10 @@ pub enum SseEvent {
     Endpoint(String),
     /// A piece of another server's stream as it came, and the event that it completes.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    Relayed(Bytes, Option<Box<Entry>>),
+    Relayed { text: Bytes, entry: Option<Box<Entry>>, repeat: bool },
+    /// Another server's stream broke off, so this one must.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    Break,
 }
 
 impl SseEvent {
@@ -47,16 +51,29 @@ impl SseEvent {
     pub(super) fn news(&self) -> Option<(&Bytes, &Option<String>)> {
         match self {
             Self::Message { frame, id, repeat: false } => Some((frame, id)),
-            Self::Relayed(_, Some(entry)) if entry.cut.is_none() => {
+            Self::Relayed { entry: Some(entry), repeat: false, .. } if entry.cut.is_none() => {
                 Some((entry.frame()?, &entry.http.as_ref()?.event_id))
             }
             _ => None,
         }
     }
 
+    /// Takes back that it is a repeat, if `is_new` holds for its id.
+    pub(super) fn renew_if(&mut self, is_new: impl FnOnce(&str) -> bool) {
+        let (id, repeat) = match self {
+            Self::Message { id, repeat, .. } => (id.as_deref(), repeat),
+            Self::Relayed { entry: Some(entry), repeat, .. } => {
+                (entry.http.as_ref().and_then(|http| http.event_id.as_deref()), repeat)
+            }
+            _ => return,
+        };
+        *repeat = *repeat && !id.is_some_and(is_new);
+    }
+
     pub fn encode(&self) -> Bytes {
         match self {
-            Self::Relayed(text, _) => text.clone(),
+            Self::Relayed { text, .. } => text.clone(),
+            Self::Break => Bytes::new(),
             Self::Primer(id) => format!("id: {id}\nretry: 500\ndata: \n\n").into(),
             Self::Endpoint(path) => format!("event: endpoint\ndata: {path}\n\n").into(),
             Self::Message { frame, id, .. } => {
@@ -113,14 +130,6 @@ impl Refusal {
 
     /// As a JSON-RPC error, which HTTP lets go without an id.
     pub(super) fn to_frame(&self, id: Option<Id>) -> Bytes {
-        #[derive(Serialize)]
-        struct Failure {
-            jsonrpc: &'static str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            id: Option<Id>,
-            error: serde_json::Value,
-        }
-        let error = json!({ "code": self.code, "message": self.message });
-        serde_json::to_vec(&Failure { jsonrpc: "2.0", id, error }).unwrap_or_default().into()
+        error_frame(id.as_ref().map(Id::as_json), self.code, &self.message).into()
     }
 }

@@ -20,8 +20,14 @@ const UNPROMPTED: u64 = 0;
 /// What keeping an event costs besides its frame.
 const EVENT_BYTES: usize = 256;
 
-/// An event's session, its stream, and its place there, counted from 1.
-type Key = (Uuid, u64, u64);
+/// Which event. Those of one stream sort together, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    session: Uuid,
+    stream: u64,
+    /// Counted from 1; 0 is the start of the stream.
+    place: u64,
+}
 
 /// One caller's latest events. The oldest make room for new ones.
 pub struct Journal {
@@ -54,9 +60,9 @@ impl Journal {
 
     /// The events of a stream that follow this one, with their places.
     fn after(&mut self, key: Key) -> impl DoubleEndedIterator<Item = (u64, &mut Kept)> {
-        let (session, stream, place) = key;
-        let range = (session, stream, place.saturating_add(1))..=(session, stream, u64::MAX);
-        self.events.range_mut(range).map(|((_, _, place), kept)| (*place, kept))
+        let range =
+            Key { place: key.place.saturating_add(1), ..key }..=Key { place: u64::MAX, ..key };
+        self.events.range_mut(range).map(|(key, kept)| (key.place, kept))
     }
 }
 
@@ -81,7 +87,8 @@ impl Streams {
     pub fn new(session: Uuid, journal: Arc<Mutex<Journal>>, unprompted: Outbox) -> Self {
         let streams =
             Self { session, journal, live: Mutex::default(), ended: CancellationToken::new() };
-        drop(streams.open(UNPROMPTED, unprompted, None, None));
+        // Until a GET comes it has no reader, so its events go to the journal.
+        streams.open(UNPROMPTED, unprompted, None, None);
         streams
     }
 
@@ -95,7 +102,7 @@ impl Streams {
     ) -> Reader {
         let last = u64::from(first.is_some());
         if let Some(frame) = &first {
-            self.journal.lock().keep((self.session, number, last), frame.clone());
+            self.journal.lock().keep(self.key(number, last), frame.clone());
         }
         let source = Source { call: Some((outbox, seat)), last, reader: CancellationToken::new() };
         let source = Arc::new(Mutex::new(source));
@@ -109,9 +116,10 @@ impl Streams {
 
     /// Reads what is sent outside any call, from the first event that no connection has had.
     pub fn listen(&self) -> Option<Reader> {
-        let start = (self.session, UNPROMPTED, 0);
-        let sent = self.journal.lock().after(start).rfind(|(_, kept)| kept.sent).map(|it| it.0);
-        self.reopen(UNPROMPTED, sent.unwrap_or(0))
+        let start = self.key(UNPROMPTED, 0);
+        let last_sent =
+            self.journal.lock().after(start).rfind(|(_, kept)| kept.sent).map(|(place, _)| place);
+        self.reopen(UNPROMPTED, last_sent.unwrap_or(0))
     }
 
     /// `None` if nothing follows the event, or ever will.
@@ -129,7 +137,7 @@ impl Streams {
         let source = self.live.lock().get(&number).and_then(Weak::upgrade);
         let has_more = match &source {
             Some(source) => place <= source.lock().last,
-            None => self.journal.lock().after((self.session, number, place)).next().is_some(),
+            None => self.journal.lock().after(self.key(number, place)).next().is_some(),
         };
         has_more.then(|| self.read(number, place, source))
     }
@@ -140,8 +148,12 @@ impl Streams {
         if let Some(source) = &source {
             std::mem::replace(&mut source.lock().reader, stop.clone()).cancel();
         }
-        let (at, journal) = ((self.session, number, place), self.journal.clone());
-        Reader { at, first: None, source, journal, stop }
+        let at = self.key(number, place);
+        Reader { at, first: None, source, journal: self.journal.clone(), stop }
+    }
+
+    fn key(&self, stream: u64, place: u64) -> Key {
+        Key { session: self.session, stream, place }
     }
 }
 
@@ -165,7 +177,7 @@ enum Taken {
 impl Reader {
     /// The id of the last event read, or of the stream's start.
     pub fn event_id(&self) -> String {
-        format!("{}-{}", self.at.1, self.at.2)
+        format!("{}-{}", self.at.stream, self.at.place)
     }
 
     /// The next event. A client that `polls` is let go where the call asks for a pause.
@@ -185,20 +197,19 @@ impl Reader {
     }
 
     fn next_at_hand(&mut self) -> Option<(u64, Bytes)> {
-        self.first.take().map(|frame| (1, frame)).or_else(|| {
-            self.journal
-                .lock()
-                .after(self.at)
-                .next()
-                .map(|(place, kept)| (place, kept.frame.clone()))
-        })
+        if let Some(first) = self.first.take() {
+            return Some((1, first));
+        }
+        let mut journal = self.journal.lock();
+        journal.after(self.at).next().map(|(place, kept)| (place, kept.frame.clone()))
     }
 
     fn deliver(&mut self, place: u64, frame: Bytes) -> SseEvent {
-        if place - self.at.2 > 1 && self.at.1 != UNPROMPTED {
-            tracing::warn!("a stream resumed too late for {} events", place - self.at.2 - 1);
+        let missed = place.saturating_sub(self.at.place + 1);
+        if missed > 0 && self.at.stream != UNPROMPTED {
+            tracing::warn!("a stream resumed too late for {missed} events");
         }
-        self.at.2 = place;
+        self.at.place = place;
         let mut journal = self.journal.lock();
         let kept = journal.events.get_mut(&self.at);
         let repeat = kept.is_some_and(|kept| std::mem::replace(&mut kept.sent, true));
@@ -222,7 +233,7 @@ impl Drop for Reader {
 /// Moves the next event from a source into the journal, unless `stop` comes first.
 async fn take(
     source: &Mutex<Source>,
-    (session, number, _): Key,
+    at: Key,
     journal: &Mutex<Journal>,
     stop: &CancellationToken,
 ) -> Taken {
@@ -236,7 +247,7 @@ async fn take(
             Some(Outgoing { purpose: Purpose::Pause, .. }) => Taken::Pause,
             Some(Outgoing { frame, .. }) => {
                 *last += 1;
-                journal.lock().keep((session, number, *last), frame.clone());
+                journal.lock().keep(Key { place: *last, ..at }, frame.clone());
                 Taken::Event(*last, frame)
             }
             None => {
@@ -269,14 +280,16 @@ mod tests {
         let (session, frame) = (Uuid::new_v4(), Bytes::from(vec![b'x'; 1000 - EVENT_BYTES]));
         let mut journal = Journal::new(4000);
         for place in 1..=50 {
-            journal.keep((session, 1, place), frame.clone());
-            journal.keep((session, 2, place), frame.clone());
+            journal.keep(Key { session, stream: 1, place }, frame.clone());
+            journal.keep(Key { session, stream: 2, place }, frame.clone());
             assert!(journal.bytes <= 4000);
         }
-        let mut places = |key| journal.after(key).map(|(place, _)| place).collect::<Vec<_>>();
-        assert_eq!(places((session, 1, 0)), [49, 50]);
-        assert_eq!(places((session, 2, 49)), [50]);
-        assert!(places((session, 2, u64::MAX)).is_empty());
-        assert!(places((Uuid::new_v4(), 1, 0)).is_empty());
+        let mut places = |session, stream, place| {
+            Vec::from_iter(journal.after(Key { session, stream, place }).map(|(place, _)| place))
+        };
+        assert_eq!(places(session, 1, 0), [49, 50]);
+        assert_eq!(places(session, 2, 49), [50]);
+        assert!(places(session, 2, u64::MAX).is_empty());
+        assert!(places(Uuid::new_v4(), 1, 0).is_empty());
     }
 }

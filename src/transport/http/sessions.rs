@@ -105,10 +105,7 @@ impl Sessions {
     /// Many clients never end their sessions, so the caller's own stalest one makes room.
     fn place(&self, account: usize) -> Result<Lease, Refusal> {
         let make_room = || {
-            let open = self.open.lock();
-            let own = open.values().filter(|it| it.account == account && is_unused(it));
-            let stalest = own.min_by_key(|session| *session.used.lock())?.id;
-            drop(open);
+            let stalest = self.stalest_unused(account)?;
             self.end(stalest, Side::Server, "the session made room for another");
             self.places.take(account, 1)
         };
@@ -117,11 +114,18 @@ impl Sessions {
         })
     }
 
+    fn stalest_unused(&self, account: usize) -> Option<Uuid> {
+        let open = self.open.lock();
+        let own = open.values().filter(|session| session.account == account && is_unused(session));
+        own.min_by_key(|session| *session.used.lock()).map(|session| session.id)
+    }
+
     /// Another caller's session is no more to be found than one that never was.
     pub fn find(&self, id: &[u8], exchange: &Exchange) -> Result<Arc<Session>, Refusal> {
         let found =
             Uuid::try_parse_ascii(id).ok().and_then(|id| self.open.lock().get(&id).cloned());
-        let session = found.filter(|it| it.account == exchange.account).ok_or_else(not_found)?;
+        let session =
+            found.filter(|found| found.account == exchange.account).ok_or_else(not_found)?;
         *session.used.lock() = Instant::now();
         Ok(session)
     }

@@ -4,18 +4,23 @@ use std::{fs, io, path::Path, sync::Arc};
 
 use rustls::{
     ServerConfig,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_rustls::TlsAcceptor;
 
 use super::invalid;
 
+/// For listening and for connecting.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
+pub fn crypto() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub fn acceptor(chain: &Path, key: &Path) -> io::Result<TlsAcceptor> {
     let certificates: Vec<CertificateDer> = read("certificate", chain)?;
     let secret: PrivateKeyDer = read("private key", key)?.swap_remove(0);
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider)
+    let config = ServerConfig::builder_with_provider(crypto().into())
         .with_safe_default_protocol_versions()
         .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, secret))
         .map_err(|error| {

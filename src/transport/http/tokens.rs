@@ -7,7 +7,10 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::invalid;
-use crate::server::{Caller, Grant};
+use crate::{
+    Server,
+    server::{Caller, Grant},
+};
 
 const SHORTEST: usize = 16;
 
@@ -18,19 +21,22 @@ pub struct Token {
 }
 
 /// Reads entries of the form `NAME TOKEN [GRANT]`, each ended by a line break or a semicolon.
-/// An error quotes nothing, since any word may be a token in the wrong place.
-pub fn parse(text: &str) -> io::Result<Vec<Token>> {
+/// An error quotes nothing, since any word may be a token in the wrong place. A proxy has no
+/// `server` to hold the entries against.
+pub fn parse(text: &str, server: Option<&Server>) -> io::Result<Vec<Token>> {
     let mut tokens: Vec<Token> = Vec::new();
     for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
-        let entries = line.split('#').take(1).flat_map(|line| line.split(';'));
-        for entry in entries.filter(|entry| !entry.trim().is_empty()) {
-            let token = parse_entry(entry, &tokens)
-                .map_err(|fault| invalid(format!("line {} of the tokens: {fault}", index + 1)))?;
-            tokens.push(token);
-        }
-        if line.split_once('#').is_some_and(|(before, _)| before.ends_with(is_token_char)) {
-            let fault = "a word has a #; put a space before a comment, and no # in a token";
-            return Err(invalid(format!("line {} of the tokens: {fault}", index + 1)));
+        let mistake = |fault| invalid(format!("line {} of the tokens: {fault}", index + 1));
+        let entries = match line.split_once('#') {
+            Some((before, _)) if before.ends_with(is_token_char) => {
+                let fault = "a word has a #; put a space before a comment, and no # in a token";
+                return Err(mistake(fault));
+            }
+            Some((before, _comment)) => before,
+            None => line,
+        };
+        for entry in entries.split(';').filter(|entry| !entry.trim().is_empty()) {
+            tokens.push(parse_entry(entry, &tokens, server).map_err(mistake)?);
         }
     }
     if tokens.is_empty() {
@@ -39,7 +45,11 @@ pub fn parse(text: &str) -> io::Result<Vec<Token>> {
     Ok(tokens)
 }
 
-fn parse_entry(entry: &str, earlier: &[Token]) -> Result<Token, &'static str> {
+fn parse_entry(
+    entry: &str,
+    earlier: &[Token],
+    server: Option<&Server>,
+) -> Result<Token, &'static str> {
     let words: Vec<_> = entry.split_whitespace().collect();
     let (name, secret, grant) = match words[..] {
         [name, secret, ref grant @ ..] => (name, secret, grant),
@@ -51,10 +61,28 @@ fn parse_entry(entry: &str, earlier: &[Token]) -> Result<Token, &'static str> {
     }
     let digest = Sha256::digest(secret).into();
     let caller = Caller { name: Some(name.into()), grant: parse_grant(grant)? };
+    if let Some(server) = server {
+        check_tools(secret, &caller.grant, server)?;
+    }
     if earlier.iter().any(|other| other.digest == digest || other.caller.name == caller.name) {
         return Err("its name or its token is used already; give each line its own");
     }
     Ok(Token { digest, caller })
+}
+
+fn check_tools(secret: &str, grant: &Grant, server: &Server) -> Result<(), &'static str> {
+    let is_tool = |name: &str| server.tool_definition(name).is_some();
+    // With a word missing, the grant moves up, and a name that everybody knows would let them in.
+    if is_tool(secret) {
+        return Err("a tool's name stands where the token belongs; write NAME TOKEN GRANT");
+    }
+    match grant {
+        Grant::Tools(tools) if !tools.iter().all(|tool| is_tool(tool)) => {
+            Err("it is granted a tool that this server lacks; \
+                 grant all, read-only, or names from tools/list")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn parse_grant(words: &[&str]) -> Result<Grant, &'static str> {
@@ -93,7 +121,7 @@ mod tests {
     const B: &str = "bbbbbbbbbbbbbbbb";
 
     fn callers(text: &str) -> Vec<Caller> {
-        parse(text).unwrap().into_iter().map(|token| token.caller).collect()
+        parse(text, None).unwrap().into_iter().map(|token| token.caller).collect()
     }
 
     #[test]
@@ -123,15 +151,16 @@ mod tests {
             format!("bo {A}"),
             format!("ann {B}"),
         ] {
-            let error = parse(&format!("ann {A}\n{second}")).err().expect(&second).to_string();
+            let error =
+                parse(&format!("ann {A}\n{second}"), None).err().expect(&second).to_string();
             assert!(error.starts_with("line 2") && !error.contains(A) && !error.contains(B));
         }
-        assert!(parse("# nobody\n").is_err());
+        assert!(parse("# nobody\n", None).is_err());
     }
 
     #[test]
     fn only_the_exact_token_is_found() {
-        let tokens = parse(&format!("ann {A}\nbo {B}")).unwrap();
+        let tokens = parse(&format!("ann {A}\nbo {B}"), None).unwrap();
         let find = |header: String| find(&tokens, &header.parse().unwrap());
         assert_eq!(find(format!("bearer  {B}")), Some(1));
         assert_eq!(find(format!("Basic {B}")), None);

@@ -3,7 +3,6 @@
 use std::{future::pending, io, pin::pin};
 
 use futures_util::{FutureExt, future::try_join};
-use serde_json::json;
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt, duplex},
     time::sleep,
@@ -19,7 +18,9 @@ use crate::{
     transport::{
         DRAIN,
         client::{Link, Target, process::LineReader, refusal_of},
+        error_frame,
         fault::{Disconnected, Faults},
+        holds_message,
         lines::Line,
         standard_streams::StandardStreams,
         stop_signal,
@@ -116,15 +117,14 @@ async fn bridge(
 /// Stdio has no statuses, so a refusal of the request `id` becomes an error under that id.
 fn for_client(entry: &Entry, id: Option<Id>, target: &Target) -> Option<Vec<u8>> {
     let frame = entry.frame();
-    let payload = frame.and_then(|frame| Payload::parse(frame).ok());
-    let holds = |accepts: &dyn Fn(Message<'_>) -> bool| {
-        payload.iter().flat_map(Payload::envelopes).any(|it| it.message().is_ok_and(accepts))
-    };
-    let answers =
-        holds(&|it| matches!(it, Message::Response { id: answered, .. } if answered == id));
+    let body = frame.map_or(&[][..], |frame| frame);
+    let is_answer =
+        |message: Message<'_>| matches!(message, Message::Response { id: own, .. } if own == id);
     match (refusal_of(entry, target), &id) {
-        (Some(refusal), Some(id)) if !answers => Some(error(id, &refusal.to_string())),
-        (Some(_), None) if !holds(&|_| true) => None,
+        (Some(refusal), Some(id)) if !holds_message(body, is_answer) => {
+            Some(error(id, &refusal.to_string()))
+        }
+        (Some(_), None) if !holds_message(body, |_| true) => None,
         _ => frame.map(|frame| match str::from_utf8(frame) {
             Ok(text) if text.contains('\n') => compact(text).into(),
             _ => frame.to_vec(),
@@ -144,8 +144,7 @@ fn too_large() -> String {
 }
 
 fn error(id: &Id, message: &str) -> Vec<u8> {
-    let error = json!({"code": code::INTERNAL_ERROR, "message": message});
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into()
+    error_frame(Some(id.as_json()), code::INTERNAL_ERROR, message).into()
 }
 
 async fn write(output: &mut (impl AsyncWrite + Unpin), mut frame: Vec<u8>) -> io::Result<()> {

@@ -2,49 +2,84 @@
 
 use std::mem;
 
-use futures_util::{Stream, StreamExt, stream};
+use bytes::Bytes;
+use futures_util::{Stream, stream};
 use http::StatusCode;
 
-use super::proxy::Source;
+use super::{proxy::bad_gateway, upstream::Upstream};
 use crate::{
-    protocol::MAX_FRAME_BYTES,
+    protocol::{Entry, MAX_FRAME_BYTES},
     transport::{
         client::remote::body::Events,
         http::{Refusal, Reply, SseEvent},
     },
 };
 
-pub async fn body(mut source: Source, status: StatusCode) -> Result<Reply, Refusal> {
-    let failed = |cause| Refusal::new(StatusCode::BAD_GATEWAY, format!("tap: the reply {cause}"));
+pub async fn body(mut upstream: Upstream, status: StatusCode) -> Result<Reply, Refusal> {
     let mut body = Vec::new();
-    while let Some(chunk) = source.next().await {
-        body.extend(chunk.map_err(|_| failed("broke off; see the server's log"))?);
+    while let Some(chunk) = upstream.next().await {
+        body.extend(chunk.map_err(|_| bad_gateway("the reply broke off; see the server's log"))?);
         if body.len() > MAX_FRAME_BYTES {
-            return Err(failed("is too large to be held; tap it without --fault"));
+            return Err(bad_gateway("the reply is too large to be held; tap it without --fault"));
         }
     }
     Ok(if body.is_empty() { Reply::Empty(status) } else { Reply::Json(status, body.into()) })
 }
 
 /// Each event with the very bytes that it came as.
-pub fn events(source: Source, exchange: u64) -> impl Stream<Item = SseEvent> {
-    let start = (source, Events::new(exchange), Vec::new());
-    let batches = stream::unfold(start, async |(mut source, mut parser, mut held)| {
-        let Some(Ok(chunk)) = source.next().await else {
-            let rest = (!held.is_empty()).then(|| SseEvent::Relayed(held.into(), None))?;
-            return Some((stream::iter(vec![rest]), (source, parser, Vec::new())));
-        };
-        let mut events = Vec::new();
-        for line in chunk.chunk_by(|&a, &b| a != b'\n' && (a != b'\r' || b == b'\n')) {
-            held.extend_from_slice(line);
-            let entry = parser.push(line).pop().inspect(|event| source.note_endpoint(event));
-            if entry.is_some() || has_no_frame_to_hold(&held) {
-                events.push(SseEvent::Relayed(mem::take(&mut held).into(), entry.map(Box::new)));
+pub fn events(upstream: Upstream, exchange: u64) -> impl Stream<Item = SseEvent> {
+    let parser = Events::new(exchange);
+    let splitter =
+        Splitter { upstream, parser, unparsed: Bytes::new(), held: Vec::new(), is_broken: false };
+    stream::unfold(splitter, async |mut splitter| Some((splitter.next().await?, splitter)))
+}
+
+struct Splitter {
+    upstream: Upstream,
+    parser: Events,
+    unparsed: Bytes,
+    /// What has been parsed of the event that is not whole yet.
+    held: Vec<u8>,
+    is_broken: bool,
+}
+
+impl Splitter {
+    async fn next(&mut self) -> Option<SseEvent> {
+        while !self.is_broken {
+            while let Some(line) = self.next_line() {
+                self.held.extend_from_slice(&line);
+                let entry = self.parser.push(&line).pop();
+                if entry.is_some() || has_no_frame_to_hold(&self.held) {
+                    return Some(self.release(entry));
+                }
+            }
+            match self.upstream.next().await {
+                Some(Ok(chunk)) => self.unparsed = chunk,
+                Some(Err(_)) => self.is_broken = true,
+                None => break,
             }
         }
-        Some((stream::iter(events), (source, parser, held)))
-    });
-    batches.flatten()
+        if !self.held.is_empty() {
+            return Some(self.release(None));
+        }
+        self.is_broken.then_some(SseEvent::Break)
+    }
+
+    /// With its line end, if that has come.
+    fn next_line(&mut self) -> Option<Bytes> {
+        let goes_on = |&byte: &u8, &next: &u8| byte != b'\n' && (byte != b'\r' || next == b'\n');
+        let length = self.unparsed.chunk_by(goes_on).next()?.len();
+        Some(self.unparsed.split_to(length))
+    }
+
+    fn release(&mut self, entry: Option<Entry>) -> SseEvent {
+        let repeat = entry.as_ref().is_some_and(|entry| self.upstream.note(entry));
+        SseEvent::Relayed {
+            text: mem::take(&mut self.held).into(),
+            entry: entry.map(Box::new),
+            repeat,
+        }
+    }
 }
 
 /// It is a comment, the end of a CRLF that came in two parts, or far over the limit.

@@ -6,7 +6,9 @@ mod bridge;
 mod held;
 mod pipes;
 mod proxy;
+mod relay;
 mod sessions;
 mod signals;
+mod upstream;
 
 pub use self::{bridge::stdio_to_url, pipes::stdio_to_stdio, proxy::http_to_http};

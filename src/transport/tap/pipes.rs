@@ -2,7 +2,11 @@
 
 use std::{cell::Cell, ffi::OsString, future::pending, io, pin::pin};
 
-use futures_util::{FutureExt, future::FusedFuture, stream};
+use futures_util::{
+    FutureExt,
+    future::{FusedFuture, join},
+    stream,
+};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     time::timeout,
@@ -28,7 +32,7 @@ pub async fn stdio_to_stdio(
     recording: &Recording,
 ) -> io::Result<u8> {
     let (mut signals, orphaned) = (Signals::listen()?, orphaned());
-    let spawned = Process::spawn(command);
+    let spawned = Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"]);
     let (mut server, Pipes { stdin, stdout, stderr }) =
         spawned.inspect_err(|error| recording.close(Side::Server, error.to_string()))?;
     // The rest of `client` puts the streams' modes back when it is dropped.
@@ -66,23 +70,30 @@ pub async fn stdio_to_stdio(
             () = &mut log => {}
         }
     };
+    let mut output = pin!(join(rest(replies), rest(log)).fuse());
     let status = match exited {
         Some(status) => status,
         None => tokio::select! {
             (status, _) = server.stop() => status,
-            never = async { tokio::join!(rest(&mut replies), rest(&mut log)); pending().await } => never,
+            never = (&mut output).then(|_| pending()) => never,
         },
     };
-    let mut output = pin!(async { tokio::join!(rest(&mut replies), rest(&mut log)) });
+    // What the server left in its pipes is passed on; after a signal, only for so long.
+    let signalled = async {
+        if !is_signalled {
+            signals.next().await;
+        }
+    };
     tokio::select! {
-        _ = &mut output => {}
-        () = async { if !is_signalled { signals.next().await; } } => drop(timeout(DRAIN, output).await),
+        () = rest(&mut output) => {}
+        () = signalled => { let _ = timeout(DRAIN, output).await; }
     }
     let code = status.as_ref().map_or(2, exit_code);
     let by = if client_is_done.get() { Side::Client } else { Side::Server };
-    match disconnected.get() {
-        true => recording.close(Side::Server, Disconnected.to_string()),
-        false => recording.close(by, describe(status)),
+    if disconnected.get() {
+        recording.close(Side::Server, Disconnected.to_string());
+    } else {
+        recording.close(by, describe(status));
     }
     Ok(code)
 }

@@ -42,9 +42,13 @@ impl Sessions {
         open.retain(|_, session| is_in_use(session) || session.used.elapsed() < self.idle);
         if open.len() >= self.limit {
             // A caller's own go first, so that it cannot push out another's.
-            let rank = |it: &Session| (!Arc::ptr_eq(&it.owner, &owner), is_in_use(it), it.used);
+            let rank = |session: &Session| {
+                (!Arc::ptr_eq(&session.owner, &owner), is_in_use(session), session.used)
+            };
             let oldest = open.iter().min_by_key(|(_, session)| rank(session));
-            oldest.map(|(key, _)| key.clone()).and_then(|key| open.remove(&key));
+            if let Some(oldest) = oldest.map(|(key, _)| key.clone()) {
+                open.remove(&oldest);
+            }
         }
         open.insert(key, Session { owner, conversation, used: Instant::now() });
     }

@@ -137,3 +137,28 @@ fn a_response_that_is_no_answer_is_explained_at_once() {
         assert!(complaint(&ran).contains(cause), "{ran:#?}");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn https_needs_a_trusted_certificate_and_a_failure_names_the_way_out() {
+    let sandbox = Sandbox::new();
+    let [own, other] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    sandbox.write("cert.pem", own.cert.pem());
+    sandbox.write("key.pem", own.signing_key.serialize_pem());
+    sandbox.write("other.pem", other.cert.pem());
+    let secure = Listening::start(&sandbox, &["serve", "--tls-cert=cert.pem", "--tls-key=key.pem"]);
+    let plain = Listening::start(&sandbox, &["serve"]);
+    for (url, roots, status, said) in [
+        (&secure.url, "cert.pem", 0, "echo"),
+        (&secure.url, "other.pem", 2, "invalid peer certificate"),
+        (&secure.url, "absent.pem", 2, "check SSL_CERT_FILE"),
+        (&secure.url.replace("https", "http"), "cert.pem", 2, "try https://"),
+        (&plain.url.replace("http", "https"), "cert.pem", 2, "try http://"),
+    ] {
+        let mut command = sandbox.command(&["call", "tools/list", "--url", url]);
+        let output = command.env("SSL_CERT_FILE", roots).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(status) && stderr.contains(said), "{stderr}");
+    }
+}

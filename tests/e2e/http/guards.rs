@@ -71,18 +71,31 @@ fn tokens_may_come_from_the_environment() {
 }
 
 #[test]
+fn a_blank_variable_never_means_open_access() {
+    let sandbox = Sandbox::new();
+    for variable in ["MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE"] {
+        let mut command = sandbox.command(&["serve", "--http", "0"]);
+        let output = command.env(variable, "").output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8(output.stderr).unwrap().contains("is empty"), "{variable}");
+    }
+}
+
+#[test]
 fn unsafe_or_mistaken_settings_keep_it_from_starting() {
     let sandbox = Sandbox::new();
     let taken = serve(&sandbox, &[]);
     sandbox.write("empty", "\n");
     sandbox.write("short", "ann s3cret");
     sandbox.write("misspelt", "ann 0123456789abcdef readonly");
+    sandbox.write("nameless", "0123456789abcdef get_calendar_events");
     for (args, cause) in [
         (&["0.0.0.0:0"][..], "not a loopback address"),
         (&["0", "--token-file", "absent"], "cannot read absent"),
         (&["0", "--token-file", "empty"], "tokens is empty"),
         (&["0", "--token-file", "short"], "line 1"),
         (&["0", "--token-file", "misspelt"], "a tool that this server lacks"),
+        (&["0", "--token-file", "nameless"], "stands where the token belongs"),
         (&["0", "--state-key-file", "short"], "shorter than 32"),
         (&["0", "--tls-cert", "empty", "--tls-key", "empty"], "cannot read a certificate"),
         (&["0", "--allow-origin", "*"], "is no origin"),

@@ -2,9 +2,10 @@
 
 use std::{
     collections::HashSet,
-    io::{Read, Write},
+    io::{Read, Write, read_to_string},
     net::TcpStream,
     sync::mpsc,
+    time::Duration,
 };
 
 use serde_json::json;
@@ -19,13 +20,25 @@ const TOKENS: &str = "ann aaaaaaaaaaaaaaaa\nbob bbbbbbbbbbbbbbbb";
 const ANN: &str = "authorization: Bearer aaaaaaaaaaaaaaaa\r\n";
 const BOB: &str = "authorization: Bearer bbbbbbbbbbbbbbbb\r\n";
 
+const STREAM: &str = "200 OK\r\ncontent-type: text/event-stream";
+/// With any rule, even one that never acts, a tap holds frames until they are whole.
+const WITH_AND_WITHOUT_FAULTS: [&[&str]; 2] = [&[], &["--fault", "prompts/get:drop"]];
+
+fn start(sandbox: &Sandbox, url: &str, options: &[&str]) -> Listening {
+    Listening::start(sandbox, &[&["tap", "--log", "log", "--url", url], options].concat())
+}
+
 fn post(tap: &Listening, path: &str, headers: &str, body: &[u8]) -> TcpStream {
+    send(tap, &format!("POST {path}"), headers, body)
+}
+
+fn send(tap: &Listening, line: &str, headers: &str, body: &[u8]) -> TcpStream {
     let (host, length) = (&tap.address, body.len());
     let mut stream = TcpStream::connect(host).unwrap();
     let head =
         format!("host: {host}\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}");
     stream
-        .write_all(&[format!("POST {path} HTTP/1.1\r\n{head}\r\n").as_bytes(), body].concat())
+        .write_all(&[format!("{line} HTTP/1.1\r\n{head}\r\n").as_bytes(), body].concat())
         .unwrap();
     stream
 }
@@ -70,7 +83,7 @@ fn an_oversized_body_and_an_open_stream_pass_unchanged() {
     let mut client = post(&tap, "/mcp", "", &body);
     let mut request = requests.recv().unwrap();
     assert!(request.body == body);
-    request.answer("200 OK\r\ncontent-type: text/event-stream", b": hi\r\ndata:\xff");
+    request.answer(STREAM, b": hi\r\ndata:\xff");
     read_until(&mut client, b": hi\r\ndata:\xff");
     drop((request, client));
     tap.stop();
@@ -102,6 +115,86 @@ fn the_guards_hold_and_the_taps_own_token_goes_no_further() {
     let heads: Vec<_> = heads.try_iter().collect();
     assert_eq!(heads.len(), 2);
     assert!(heads.iter().all(|head| head.contains("x-key: k") && !head.contains("authorization")));
+}
+
+/// The origin at which a canned server was asked.
+fn origin(request: &canned::Request) -> String {
+    format!("http://{}", request.stream.local_addr().unwrap())
+}
+
+#[test]
+fn no_redirect_leads_around_the_tap() {
+    let url = canned::serve(|mut request| {
+        let to = format!("{}/mcp/?key=secret", origin(&request));
+        request.answer(&format!("307 Temporary Redirect\r\nlocation: {to}"), "");
+    });
+    let sandbox = Sandbox::new();
+    for (path, expected) in [("/mcp?key=secret", "location: /mcp/?a=1\r"), ("/old", "as --url")] {
+        let tap = start(&sandbox, &format!("{url}{path}"), &[]);
+        let response = read_to_string(post(&tap, "/mcp?a=1", "", b"{}")).unwrap();
+        assert!(response.contains(expected) && !response.contains("secret"), "{response}");
+    }
+}
+
+#[test]
+fn no_endpoint_event_leads_around_the_tap() {
+    let url = canned::serve(|mut request| {
+        let origin = origin(&request);
+        request.answer(STREAM, format!(": hi\n\nevent: endpoint\r\ndata: {origin}/m?s=1\r\n\r\n"));
+    });
+    for options in WITH_AND_WITHOUT_FAULTS {
+        let sandbox = Sandbox::new();
+        let tap = start(&sandbox, &url, options);
+        let response = read_to_string(send(&tap, "GET /mcp", "", b"")).unwrap();
+        assert!(response.contains("event: endpoint\r\ndata: /m?s=1\r\n\r\n"), "{response}");
+    }
+}
+
+#[test]
+fn an_event_that_a_resumed_stream_repeats_is_recorded_once() {
+    const REPLY: &str = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
+    let url =
+        canned::serve(|mut request| request.answer(STREAM, format!("id: 2\ndata: {REPLY}\n\n")));
+    for options in WITH_AND_WITHOUT_FAULTS {
+        let sandbox = Sandbox::new();
+        let tap = start(&sandbox, &url, options);
+        let ping = br#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+        let first = read_to_string(post(&tap, "/mcp", "mcp-session-id: s\r\n", ping)).unwrap();
+        let resumed = send(&tap, "GET /mcp", "mcp-session-id: s\r\nlast-event-id: 1\r\n", b"");
+        assert!(first.contains(REPLY) && read_to_string(resumed).unwrap().contains(REPLY));
+        tap.stop();
+        let entries = entries(&sandbox, "log");
+        let events = entries.iter().filter(|entry| entry["http"]["event_id"] == "2");
+        let has_frame: Vec<_> = events.map(|event| event["message"].is_object()).collect();
+        assert_eq!(has_frame, [true, false], "{entries:#?}");
+    }
+}
+
+#[test]
+fn a_stream_that_breaks_reaches_the_client_broken() {
+    let url = canned::serve(|mut request| {
+        request.answer(&format!("{STREAM}\r\ntransfer-encoding: chunked"), "6\r\n: hi\n\n\r\n");
+    });
+    for options in WITH_AND_WITHOUT_FAULTS {
+        let sandbox = Sandbox::new();
+        let tap = start(&sandbox, &url, options);
+        let response = read_to_string(post(&tap, "/mcp", "", b"{}")).unwrap();
+        assert!(response.contains(": hi") && !response.ends_with("0\r\n\r\n"), "{response:?}");
+    }
+}
+
+#[test]
+fn a_cancellation_gets_through_when_no_request_does() {
+    let (sender, requests) = mpsc::channel();
+    let url = canned::serve(move |request| sender.send(request).unwrap());
+    let sandbox = Sandbox::new();
+    let tap = start(&sandbox, &url, &["--max-connections", "8"]);
+    let ask = || post(&tap, "/mcp", "", br#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
+    let _waiting = [(); 6].map(|()| (ask(), requests.recv().unwrap()));
+    assert!(read_to_string(ask()).unwrap().starts_with("HTTP/1.1 503"));
+    let cancel = br#"{"jsonrpc":"2.0","method":"notifications/cancelled"}"#;
+    let _client = post(&tap, "/mcp", "", cancel);
+    assert_eq!(requests.recv_timeout(Duration::from_secs(60)).unwrap().body, cancel);
 }
 
 #[test]

@@ -69,6 +69,19 @@ fn stderr_end_of_input_and_exit_status_are_passed_on() {
 }
 
 #[test]
+fn the_server_inherits_every_variable_but_those_meant_for_the_tap() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["tap", "--", "env"]);
+    command.envs([("MCP_LOUPE_LOG", "log"), ("MCP_LOUPE_FAULT", "ping:drop")]);
+    command.envs([("MCP_LOUPE_TOKENS", "secret"), ("MCP_LOUPE_TESTKIT", "1")]);
+    let inherited = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    for (name, is_kept) in [("LOG", false), ("FAULT", false), ("TOKENS", false), ("TESTKIT", true)]
+    {
+        assert_eq!(inherited.contains(&format!("MCP_LOUPE_{name}=")), is_kept, "{name}");
+    }
+}
+
+#[test]
 fn a_stderr_that_nobody_reads_stalls_nothing() {
     let sandbox = Sandbox::new();
     let mut talk = tap(&sandbox, "head -c 8000000 /dev/zero >&2; cat");

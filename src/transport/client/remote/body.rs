@@ -93,10 +93,8 @@ impl Events {
 
     fn end_line(&mut self) -> Option<Entry> {
         let Gathered { bytes, size } = mem::take(&mut self.line);
-        let line = match mem::replace(&mut self.is_past_first_line, true) {
-            true => &bytes,
-            false => bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes),
-        };
+        let is_first = !mem::replace(&mut self.is_past_first_line, true);
+        let line = bytes.strip_prefix("\u{feff}".as_bytes()).filter(|_| is_first).unwrap_or(&bytes);
         if line.is_empty() {
             return self.end_event();
         }
@@ -106,7 +104,9 @@ impl Events {
         let text = || String::from_utf8_lossy(&value[..value.len().min(EXCERPT_BYTES)]);
         match field {
             b"data" => {
-                self.data.iter_mut().for_each(|data| data.push(b"\n"));
+                if let Some(data) = &mut self.data {
+                    data.push(b"\n");
+                }
                 let size = size - (bytes.len() - value.len()) as u64;
                 self.data.get_or_insert_default().push_start(value, size);
             }
@@ -187,7 +187,9 @@ mod tests {
     fn an_event_over_the_limit_is_cut_and_the_next_is_whole() {
         let mut events = Events::new(1);
         events.push(b"data: ");
-        (0..17).for_each(|_| drop(events.push(&vec![b'x'; 1 << 20])));
+        for _ in 0..17 {
+            events.push(&vec![b'x'; 1 << 20]);
+        }
         let [cut, next] = &events.push(b"\n\ndata: {}\n\n")[..] else { panic!("not two events") };
         assert_eq!(cut.cut, Some(17 << 20));
         assert!(cut.frame().unwrap().len() <= EXCERPT_BYTES);

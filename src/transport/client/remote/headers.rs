@@ -121,10 +121,10 @@ fn encode(text: &str) -> Option<HeaderValue> {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
         && !(text.starts_with("=?base64?") && text.ends_with("?="));
-    match is_plain {
-        true => text.parse().ok(),
-        false => format!("=?base64?{}?=", BASE64_STANDARD.encode(text)).parse().ok(),
+    if is_plain {
+        return text.parse().ok();
     }
+    format!("=?base64?{}?=", BASE64_STANDARD.encode(text)).parse().ok()
 }
 
 #[cfg(test)]

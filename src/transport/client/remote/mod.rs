@@ -11,10 +11,19 @@ use http::HeaderMap;
 use reqwest::{Client, Url, redirect};
 
 pub(super) use self::posting::connect;
+use crate::transport::http::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shorter word, such as `Bearer` or `mcp`, is taken to be no secret.
 const MIN_SECRET_BYTES: usize = 8;
+/// The way out of a failure whose cause has these words.
+const HINTS: [(&str, &str); 5] = [
+    ("UnknownIssuer", "; add its issuer to the system's roots or, on Linux, to SSL_CERT_FILE"),
+    ("No CA certificates", "; install the system's roots, or check SSL_CERT_FILE"),
+    ("CaUsedAsEndEntity", "; make the server's certificate with basicConstraints=CA:FALSE"),
+    ("InvalidContentType", "; the server does not speak TLS, so try http://"),
+    ("invalid HTTP version", "; if the server speaks TLS, try https://"),
+];
 
 /// Where an HTTP server is, and the headers that every request to it gets.
 #[derive(Clone)]
@@ -44,8 +53,7 @@ impl Remote {
     /// A client that follows no redirect, so that the headers go to no other server.
     pub fn client(&self) -> io::Result<Client> {
         // It fails only if there is a provider already, which will do.
-        #[allow(deprecated, reason = "ring is small and quick to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = tls::crypto().install_default();
         let mut client =
             Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         if self.url.scheme() == "http" {
@@ -59,11 +67,14 @@ impl Remote {
 
     /// Why a request failed, without its URL.
     pub fn unreachable(&self, error: reqwest::Error) -> String {
-        let hint =
-            if error.is_connect() { "; check the URL, and that the server runs" } else { "" };
         let error = error.without_url();
         let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        let hint = match HINTS.iter().find(|(sign, _)| cause.contains(sign)) {
+            Some((_, hint)) => hint,
+            None if error.is_connect() => "; check the URL, and that the server runs",
+            None => "",
+        };
         format!("the connection to {} failed: {cause}{hint}", self.origin())
     }
 

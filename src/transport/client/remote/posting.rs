@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     protocol::{Entry, Id, Message, Payload, Side, header::SESSION, json::Members},
-    transport::client::Ends,
+    transport::{client::Ends, holds_message},
 };
 
 /// How long the next frame waits for the server to take up a request, which may be a slow one.
@@ -59,7 +59,11 @@ struct Post {
 pub fn connect(remote: &Remote, ends: Ends) -> io::Result<()> {
     let Ends { frames, witness, ending } = ends;
     let agent = Agent::new(remote, witness)?;
-    let this = Arc::new(Conversation { agent, knowledge: Mutex::default(), open: <_>::default() });
+    let this = Arc::new(Conversation {
+        agent,
+        knowledge: Mutex::default(),
+        open: watch::Sender::default(),
+    });
     tokio::spawn(async move {
         let mut posts = JoinSet::new();
         let (fail, mut failures) = mpsc::channel(1);
@@ -131,7 +135,9 @@ impl Conversation {
                 Ok(Message::Request { id, method, .. }) => {
                     let closer = is_stateless.then(|| post.closer.clone());
                     let request = Open { method: method.into(), closer };
-                    self.open.send_modify(|open| drop(open.insert(id.clone(), request)));
+                    self.open.send_modify(|open| {
+                        open.insert(id.clone(), request);
+                    });
                     post.requests.push(id);
                 }
                 Ok(Message::Notification { method, params })
@@ -139,8 +145,11 @@ impl Conversation {
                 {
                     let id =
                         params.and_then(|params| Id::new(Members::of(params)?.get("requestId")?));
-                    let closer = id.and_then(|id| self.settle(&id)?.closer);
-                    if closer.inspect(CancellationToken::cancel).is_some() || is_stateless {
+                    if let Some(closer) = id.and_then(|id| self.settle(&id)?.closer) {
+                        closer.cancel();
+                        return None;
+                    }
+                    if is_stateless {
                         return None;
                     }
                 }
@@ -154,6 +163,12 @@ impl Conversation {
         let mut settled = None;
         self.open.send_modify(|open| settled = open.remove(id));
         settled
+    }
+
+    fn settle_all(&self, ids: &[Id]) {
+        for id in ids {
+            self.settle(id);
+        }
     }
 
     /// Posts a frame and passes on all that comes of it. Signals `taken` once the next may follow.
@@ -190,7 +205,7 @@ impl Conversation {
                     self.follow(stream, |_| true).await;
                 }
             }
-            None => post.requests.iter().for_each(|id| drop(self.settle(id))),
+            None => self.settle_all(&post.requests),
         }
         Ok(())
     }
@@ -211,7 +226,9 @@ impl Conversation {
             retry = stream.retry().unwrap_or(retry);
             sleep(retry.max(MIN_RETRY)).await;
             let mut headers = self.knowledge.lock().of_session();
-            last_id.iter().for_each(|id| drop(headers.insert("last-event-id", id.clone())));
+            if let Some(id) = &last_id {
+                headers.insert("last-event-id", id.clone());
+            }
             let Ok(Some(reopened)) = self.agent.get(headers).await else { return };
             stream = reopened;
         }
@@ -261,7 +278,7 @@ impl Conversation {
         }
         self.agent.witness.news(entry).await;
         // Only now, as the link may end with its last request.
-        answered.iter().for_each(|id| drop(self.settle(id)));
+        self.settle_all(&answered);
     }
 }
 
@@ -276,7 +293,5 @@ fn may_be_old_transport(answer: &Answer) -> bool {
 }
 
 fn holds_response(frame: &[u8], accepts: fn(&Option<Id>) -> bool) -> bool {
-    Payload::parse(frame).iter().flat_map(Payload::envelopes).any(
-        |envelope| matches!(envelope.message(), Ok(Message::Response { id, .. }) if accepts(&id)),
-    )
+    holds_message(frame, |message| matches!(message, Message::Response { id, .. } if accepts(&id)))
 }
