@@ -72,6 +72,7 @@ impl Page {
     pub const COMPLETION: Self = Self::both("server/utilities/completion");
     pub const ROOTS: Self = Self::both("client/roots");
     pub const SAMPLING: Self = Self::both("client/sampling");
+    pub const ELICITATION: Self = Self::both("client/elicitation");
     pub const STDIO: Self = Self(Some("basic/transports#stdio"), Some("basic/transports/stdio"));
     pub const HTTP: Self =
         Self(Some("basic/transports#streamable-http"), Some("basic/transports/streamable-http"));

@@ -9,6 +9,7 @@ use super::{
     rules::{
         calls::{self, Definitions, Tools},
         capabilities, encoding, errors, features,
+        forms::Forms,
         framing::Lines,
         headers,
         http::{Route, Transport},
@@ -21,6 +22,7 @@ use super::{
         rounds::Rounds,
         shape, subscriptions,
         tasks::Tasks,
+        values::GivenUris,
     },
     tree::{self, Json},
 };
@@ -38,6 +40,15 @@ pub struct Seen<'a> {
     pub route: Route,
     /// Whether everything that came before it was seen. If not, absence proves nothing.
     pub whole: bool,
+    /// It has no time, so its file may be an excerpt.
+    pub is_hand_written: bool,
+}
+
+/// The schemas that conversations have in common, so that each is examined and compiled once.
+#[derive(Default)]
+pub struct Shared {
+    tools: Definitions,
+    forms: Forms,
 }
 
 #[derive(Default)]
@@ -45,6 +56,8 @@ pub struct Conversation {
     pub last_line: u64,
     /// A message was missed, or could not be read.
     has_gap: bool,
+    /// Whether each side has sent a batch.
+    has_batched: [bool; 2],
     reported: Recent<()>,
     lines: Lines,
     transport: Transport,
@@ -56,13 +69,14 @@ pub struct Conversation {
     rounds: Rounds,
     tasks: Tasks,
     tools: Tools,
+    uris: GivenUris,
 }
 
 /// What the checks of one entry share.
 struct Context<'a> {
     entry: &'a Entry,
     route: Route,
-    definitions: &'a mut Definitions,
+    shared: &'a mut Shared,
     report: &'a mut Report,
 }
 
@@ -83,13 +97,13 @@ impl Conversation {
         &mut self,
         entry: &Entry,
         payload: Option<&Result<Payload<'_>, Malformed>>,
-        definitions: &mut Definitions,
+        shared: &mut Shared,
         report: &mut Report,
     ) {
         self.last_line = report.line;
         let route = self.transport.route(entry);
         report.revision = self.revision(route).unwrap_or(report.revision);
-        let mut cx = Context { entry, route, definitions, report };
+        let mut cx = Context { entry, route, shared, report };
         if self.transport.check(entry, payload, route, &self.session, cx.report)
             && let Some(payload) = payload
         {
@@ -97,6 +111,9 @@ impl Conversation {
         }
         if !cx.report.findings.is_empty() {
             self.requests.faulted(entry.from);
+            self.uris.excuse(cx.report);
+            // That fault, and not a missing handshake, is what a hand-written file is about.
+            self.session.is_excerpt = true;
         }
         if let Some(over) = self.transport.remember(entry, cx.route, cx.report) {
             self.requests.abandon(over);
@@ -123,31 +140,31 @@ impl Conversation {
 
     /// The revision of a message that does not name its own, if that is known.
     fn revision(&self, route: Route) -> Option<Revision> {
-        match self.transport.is_one_conversation() {
-            true => self.session.revision().or(route.revision),
-            false => route.revision,
-        }
+        let settled = self.session.revision().filter(|_| self.transport.is_one_conversation());
+        settled.or(route.revision)
     }
 
     pub fn miss_both(&mut self) {
-        self.miss(Side::Client);
-        self.miss(Side::Server);
+        self.miss(Side::Client, 1);
+        self.miss(Side::Server, 1);
     }
 
-    fn miss(&mut self, from: Side) {
-        self.has_gap = true;
-        self.requests.missed(from);
+    fn miss(&mut self, from: Side, messages: usize) {
+        self.has_gap |= messages > 0;
+        self.requests.missed(from, messages);
     }
 
     fn frame(&mut self, payload: &Result<Payload<'_>, Malformed>, cx: &mut Context<'_>) {
+        let from = cx.entry.from;
         let payload = match self.lines.check(cx.entry, payload, cx.report) {
             Ok(payload) => payload,
-            Err(unread) if unread.held_message => return self.miss(cx.entry.from),
-            Err(_) => return,
+            Err(unread) => return self.miss(from, unread.messages),
         };
         let is_batch = matches!(payload, Payload::Batch(_));
         if is_batch {
-            methods::check_batch(payload, self.revision(cx.route), cx.report);
+            let is_provoked = self.has_gap || self.has_batched[from.other() as usize];
+            methods::check_batch(payload, self.revision(cx.route), is_provoked, cx.report);
+            self.has_batched[from as usize] = true;
         }
         for (index, envelope) in payload.envelopes().enumerate() {
             cx.report.batch_index = is_batch.then_some(index);
@@ -158,7 +175,7 @@ impl Conversation {
     fn message(&mut self, envelope: &Envelope<'_>, cx: &mut Context<'_>) {
         let (from, errors) = (cx.entry.from, cx.report.errors);
         let Some(message) = encoding::check_envelope(envelope, cx.report) else {
-            return self.miss(from);
+            return self.miss(from, 1);
         };
         let (key, raw): (_, Option<&RawValue>) = match &message {
             Message::Request { params, .. } | Message::Notification { params, .. } => {
@@ -175,8 +192,16 @@ impl Conversation {
         };
         let revision = self.revision(cx.route).unwrap_or(Revision::LATEST_HANDSHAKE);
         let (route, whole) = (cx.route, self.is_whole());
-        let body = body.as_ref();
-        let seen = body.map(|body| Seen { from, method: "", body, revision, route, whole });
+        let is_hand_written = cx.entry.time.is_none();
+        let seen = body.as_ref().map(|body| Seen {
+            from,
+            method: "",
+            body,
+            revision,
+            route,
+            whole,
+            is_hand_written,
+        });
         match message {
             Message::Request { id, method, .. } => {
                 self.session.excuse_initialized(&method);
@@ -185,7 +210,7 @@ impl Conversation {
                     Some(seen) => self.request(Seen { method: &method, ..seen }, &mut call, cx),
                     None => self.has_gap |= method == "initialize",
                 }
-                call.is_awaited &= cx.report.errors == errors;
+                call.is_awaited &= cx.report.errors == errors && !self.session.lacks_opening();
                 if from == Side::Client {
                     cx.route.carry(&call, &method);
                 }
@@ -228,19 +253,20 @@ impl Conversation {
         capabilities::request(seen, call, &self.session, report);
         call.asks_for_task = !seen.body.get("task").is_null();
         call.subject = headers::subject(seen).and_then(tree::key).unwrap_or_default();
-        let tool = self.tools.find(seen.method, call, cx.definitions);
+        let tool = self.tools.find(seen.method, call, &mut cx.shared.tools);
         if let Some(http) = &cx.entry.http {
             call.must_fail |= headers::check_routing(seen, &http.headers, tool.as_deref(), report);
         }
         if let Some(tool) = tool {
-            tool.check_call(seen, report);
+            tool.check_call(seen, &self.session, report);
         }
         if method.is_some() {
-            self.rounds.request(seen, call, report);
+            self.rounds.request(seen, call, &mut cx.shared.forms, report);
         }
         match call.name() {
             "subscriptions/listen" => subscriptions::request(seen, call),
             "sampling/createMessage" => features::check_sampling(seen.body, &Path::PARAMS, report),
+            "elicitation/create" => call.form = cx.shared.forms.keep(seen.body),
             name if name.ends_with("/list") => self.cursors.request(seen, call, report),
             _ => {}
         }
@@ -297,17 +323,28 @@ impl Conversation {
         let errors = report.errors;
         let Some(outcome) = shape::check_result(seen, call, report) else { return };
         match (outcome, seen.method) {
-            (shape::Outcome::InputRequired, _) => self.rounds.result(seen, call, report),
+            (shape::Outcome::InputRequired, _) => {
+                self.rounds.result(seen, call, &mut cx.shared.forms, report)
+            }
             (shape::Outcome::Task, _) => {
                 self.tokens.keep(call);
                 self.tasks.created(seen, call, report);
             }
             (_, "tools/call") if report.errors == errors => {
-                let tool = self.tools.find(seen.method, call, cx.definitions);
+                let tool = self.tools.find(seen.method, call, &mut cx.shared.tools);
                 calls::check_result(seen, tool, report);
             }
-            (_, "tools/list") => self.tools.list(seen, cx.definitions, report),
-            (_, "logging/setLevel") => self.logging.confirm(call),
+            (_, "tools/list") => self.tools.list(seen, &mut cx.shared.tools, report),
+            (_, "elicitation/create") if report.errors == errors => {
+                cx.shared.forms.check(call.form, seen.body, &Path::RESULT, report);
+            }
+            (_, "logging/setLevel") => {
+                self.logging.confirm(call);
+                shape::check_empty(seen.body, report);
+            }
+            (_, "ping" | "resources/subscribe" | "resources/unsubscribe") => {
+                shape::check_empty(seen.body, report);
+            }
             (_, "subscriptions/listen") => subscriptions::result(seen, call, report),
             (_, "completion/complete") => features::check_completion(seen.body, report),
             (_, "roots/list") => features::check_roots(seen.body, &Path::RESULT, report),

@@ -5,6 +5,7 @@
 
 mod catalogue;
 mod conversation;
+mod cost;
 mod recent;
 mod report;
 mod rules;
@@ -19,7 +20,10 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 pub use self::{catalogue::Rule, report::fold};
-use self::{conversation::Conversation, report::Report, rules::calls::Definitions};
+use self::{
+    conversation::{Conversation, Shared},
+    report::Report,
+};
 use crate::protocol::{Entry, Event, Malformed, Payload, Side};
 
 /// Past this many open conversations, the quieter half is forgotten.
@@ -60,7 +64,7 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Linter {
     conversations: HashMap<Option<Arc<str>>, Box<Conversation>>,
-    definitions: Definitions,
+    shared: Shared,
     /// A conversation that looks new may be one that was forgotten.
     has_forgotten: bool,
     repeats: bool,
@@ -101,7 +105,7 @@ impl Linter {
             }
         };
         let mut report = Report::new(line, entry.from);
-        conversation.observe(entry, payload, &mut self.definitions, &mut report);
+        conversation.observe(entry, payload, &mut self.shared, &mut report);
         if !self.repeats {
             report.findings.retain(|finding| conversation.is_news(finding));
         }

@@ -1,22 +1,23 @@
 //! Other people's JSON Schemas: walking them, judging them, and validating with them safely.
 
-use std::ops::ControlFlow;
-
 use jsonschema::{
     Draft, PatternOptions, ValidationError, Validator, error::ValidationErrorKind as Kind,
 };
 use serde_json::Value;
 
 use super::{
+    cost,
     report::{Name, Path, listed},
     tree::{self, Json},
 };
 use crate::text::clip;
 
-/// A schema that has more subschemas than this, with its references followed, is not used: a
-/// recursive or doubling one could take any time.
-const MAX_SUBSCHEMAS: usize = 2000;
-const MAX_REFERENCE_DEPTH: usize = 16;
+/// A schema whose [`tree::size`] is over this is not kept to validate with.
+pub const MAX_KEPT: usize = 1 << 16;
+/// One that is over this is not judged either: each level of an error copies what is below it.
+const MAX_JUDGED: usize = 1 << 18;
+/// A value is not validated if its size, times the schema's [`cost::passes`], is over this.
+const MAX_WORK: usize = 1 << 25;
 
 /// A JSON pointer, and what is wrong there.
 pub type Fault = (String, String);
@@ -93,7 +94,7 @@ fn dialect(schema: &Value) -> Option<Draft> {
 
 /// What a reference within the schema points to: `Some(None)` if nothing, and `None` if it is not
 /// a plain JSON pointer.
-fn resolve<'a>(root: &'a Value, reference: &str) -> Option<Option<&'a Value>> {
+pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<Option<&'a Value>> {
     let pointer =
         reference.strip_prefix('#').filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
     Some(root.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8().ok()?))
@@ -101,6 +102,9 @@ fn resolve<'a>(root: &'a Value, reference: &str) -> Option<Option<&'a Value>> {
 
 /// Why the schema is not valid in its dialect, or has a reference that leads nowhere.
 pub fn fault(schema: &Json<'_>) -> Option<Fault> {
+    if tree::size(schema) > MAX_JUDGED {
+        return None;
+    }
     let owned = Value::from(schema);
     let outcome = match dialect(&owned)? {
         Draft::Draft4 => jsonschema::draft4::meta::validate(&owned),
@@ -153,7 +157,7 @@ fn locate(error: &ValidationError<'_>) -> (String, String) {
 /// A schema that is compiled when it is first needed.
 pub enum Schema {
     Source(Value),
-    Compiled(Box<Validator>),
+    Compiled { validator: Box<Validator>, passes: usize },
     Unusable,
 }
 
@@ -165,10 +169,12 @@ impl Schema {
     /// How a value does not fit. The text quotes none of the value.
     pub fn mismatch(&mut self, value: &Json<'_>) -> Option<Fault> {
         if let Self::Source(source) = self {
-            *self = compile(source)
-                .map_or(Self::Unusable, |validator| Self::Compiled(validator.into()));
+            *self = compile(source).unwrap_or(Self::Unusable);
         }
-        let Self::Compiled(validator) = self else { return None };
+        let Self::Compiled { validator, passes } = self else { return None };
+        if passes.saturating_mul(tree::size(value)) > MAX_WORK {
+            return None;
+        }
         let owned = Value::from(value);
         if validator.is_valid(&owned) || tree::has_mask(value) {
             return None;
@@ -188,39 +194,27 @@ impl Schema {
         };
         Some((at, fault))
     }
+
+    /// The same for an object that may be left out when it is empty. Any other value passes.
+    pub fn mismatch_of_members(&mut self, object: &Json<'_>) -> Option<Fault> {
+        match object {
+            Json::Null => self.mismatch(&Json::Object(Default::default())),
+            Json::Object(_) => self.mismatch(object),
+            _ => None,
+        }
+    }
 }
 
-fn compile(schema: &Value) -> Option<Validator> {
-    let mut budget = MAX_SUBSCHEMAS;
-    spend(schema, schema, 0, &mut budget).continue_value()?;
-    let options = jsonschema::options().offline().with_draft(dialect(schema)?);
+fn compile(schema: &Value) -> Option<Schema> {
+    let draft = dialect(schema)?;
+    let passes = cost::passes(schema, if draft == Draft::Draft4 { "id" } else { "$id" })?;
     // This engine takes linear time, and refuses the patterns that would need more.
-    let patterns = PatternOptions::regex().size_limit(1 << 20);
-    options.should_validate_formats(false).with_pattern_options(patterns).build(schema).ok()
-}
-
-/// Counts the objects that validation could visit. Breaks if they are too many or cannot be known.
-fn spend(root: &Value, value: &Value, references: usize, budget: &mut usize) -> ControlFlow<()> {
-    let object = match value {
-        Value::Array(items) => {
-            return items.iter().try_for_each(|item| spend(root, item, references, budget));
-        }
-        Value::Object(_) if *budget == 0 || references > MAX_REFERENCE_DEPTH => {
-            return ControlFlow::Break(());
-        }
-        Value::Object(object) => object,
-        _ => return ControlFlow::Continue(()),
-    };
-    *budget -= 1;
-    object.iter().try_for_each(|(key, member)| match (key.as_str(), member.as_str()) {
-        ("$ref", Some(reference)) => match resolve(root, reference).flatten() {
-            Some(target) => spend(root, target, references + 1, budget),
-            None => ControlFlow::Break(()),
-        },
-        ("$dynamicRef" | "$recursiveRef", Some(_)) => ControlFlow::Break(()),
-        ("$id", Some(_)) if !std::ptr::eq(value, root) => ControlFlow::Break(()),
-        _ => spend(root, member, references, budget),
-    })
+    let patterns = PatternOptions::regex()
+        .size_limit(cost::MAX_PATTERN_BYTES)
+        .dfa_size_limit(cost::MAX_PATTERN_BYTES);
+    let options = jsonschema::options().offline().with_draft(draft).should_validate_formats(false);
+    let validator = options.with_pattern_options(patterns).build(schema).ok()?.into();
+    Some(Schema::Compiled { validator, passes })
 }
 
 #[cfg(test)]
@@ -254,13 +248,40 @@ mod tests {
             })
             .chain([("12".into(), json!({}))])
             .collect();
+        let unevaluated = (0..40).fold(
+            json!({}),
+            |inner, _| json!({ "allOf": [inner], "unevaluatedProperties": false }),
+        );
         for mut schema in [
+            unevaluated,
+            json!({ "allOf": vec![json!({ "pattern": "a" }); 100] }),
+            json!({ "pattern": "(a|b)*a[ab]{5000}c" }),
+            json!({ "dependentSchemas": { "properties": { "$ref": "#" } } }),
             json!({ "$ref": "#" }),
             json!({ "$ref": "other.json" }),
             json!({ "$ref": "#/$defs/0", "$defs": doubling }),
         ] {
             schema["type"] = "string".into();
             assert_eq!(mismatch(&schema, &json!(1)), None, "{schema}");
+        }
+    }
+
+    #[test]
+    fn a_large_value_is_validated_unless_the_schema_multiplies_the_work() {
+        let numbers = json!(vec![1; 20_000]);
+        let fields: serde_json::Map<_, _> =
+            (0..300).map(|n| (n.to_string(), json!({ "type": "string" }))).collect();
+        assert!(mismatch(&json!({ "type": "object", "properties": fields }), &numbers).is_some());
+        let choices = json!({ "anyOf": vec![json!({ "type": "null" }); 300] });
+        assert!(mismatch(&choices, &json!([1])).is_some());
+        assert_eq!(mismatch(&choices, &numbers), None);
+    }
+
+    #[test]
+    fn ordinary_patterns_are_used() {
+        let uuid = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$";
+        for pattern in [uuid, r"^\d{4}-\d\d-\d\d$", r"^[\w-]{1,128}$", r"^\S+@.+$"] {
+            assert!(mismatch(&json!({ "pattern": pattern }), &json!("?")).is_some(), "{pattern}");
         }
     }
 

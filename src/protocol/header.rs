@@ -3,12 +3,24 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::HeaderName;
+use http::{HeaderMap, HeaderName};
 
 pub static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub static NAME: HeaderName = HeaderName::from_static("mcp-name");
+
+/// The types that `Accept` or `Content-Type` lists, without their parameters.
+pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    let items = lists.flat_map(|list| list.split(','));
+    items.filter_map(|item| item.split(';').next()).map(str::trim)
+}
+
+/// Whether that header lists this very type, in any letter case.
+pub fn lists_type(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
+    media_types(headers, name).any(|listed| listed.eq_ignore_ascii_case(wanted))
+}
 
 /// The member of a method's params that [`NAME`] repeats.
 pub fn named_by(method: &str) -> Option<&'static str> {

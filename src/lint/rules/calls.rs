@@ -3,7 +3,9 @@
 use foldhash::HashSet;
 
 use super::{
+    capabilities::TOOL_TASKS,
     ids::Call,
+    lifecycle::Session,
     shape,
     tools::{self, DUPLICATE_TOOL, Mirrored},
 };
@@ -13,7 +15,7 @@ use crate::{
         conversation::Seen,
         recent::Recent,
         report::{Name, Path, Report},
-        schema::Schema,
+        schema::{self, Schema},
         tree::{self, Json},
     },
     protocol::{Revision, shapes},
@@ -51,7 +53,8 @@ rules! {
         good: [ANSWER],
     }
     /// In 2025-11-25 a tool's `execution.taskSupport` says whether it must be called as a task, may
-    /// be, or must not be, which is the default.
+    /// be, or must not be, which is the default. None may be unless the server declares
+    /// `tasks.requests.tools.call`.
     TASK_SUPPORT = Error("task-support", TASKS) {
         remedy: "send `task` exactly where the tool's `execution.taskSupport` calls for it",
         given: Session [LIST, LISTED],
@@ -60,10 +63,7 @@ rules! {
     }
 }
 
-/// A definition that takes more bytes than this is checked, but not kept.
-const MAX_DEFINITION: usize = 1 << 16;
-
-/// Definitions by their hash. Conversations share them, so each is examined and compiled once.
+/// Definitions by their hash.
 pub type Definitions = Recent<Tool, 512>;
 
 pub struct Tool {
@@ -114,7 +114,7 @@ impl Tools {
             }
             let before = report.total;
             let mirrored = tools::check(name, tool, &at, report);
-            if definitions.get(key).is_none() && tree::size(tool) <= MAX_DEFINITION {
+            if definitions.get(key).is_none() && tree::size(tool) <= schema::MAX_KEPT {
                 definitions.insert(key, Tool::new(name, tool, mirrored, report.total == before));
             }
         }
@@ -146,10 +146,13 @@ impl Tool {
         Self { name: name.into(), is_clean, input, output, is_task, mirrored }
     }
 
-    pub fn check_call(&mut self, seen: &Seen<'_>, report: &mut Report) {
+    pub fn check_call(&mut self, seen: &Seen<'_>, session: &Session, report: &mut Report) {
         let name = Name(&self.name);
         let is_task = !seen.body.get("task").is_null();
-        if seen.revision == Revision::V2025_11_25 && seen.whole && self.is_task == Some(!is_task) {
+        let has_tasks =
+            || session.server(seen.revision).is_none_or(|server| server.has(TOOL_TASKS));
+        let is_wrong = || if has_tasks() { self.is_task == Some(!is_task) } else { is_task };
+        if seen.revision == Revision::V2025_11_25 && seen.whole && is_wrong() {
             let duty = if is_task { "must not" } else { "must" };
             report.add(
                 TASK_SUPPORT,
@@ -157,12 +160,7 @@ impl Tool {
                 format_args!("the tool {name} {duty} be called as a task"),
             );
         }
-        let arguments = match seen.body.get("arguments") {
-            Json::Null => &Json::Object(Default::default()),
-            arguments @ Json::Object(_) => arguments,
-            _ => return,
-        };
-        if let Some((at, fault)) = self.input.mismatch(arguments) {
+        if let Some((at, fault)) = self.input.mismatch_of_members(seen.body.get("arguments")) {
             let message = format_args!("in the arguments of {name}, {fault}");
             report.add(INVALID_ARGUMENTS, format_args!("/params/arguments{at}"), message);
         }

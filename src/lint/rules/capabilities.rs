@@ -38,6 +38,8 @@ rules! {
     }
 }
 
+pub const TOOL_TASKS: &[&str] = &["tasks", "requests", "tools", "call"];
+
 /// Every capability that a check asks about.
 const KNOWN: &[&[&str]] = &[
     &["tools"],
@@ -60,6 +62,7 @@ const KNOWN: &[&[&str]] = &[
     &["tasks"],
     &["tasks", "list"],
     &["tasks", "cancel"],
+    TOOL_TASKS,
     &["extensions"],
     &["extensions", TASKS_EXTENSION],
 ];

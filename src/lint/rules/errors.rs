@@ -68,7 +68,7 @@ pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Repor
             message,
         );
     }
-    http::check_error_status(seen, code, is_stateless, report);
+    http::check_error_status(seen, call, code, is_stateless, report);
     let (is_must, fault) = match code {
         code::PARSE_ERROR | code::INTERNAL_ERROR..=code::INVALID_REQUEST => return,
         code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => return,

@@ -12,7 +12,7 @@ use crate::{
     },
     protocol::{
         Entry, Http, MASK_START, Revision, Side,
-        header::{METHOD, NAME, SESSION, VERSION, decode, named_by},
+        header::{METHOD, NAME, SESSION, VERSION, decode, lists_type, named_by},
     },
 };
 
@@ -58,13 +58,8 @@ rules! {
     }
 }
 
-fn media_types<'a>(http: &'a Http, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
-    let lists = http.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    lists.flat_map(|list| list.split(',')).map(|item| item.split(';').next().unwrap_or(item).trim())
-}
-
 pub fn has_type(http: &Http, wanted: &str) -> bool {
-    media_types(http, &header::CONTENT_TYPE).any(|kind| kind.eq_ignore_ascii_case(wanted))
+    lists_type(&http.headers, header::CONTENT_TYPE, wanted)
 }
 
 pub fn check_request(
@@ -76,9 +71,7 @@ pub fn check_request(
     report: &mut Report,
 ) {
     let is_post = http.method.as_ref().is_none_or(|method| method == Method::POST);
-    let accepts = |wanted: &str| {
-        media_types(http, &header::ACCEPT).any(|kind| kind.eq_ignore_ascii_case(wanted))
-    };
+    let accepts = |wanted: &str| lists_type(&http.headers, header::ACCEPT, wanted);
     let needed = [("text/event-stream", "text/*"), ("application/json", "application/*")];
     if let Some((kind, family)) =
         needed[..1 + usize::from(is_post)].iter().find(|(kind, _)| !accepts(kind))

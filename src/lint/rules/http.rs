@@ -17,8 +17,8 @@ const STREAM: &str = "server: 200 | content-type: text/event-stream";
 
 rules! {
     /// An accepted notification or response gets 202 and no body, and a request gets its answer. In
-    /// 2026-07-28 an unknown method gets 404, and wrong headers, versions or capabilities get 400. A
-    /// GET gets a stream or 405.
+    /// 2026-07-28 an unknown method gets 404, and wrong headers, metadata, versions or capabilities
+    /// get 400. A GET gets a stream or 405.
     WRONG_STATUS = Error("wrong-status", HTTP) {
         remedy: "answer with the status that the specification gives for the case",
         given: HttpSession [r#"client: POST | {"method":"notifications/roots/list_changed"}"#],
@@ -258,9 +258,10 @@ impl Transport {
             (Side::Server, Some(_), Kind::Other | Kind::OldPost) => is_response(),
             (Side::Server, Some(status), _) => {
                 check_response(http, status, route, is_blank, report);
-                match status.is_success() {
-                    true => is_readable && route.call.is_some() && report.errors == 0,
-                    false => is_response(),
+                if status.is_success() {
+                    is_readable && route.call.is_some() && report.errors == 0
+                } else {
+                    is_response()
                 }
             }
         }
@@ -361,10 +362,17 @@ fn check_response(
 }
 
 /// Checks the status that came with an error. An older server is not bound by these.
-pub fn check_error_status(seen: &Seen<'_>, code: i64, is_stateless: bool, report: &mut Report) {
+pub fn check_error_status(
+    seen: &Seen<'_>,
+    call: &Call,
+    code: i64,
+    is_stateless: bool,
+    report: &mut Report,
+) {
     let expected = match code {
         _ if seen.revision.has_handshake() => return,
         code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => StatusCode::BAD_REQUEST,
+        code::INVALID_PARAMS if is_stateless && call.must_fail => StatusCode::BAD_REQUEST,
         code::METHOD_NOT_FOUND if is_stateless => StatusCode::NOT_FOUND,
         _ => return,
     };

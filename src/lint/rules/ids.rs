@@ -69,6 +69,8 @@ rules! {
 
 /// Past this many requests in flight from one side, they are forgotten.
 const MAX_OPEN: usize = 4096;
+/// A longer id is not kept to be named in a finding.
+const MAX_KEPT_ID: usize = 64;
 
 /// What is remembered of a request until it is answered.
 #[derive(Default)]
@@ -76,7 +78,6 @@ pub struct Call {
     /// Stands for the id, within the exchange where each exchange is a conversation of its own.
     pub key: u64,
     pub line: u64,
-    /// Kept only if it is short.
     id: Option<Id>,
     /// `None` where the request was not understood, so that its response cannot be judged.
     pub revision: Option<Revision>,
@@ -94,6 +95,7 @@ pub struct Call {
     pub client: Capabilities,
     pub token: Option<u64>,
     pub cursor: Option<u64>,
+    pub form: Option<u64>,
     pub log_level: Option<usize>,
     pub subscription: Option<Subscription>,
 }
@@ -149,10 +151,10 @@ impl Requests {
         sent.unknown_requests == 0 && sent.not_understood == 0
     }
 
-    /// Notes a frame that may have been any message.
-    pub fn missed(&mut self, from: Side) {
-        self.0[from as usize].unknown_requests += 1;
-        self.0[from.other() as usize].unknown_responses += 1;
+    /// Notes messages that could not be read, each of which may have been of any kind.
+    pub fn missed(&mut self, from: Side, count: usize) {
+        self.0[from as usize].unknown_requests += count;
+        self.0[from.other() as usize].unknown_responses += count;
     }
 
     pub fn faulted(&mut self, from: Side) {
@@ -179,20 +181,20 @@ impl Requests {
             sent.unknown_requests += sent.open.drain().count();
             sent.not_understood = 0;
         }
+        let stays_taken = whole && call.revision.is_some_and(Revision::has_handshake);
         if let Some(other) = sent.open.get(&call.key) {
             if whole && !other.is_cancelled {
                 report.add(REUSED_ID, "/id", "another request with this id is still in flight");
+            } else if stays_taken {
+                report.add(REUSED_ID, "/id", "this id was used before in the session");
             }
             // Nobody can tell which of the two a response is for.
             (call.revision, call.is_awaited) = (None, false);
             sent.unknown_requests += 1;
-        } else if whole
-            && call.revision.is_some_and(Revision::has_handshake)
-            && sent.ended.get(call.key) == Some(&true)
-        {
+        } else if stays_taken && sent.ended.get(call.key) == Some(&true) {
             report.add(REUSED_ID, "/id", "this id was used before in the session");
         }
-        call.id = Some(id).filter(|id| id.as_json().len() <= 64);
+        call.id = Some(id).filter(|id| id.as_json().len() <= MAX_KEPT_ID);
         sent.not_understood += usize::from(call.revision.is_none());
         let replaced = sent.open.insert(call.key, call);
         sent.not_understood -= usize::from(replaced.is_some_and(|call| call.revision.is_none()));

@@ -18,7 +18,8 @@ const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 
 rules! {
     /// Before 2026-07-28 a conversation must open with `initialize`. From then on each request must
-    /// name its version in `_meta`. This client did neither.
+    /// name its version in `_meta`. This client did neither. A hand-written file may leave the
+    /// handshake out, as long as the server serves its requests.
     NO_HANDSHAKE = Error("no-handshake", LIFECYCLE) {
         remedy: "open with `initialize`, or give every request the `_meta` of 2026-07-28",
         given: Start [],
@@ -80,12 +81,18 @@ pub struct Session {
     is_initialized: bool,
     /// The line of the first request that came before that.
     early_request: Option<u64>,
+    /// The line of a hand-written request that had no handshake before it.
+    unopened_request: Option<u64>,
+    /// There is reason to think that the file only leaves that handshake out.
+    pub is_excerpt: bool,
     /// The line at which the server declared nothing, until the client asks for something anyway.
     empty_offer: Option<u64>,
     pub negotiated: Option<Revision>,
     pub client: Option<Capabilities>,
-    /// As declared in the handshake, and in `server/discover`.
-    server: [Option<Capabilities>; 2],
+    /// What the server declared in the handshake.
+    offered: Option<Capabilities>,
+    /// What it declared in `server/discover`.
+    discovered: Option<Capabilities>,
     /// The client sent a 2026-07-28 request that was more than a probe.
     client_is_stateless: bool,
     /// The server gave a 2026-07-28 result.
@@ -106,14 +113,21 @@ impl Session {
         self.client_is_stateless && self.phase != Phase::Unopened
     }
 
+    /// Whether requests are coming with no handshake, so that the server need not answer them.
+    pub fn lacks_opening(&self) -> bool {
+        self.unopened_request.is_some() && !self.is_excerpt
+    }
+
     pub fn server(&self, revision: Revision) -> Option<Capabilities> {
-        self.server[usize::from(!revision.has_handshake())]
+        if revision.has_handshake() { self.offered } else { self.discovered }
     }
 
     /// The revision by which to judge a request, unless that cannot be known.
     pub fn request(&mut self, seen: &Seen<'_>, report: &mut Report) -> Option<Revision> {
         if seen.from == Side::Server {
+            let may_be_excerpt = seen.is_hand_written && self.phase == Phase::Unopened;
             if seen.whole
+                && !may_be_excerpt
                 && seen.revision.has_handshake()
                 && !self.is_initialized
                 && seen.method != "ping"
@@ -154,14 +168,15 @@ impl Session {
                 return None;
             }
             Phase::Unopened => {
-                report.add(
-                    NO_HANDSHAKE,
-                    "/method",
-                    "a request came with no handshake before it and no version in its `_meta`",
-                );
-                return None;
+                self.unopened_request.get_or_insert(report.line);
+                if !seen.is_hand_written {
+                    self.report_no_handshake(report);
+                    return None;
+                }
             }
-            _ if !self.is_initialized => drop(self.early_request.get_or_insert(report.line)),
+            _ if !self.is_initialized => {
+                self.early_request.get_or_insert(report.line);
+            }
             Phase::Asked => report.add(
                 EARLY_REQUEST,
                 "/method",
@@ -173,6 +188,7 @@ impl Session {
     }
 
     fn initialize(&mut self, seen: &Seen<'_>, report: &mut Report) -> Revision {
+        self.report_no_handshake(report);
         if seen.whole && self.phase != Phase::Unopened {
             report.add(REPEATED_INITIALIZE, "/method", "the client sent `initialize` again");
         } else {
@@ -191,7 +207,8 @@ impl Session {
             .unwrap_or(Revision::LATEST_HANDSHAKE)
     }
 
-    /// `initialize` got an HTTP error or a redirect, so the client may send it again.
+    /// `initialize` got an error or a redirect, so the client may send it again. What it sent in the
+    /// meantime is not a further fault.
     pub fn refused(&mut self) {
         if self.phase == Phase::Asked {
             (self.phase, self.early_request) = (Phase::Unopened, None);
@@ -220,11 +237,11 @@ impl Session {
     }
 
     pub fn notification_revision(&self, seen: &Seen<'_>) -> Revision {
-        match seen.body.get("_meta").get(meta::SUBSCRIPTION_ID).is_null()
-            || !self.client_is_stateless
-        {
-            true => seen.revision,
-            false => Revision::LATEST,
+        let names_subscription = !seen.body.get("_meta").get(meta::SUBSCRIPTION_ID).is_null();
+        if names_subscription && self.client_is_stateless {
+            Revision::LATEST
+        } else {
+            seen.revision
         }
     }
 
@@ -241,18 +258,16 @@ impl Session {
             if !is_error && seen.body.get("resultType").is_string() {
                 self.server_is_stateless = true;
                 if seen.method == "server/discover" {
-                    self.server[1] = declared();
+                    self.discovered = declared();
                 }
             }
             return asked_in;
         }
         match seen.method {
-            "initialize" if is_error && self.phase == Phase::Asked => {
-                // What was sent in the meantime is not a further fault.
-                (self.phase, self.early_request) = (Phase::Unopened, None);
-            }
-            "initialize" if !is_error => {
-                (self.phase, self.server[0]) = (Phase::Answered, declared());
+            "initialize" if is_error => self.refused(),
+            "initialize" => {
+                self.phase = Phase::Answered;
+                self.offered = declared();
                 self.negotiated = handshake_version(seen.body, "/result/protocolVersion", report);
                 if let Some(later) = self.negotiated.filter(|answer| *answer > asked_in) {
                     let message =
@@ -264,12 +279,25 @@ impl Session {
                 self.empty_offer = is_empty.then_some(report.line);
                 return self.negotiated.unwrap_or(asked_in);
             }
-            "initialize" | "ping" => {}
+            "ping" => {}
+            // A server of 2026-07-28 would have said what kind of result this is.
+            _ if self.phase == Phase::Unopened => {
+                self.is_excerpt |= !is_error && seen.body.get("resultType").is_null();
+            }
             // Up to here the notification could still have been on its way.
             _ if seen.whole && seen.from == Side::Server => self.report_missing_initialized(report),
             _ => {}
         }
         self.negotiated.filter(|_| seen.whole).unwrap_or(asked_in)
+    }
+
+    fn report_no_handshake(&mut self, report: &mut Report) {
+        if let Some(line) = self.unopened_request.take() {
+            let message =
+                "a request came with no handshake before it and no version in its `_meta`";
+            report
+                .earlier(line, Side::Client, |report| report.add(NO_HANDSHAKE, "/method", message));
+        }
     }
 
     fn report_missing_initialized(&mut self, report: &mut Report) {
@@ -287,6 +315,9 @@ impl Session {
 
     pub fn finish(mut self, report: &mut Report) {
         report.revision = self.negotiated.unwrap_or(Revision::LATEST_HANDSHAKE);
+        if self.lacks_opening() {
+            self.report_no_handshake(report);
+        }
         if self.phase == Phase::Answered {
             self.report_missing_initialized(report);
         }

@@ -61,11 +61,7 @@ impl Logging {
         } else {
             None
         };
-        let level = seen
-            .body
-            .get("level")
-            .as_str()
-            .and_then(|level| LOG_LEVELS.iter().position(|known| *known == level));
+        let level = position(seen.body.get("level"));
         if let Some((level, least)) = level.zip(least).filter(|(level, least)| level < least) {
             let message = format_args!(
                 "`{}` is below the client's level, `{}`",
@@ -78,6 +74,9 @@ impl Logging {
 
 /// A level that is asked for and not understood counts as the lowest.
 fn rank(level: &Json<'_>) -> Option<usize> {
-    let position = || LOG_LEVELS.iter().position(|known| level.as_str() == Some(known));
-    (!level.is_null()).then(|| position().unwrap_or(0))
+    (!level.is_null()).then(|| position(level).unwrap_or(0))
+}
+
+fn position(level: &Json<'_>) -> Option<usize> {
+    LOG_LEVELS.iter().position(|known| level.as_str() == Some(known))
 }

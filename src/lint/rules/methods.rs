@@ -108,15 +108,23 @@ fn is_near(name: &str, method: &Method, is_request: bool) -> bool {
     method.result.is_some() == is_request && letters(name).eq(letters(method.name))
 }
 
-pub fn check_batch(batch: &Payload<'_>, revision: Option<Revision>, report: &mut Report) {
+/// `is_provoked` says that the other side may have sent a batch first.
+pub fn check_batch(
+    batch: &Payload<'_>,
+    revision: Option<Revision>,
+    is_provoked: bool,
+    report: &mut Report,
+) {
     let methods = || batch.envelopes().filter_map(|envelope| envelope.members.string("method"));
     // An array of responses is the fault of the side that sent an array of requests.
-    let asks = methods().next().is_some();
+    let is_own_doing = !is_provoked || methods().next().is_some();
     if batch.envelopes().next().is_none() {
         report.add(INVALID_BATCH, "", "the batch is empty");
     } else if methods().any(|method| method == "initialize") {
         report.add(INVALID_BATCH, "", "`initialize` is in a batch");
-    } else if let Some(revision) = revision.filter(|revision| asks && !revision.has_batches()) {
+    } else if let Some(revision) =
+        revision.filter(|revision| is_own_doing && !revision.has_batches())
+    {
         let is_must = revision > Revision::V2024_11_05;
         report.add_graded(is_must, INVALID_BATCH, "", format_args!("{revision} has no batches"));
     }

@@ -5,6 +5,7 @@ pub mod capabilities;
 pub mod encoding;
 pub mod errors;
 pub mod features;
+pub mod forms;
 pub mod framing;
 pub mod headers;
 pub mod http;
@@ -42,6 +43,7 @@ pub const GROUPS: &[(&str, &[&Rule])] = &[
     ("Subscriptions", subscriptions::RULES),
     ("Input rounds", rounds::RULES),
     ("Sampling, roots and completion", features::RULES),
+    ("Elicitation", forms::RULES),
     ("Tasks", tasks::RULES),
     ("HTTP exchanges", http::RULES),
     ("HTTP request headers", headers::RULES),

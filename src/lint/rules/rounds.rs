@@ -1,6 +1,6 @@
 //! Results that ask for input, and the requests that bring it.
 
-use super::{capabilities, features, ids::Call, shape};
+use super::{capabilities, features, forms::Forms, ids::Call, shape};
 use crate::{
     lint::{
         catalogue::rules,
@@ -50,12 +50,19 @@ pub struct Rounds {
 
 struct Round {
     call: u64,
-    questions: Vec<(u64, &'static Method)>,
+    questions: Vec<Question>,
+}
+
+struct Question {
+    /// The hash of its key in `inputRequests`.
+    name: u64,
+    method: &'static Method,
+    form: Option<u64>,
 }
 
 impl Rounds {
-    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
-        let mut questions = check_questions(seen, call, report);
+    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, forms: &mut Forms, report: &mut Report) {
+        let mut questions = check_questions(seen, call, forms, report);
         questions.truncate(MAX_QUESTIONS);
         questions.shrink_to_fit();
         if let Some(key) = key(seen, call) {
@@ -66,7 +73,7 @@ impl Rounds {
         }
     }
 
-    pub fn request(&self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
+    pub fn request(&self, seen: &Seen<'_>, call: &Call, forms: &mut Forms, report: &mut Report) {
         let (answers, state) = (seen.body.get("inputResponses"), seen.body.get("requestState"));
         if answers.is_null() && state.is_null() || seen.revision.has_handshake() {
             return;
@@ -100,21 +107,29 @@ impl Rounds {
         }
         let at = Path::PARAMS.key("inputResponses");
         for (name, answer) in tree::members(answers).filter(|(_, answer)| answer.is_object()) {
-            let question = round.questions.iter().find(|(key, _)| *key == tree::hash(name));
-            if let Some(fields) = question.and_then(|(_, method)| method.result) {
-                shape::check(&Shape::Object(fields), answer, &at.key(name), report);
-                features::check_roots(answer, &at.key(name), report);
+            let (at, name) = (at.key(name), tree::hash(name));
+            let question = round.questions.iter().find(|question| question.name == name);
+            if let Some(Question { method: Method { result: Some(fields), .. }, form, .. }) =
+                question
+            {
+                let errors = report.errors;
+                shape::check(&Shape::Object(fields), answer, &at, report);
+                features::check_roots(answer, &at, report);
+                if report.errors == errors {
+                    forms.check(*form, answer, &at, report);
+                }
             }
         }
     }
 }
 
-/// Checks a result's `inputRequests`, and gives the method under the hash of each key.
+/// Checks a result's `inputRequests`.
 fn check_questions(
     seen: &Seen<'_>,
     call: &Call,
+    forms: &mut Forms,
     report: &mut Report,
-) -> Vec<(u64, &'static Method)> {
+) -> Vec<Question> {
     let at = Path::RESULT.key("inputRequests");
     let check = |(name, question): (&str, &Json<'_>)| {
         let method = Method::find(question.get("method").as_str()?, seen.revision)?;
@@ -123,7 +138,7 @@ fn check_questions(
             capabilities::check_asking(method, params, call.client, &at, report);
             features::check_sampling(params, &at.key("params"), report);
         }
-        Some((tree::hash(name), method))
+        Some(Question { name: tree::hash(name), method, form: forms.keep(params) })
     };
     tree::members(seen.body.get("inputRequests")).filter_map(check).collect()
 }

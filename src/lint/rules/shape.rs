@@ -57,6 +57,14 @@ rules! {
         bad: [r#"server: {"id":1,"result":{"content":[],"is_error":true}}"#],
         good: [r#"server: {"id":1,"result":{"content":[],"isError":true}}"#],
     }
+    /// The result of `ping`, `logging/setLevel`, `resources/subscribe` and `resources/unsubscribe`
+    /// is empty. The TypeScript SDK fails the request if it has any member but `_meta`.
+    NON_EMPTY_RESULT = Warning("non-empty-result", SCHEMA) {
+        remedy: "answer with `{}`",
+        given: Session [r#"client: {"id":1,"method":"ping"}"#],
+        bad: [r#"server: {"id":1,"result":{"status":"ok"}}"#],
+        good: [r#"server: {"id":1,"result":{}}"#],
+    }
     /// In 2026-07-28 there is no handshake: every request names its version and the client's
     /// capabilities in `_meta`.
     MISSING_META = Error("missing-meta", META) {
@@ -112,9 +120,10 @@ pub fn check_params(
 pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option<Outcome> {
     check(&Shape::Object(shapes::RESULT), seen.body, &Path::RESULT, report);
     seen.body.as_object()?;
-    let kind = match seen.revision.has_handshake() {
-        true => "complete",
-        false => tree::text(seen.body.get("resultType"))?,
+    let kind = if seen.revision.has_handshake() {
+        "complete"
+    } else {
+        tree::text(seen.body.get("resultType"))?
     };
     let may_be_task =
         matches!(seen.method, "tools/call" | "sampling/createMessage" | "elicitation/create");
@@ -151,6 +160,13 @@ pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option
     };
     check(&Shape::Object(fields), seen.body, &Path::RESULT, report);
     Some(outcome)
+}
+
+pub fn check_empty(result: &Json<'_>, report: &mut Report) {
+    if let Some((key, _)) = tree::members(result).find(|(key, _)| *key != "_meta") {
+        let message = format_args!("the result should be empty, but has {}", Name(key));
+        report.add(NON_EMPTY_RESULT, Path::RESULT.key(key), message);
+    }
 }
 
 /// Checks a value by the report's revision.
@@ -215,11 +231,11 @@ fn report_type(shapes: &[Shape], value: &Json<'_>, at: &Path<'_>, report: &mut R
 
 fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, report: &mut Report) {
     let revision = report.revision;
-    let (mut required, mut has_alternative) = (0, false);
+    let (mut required, mut has_alternative, mut has_unknown) = (0, false, false);
     for (key, value) in tree::members(object) {
         let at = at.key(key);
         let Some(field) = Field::find(fields, key, revision) else {
-            check_spelling(fields, object, key, &at, report);
+            has_unknown = true;
             continue;
         };
         if !field.revisions.contains(revision) {
@@ -236,6 +252,9 @@ fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, repo
         }
         check(&field.shape, value, &at, report);
         values::check_named(field, value, &at, report);
+    }
+    if has_unknown {
+        check_spelling(fields, object, at, report);
     }
     let marked = |presence| {
         let is_marked =
@@ -284,25 +303,23 @@ fn report_missing(
     report.add(rule, at, format_args!("{} needs {names}{hint}", at.name()));
 }
 
-fn check_spelling(
-    fields: &[Field],
-    object: &Json<'_>,
-    key: &str,
-    at: &Path<'_>,
-    report: &mut Report,
-) {
+fn check_spelling(fields: &[Field], object: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    let revision = report.revision;
     // `meta` is too common a name for a field of one's own.
-    let is_meant = |field: &&Field| {
-        field.presence == Presence::Optional && field.name != "_meta" && is_near(key, field.name)
+    let may_be_meant = |field: &&Field| {
+        field.presence == Presence::Optional
+            && field.revisions.contains(revision)
+            && field.name != "_meta"
     };
-    if let Some(meant) =
-        fields.iter().find(is_meant).filter(|meant| object.get(meant.name).is_null())
-    {
-        report.add(
-            MISSPELLED_FIELD,
-            at,
-            format_args!("{} is ignored; the field is `{}`", at.name(), meant.name),
-        );
+    for Field { name, .. } in fields.iter().filter(may_be_meant) {
+        if let Some((key, _)) =
+            tree::members(object).find(|(key, _)| key != name && is_near(key, name))
+            && object.get(*name).is_null()
+        {
+            let at = at.key(key);
+            let message = format_args!("{} is ignored; the field is `{name}`", at.name());
+            report.add(MISSPELLED_FIELD, at, message);
+        }
     }
 }
 

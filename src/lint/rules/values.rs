@@ -8,7 +8,7 @@ use crate::{
         tree::{self, Json},
     },
     protocol::{
-        MASK_START, Revision,
+        MASK_START, Revision, Side,
         shapes::{Field, Shape},
     },
 };
@@ -38,12 +38,28 @@ rules! {
         bad: [r#"client: {"id":1,"method":"ping","params":{"_meta":{"_trace":1}}}"#],
         good: [r#"client: {"id":1,"method":"ping","params":{"_meta":{"com.example/trace":1}}}"#],
     }
-    /// Clients must refuse an icon that is not an `https:` or `data:` URI.
+    /// Clients must refuse an icon with an unsafe scheme, such as `file:` or `javascript:`.
     UNSAFE_ICON = Warning("unsafe-icon", SCHEMA) {
         remedy: "serve the icon over HTTPS, or embed it as a `data:` URI",
         given: Session [r#"client: {"id":1,"method":"prompts/list"}"#],
         bad: [r#"server: {"id":1,"result":{"prompts":[{"name":"a","icons":[{"src":"file:///a.png"}]}]}}"#],
         good: [r#"server: {"id":1,"result":{"prompts":[{"name":"a","icons":[{"src":"https://example.com/a.png"}]}]}}"#],
+    }
+}
+
+/// Whether the server has given out a faulty URI, which the client can only send back as it is.
+#[derive(Default)]
+pub struct GivenUris(bool);
+
+impl GivenUris {
+    /// Takes back the findings that blame the client for that.
+    pub fn excuse(&mut self, report: &mut Report) {
+        report.findings.retain(|finding| {
+            let is_about_uri = finding.rule == INVALID_URI.name;
+            self.0 |= is_about_uri && finding.from == Side::Server;
+            let is_echo = finding.from == Side::Client && finding.pointer.ends_with("/params/uri");
+            !(self.0 && is_about_uri && is_echo)
+        });
     }
 }
 

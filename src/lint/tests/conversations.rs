@@ -128,6 +128,94 @@ fn the_handshake_is_judged_in_any_order() {
 }
 
 #[test]
+fn only_a_hand_written_file_may_leave_out_the_handshake() {
+    let [open, accept] = handshake("2025-11-25");
+    let refusal = r#"server: {"id":1,"error":{"code":-32600,"message":"Not initialized"}}"#;
+    let modern = r#"server: {"id":1,"result":{"resultType":"complete","tools":[]}}"#;
+    let roots =
+        [r#"server: {"id":1,"method":"roots/list"}"#, r#"client: {"id":1,"result":{"roots":[]}}"#];
+    expect(Start, &[LIST, LISTED], &[]);
+    expect(Start, &roots, &[]);
+    expect(Start, &[CALL, DONE, STEP], &["server Error stray-progress"]);
+    for lines in [&[LIST][..], &[LIST, refusal], &[LIST, modern], &[LIST, LISTED, &open, &accept]] {
+        expect(Start, lines, &["client Error no-handshake"]);
+    }
+    let mut recorded = entries(Start, &[LIST, LISTED]);
+    recorded.iter_mut().for_each(|entry| entry.time = Some(jiff::Timestamp::UNIX_EPOCH));
+    let rules: Vec<_> = lint(&recorded).iter().map(|finding| finding.rule).collect();
+    assert_eq!(rules, ["no-handshake"]);
+}
+
+#[test]
+fn a_fault_is_not_also_charged_to_what_follows_from_it() {
+    let list = r#"client: {"id":0,"method":"resources/list"}"#;
+    let listed = r#"server: {"id":0,"result":{"resources":[{"uri":"a.md","name":"a"}]}}"#;
+    let read = r#"client: {"id":1,"method":"resources/read","params":{"uri":"a.md"}}"#;
+    let contents = r#"server: {"id":1,"result":{"contents":[]}}"#;
+    expect(Session, &[list, listed, read, contents], &["server Error invalid-uri"]);
+    let both =
+        r#"server: {"jsonrpc":"2.0","id":0,"result":{}}{"jsonrpc":"2.0","id":1,"result":{}}"#;
+    expect(Session, &[list, PING, both], &["server Error invalid-json"]);
+}
+
+#[test]
+fn a_response_is_an_array_only_for_a_batch() {
+    let wrapped = r#"server: [{"jsonrpc":"2.0","id":1,"result":{}}]"#;
+    expect(Session, &[PING, wrapped], &["server Error invalid-batch"]);
+}
+
+#[test]
+fn a_cancelled_id_stays_taken_in_a_session() {
+    let cancel = r#"client: {"method":"notifications/cancelled","params":{"requestId":1}}"#;
+    expect(Session, &[LIST, cancel, LIST, LISTED], &["client Error reused-id"]);
+    expect(Stateless, &[LIST, cancel, LIST, LISTED], &[]);
+}
+
+#[test]
+fn a_progress_token_has_no_fraction() {
+    let call = CALL.replace(r#""progressToken":1"#, r#""progressToken":0.5"#);
+    expect(Session, &[&call, DONE], &["client Error wrong-value"]);
+}
+
+#[test]
+fn a_tool_is_a_task_only_where_the_server_declares_that() {
+    let [open, plain] = handshake("2025-11-25");
+    let able =
+        plain.replace(r#""tools":{}"#, r#""tools":{},"tasks":{"requests":{"tools":{"call":{}}}}"#);
+    let list = r#"client: {"id":5,"method":"tools/list"}"#;
+    let listed = r#"server: {"id":5,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{}},"execution":{"taskSupport":"required"}}]}}"#;
+    let as_task = r#"client: {"id":1,"method":"tools/call","params":{"name":"a","task":{}}}"#;
+    let fault = &["client Error task-support"][..];
+    for (accept, call, expected) in [
+        (&plain, CALL, &[][..]),
+        (&plain, as_task, fault),
+        (&able, CALL, fault),
+        (&able, as_task, &[]),
+    ] {
+        expect(Start, &[&open, accept, INITIALIZED, list, listed, call, DONE], expected);
+    }
+}
+
+#[test]
+fn an_answer_in_a_retry_is_held_to_its_form() {
+    let call = |id, more| {
+        format!(
+            r#"client: {{"id":{id},"method":"tools/call","params":{{"name":"a",{more}"_meta":{{"io.modelcontextprotocol/clientCapabilities":{{"elicitation":{{}}}}}}}}}}"#
+        )
+    };
+    let question = r#"server: {"id":0,"result":{"resultType":"input_required","inputRequests":{"q":{"method":"elicitation/create","params":{"message":"m","requestedSchema":{"type":"object","properties":{"n":{"type":"number"}},"required":["n"]}}}}}}"#;
+    for (answer, expected) in [
+        (r#"{"action":"accept","content":{"n":0.5}}"#, &[][..]),
+        (r#"{"action":"decline"}"#, &[]),
+        (r#"{"action":"accept"}"#, &["client Warning invalid-answer"]),
+        (r#"{"action":"accept","content":{"n":{}}}"#, &["client Error wrong-type"]),
+    ] {
+        let retry = call(1, format!(r#""inputResponses":{{"q":{answer}}},"#));
+        expect(Stateless, &[&call(0, String::new()), question, &retry, DONE], expected);
+    }
+}
+
+#[test]
 fn a_probe_does_not_fix_the_era() {
     let [open, accept] = handshake("2025-11-25");
     let discovered = r#"server: {"id":0,"result":{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{},"ttlMs":0,"cacheScope":"public"}}"#;
@@ -321,5 +409,10 @@ fn a_stateless_request_is_held_to_its_headers() {
     expect(Stateless, &[list, listed, &call("no mcp-param-b")], &["client Error mirrored-header"]);
     let unknown = r#"server: 200 | {"id":1,"error":{"code":-32601,"message":"no"}}"#;
     expect(Stateless, &[list, unknown], &[]);
+    expect(
+        Stateless,
+        &[list, listed, bare, r#"server: 200 | {"id":1,"error":{"code":-32602,"message":"no"}}"#],
+        &["client Error missing-meta", "server Error wrong-status"],
+    );
     expect(Stateless, &[list, listed, list, unknown], &["server Error wrong-status"]);
 }

@@ -6,7 +6,7 @@ use crate::protocol::{Revision, Revision::*, Side, code, meta};
 /// The name under which both sides declare tasks from 2026-07-28 on.
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
-const PROGRESS_TOKEN: Field = opt(meta::PROGRESS_TOKEN, ID);
+const PROGRESS_TOKEN: Field = opt(meta::PROGRESS_TOKEN, Either(&[Text, Integer]));
 const SUBSCRIPTION_ID: Field = opt(meta::SUBSCRIPTION_ID, ID).since(V2026_07_28);
 
 const REQUEST_META: Shape = Object(&[
