@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader},
+    io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
@@ -109,7 +109,7 @@ fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
         match item {
             Ok(Located { entry, line, .. }) => diagnostics.observe(line, &entry),
             Err(torn @ Mistake { cause: Cause::Torn, .. }) => {
-                eprintln!("note: {}: {torn}", Escaped(&name));
+                let _ = writeln!(io::stderr(), "note: {}: {torn}", Escaped(&name));
                 // What follows, if anything, is another run.
                 diagnostics.finish();
             }

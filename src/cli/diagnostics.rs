@@ -18,8 +18,10 @@ use crate::{
     text::{Escaped, clip},
 };
 
-/// How many bytes of a frame are shown before a fault, and of the fault and what follows it.
-const WINDOW: (usize, usize) = (40, 70);
+/// How many bytes of a frame are shown before a fault.
+const SHOWN_BEFORE: usize = 40;
+/// How many are shown of the fault and what follows it.
+const SHOWN_FROM: usize = 70;
 /// How many frames are kept, in case a later entry shows one of them to be at fault.
 const RECENT_FRAMES: usize = 64;
 const MAX_KEPT_FRAME: usize = 1 << 16;
@@ -141,16 +143,15 @@ impl Excerpt {
                 .map(|(at, c)| at..at + c.len_utf8())
         };
         let Range { start, end } = located.or_else(unseen).unwrap_or(0..frame.len());
-        let first = frame.ceil_char_boundary(start.saturating_sub(WINDOW.0));
-        let last = start + clip(&frame[start..], WINDOW.1).len();
+        let first = frame.ceil_char_boundary(start.saturating_sub(SHOWN_BEFORE));
+        let last = start + clip(&frame[start..], SHOWN_FROM).len();
         let end = end.min(last);
-        let mut text =
+        let before =
             format!("{}{}", if first > 0 { "…" } else { "" }, Escaped(&frame[first..start]));
-        let from = text.len();
-        text += &Escaped(&frame[start..end]).to_string();
-        let fault = from..text.len();
-        text +=
-            &format!("{}{}", Escaped(&frame[end..last]), if last < frame.len() { "…" } else { "" });
+        let marked = Escaped(&frame[start..end]).to_string();
+        let (after, more) = (Escaped(&frame[end..last]), if last < frame.len() { "…" } else { "" });
+        let fault = before.len()..before.len() + marked.len();
+        let text = format!("{before}{marked}{after}{more}");
         Self { text, fault }
     }
 }
@@ -188,7 +189,9 @@ pub fn print(
     let text = match options.format {
         Format::Json => {
             let mut report = serde_json::json!({ "findings": shown });
-            survey.iter().for_each(|survey| report["server"] = serde_json::json!(survey));
+            if let Some(survey) = survey {
+                report["server"] = serde_json::json!(survey);
+            }
             report.to_string()
         }
         Format::Text => {
@@ -203,7 +206,8 @@ pub fn print(
         }
     };
     print_line(&text)?;
-    Ok(u8::from(errors > 0 || options.deny_warnings && !shown.is_empty()).into())
+    let has_failed = errors > 0 || options.deny_warnings && !shown.is_empty();
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// Prints to stdout, in colour where that suits. A reader that has left is not an error.

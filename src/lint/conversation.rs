@@ -6,13 +6,14 @@ use super::{
     Finding,
     recent::Recent,
     report::{Path, Report},
+    route::{Route, Transport},
     rules::{
         calls::{self, Definitions, Tools},
         capabilities, encoding, errors, features,
         forms::Forms,
         framing::Lines,
         headers,
-        http::{Route, Transport},
+        http::Streams,
         ids::{Call, Requests},
         lifecycle::Session,
         logging::Logging,
@@ -61,6 +62,7 @@ pub struct Conversation {
     reported: Recent<()>,
     lines: Lines,
     transport: Transport,
+    streams: Streams,
     session: Session,
     requests: Requests,
     tokens: Tokens,
@@ -104,7 +106,7 @@ impl Conversation {
         let route = self.transport.route(entry);
         report.revision = self.revision(route).unwrap_or(report.revision);
         let mut cx = Context { entry, route, shared, report };
-        if self.transport.check(entry, payload, route, &self.session, cx.report)
+        if self.streams.check(entry, payload, route, &self.session, cx.report)
             && let Some(payload) = payload
         {
             self.frame(payload, &mut cx);

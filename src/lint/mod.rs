@@ -8,6 +8,7 @@ mod conversation;
 mod cost;
 mod recent;
 mod report;
+mod route;
 mod rules;
 mod schema;
 #[cfg(test)]

@@ -10,6 +10,8 @@ use crate::{
 
 /// Past this many different findings of one rule, more count as repeats of the last.
 const MAX_PER_RULE: usize = 50;
+/// How many bytes of a name from the wire a finding quotes.
+const MAX_NAME: usize = 64;
 
 /// Adds a finding to the list, or counts it as a repeat. Says whether it was added.
 pub fn fold(findings: &mut Vec<Finding>, new: Finding) -> bool {
@@ -147,8 +149,6 @@ impl Display for Path<'_> {
         }
     }
 }
-
-const MAX_NAME: usize = 64;
 
 /// Displays a name from the wire: quoted, escaped and clipped.
 pub struct Name<'a>(pub &'a str);

@@ -28,15 +28,13 @@ pub fn key(value: &Json<'_>) -> Option<u64> {
 /// The [`key`] of an id, exact for integers that no float can tell apart.
 pub fn id_key(id: &Id) -> u64 {
     let spelling = id.as_json();
-    match spelling.parse::<i128>() {
-        Ok(integer) => hash(integer),
-        Err(_) => match serde_json::from_str(spelling) {
-            Ok(value @ Json::Str(_)) => key(&value),
-            Ok(value) if value.as_f64().is_some_and(|number| number.abs() < 1e30) => key(&value),
-            _ => None,
-        }
-        .unwrap_or_else(|| hash(spelling)),
+    if let Ok(integer) = spelling.parse::<i128>() {
+        return hash(integer);
     }
+    // Numbers that are larger still would all have the key of the largest integer.
+    let has_key = |value: &Json<'_>| value.as_f64().is_none_or(|number| number.abs() < 1e30);
+    let value = serde_json::from_str(spelling).ok().filter(has_key);
+    value.as_ref().and_then(key).unwrap_or_else(|| hash(spelling))
 }
 
 /// A string's text, unless it is masked.
@@ -53,11 +51,12 @@ pub fn has_mask(value: &Json<'_>) -> bool {
 
 /// Roughly how many bytes it takes to keep the value.
 pub fn size(value: &Json<'_>) -> usize {
+    const BYTES_PER_VALUE: usize = 32;
     let inner = items(value)
         .iter()
         .map(size)
         .chain(members(value).map(|(key, member)| key.len() + size(member)));
-    32 + value.as_str().map_or(0, str::len) + inner.sum::<usize>()
+    BYTES_PER_VALUE + value.as_str().map_or(0, str::len) + inner.sum::<usize>()
 }
 
 pub fn items<'a>(value: &'a Json<'a>) -> &'a [Json<'a>] {

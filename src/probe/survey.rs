@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt, io,
+    fmt,
     time::Duration,
 };
 
@@ -46,27 +46,21 @@ pub struct Survey {
     failures: BTreeMap<&'static str, String>,
 }
 
-struct Surveyor<'a, W> {
-    target: &'a Target,
-    patience: Duration,
-    watch: W,
-}
-
 impl Survey {
     /// Holds one conversation after another, and shows `watch` every entry of each. The client's
     /// entries include deliberate faults. It fails if the server speaks no revision at all.
     pub async fn of(
         target: &Target,
         patience: Duration,
-        watch: impl FnMut(&Entry),
+        mut watch: impl FnMut(&Entry),
     ) -> anyhow::Result<Self> {
-        let mut surveyor = Surveyor { target, patience, watch };
         let (mut survey, mut failure, mut start_up) = (Self::default(), None, None);
         for asked in Revision::ALL.into_iter().rev().filter(|asked| asked.has_handshake()) {
             if survey.revisions.contains(&asked) {
                 continue;
             }
-            let (mut dialogue, started) = (surveyor.open()?, Instant::now());
+            let mut dialogue = Dialogue::open(target, None, patience, &mut watch)?;
+            let started = Instant::now();
             let opening = dialogue.initialize(asked, "{}").await;
             if let Ok(reply @ Reply { is_error: false, .. }) = &opening {
                 start_up = start_up.or(Some(started.elapsed()));
@@ -88,7 +82,7 @@ impl Survey {
             }
         }
 
-        let mut dialogue = surveyor.open()?;
+        let mut dialogue = Dialogue::open(target, None, patience, &mut watch)?;
         dialogue.patience =
             start_up.map_or(patience, |start_up| patience.min(2 * start_up + BRIEF));
         let discovery = dialogue.request("server/discover", "{}").await;
@@ -102,7 +96,7 @@ impl Survey {
         let Some(&latest) = survey.revisions.last() else {
             anyhow::bail!(failure.unwrap_or("the server speaks no known revision".into()));
         };
-        let mut dialogue = surveyor.open()?;
+        let mut dialogue = Dialogue::open(target, None, patience, &mut watch)?;
         survey.provoke(&mut dialogue, latest).await;
         dialogue.end().await;
         Ok(survey)
@@ -122,8 +116,8 @@ impl Survey {
         }
         let mut answers = Map::new();
         for (method, capability, member) in LISTS {
-            let (patience, is_declared) =
-                (dialogue.patience, !opening["capabilities"][capability].is_null());
+            let patience = dialogue.patience;
+            let is_declared = !opening["capabilities"][capability].is_null();
             dialogue.patience = if is_declared { patience } else { patience.min(BRIEF) };
             let listed = dialogue.list(method, member).await;
             dialogue.patience = patience;
@@ -144,9 +138,10 @@ impl Survey {
 
     /// Sends what a server should refuse, for as long as it goes on answering.
     async fn provoke(&mut self, dialogue: &mut Dialogue<impl FnMut(&Entry)>, revision: Revision) {
-        let (opening, sign_of_life) = match revision.has_handshake() {
-            true => (dialogue.initialize(revision, "{}").await, "ping"),
-            false => (dialogue.request("server/discover", "{}").await, UNKNOWN_METHOD),
+        let (opening, sign_of_life) = if revision.has_handshake() {
+            (dialogue.initialize(revision, "{}").await, "ping")
+        } else {
+            (dialogue.request("server/discover", "{}").await, UNKNOWN_METHOD)
         };
         if opening.is_err() {
             return;
@@ -170,12 +165,6 @@ impl Survey {
                 fatal => return note(name, &fatal, expected),
             }
         }
-    }
-}
-
-impl<W: FnMut(&Entry)> Surveyor<'_, W> {
-    fn open(&mut self) -> io::Result<Dialogue<&mut W>> {
-        Dialogue::open(self.target, None, self.patience, &mut self.watch)
     }
 }
 
@@ -231,11 +220,11 @@ fn first_line(failure: &Failure) -> String {
 impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let revisions: Vec<_> = self.revisions.iter().map(|revision| revision.as_str()).collect();
-        let revisions = revisions.join(", ");
-        let answers = self.answers.iter().map(|(name, text)| (name.as_str(), text.as_str()));
-        let rows = [("server", Some(self.name.as_str())), ("revisions", Some(&revisions))];
-        let mut rows = rows.into_iter().chain(answers);
-        rows.try_for_each(|(name, text)| writeln!(f, "{name:26}{}", text.unwrap_or_default()))?;
+        writeln!(f, "{:26}{}", "server", self.name)?;
+        writeln!(f, "{:26}{}", "revisions", revisions.join(", "))?;
+        for (name, answer) in &self.answers {
+            writeln!(f, "{name:26}{}", answer.as_str().unwrap_or_default())?;
+        }
         self.failures.iter().try_for_each(|(method, cause)| writeln!(f, "\n{method} {cause}"))
     }
 }

@@ -67,7 +67,7 @@ const KNOWN: &[&[&str]] = &[
     &["extensions", TASKS_EXTENSION],
 ];
 
-/// Which of [`KNOWN`] a side lacks. The default lacks none, and so draws no finding.
+/// Which of [`KNOWN`] a side lacks, a bit for each. The default lacks none, and so draws no finding.
 #[derive(Clone, Copy, Default)]
 pub struct Capabilities(u32);
 
@@ -83,14 +83,15 @@ impl Capabilities {
         match declared.as_object() {
             None => Self::default(),
             Some(object) if object.is_empty() => Self(u32::MAX),
-            Some(_) => Self(
-                KNOWN.iter().rfold(0, |bits, path| bits << 1 | u32::from(lacks(declared, path))),
-            ),
+            Some(_) => {
+                let lacking = KNOWN.iter().enumerate().filter(|(_, path)| lacks(declared, path));
+                Self(lacking.map(|(bit, _)| 1 << bit).sum())
+            }
         }
     }
 
     pub fn has(self, path: &[&str]) -> bool {
-        KNOWN.iter().position(|known| *known == path).is_none_or(|bit| self.0 >> bit & 1 == 0)
+        KNOWN.iter().position(|known| *known == path).is_none_or(|bit| self.0 & (1 << bit) == 0)
     }
 }
 

@@ -54,23 +54,28 @@ rules! {
 
 /// A tree takes many times the memory of its text, so one with more values is not built.
 const MAX_VALUES: usize = 1 << 19;
+/// Up to this many keys, comparing each pair is faster than a set.
+const MAX_COMPARED_KEYS: usize = 16;
 
 /// The message, if the envelope is one.
 pub fn check_envelope<'a>(envelope: &Envelope<'a>, report: &mut Report) -> Option<Message<'a>> {
-    let message = envelope.message().inspect_err(|invalid| {
-        let at = match invalid {
-            Invalid::Version => "/jsonrpc",
-            Invalid::Id(_) => "/id",
-            Invalid::Method(_) => "/method",
-            _ => "",
-        };
-        report.add(INVALID_MESSAGE, at, invalid);
-    });
-    let message = message.ok()?;
-    let own = match message {
-        Message::Response { outcome: Ok(_), .. } => ["jsonrpc", "id", "result", "result"],
-        Message::Response { outcome: Err(_), .. } => ["jsonrpc", "id", "error", "error"],
-        _ => ["jsonrpc", "id", "method", "params"],
+    let message = match envelope.message() {
+        Ok(message) => message,
+        Err(invalid) => {
+            let at = match invalid {
+                Invalid::Version => "/jsonrpc",
+                Invalid::Id(_) => "/id",
+                Invalid::Method(_) => "/method",
+                _ => "",
+            };
+            report.add(INVALID_MESSAGE, at, invalid);
+            return None;
+        }
+    };
+    let own: &[&str] = match message {
+        Message::Response { outcome: Ok(_), .. } => &["jsonrpc", "id", "result"],
+        Message::Response { outcome: Err(_), .. } => &["jsonrpc", "id", "error"],
+        _ => &["jsonrpc", "id", "method", "params"],
     };
     let mut met = [false; 4];
     for (key, value) in envelope.members.iter() {
@@ -148,7 +153,7 @@ fn has_unique_keys(value: &Json<'_>, at: &Path<'_>, report: &mut Report) -> bool
             .enumerate()
             .all(|(index, item)| has_unique_keys(item, &at.index(index), report)),
         Json::Object(object) => {
-            let mut met = (object.len() > 16).then(HashSet::default);
+            let mut met = (object.len() > MAX_COMPARED_KEYS).then(HashSet::default);
             tree::members(value).enumerate().all(|(index, (key, member))| {
                 let is_new = match &mut met {
                     Some(met) => met.insert(key),

@@ -2,12 +2,13 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 
-use super::{calls::Tool, encoding::INVALID_MESSAGE, http::Route};
+use super::{calls::Tool, encoding::INVALID_MESSAGE};
 use crate::{
     lint::{
         catalogue::rules,
         conversation::Seen,
         report::{Name, Report},
+        route::Route,
         tree::{self, Json},
     },
     protocol::{
@@ -67,15 +68,13 @@ pub fn check_request(
     http: &Http,
     route: Route,
     negotiated: Option<Revision>,
-    in_session: bool,
     report: &mut Report,
 ) {
     let is_post = http.method.as_ref().is_none_or(|method| method == Method::POST);
     let accepts = |wanted: &str| lists_type(&http.headers, header::ACCEPT, wanted);
-    let needed = [("text/event-stream", "text/*"), ("application/json", "application/*")];
-    if let Some((kind, family)) =
-        needed[..1 + usize::from(is_post)].iter().find(|(kind, _)| !accepts(kind))
-    {
+    let (stream, json) = (("text/event-stream", "text/*"), ("application/json", "application/*"));
+    let mut needed = std::iter::once(stream).chain(is_post.then_some(json));
+    if let Some((kind, family)) = needed.find(|(kind, _)| !accepts(kind)) {
         let is_must = !accepts("*/*") && !accepts(family);
         report.add_graded(
             is_must,
@@ -95,19 +94,19 @@ pub fn check_request(
     if entry.frame().is_some_and(|frame| memchr::memmem::find(frame, b"\"initialize\"").is_some()) {
         return;
     }
-    if in_session && !route.names_session {
+    if route.in_session && !route.names_session {
         report.add(SESSION_HEADER, "", "the request lacks the session's `Mcp-Session-Id`");
     }
     if !http.headers.contains_key(&VERSION) {
         if negotiated >= Revision::V2025_06_18 {
             report.add_graded(
-                in_session,
+                route.in_session,
                 VERSION_HEADER,
                 "",
                 "the request lacks `MCP-Protocol-Version`",
             );
         }
-    } else if in_session && route.revision != Some(negotiated) {
+    } else if route.in_session && route.revision != Some(negotiated) {
         let message = format_args!("`MCP-Protocol-Version` is not the negotiated {negotiated}");
         report.add_graded(false, VERSION_HEADER, "", message);
     }

@@ -1,14 +1,18 @@
-//! HTTP exchanges: which request an entry belongs to, and the statuses and streams of responses.
+//! The statuses, content types and streams of HTTP responses.
 
-use http::{Method, StatusCode, header};
+use http::{StatusCode, header};
 
 use super::{headers, ids::Call, lifecycle::Session};
 use crate::{
-    lint::{catalogue::rules, conversation::Seen, recent::Recent, report::Report, tree},
-    protocol::{
-        Entry, Http, MASK_START, Malformed, Message, Payload, Revision, Side, code,
-        header::{SESSION, VERSION},
+    lint::{
+        catalogue::rules,
+        conversation::Seen,
+        recent::Recent,
+        report::Report,
+        route::{Kind, Route},
+        tree,
     },
+    protocol::{Entry, Http, MASK_START, Malformed, Message, Payload, Side, code},
 };
 
 const PING: &str = r#"client: POST | {"id":1,"method":"ping"}"#;
@@ -64,155 +68,11 @@ rules! {
     }
 }
 
-/// How an entry travelled, and what its exchange began with.
-#[derive(Clone, Copy, Default)]
-pub struct Route {
-    kind: Kind,
-    /// Sets the exchange's ids apart, where the next exchange may be another client's.
-    scope: Option<u64>,
-    /// The revision of the exchange's request, or that its header names.
-    pub revision: Option<Revision>,
-    /// The key of the request that was posted.
-    pub call: Option<u64>,
-    pub opens_session: bool,
-    pub names_session: bool,
-    /// The request drew a finding, so the server may answer as it likes.
-    pub is_faulty: bool,
-    /// Where the exchange began.
-    pub line: u64,
-    status: Option<StatusCode>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Kind {
-    #[default]
-    Stdio,
-    Post,
-    /// A POST of the HTTP+SSE transport, which is answered on the stream.
-    OldPost,
-    Get,
-    Resume,
-    /// Not known to be MCP, such as a step of signing in.
-    Other,
-}
-
-impl Route {
-    /// The key of an id or token that `asker` chose.
-    pub fn scoped(self, asker: Side, key: u64) -> u64 {
-        self.scope.filter(|_| asker == Side::Client).map_or(key, |scope| key ^ scope)
-    }
-
-    /// Whether the exchange has one known request, to which all that comes back belongs.
-    pub fn is_alone(self) -> bool {
-        self.scope.is_some() && self.call.is_some()
-    }
-
-    /// Whether messages from this side were recorded in the order in which they were sent.
-    pub fn is_ordered(self, from: Side) -> bool {
-        self.kind == Kind::Stdio || self.kind == Kind::Post && from == Side::Server
-    }
-
-    pub fn is_refusal(self) -> bool {
-        self.status.is_some_and(|status| !status.is_success())
-    }
-
-    pub fn carry(&mut self, call: &Call, method: &str) {
-        self.call = Some(call.key);
-        self.revision = call.revision.or(self.revision);
-        self.opens_session = method == "initialize";
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Link {
-    #[default]
-    Stdio,
-    /// HTTP with no session, or with one whose start was not seen.
-    Loose,
-    Session,
-    /// The HTTP+SSE transport, and whether its POSTs are seen here too.
-    OldStream(bool),
-}
-
+/// The exchange in which each event id was used.
 #[derive(Default)]
-pub struct Transport {
-    link: Link,
-    exchanges: Recent<Route>,
-    /// The exchange in which each event id was used.
-    event_ids: Recent<u64>,
-}
+pub struct Streams(Recent<u64>);
 
-impl Transport {
-    /// Whether all that is seen is between one client and one server, and nothing goes another way.
-    pub fn is_one_conversation(&self) -> bool {
-        matches!(self.link, Link::Stdio | Link::Session | Link::OldStream(true))
-    }
-
-    pub fn route(&mut self, entry: &Entry) -> Route {
-        let Some(http) = &entry.http else { return Route::default() };
-        if self.link == Link::Stdio {
-            self.link = Link::Loose;
-        }
-        if entry.from == Side::Client {
-            return self.begin(entry, http);
-        }
-        let unknown = Route { kind: Kind::Other, ..Route::default() };
-        let route = self.exchanges.get(http.exchange).copied().unwrap_or(unknown);
-        if http.path.is_some() && http.status.is_none() {
-            self.link = Link::OldStream(false);
-        } else if route.opens_session && http.headers.contains_key(&SESSION) {
-            self.link = Link::Session;
-        }
-        Route { status: http.status.or(route.status), ..route }
-    }
-
-    fn begin(&mut self, entry: &Entry, http: &Http) -> Route {
-        let names_session = http.headers.contains_key(&SESSION);
-        let version = http.headers.get(&VERSION);
-        let (path, query) = http
-            .path
-            .as_deref()
-            .map_or(("", ""), |path| path.split_once('?').unwrap_or((path, "")));
-        let holds = |text: &str| {
-            entry
-                .frame()
-                .is_some_and(|frame| memchr::memmem::find(frame, text.as_bytes()).is_some())
-        };
-        let is_old = matches!(self.link, Link::OldStream(_))
-            || query.contains("sessionId=")
-            || query.contains("session_id=");
-        let kind = match *http.method.as_ref().unwrap_or(&Method::POST) {
-            Method::POST
-                if !(names_session
-                    || path.trim_end_matches('/').ends_with("/mcp")
-                    || holds("jsonrpc")) =>
-            {
-                Kind::Other
-            }
-            Method::POST if is_old => Kind::OldPost,
-            Method::POST => Kind::Post,
-            Method::GET if http.headers.contains_key("last-event-id") => Kind::Resume,
-            Method::GET if names_session => Kind::Get,
-            _ => Kind::Other,
-        };
-        match (self.link, kind) {
-            (Link::OldStream(_), Kind::OldPost) => self.link = Link::OldStream(true),
-            // Without the session's id, this is the start of another conversation.
-            (Link::Session, Kind::Post) if !names_session && holds("\"initialize\"") => {
-                self.link = Link::Loose
-            }
-            _ => {}
-        }
-        Route {
-            kind,
-            scope: (self.link == Link::Loose && kind == Kind::Post)
-                .then(|| tree::hash(http.exchange)),
-            revision: version.and_then(|version| version.to_str().ok()?.parse().ok()),
-            names_session,
-            ..Route::default()
-        }
-    }
-
+impl Streams {
     /// Checks an entry's HTTP side. Returns whether its frame is meant to hold messages.
     pub fn check(
         &mut self,
@@ -234,25 +94,13 @@ impl Transport {
             (Side::Client, _, kind) => {
                 // An entry written by hand may leave the headers out.
                 if kind != Kind::OldPost && !http.headers.is_empty() {
-                    let in_session = self.link == Link::Session;
-                    headers::check_request(
-                        entry,
-                        http,
-                        route,
-                        session.negotiated,
-                        in_session,
-                        report,
-                    );
+                    headers::check_request(entry, http, route, session.negotiated, report);
                 }
                 is_readable
             }
             (Side::Server, None, _) => {
-                self.check_event(
-                    http,
-                    route,
-                    !is_blank && route.kind == Kind::Get && is_response(),
-                    report,
-                );
+                let is_misplaced = !is_blank && route.kind == Kind::Get && is_response();
+                self.check_event(http, route, is_misplaced, report);
                 !is_blank
             }
             (Side::Server, Some(_), Kind::Other | Kind::OldPost) => is_response(),
@@ -268,7 +116,7 @@ impl Transport {
     }
 
     fn check_event(&mut self, http: &Http, route: Route, is_misplaced: bool, report: &mut Report) {
-        if self.link != Link::Session {
+        if !route.in_session {
             return;
         }
         if is_misplaced {
@@ -279,33 +127,11 @@ impl Transport {
         if let Some(key) =
             id.filter(|_| matches!(route.kind, Kind::Post | Kind::Get)).map(tree::hash)
         {
-            if self.event_ids.get(key).is_some_and(|exchange| *exchange != http.exchange) {
+            if self.0.get(key).is_some_and(|exchange| *exchange != http.exchange) {
                 report.add(REUSED_EVENT_ID, "", "an event of another stream had this id");
             }
-            self.event_ids.insert(key, http.exchange);
+            self.0.insert(key, http.exchange);
         }
-    }
-
-    /// Keeps what later entries of the exchange need. Returns a request that can get no answer now.
-    pub fn remember(&mut self, entry: &Entry, mut route: Route, report: &Report) -> Option<u64> {
-        let http = entry.http.as_ref()?;
-        if entry.from == Side::Server && http.status.is_none() {
-            return None;
-        }
-        let is_stream = headers::has_type(http, "text/event-stream") && entry.frame().is_none();
-        if entry.from == Side::Client || is_stream {
-            route.is_faulty |= report.errors > 0 || entry.cut.is_some();
-            if entry.from == Side::Client {
-                route.line = report.line;
-            }
-            self.exchanges.insert(http.exchange, route);
-            return None;
-        }
-        route.call.filter(|_| {
-            route.is_refusal()
-                || route.kind == Kind::Post && route.status != Some(StatusCode::ACCEPTED)
-                || report.errors > 0
-        })
     }
 }
 

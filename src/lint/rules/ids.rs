@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{capabilities::Capabilities, http::Route, subscriptions::Subscription};
+use super::{capabilities::Capabilities, subscriptions::Subscription};
 use crate::{
     lint::{
         Finding,
@@ -10,6 +10,7 @@ use crate::{
         conversation::Seen,
         recent::Recent,
         report::{Name, Report},
+        route::Route,
         tree,
     },
     protocol::{Id, Revision, Side, shapes::Method},

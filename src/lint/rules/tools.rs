@@ -97,6 +97,9 @@ rules! {
     }
 }
 
+/// How many annotations of a tool are compared with each other.
+const MAX_MIRRORED: usize = 256;
+
 /// An argument that a client must repeat in a header.
 pub struct Mirrored {
     pub header: http::HeaderName,
@@ -228,6 +231,3 @@ impl Check<'_> {
         Ok(Mirrored { header, path: path.iter().map(|&key| key.into()).collect() })
     }
 }
-
-/// How many annotations of a tool are compared with each other.
-const MAX_MIRRORED: usize = 256;

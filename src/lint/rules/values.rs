@@ -140,9 +140,8 @@ pub fn is_made_of(text: &str, marks: &[u8]) -> bool {
 }
 
 fn braces_pair_up(template: &str) -> bool {
-    let mut braces = template.bytes().filter(|byte| b"{}".contains(byte));
-    std::iter::from_fn(|| Some((braces.next()?, braces.next())))
-        .all(|pair| pair == (b'{', Some(b'}')))
+    let braces: String = template.matches(['{', '}']).collect();
+    braces.as_bytes().chunks(2).all(|pair| pair == b"{}")
 }
 
 /// What is wrong with base64 text, and whether no decoder would take it.

@@ -1,8 +1,8 @@
 //! Whole conversations: faults from public bug reports, and odd ones that are not faults.
 
 use super::{
-    Setting::{self, *},
-    script::{entries, lint},
+    Setting::*,
+    script::{entries, expect, handshake, lint},
 };
 
 const PING: &str = r#"client: {"id":1,"method":"ping"}"#;
@@ -17,30 +17,6 @@ const STEP: &str =
 const INITIALIZED: &str = r#"client: {"method":"notifications/initialized"}"#;
 const PARSE_ERROR: &str = r#"server: {"id":null,"error":{"code":-32700,"message":"no"}}"#;
 const DISCOVER: &str = r#"client: {"id":0,"method":"server/discover","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#;
-const STREAM: &str = "server: 200 | content-type: text/event-stream";
-
-fn handshake(version: &str) -> [String; 2] {
-    let about = r#"{"name":"a","version":"1"}"#;
-    [
-        format!(
-            r#"client: {{"id":0,"method":"initialize","params":{{"protocolVersion":"{version}","capabilities":{{}},"clientInfo":{about}}}}}"#
-        ),
-        format!(
-            r#"server: {{"id":0,"result":{{"protocolVersion":"{version}","capabilities":{{"tools":{{}}}},"serverInfo":{about}}}}}"#
-        ),
-    ]
-}
-
-/// `expected` has the side, severity and rule of each finding.
-#[track_caller]
-fn expect(setting: Setting, lines: &[&str], expected: &[&str]) {
-    let findings = lint(&entries(setting, lines));
-    let found: Vec<_> = findings
-        .iter()
-        .map(|found| format!("{} {:?} {}", found.from, found.severity, found.rule))
-        .collect();
-    assert_eq!(found, expected, "{findings:#?}");
-}
 
 #[test]
 fn a_broken_frame_is_one_finding() {
@@ -302,117 +278,4 @@ fn an_answer_has_the_shape_of_its_question() {
     let question = r#"server: {"id":1,"result":{"resultType":"input_required","inputRequests":{"q":{"method":"roots/list"}}}}"#;
     let retry = r#"client: {"id":2,"method":"tools/call","params":{"name":"a","inputResponses":{"q":{"action":"accept"}}}}"#;
     expect(Stateless, &[CALL, question, retry], &["client Error missing-field"]);
-}
-
-#[test]
-fn a_connection_without_a_session_may_be_part_of_any_conversation() {
-    let (post, ok) = (
-        r#"client: POST | {"id":1,"method":"tools/list","params":{"cursor":"c"}}"#,
-        r#"server: 200 | {"id":1,"result":{"tools":[]}}"#,
-    );
-    expect(
-        Start,
-        &[
-            post,
-            ok,
-            post,
-            ok,
-            r#"client: POST | {"id":5,"result":{}}"#,
-            "server: 202",
-            post,
-            STREAM,
-        ],
-        &[],
-    );
-    expect(
-        Start,
-        &[post, r#"server: 200 | {"id":2,"result":{}}"#],
-        &["server Error unexpected-response"],
-    );
-    expect(
-        Start,
-        &[post, r#"server: 400 | {"id":"server-error","error":{"code":-32600,"message":"no"}}"#],
-        &["client Warning session-header"],
-    );
-}
-
-#[test]
-fn request_state_may_come_over_another_connection() {
-    let call = r#"client: POST | {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
-    let wait =
-        r#"server: 200 | {"id":1,"result":{"resultType":"input_required","requestState":"s1"}}"#;
-    let retry = |more| {
-        format!(r#"client: POST | {{"id":2,"method":"tools/call","params":{{"name":"a",{more}}}}}"#)
-    };
-    expect(Stateless, &[call, wait, &retry(r#""requestState":"s2""#)], &[]);
-    expect(
-        Stateless,
-        &[call, wait, &retry(r#""inputResponses":{}"#)],
-        &["client Warning changed-request-state"],
-    );
-}
-
-#[test]
-fn other_http_traffic_is_left_alone() {
-    let ping = r#"client: POST | {"id":1,"method":"ping"}"#;
-    let denied = r#"server: 401 | www-authenticate: Bearer | {"error":"invalid_token"}"#;
-    let token = [
-        "client: POST /token | no mcp-session-id | grant_type=code",
-        r#"server: 200 | {"expires_in":1}"#,
-    ];
-    expect(
-        HttpSession,
-        &[
-            ping,
-            denied,
-            token[0],
-            token[1],
-            ping,
-            STREAM,
-            "server: event 1 | ",
-            r#"server: event 2 | {"id":1,"result":{}}"#,
-        ],
-        &[],
-    );
-    let [open, _] = handshake("2024-11-05");
-    let post = open.replace("client: ", "client: POST /messages | accept: */* | ");
-    expect(
-        Start,
-        &[
-            "client: GET /sse",
-            STREAM,
-            "server: endpoint /messages",
-            &post,
-            "server: 202 | Accepted",
-        ],
-        &["server Warning unanswered-request"],
-    );
-}
-
-#[test]
-fn a_stateless_request_is_held_to_its_headers() {
-    let bare = r#"client: POST | {"jsonrpc":"2.0","id":1,"method":"tools/list","params":{}}"#;
-    expect(
-        Stateless,
-        &[bare, r#"server: 400 | {"id":1,"error":{"code":-32602,"message":"no"}}"#],
-        &["client Error missing-meta"],
-    );
-    let list = r#"client: POST | {"id":1,"method":"tools/list"}"#;
-    let listed = r#"server: 200 | {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":{"type":"string","x-mcp-header":"B"}}}}]}}"#;
-    let call = |header| {
-        format!(
-            r#"client: POST | {header} | {{"id":2,"method":"tools/call","params":{{"name":"a","arguments":{{"b":"é"}}}}}}"#
-        )
-    };
-    expect(Stateless, &[list, listed, &call("mcp-param-b: =?base64?w6k=?=")], &[]);
-    expect(Stateless, &[list, listed, &call("mcp-param-b: [masked:b]")], &[]);
-    expect(Stateless, &[list, listed, &call("no mcp-param-b")], &["client Error mirrored-header"]);
-    let unknown = r#"server: 200 | {"id":1,"error":{"code":-32601,"message":"no"}}"#;
-    expect(Stateless, &[list, unknown], &[]);
-    expect(
-        Stateless,
-        &[list, listed, bare, r#"server: 200 | {"id":1,"error":{"code":-32602,"message":"no"}}"#],
-        &["client Error missing-meta", "server Error wrong-status"],
-    );
-    expect(Stateless, &[list, listed, list, unknown], &["server Error wrong-status"]);
 }

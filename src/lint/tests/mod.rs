@@ -1,6 +1,7 @@
 //! Tests of the catalogue as a whole, and of what the linter promises for any input.
 
 mod conversations;
+mod exchanges;
 mod script;
 
 use std::{collections::BTreeSet, fmt::Write};

@@ -47,6 +47,29 @@ pub fn lint(entries: &[Entry]) -> Vec<Finding> {
     findings
 }
 
+pub fn handshake(version: &str) -> [String; 2] {
+    let about = r#"{"name":"a","version":"1"}"#;
+    [
+        format!(
+            r#"client: {{"id":0,"method":"initialize","params":{{"protocolVersion":"{version}","capabilities":{{}},"clientInfo":{about}}}}}"#
+        ),
+        format!(
+            r#"server: {{"id":0,"result":{{"protocolVersion":"{version}","capabilities":{{"tools":{{}}}},"serverInfo":{about}}}}}"#
+        ),
+    ]
+}
+
+/// `expected` has the side, severity and rule of each finding.
+#[track_caller]
+pub fn expect(setting: Setting, lines: &[&str], expected: &[&str]) {
+    let findings = lint(&entries(setting, lines));
+    let found: Vec<_> = findings
+        .iter()
+        .map(|found| format!("{} {:?} {}", found.from, found.severity, found.rule))
+        .collect();
+    assert_eq!(found, expected, "{findings:#?}");
+}
+
 fn entry(setting: Setting, line: &str, exchange: &mut u64) -> Entry {
     let (from, rest) = match line.split_once(": ").unwrap() {
         ("client", rest) => (Side::Client, rest),
