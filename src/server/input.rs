@@ -25,7 +25,7 @@ pub struct Input {
 
 impl Input {
     /// Asks the user to fill in a form, given as a flat JSON Schema. The answer has an `action`
-    /// and, if that is `accept`, the `content`.
+    /// and, if that is `accept`, the `content`. A field of type `array` needs 2025-11-25 or later.
     pub fn form(message: &str, schema: Value) -> Self {
         Self::elicit(json!({ "message": message, "requestedSchema": schema }))
     }
@@ -67,6 +67,11 @@ impl Input {
             _ => (declared.is_object(), json!({}), Revision::V2024_11_05),
         };
         (!has || call.revision() < since).then(|| json!({ name: needed }))
+    }
+
+    fn has_multiple_choice(&self) -> bool {
+        let fields = self.params["requestedSchema"]["properties"].as_object();
+        fields.is_some_and(|fields| fields.values().any(|field| field["type"] == "array"))
     }
 }
 
@@ -138,6 +143,11 @@ impl Call {
 
     /// Fails, with the error that the client should get, unless it can be asked for this.
     pub fn can_answer(&self, input: &Input) -> Result<()> {
+        if self.revision() < Revision::V2025_11_25 && input.has_multiple_choice() {
+            return Err(Error::failed(
+                "This form has a choice of several, which needs revision 2025-11-25 or later",
+            ));
+        }
         let Some(needed) = input.missing_capability(self) else { return Ok(()) };
         let message = format!(
             "This needs {}, so the client has to declare the capability {needed} \

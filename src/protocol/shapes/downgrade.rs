@@ -1,7 +1,8 @@
 //! Rewrites what the server says in 2026-07-28 into what an older revision defines.
 //!
 //! A field that the table knows and the revision lacks is dropped, after what it holds has been
-//! moved to its nearest form, if there is one. Unknown fields are kept.
+//! moved to its nearest form, if there is one. Unknown fields are kept, and so is all that
+//! a custom method returns: a member such as `ttlMs` means there what its author says.
 
 use serde_json::{Map, Value, json};
 
@@ -159,17 +160,12 @@ fn move_extensions(result: &mut Object) {
     }
 }
 
-/// Titled choices become `enum` and `enumNames`, and a choice of several becomes a choice of one.
+/// Titled choices become `enum` and `enumNames`. A choice of several has no older form that keeps
+/// the answer whole, so the server does not ask such a client for one.
 fn fit_choices(params: &mut Object) {
     let fields = params.get_mut("requestedSchema").into_iter().flat_map(properties);
     for field in fields.filter_map(Value::as_object_mut) {
-        if let Some(Value::Object(items)) = field.shift_remove("items") {
-            field.retain(|key, _| !matches!(key.as_str(), "minItems" | "maxItems"));
-            field.extend(items);
-            field.insert("type".into(), "string".into());
-        }
-        let titled = field.shift_remove("oneOf").or_else(|| field.shift_remove("anyOf"));
-        if let Some(Value::Array(choices)) = titled {
+        if let Some(Value::Array(choices)) = field.shift_remove("oneOf") {
             let column = |key: &str| choices.iter().map(|choice| choice[key].clone()).collect();
             field.insert("enum".into(), column("const"));
             field.insert("enumNames".into(), column("title"));
@@ -266,12 +262,10 @@ mod tests {
         let choices = json!([{ "const": "r", "title": "Red" }]);
         let form = json!({ "mode": "form", "requestedSchema": { "properties": {
             "one": { "type": "string", "oneOf": choices, "default": "r" },
-            "many": { "type": "array", "minItems": 1, "items": { "anyOf": choices } },
         } } });
         assert_eq!(params("elicitation/create", form.clone(), V2025_11_25), form);
         let plain = json!({ "type": "string", "enum": ["r"], "enumNames": ["Red"] });
-        let expected =
-            json!({ "requestedSchema": { "properties": { "one": plain, "many": plain } } });
+        let expected = json!({ "requestedSchema": { "properties": { "one": plain } } });
         assert_eq!(params("elicitation/create", form, V2025_06_18), expected);
         let visit =
             params("elicitation/create", json!({ "mode": "url", "url": "a:b" }), V2025_11_25);
