@@ -227,10 +227,16 @@ impl Conversation {
             Message::Response { id, outcome } => {
                 let is_error = outcome.is_err();
                 let call = self.requests.settle(id.as_ref(), is_error, route, whole, cx.report);
+                let is_understood =
+                    call.as_ref().is_some_and(|call| call.revision.is_some() && !call.must_fail);
                 match (call, seen) {
                     (Some(call), Some(seen)) => self.response(seen, &call, is_error, cx),
                     (Some(call), None) => self.has_gap |= call.name() == "initialize",
                     (None, _) => {}
+                }
+                let is_sound = is_understood && seen.is_some() && cx.report.errors == errors;
+                if !is_error && !is_sound {
+                    self.cursors.missed();
                 }
             }
         }

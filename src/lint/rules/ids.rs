@@ -59,7 +59,8 @@ rules! {
         good: [PING, PONG],
     }
     /// A cancellation must name a request that its sender issued, and never `initialize`. In
-    /// 2026-07-28 a server cancels only `subscriptions/listen`.
+    /// 2026-07-28 a server cancels only `subscriptions/listen`. Where HTTP lets a cancellation
+    /// overtake its request, an unknown id is a warning.
     INVALID_CANCELLATION = Error("invalid-cancellation", CANCELLATION) {
         remedy: "cancel only a request of your own that is in flight, by its exact id",
         given: Session [PING],
@@ -246,6 +247,7 @@ impl Requests {
         let ends_stream = seen.from == Side::Server && !seen.revision.has_handshake();
         let asker = if ends_stream { Side::Client } else { seen.from };
         let (sent, key) = (&mut self.0[asker as usize], seen.route.scoped(asker, key));
+        let at = "/params/requestId";
         let message = match sent.open.get_mut(&key) {
             Some(call) if ends_stream && call.subscription.is_none() => {
                 "a server may cancel only `subscriptions/listen`"
@@ -257,10 +259,14 @@ impl Requests {
                 }
                 "`initialize` must not be cancelled"
             }
-            None if seen.whole && sent.ended.never_had(key) => "no request with this id was sent",
+            None if seen.whole && sent.unknown_requests == 0 && sent.ended.never_had(key) => {
+                let (is_must, message) =
+                    (seen.route.is_ordered(seen.from), "no request with this id was sent");
+                return report.add_graded(is_must, INVALID_CANCELLATION, at, message);
+            }
             None => return,
         };
-        report.add(INVALID_CANCELLATION, "/params/requestId", message);
+        report.add(INVALID_CANCELLATION, at, message);
     }
 
     pub fn finish(&self, report: &mut Report) {

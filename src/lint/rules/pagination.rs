@@ -46,6 +46,11 @@ struct Page {
 }
 
 impl Cursors {
+    /// Notes a result that may have given a cursor, but could not be judged.
+    pub fn missed(&mut self) {
+        self.0.insert_unknown();
+    }
+
     pub fn request(&self, seen: &Seen<'_>, call: &mut Call, report: &mut Report) {
         call.cursor = cursor(seen, "cursor");
         if seen.whole && call.cursor.is_some_and(|cursor| self.0.never_had(cursor)) {
@@ -71,7 +76,7 @@ impl Cursors {
             );
         }
         if tree::has_mask(seen.body.get("nextCursor")) {
-            self.0.insert_unknown();
+            self.missed();
         }
         let Some(next) = cursor(seen, "nextCursor") else { return };
         let (walk, number) = previous.map_or((call.line, 0), |page| (page.walk, page.number + 1));

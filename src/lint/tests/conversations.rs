@@ -135,6 +135,24 @@ fn a_fault_is_not_also_charged_to_what_follows_from_it() {
 }
 
 #[test]
+fn the_cursor_of_a_faulty_page_is_not_an_invented_one() {
+    let next = r#"client: {"id":2,"method":"tools/list","params":{"cursor":"c"}}"#;
+    let last = r#"server: {"id":2,"result":{"tools":[]}}"#;
+    let page = |more| {
+        format!(
+            r#"server: {{"jsonrpc":"2.0","id":1,"result":{{"tools":[],"nextCursor":"c"{more}}}"#
+        )
+    };
+    for (setting, more, expected) in [
+        (Session, r#"},"error":null"#, "server Error invalid-message"),
+        (Session, r#","tools":[]}"#, "server Warning duplicate-key"),
+        (Stateless, "}", "server Error result-type"),
+    ] {
+        expect(setting, &[LIST, &page(more), next, last], &[expected]);
+    }
+}
+
+#[test]
 fn a_response_is_an_array_only_for_a_batch() {
     let wrapped = r#"server: [{"jsonrpc":"2.0","id":1,"result":{}}]"#;
     expect(Session, &[PING, wrapped], &["server Error invalid-batch"]);

@@ -40,6 +40,12 @@ fn a_connection_without_a_session_may_be_part_of_any_conversation() {
 }
 
 #[test]
+fn a_cancellation_may_overtake_its_request() {
+    let cancel = r#"client: POST | {"method":"notifications/cancelled","params":{"requestId":1}}"#;
+    expect(HttpSession, &[cancel, "server: 202"], &["client Warning invalid-cancellation"]);
+}
+
+#[test]
 fn request_state_may_come_over_another_connection() {
     let call = r#"client: POST | {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
     let wait =
