@@ -71,7 +71,7 @@ impl Capture {
     pub fn advance(&mut self) -> io::Result<bool> {
         match self.reader.next() {
             None => return Ok(false),
-            Some(Ok(located)) => self.timeline.push(self.last.insert(located)),
+            Some(Ok(located)) => self.timeline.push(self.last.insert(located), self.reader.text()),
             Some(Err(Mistake { cause: Cause::Io(error), .. })) => return Err(error),
             Some(Err(mistake)) => self.timeline.push_mistake(&mistake),
         }

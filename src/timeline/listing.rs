@@ -47,9 +47,10 @@ impl<'a> Listing<'a> {
     pub fn new(entry: &Entry, part: &Part, findings: &'a [Finding]) -> Self {
         let source = Self::source(entry, part);
         let is_json = entry.frame().is_some_and(|frame| Payload::parse(frame).is_ok());
-        let text = match is_json {
-            true => json::compact(source.trim_start_matches('\u{feff}')),
-            false => source.into_owned(),
+        let text = if is_json {
+            json::compact(source.trim_start_matches('\u{feff}'))
+        } else {
+            source.into_owned()
         };
         let item = part.item.map(|item| format!("/{item}")).unwrap_or_default();
         let marks = findings.iter().filter(|finding| finding.line == part.line).map(|finding| {

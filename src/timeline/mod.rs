@@ -8,6 +8,7 @@ mod listing;
 mod pairing;
 mod row;
 mod rows;
+mod stored;
 mod summary;
 mod terminal;
 #[cfg(test)]

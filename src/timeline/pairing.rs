@@ -3,9 +3,10 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::HashMap;
+use http::StatusCode;
 use serde_json::value::RawValue;
 
-use super::{Kind, Outcome, Part, Row, Rows, Summary, gist};
+use super::{Kind, Outcome, Part, Row, Rows, Summary, gist, stored};
 use crate::{
     lint::{Finding, Linter},
     protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side, json::Members},
@@ -33,7 +34,8 @@ struct Open {
 }
 
 impl Timeline {
-    pub fn push(&mut self, located: &Located) {
+    /// `text` is the entry as it stands in its file.
+    pub fn push(&mut self, located: &Located, text: &[u8]) {
         let Located { entry, line, span } = located;
         let payload = entry.frame().map(|frame| Payload::parse(frame));
         self.summary.frames += u64::from(payload.is_some());
@@ -56,17 +58,22 @@ impl Timeline {
         };
         match (&entry.event, &payload) {
             (Event::Frame(frame), Some(payload)) => step.frame(frame, payload),
-            (Event::Stderr(line), _) => _ = step.begin(Kind::Stderr, "stderr", gist::label(line)),
-            (Event::Gap(reason), _) => _ = step.begin(Kind::Note, "gap", gist::label(reason)),
-            (Event::Dropped(text), _) => _ = step.begin(Kind::Note, "not sent", gist::label(text)),
+            (Event::Stderr(line), _) => step.remark(Kind::Stderr, "stderr", line),
+            (Event::Gap(reason), _) => step.remark(Kind::Note, "gap", reason),
+            (Event::Dropped(frame), _) => step.remark(Kind::Note, "not sent", frame),
             (Event::Closed(reason), _) => {
                 step.open.abandon(step.rows, step.summary);
-                step.begin(Kind::Closed, "closed", gist::label(reason));
+                step.remark(Kind::Closed, "closed", reason);
                 self.conversations.remove(&entry.conn);
             }
             _ => step.head(),
         }
-        let findings = self.linter.observe(*line, entry, payload.as_ref());
+        let mut findings = self.linter.observe(*line, entry, payload.as_ref());
+        let mut recorded = stored::findings(text, *line);
+        recorded.retain(|old| {
+            findings.iter().all(|new| (new.rule, &new.pointer) != (old.rule, &old.pointer))
+        });
+        findings.append(&mut recorded);
         self.blame(findings);
     }
 
@@ -212,8 +219,7 @@ impl Step<'_> {
         let Some(http) = &self.entry.http else { return };
         let Some(status) = http.status else {
             let name = http.method.as_ref().map_or("event", http::Method::as_str);
-            self.begin(Kind::Http, name, gist::label(http.path.as_deref().unwrap_or("")));
-            return;
+            return self.remark(Kind::Http, name, http.path.as_deref().unwrap_or(""));
         };
         let reason = status.canonical_reason().unwrap_or("").into();
         let outcome = if self.is_refusal() { Outcome::Error } else { Outcome::Ok };
@@ -232,7 +238,8 @@ impl Step<'_> {
     }
 
     fn is_refusal(&self) -> bool {
-        self.entry.http.as_ref().and_then(|http| http.status).is_some_and(|s| s.as_u16() >= 400)
+        let status = self.entry.http.as_ref().and_then(|http| http.status);
+        status.is_some_and(|status| status >= StatusCode::BAD_REQUEST)
     }
 
     /// The row of the HTTP request that this entry refuses.
@@ -273,7 +280,9 @@ impl Step<'_> {
         while let Some(number) = numbers.pop_front() {
             match self.rows.get(number).and_then(|row| row.outcome) {
                 Some(Outcome::Waiting | Outcome::Cancelled) if numbers.is_empty() => {}
-                Some(Outcome::Waiting) => _ = self.open.requests.insert(key, numbers),
+                Some(Outcome::Waiting) => {
+                    self.open.requests.insert(key, numbers);
+                }
                 _ => continue,
             }
             return Some(number);
@@ -291,6 +300,11 @@ impl Step<'_> {
         });
         self.attach(number);
         number
+    }
+
+    /// Adds a row that has a text in place of a message.
+    fn remark(&mut self, kind: Kind, name: &str, text: &str) {
+        self.begin(kind, name, gist::label(text));
     }
 
     /// Ends a row with the message at hand.

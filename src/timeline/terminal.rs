@@ -29,6 +29,12 @@ const MAGENTA: Style = AnsiColor::Magenta.on_default();
 
 /// Where all that belongs under a row starts.
 const INDENT: usize = 8;
+/// The widths of a row's time, of its title where there is no terminal, and of a summary's labels.
+const TIME_WIDTH: usize = "00:00:00.000 ".len();
+const TITLE_WIDTH: usize = 44;
+const LABEL_WIDTH: usize = 10;
+/// A narrower terminal is taken to be this wide.
+const MIN_COLUMNS: usize = 60;
 
 pub struct Printer<W> {
     pub out: W,
@@ -41,7 +47,7 @@ pub struct Printer<W> {
 
 impl<W: Write> Printer<W> {
     pub fn new(out: W, columns: Option<usize>) -> Self {
-        let columns = columns.map(|columns| columns.max(60));
+        let columns = columns.map(|columns| columns.max(MIN_COLUMNS));
         Self { out, columns, zone: TimeZone::system(), conn: None }
     }
 
@@ -52,19 +58,20 @@ impl<W: Write> Printer<W> {
 
     /// Prints a row and its findings. `summary` tells what the rest of the capture is like.
     pub fn row(&mut self, row: &Row, summary: &Summary) -> io::Result<()> {
-        if let Some(conn) = &row.conn
-            && self
-                .conn
-                .replace(conn.clone())
-                .map_or(summary.conversations > 1, |last| last != *conn)
-        {
-            writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
+        if let Some(conn) = &row.conn {
+            let is_news = match self.conn.replace(conn.clone()) {
+                Some(last) => last != *conn,
+                None => summary.conversations > 1,
+            };
+            if is_news {
+                writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
+            }
         }
         let timed = summary.period.is_some();
         let mut lead = format!("{:>5} ", row.line);
         match row.end.filter(|_| row.resumed).or(row.start) {
             Some(time) => lead += &self.zone.to_datetime(time).strftime("%T%.3f ").to_string(),
-            None if timed => lead += &" ".repeat(13),
+            None if timed => lead += &" ".repeat(TIME_WIDTH),
             None => {}
         }
         let (arrow, colour) = match (row.kind, row.from) {
@@ -75,9 +82,10 @@ impl<W: Write> Printer<W> {
         };
         write!(self.out, "{DIM}{lead}{DIM:#}{colour}{arrow}{colour:#} ")?;
         let room = self.columns.map(|columns| columns.saturating_sub(lead.len() + 2));
-        match row.outcome {
-            Some(outcome) => self.exchange(row, outcome, room, timed)?,
-            None => _ = self.title(row, room)?,
+        if let Some(outcome) = row.outcome {
+            self.exchange(row, outcome, room, timed)?;
+        } else {
+            self.title(row, room)?;
         }
         writeln!(self.out)?;
         if let Some(rule) = &row.injected {
@@ -109,7 +117,7 @@ impl<W: Write> Printer<W> {
         room: Option<usize>,
         timed: bool,
     ) -> io::Result<()> {
-        let column = room.map_or(44, |room| room / 2);
+        let column = room.map_or(TITLE_WIDTH, |room| room / 2);
         let padding = column.saturating_sub(self.title(row, room.map(|_| column))?);
         let (word, style) = match outcome {
             Outcome::Waiting => ("waiting", DIM),
@@ -218,7 +226,10 @@ impl<W: Write> Printer<W> {
         for (row, label) in summary.slowest.iter().zip(["slowest", "", ""]) {
             let took = row.took().map(duration).unwrap_or_default();
             let text = format!("{took}  line {}  {} {}", row.line, row.name, row.subject);
-            self.fact(label, &fit(text.trim_end(), self.columns.map(|columns| columns - 10)))?;
+            self.fact(
+                label,
+                &fit(text.trim_end(), self.columns.map(|columns| columns - LABEL_WIDTH)),
+            )?;
         }
         let findings = match (summary.errors, summary.warnings) {
             (0, 0) => "none".into(),
@@ -230,8 +241,8 @@ impl<W: Write> Printer<W> {
     }
 
     fn fact(&mut self, mut label: &str, text: &str) -> io::Result<()> {
-        for line in wrap(text, self.columns.map(|columns| columns - 10)) {
-            writeln!(self.out, "{DIM}{:<10}{DIM:#}{line}", std::mem::take(&mut label))?;
+        for line in wrap(text, self.columns.map(|columns| columns - LABEL_WIDTH)) {
+            writeln!(self.out, "{DIM}{:<LABEL_WIDTH$}{DIM:#}{line}", std::mem::take(&mut label))?;
         }
         Ok(())
     }

@@ -51,7 +51,7 @@ fn file(entries: &[Value]) -> String {
 
 fn read(entries: &[Value]) -> Timeline {
     let mut timeline = Timeline::default();
-    Reader::new(file(entries).as_bytes()).for_each(|located| timeline.push(&located.unwrap()));
+    Reader::new(file(entries).as_bytes()).for_each(|located| timeline.push(&located.unwrap(), b""));
     timeline
 }
 
@@ -168,7 +168,7 @@ fn each_request_ends_once_however_early_its_row_is_taken() {
             .collect();
         let (mut early, mut taken) = (Timeline::default(), Vec::new());
         for located in Reader::new(file(&entries).as_bytes()) {
-            early.push(&located.unwrap());
+            early.push(&located.unwrap(), b"");
             taken.extend((0..rng.u8(..3)).filter_map(|_| early.rows.take()));
         }
         let mut whole = read(&entries);

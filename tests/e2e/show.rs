@@ -9,7 +9,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::{
+    replay::{Client, tool},
+    support::Sandbox,
+};
 
 /// One line of a capture, `millis` into it.
 pub fn entry(millis: u32, from: &str, mut message: Value) -> String {
@@ -186,4 +189,25 @@ fn a_finding_stands_under_its_row() {
     assert!(lines[2].ends_with("(server, line 9 at /result/content/0/text)"), "{output}");
     assert!(lines[3].starts_with("help: "), "{output}");
     assert!(output.ends_with("findings 1 error, 0 warnings\n"), "{output}");
+}
+
+#[test]
+fn a_finding_about_a_value_that_was_then_masked_is_shown_once() {
+    let sandbox = Sandbox::new();
+    let schema = json!({ "type": "object", "properties": { "api_key": { "type": "string" } } });
+    let tools = json!({ "tools": [{ "name": "login", "inputSchema": schema }] });
+    let listed = entry(0, "client", json!({ "id": 1, "method": "tools/list" }))
+        + &entry(1, "server", json!({ "id": 1, "result": tools }));
+    sandbox.write("server.jsonl", listed);
+    let mut client = Client::start(&sandbox, &["mock", "server.jsonl", "--log=capture.jsonl"]);
+    client.initialize("2025-11-25");
+    client.ask(json!({ "id": 1, "method": "tools/list" }));
+    client.ask(tool("login", json!({ "api_key": 12_345_678 })));
+    client.ask(json!({ "id": 2, "method": "tools/call", "params": { "password": "x" } }));
+    drop(client);
+
+    let output = sandbox.run(&["show", "capture.jsonl", "--findings"]).stdout;
+    assert_eq!(output.matches("at /params/arguments/api_key)").count(), 1, "{output}");
+    assert_eq!(output.matches("needs `name`").count(), 1, "{output}");
+    assert!(!output.contains("12345678"), "{output}");
 }
