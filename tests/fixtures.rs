@@ -26,8 +26,8 @@ fn collect(folder: &Path, trials: &mut Vec<Trial>) {
 
 fn replay(path: &Path) -> Result<(), Failed> {
     let ran = Command::new(env!("CARGO_BIN_EXE_mcp-loupe")).arg("replay").arg(path).output()?;
-    match ran.status.success() {
-        true => Ok(()),
-        false => Err(String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into()),
+    if !ran.status.success() {
+        return Err(String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into());
     }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     fixture::{self, Options, Report},
     text::Escaped,
+    timeline::Stamp,
     transport::client::Target,
 };
 
@@ -116,12 +117,15 @@ async fn judge(
             Target::Server(builtin::for_fixture(file, scratch.path())?)
         }
     };
-    let mut progress = Progress::new(file);
+    let stamp = || fs::metadata(file).ok().map(|metadata| Stamp::of(&metadata));
+    let (before, mut progress) = (stamp(), Progress::new(file));
     let report =
         fixture::replay(file, &target, options, |done, all| progress.show(done, all)).await?;
     Ok(if report.failures.is_empty() {
         Verdict::Passed(report)
     } else if update && report.is_whole && report.is_acceptable() {
+        // The edits are for the bytes that were read.
+        ensure!(stamp() == before, "{} changed during its replay; update it again", file.display());
         fixture::update(&report).with_context(|| format!("cannot update {}", file.display()))?;
         Verdict::Updated(report)
     } else {
@@ -188,13 +192,10 @@ struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     fn new(file: &'a Path) -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {percent}%");
-        let bar = style.ok().filter(|_| io::stderr().is_terminal());
-        Self {
-            file,
-            shown: Instant::now(),
-            bar: bar.map(|it| ProgressBar::no_length().with_style(it)),
-        }
+        let style = ProgressStyle::with_template("{wide_bar} {percent}%").ok();
+        let style = style.filter(|_| io::stderr().is_terminal());
+        let bar = style.map(|style| ProgressBar::no_length().with_style(style));
+        Self { file, shown: Instant::now(), bar }
     }
 
     fn show(&mut self, done: u64, all: u64) {
