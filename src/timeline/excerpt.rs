@@ -67,9 +67,11 @@ pub fn excerpt(
 fn without_noise(entry: &[u8], keeps_conn: bool) -> io::Result<String> {
     let entry = String::from_utf8_lossy(entry);
     let members: Members = serde_json::from_str(entry.trim_start_matches('\u{feff}'))?;
-    let method = gist::members(members.get("message")).string("method");
-    // Its time tells `replay` that a cancellation was recorded, and raced with its request.
-    let keeps_time = method.as_deref() == Some("notifications/cancelled");
+    let message = gist::members(members.get("message"));
+    let status = gist::members(message.get("result")).string("status");
+    // A time tells `replay` that a cancellation or a task's poll shows one outcome of a race.
+    let keeps_time = message.string("method").as_deref() == Some("notifications/cancelled")
+        || status.as_deref() == Some("working");
     Ok(object(&members, |key, value| match key {
         "findings" => None,
         "time" if !keeps_time => None,

@@ -289,6 +289,14 @@ fn a_fixture_loses_its_noise_and_keeps_its_masks() {
 }
 
 #[test]
+fn a_fixture_keeps_the_time_of_a_poll_that_raced_with_its_task() {
+    let working = answer(1, json!({ "status": "working" }));
+    let poll =
+        [ask(1, "tasks/get", json!({})), with(working, "time", "2026-08-01T10:00:00Z".into())];
+    assert_eq!(fixture(&poll, 1), file(&poll));
+}
+
+#[test]
 fn what_a_server_announces_as_it_starts_is_part_of_the_opening() {
     let entries = [
         tell("client", "notifications/initialized", json!({})),

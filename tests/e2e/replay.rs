@@ -1,8 +1,11 @@
 //! `replay`: verdicts, reports and updates, on fixtures and on real captures.
 
+mod damaged;
+mod update;
+
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Ran, Sandbox, Talk, json_lines, tool_call};
+use crate::support::{BINARY, Ran, Sandbox, Talk};
 
 const PING: &str = r#"{"from":"client","message":{"jsonrpc":"2.0","id":1,"method":"ping"}}"#;
 const PONG: &str = r#"{"from":"server","message":{"jsonrpc":"2.0","id":1,"result":{}}}"#;
@@ -150,24 +153,6 @@ fn what_is_no_test_is_an_error() {
 }
 
 #[test]
-fn update_changes_what_differs_and_nothing_else() {
-    let sandbox = Sandbox::new();
-    let hello = json!({ "from": "client", "message": { "jsonrpc": "2.0", "id": 0,
-        "method": "initialize", "params": { "protocolVersion": "2025-06-18" } } });
-    let greeting = json!({ "comment": "kept", "from": "server", "message": { "jsonrpc": "2.0", "id": 0,
-        "result": { "protocolVersion": "2025-06-18", "capabilities": "[match:*]",
-            "serverInfo": { "name": "mcp-loupe", "version": "[match:*]" } } } });
-    let right = format!("\u{feff}# note\n{hello}\n\n{greeting:#}\n{PING}\n{PONG}\n");
-    let right = right.replace('\n', "\r\n");
-    let gone = r#"{"from":"server","message":{"jsonrpc":"2.0","method":"gone"}}"#;
-    let wrong = right.replace("mcp-loupe", "other").replace(&format!("\r\n{PONG}\r\n"), "");
-    sandbox.write("f.jsonl", wrong.replace(PING, &format!("{gone}\r\n{PING}")));
-    assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2"]), 1, &["f.jsonl:14:"]);
-    assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2", "--update"]), 0, &["3 changes"]);
-    assert_eq!(sandbox.read("f.jsonl"), right);
-}
-
-#[test]
 fn a_capture_replays_with_new_cursors_state_and_tasks() {
     let sandbox = Sandbox::new();
     let mut client = Client::recorded(&sandbox);
@@ -247,123 +232,6 @@ fn a_masked_secret_comes_from_the_environment_and_is_never_written() {
     assert!(status == Some(1) && !report.contains("word"), "{report}");
     assert_eq!(with_secret(&["replay", "capture.jsonl", "--update"]).0, Some(0));
     assert_eq!(sandbox.read("capture.jsonl"), capture);
-}
-
-/// A call, and the server's messages, as lines of a fixture.
-fn exchange(mut request: Value, said: &[Value]) -> String {
-    request["jsonrpc"] = "2.0".into();
-    let mut text = format!("{}\n", json!({ "from": "client", "message": request }));
-    for mut message in said.iter().cloned() {
-        message["jsonrpc"] = "2.0".into();
-        text += &format!("{}\n", json!({ "from": "server", "message": message }));
-    }
-    text
-}
-
-fn any_result() -> Value {
-    json!({ "id": 1, "result": "[match:*]" })
-}
-
-#[test]
-fn update_masks_a_secret_that_an_earlier_message_gave_away() {
-    let sandbox = Sandbox::new();
-    let echo = |message| stateless(tool("echo", json!({ "message": message })));
-    let first = exchange(echo("password=hunter22"), &[any_result()]);
-    let second = exchange(echo("it is hunter22"), &[json!({ "id": 1, "result": {} })]);
-    sandbox.write("f.jsonl", first + &second);
-    assert_says(&replay(&sandbox, &["f.jsonl", "--update"]), 0, &["1 change"]);
-    let updated = sandbox.read("f.jsonl");
-    assert!(updated.contains(r#""text":"it is [masked:password]""#), "{updated}");
-}
-
-#[test]
-fn update_puts_log_messages_in_their_order_before_the_reply() {
-    let sandbox = Sandbox::new();
-    let mut call = stateless(tool("test_logging_tool", json!({})));
-    call["params"]["_meta"]["io.modelcontextprotocol/logLevel"] = "alert".into();
-    let log = |level, data| json!({ "method": "notifications/message", "params": { "level": level, "data": data } });
-    let (alert, emergency) = (log("alert", "Alert message"), log("emergency", "Emergency message"));
-    let right = exchange(call.clone(), &[alert.clone(), emergency.clone(), any_result()]);
-    for said in [&[emergency, alert, any_result()][..], &[any_result()]] {
-        sandbox.write("f.jsonl", exchange(call.clone(), said));
-        assert_says(&replay(&sandbox, &["f.jsonl", "--update"]), 0, &["2 changes"]);
-        assert_eq!(json_lines(&sandbox.read("f.jsonl")), json_lines(&right));
-    }
-}
-
-#[test]
-fn update_leaves_a_file_that_changed_meanwhile() {
-    let sandbox = Sandbox::new();
-    let fixture = format!("{PING}\n{}\n", PONG.replace("{}", "7"));
-    sandbox.write("f.jsonl", &fixture);
-    let ran =
-        replay(&sandbox, &[&["f.jsonl", "--update"], &SERVE[..], &["--log=f.jsonl"]].concat());
-    assert_says(&ran, 2, &["changed during its replay"]);
-    assert!(sandbox.read("f.jsonl").starts_with(&fixture));
-}
-
-#[test]
-fn a_reply_that_a_fault_only_held_up_is_compared_and_mocked() {
-    let sandbox = Sandbox::new();
-    let call = tool_call(1, "echo", json!({ "message": "hi" }));
-    let faults = ["--fault=*:delay=1ms", "--fault=tools/call:split"];
-    sandbox.feed(&[&["serve", "--log=f.jsonl"], &faults[..]].concat(), format!("{call}\n"));
-    assert_says(
-        &replay(&sandbox, &["f.jsonl", "--", BINARY, "mock", "f.jsonl"]),
-        0,
-        &["1 message"],
-    );
-    sandbox.write("f.jsonl", sandbox.read("f.jsonl").replace(r#""text":"hi""#, r#""text":"ho""#));
-    assert_says(&replay(&sandbox, &["f.jsonl"]), 1, &["at /result/content/0/text"]);
-}
-
-#[test]
-fn a_capture_with_faults_on_notifications_and_questions_replays() {
-    for action in ["drop", "duplicate", "remove=/params/total", "garbage"] {
-        let progress = format!("--fault=notifications/progress,nth=2:{action}");
-        let logs = "--fault=notifications/message:drop";
-        let sandbox = Sandbox::new();
-        let questions = "--fault=elicitation/create:set=/params/message=7";
-        let serve = ["serve", "--testkit", "--log=f.jsonl", &progress, logs, questions];
-        let mut talk = Talk::start(sandbox.command(&serve));
-        let mut call = tool_call(1, "test_tool_with_progress", json!({}));
-        call["params"]["_meta"]["progressToken"] = 1.into();
-        talk.send(call);
-        let mut call = tool_call(2, "test_logging_tool", json!({}));
-        call["params"]["_meta"]["io.modelcontextprotocol/logLevel"] = "alert".into();
-        talk.send(call);
-        talk.finish();
-
-        let mut client = Client::start(&sandbox, &serve);
-        client.initialize("2025-06-18");
-        let question = client.ask(tool("test_streaming_elicitation", json!({})));
-        client.ask(json!({ "id": question["id"], "result": ada() }));
-        drop(client);
-        assert_says(&replay(&sandbox, &["f.jsonl"]), 0, &["left out"]);
-    }
-}
-
-#[test]
-fn a_reply_whose_request_was_lost_in_a_gap_is_not_expected() {
-    let gap = r#"{"from":"server","gap":"the disk was full"}"#;
-    let ran = replay_text(&[PING, PONG, gap, &PONG.replace('1', "2"), PING, PONG].join("\n"));
-    assert_says(&ran, 0, &["2 messages", "the disk was full"]);
-}
-
-#[test]
-fn a_capture_is_read_up_to_where_it_was_cut() {
-    let ran = replay_text(&format!("{PING}\n{PONG}\n{PING}\n{}", &PONG[..30]));
-    assert_says(&ran, 0, &["line 4: the recording was cut short"]);
-}
-
-#[test]
-fn faults_and_oversized_frames_are_left_out() {
-    let injected = PONG.replace("{}}", r#"{"made":"up"}},"injected":"ping:set""#);
-    let garbage = r#"{"from":"server","raw":"garbage","injected":"ping:garbage"}"#;
-    let cut = r#"{"from":"client","raw":"{\"id\":9,","cut":99999999}"#;
-    let refusal = r#"{"from":"server","message":{"jsonrpc":"2.0","id":9,"error":{"code":-32600}}}"#;
-    let ran = replay_text(&[PING, garbage, &injected, cut, refusal, PING, PONG].join("\n"));
-    assert_says(&ran, 0, &["left out", ": 3"]);
 }
 
 #[test]
