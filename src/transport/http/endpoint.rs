@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
-use http::{HeaderMap, Method, StatusCode, header};
+use http::{Method, StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -20,7 +20,7 @@ use crate::{
     Revision,
     protocol::{
         Malformed, Side, code,
-        header::{SESSION, VERSION},
+        header::{SESSION, VERSION, media_types},
     },
     server::{Caller, Connection, Peer, Runtime},
     traffic::Recorder,
@@ -148,12 +148,6 @@ pub fn has_handshake(version: &[u8]) -> bool {
 pub fn blank_body() -> Refusal {
     let message = format!("Parse error: {}; send one JSON-RPC message", Malformed::Blank);
     Refusal::bad_request(code::PARSE_ERROR, message)
-}
-
-/// The types that a header lists, without their parameters.
-pub fn media_types(headers: &HeaderMap, name: header::HeaderName) -> impl Iterator<Item = &str> {
-    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    values.flat_map(|value| value.split(',')).filter_map(|it| it.split(';').next()).map(str::trim)
 }
 
 pub fn is(media_type: &str) -> impl Fn(&str) -> bool {

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header::ACCEPT};
 
 use super::{
     Exchange, Refusal, Reply, SseEvent,
-    endpoint::{Endpoint, blank_body, events, has_handshake, is, media_types, polls},
+    endpoint::{Endpoint, blank_body, events, has_handshake, is, polls},
     exchange::Seat,
     mirror,
     reply::{EVENT_STREAM, JSON},
@@ -19,7 +19,7 @@ use crate::{
     Revision,
     protocol::{
         Malformed, Message, Payload, Side, code,
-        header::{SESSION, VERSION},
+        header::{SESSION, VERSION, media_types},
         json::{Kind, Members},
         meta,
     },
