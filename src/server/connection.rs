@@ -50,6 +50,12 @@ pub struct Route {
     pub stateless: bool,
 }
 
+/// The members of a request's `params` and of its `_meta`, both of which are objects.
+pub struct Split<'a> {
+    pub params: Members<'a>,
+    pub meta: Members<'a>,
+}
+
 /// The server's end of a conversation. Dropping it is [`Connection::close`].
 pub struct Connection {
     runtime: Runtime,
@@ -77,7 +83,11 @@ impl Connection {
         route: &Route,
     ) {
         let (id, error) = match payload {
-            Ok(Payload::Single(envelope)) => return self.take(frame, &envelope, route, None).await,
+            Ok(Payload::Single(envelope)) => {
+                return self
+                    .take(Arrival { frame, envelope: &envelope, route, batch: None }, None)
+                    .await;
+            }
             Ok(Payload::Batch(items)) => match self.batch_fault(items.len()) {
                 None => return Box::pin(self.take_batch(frame, items, route)).await,
                 Some(fault) => (None, invalid_request(fault)),
@@ -87,6 +97,17 @@ impl Connection {
             Err(fault) => (None, Error::rpc(code::PARSE_ERROR, format!("Parse error: {fault}"))),
         };
         self.refuse(id.as_ref(), error, &route.outlet).await;
+    }
+
+    /// Like [`Connection::receive`], for a request that the transport has had to look into.
+    pub async fn receive_split(
+        &self,
+        frame: &Bytes,
+        envelope: &Envelope<'_>,
+        split: Split<'_>,
+        route: &Route,
+    ) {
+        self.take(Arrival { frame, envelope, route, batch: None }, Some(split)).await;
     }
 
     /// Answers a frame with an error, without the handler.
@@ -143,22 +164,16 @@ impl Connection {
             drop(slots);
         });
         for item in items {
-            self.take(frame, &Envelope::new(item), route, Some(&batch)).await;
+            let envelope = &Envelope::new(item);
+            self.take(Arrival { frame, envelope, route, batch: Some(&batch) }, None).await;
         }
     }
 
-    async fn take(
-        &self,
-        frame: &Bytes,
-        envelope: &Envelope<'_>,
-        route: &Route,
-        batch: Option<&Outlet>,
-    ) {
+    async fn take(&self, arrival: Arrival<'_>, split: Option<Split<'_>>) {
         // The rarer kinds are boxed, so that requests do not carry their state.
-        let arrival = Arrival { frame, envelope, route, batch };
-        let outcome = match envelope.message() {
+        let outcome = match arrival.envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                self.request(arrival, id, &method, params).await
+                self.request(arrival, id, &method, params, split).await
             }
             Ok(Message::Notification { method, params }) => {
                 return Box::pin(self.notification(arrival, &method, params)).await;
@@ -169,8 +184,8 @@ impl Connection {
             Err(fault) => Err(invalid_request(fault)),
         };
         if let Err(error) = outcome {
-            let outlet = batch.unwrap_or(&route.outlet);
-            self.refuse(envelope.request_id().as_ref(), error, outlet).await;
+            let outlet = arrival.batch.unwrap_or(&arrival.route.outlet);
+            self.refuse(arrival.envelope.request_id().as_ref(), error, outlet).await;
         }
     }
 
@@ -180,9 +195,18 @@ impl Connection {
         id: Id,
         method: &str,
         raw: Option<&RawValue>,
+        split: Option<Split<'_>>,
     ) -> Result<()> {
-        let params = Fields::new("params", raw)?;
-        let request_meta = Fields::new("params._meta", params.raw("_meta"))?;
+        let (params, request_meta) = match split {
+            Some(Split { params, meta }) => {
+                (Fields::of("params", params), Fields::of("params._meta", meta))
+            }
+            None => {
+                let params = Fields::new("params", raw)?;
+                let meta = Fields::new("params._meta", params.raw("_meta"))?;
+                (params, meta)
+            }
+        };
         let client =
             era::identify(&self.session, method, &params, &request_meta, arrival.route.stateless)?;
         let call = Call::from(Request {

@@ -21,6 +21,11 @@ impl<'a> Fields<'a> {
         Ok(Self { path, members: members.unwrap_or_default() })
     }
 
+    /// For an object that is split already.
+    pub fn of(path: &'static str, members: Members<'a>) -> Self {
+        Self { path, members }
+    }
+
     /// The undecoded value. Null counts as absent.
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
         self.members.get(key).filter(|value| Kind::of(value) != Kind::Null)

@@ -27,7 +27,7 @@ pub use access::{Access, Caller, Grant};
 pub use builder::{BuildError, Builder, Extension, PAGE_SIZE, Server};
 pub use call::{Call, Level};
 pub use changes::Changes;
-pub use connection::{Connection, Peer, Route};
+pub use connection::{Connection, Peer, Route, Split};
 pub use era::unsupported_version;
 pub use error::{Error, Result};
 pub use input::Input;
