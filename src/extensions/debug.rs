@@ -11,6 +11,9 @@ use crate::{
 const ONLY_THIS_REQUEST: &str = "Callers cannot be told apart on stateless HTTP, so this is only \
     the current request. Use stdio or a session to see more, or read the server's capture.";
 
+/// Indenting deeply nested JSON makes it a hundred times as long.
+const MAX_INDENTED_BYTES: usize = 64 << 10;
+
 /// The tools `echo` and `inspect_request`, the resources `loupe://traffic` and `loupe://findings`,
 /// and the method `loupe/traffic`. A caller sees only its own traffic.
 ///
@@ -63,7 +66,7 @@ async fn inspect_request(_: NoArgs, call: Call) -> Result<Output> {
         "envelope": envelope,
         "raw": entry["raw"],
     });
-    Ok(Output::from(format!("{report:#}")).structured(report))
+    Ok(Output::from(readable(&report)).structured(report))
 }
 
 /// A resource that shows one member of the report.
@@ -71,7 +74,7 @@ fn resource(name: &str, member: &'static str, description: &str) -> Resource {
     Resource::new(format!("loupe://{name}"), name, move |_: NoArgs, call| async move {
         let mut report = report(&call).await;
         report.retain(|key, _| key == member || key == "note");
-        Ok(format!("{:#}", Value::from(report)))
+        Ok(readable(&report.into()))
     })
     .set("description", description)
     .set("mimeType", "application/json")
@@ -88,4 +91,9 @@ async fn report(call: &Call) -> Map<String, Value> {
     report.insert("findings".into(), findings.cloned().collect());
     report.insert("entries".into(), entries.into());
     report
+}
+
+fn readable(report: &Value) -> String {
+    let compact = report.to_string();
+    if compact.len() > MAX_INDENTED_BYTES { compact } else { format!("{report:#}") }
 }

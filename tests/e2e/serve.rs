@@ -36,6 +36,14 @@ fn huge_and_deep_frames_are_not_held_in_memory() {
 }
 
 #[test]
+fn inspecting_a_deep_request_costs_a_few_times_its_size() {
+    let deep = (0..100).fold(json!(vec![0; 50_000]), |inner, _| json!([inner]));
+    let call = tool_call(1, "inspect_request", json!({ "deep": deep })).to_string();
+    let ran = Sandbox::new().feed(&["serve", "-q"], call.as_str());
+    assert!((call.len()..5 * call.len()).contains(&ran.stdout.len()), "{}", ran.stdout.len());
+}
+
+#[test]
 fn every_piped_request_is_answered_once_before_the_exit() {
     let input: String = (0..5000).map(|id| format!("{}\n", echo(id, &id.to_string()))).collect();
     let ran = Sandbox::new().feed(&["serve", "--quiet"], input);

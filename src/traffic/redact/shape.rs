@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::LazyLock};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use regex::bytes::Regex;
+use regex::bytes::{Match, Regex};
 
 use super::{Secret, name::is_name_byte, run, skip_scheme};
 
@@ -30,11 +30,11 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Whether [`find`] might find something.
 pub fn occurs_in(text: &[u8]) -> bool {
-    SHAPES.is_match(text)
+    matches(text).next().is_some()
 }
 
 pub fn find(text: &[u8]) -> impl Iterator<Item = Secret> {
-    SHAPES.find_iter(text).filter_map(|found| match found.as_bytes() {
+    matches(text).filter_map(|found| match found.as_bytes() {
         [b':', b'/', b'/', login @ ..] => {
             let user = memchr::memchr(b':', login)?;
             Some(Secret::new(found.end() - login.len() + user + 1..found.end() - 1, "password"))
@@ -44,14 +44,18 @@ pub fn find(text: &[u8]) -> impl Iterator<Item = Secret> {
     })
 }
 
+fn matches(text: &[u8]) -> impl Iterator<Item = Match<'_>> {
+    let is_plain_base64 = |found: &[u8]| found.starts_with(b"eyJ") && !found.contains(&b'.');
+    SHAPES.find_iter(text).filter(move |found| !is_plain_base64(found.as_bytes()))
+}
+
 fn token(text: &[u8], at: Range<usize>) -> Option<Secret> {
     let is_inside_word = text[..at.start].last().is_some_and(u8::is_ascii_alphanumeric);
     let start = skip_scheme(text, at.start);
-    let token = &text[start..at.end];
-    let is_plain_base64 = start == at.start && token.starts_with(b"eyJ") && !token.contains(&b'.');
-    let is_challenge = matches!(token, b"resource_metadata=" | b"error_description=");
-    (!is_inside_word && !is_plain_base64 && !is_challenge)
-        .then(|| Secret::new(start..at.end, "token"))
+    // A `WWW-Authenticate` challenge has these where a request has its token.
+    let is_challenge =
+        matches!(&text[start..at.end], b"resource_metadata=" | b"error_description=");
+    (!is_inside_word && !is_challenge).then(|| Secret::new(start..at.end, "token"))
 }
 
 /// Request state carries the client's earlier answers in base64, with any secret among them.
