@@ -25,7 +25,7 @@ use crate::{
 /// How long a body may take to arrive.
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A body or frame up to this size does not count towards the limits on all of them together.
-const SMALL_BODY: usize = 16 << 10;
+pub(super) const SMALL_BODY: usize = 16 << 10;
 /// How much is recorded of a body that is passed on although it is over the limit.
 const EXCERPT_BYTES: usize = 1 << 10;
 /// How long the rest of a refused body is read. Closing on it could cost the client the refusal.
@@ -240,12 +240,7 @@ impl Exchange {
 
     /// Gives the same piece of a response, counted towards the limit on what is unread.
     pub(super) fn count_unread(&self, piece: Bytes) -> Bytes {
-        if piece.len() <= SMALL_BODY {
-            return piece;
-        }
-        let link = self.link.clone();
-        let close = move || link.close("the client did not read, and the room was needed");
-        self.link.guard().unread.count(self.account, piece, close)
+        self.link.count_unread(self.account, piece)
     }
 
     /// Records the start of the response, which is all of a plain one, and gives its head.

@@ -14,6 +14,7 @@ use std::{
 };
 
 use axum::response::Response;
+use bytes::Bytes;
 use http::{Request, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
@@ -31,6 +32,7 @@ use tokio_util::either::Either;
 
 use super::{
     Conversation, Exchange, HttpOptions, Reply,
+    exchange::SMALL_BODY,
     guard::Guard,
     socket::{IDLE, accept, listen, within_file_limit},
     tls,
@@ -199,7 +201,17 @@ impl Link {
         *self.idle_since.lock() = None;
     }
 
-    pub fn close(&self, reason: &'static str) {
+    /// Gives the same bytes, which count as unread on this connection until they are dropped.
+    pub fn count_unread(self: &Arc<Self>, account: usize, piece: Bytes) -> Bytes {
+        if piece.len() <= SMALL_BODY {
+            return piece;
+        }
+        let link = self.clone();
+        let close = move || link.close("the client did not read, and the room was needed");
+        self.guard().unread.count(account, piece, close)
+    }
+
+    fn close(&self, reason: &'static str) {
         self.end(reason);
         if let Some(task) = self.task.get() {
             task.abort();

@@ -11,6 +11,7 @@ use super::{
     Exchange, Refusal, Reply, SseEvent,
     endpoint::{Endpoint, blank_body},
     exchange::{Seat, needs_seat},
+    listener::Link,
     post::route,
     sessions::{Delivery, not_found},
 };
@@ -27,6 +28,15 @@ struct Open {
     _seat: Seat,
 }
 
+/// The way into a stream, for each of its session's calls.
+#[derive(Clone)]
+pub struct Feed {
+    frames: mpsc::Sender<Outgoing>,
+    /// The stream's connection, on which a frame counts as unread while it waits for its turn.
+    link: Arc<Link>,
+    account: usize,
+}
+
 impl Drop for Open {
     fn drop(&mut self) {
         self.endpoint.sessions.end(self.session, Side::Client, "the stream closed");
@@ -35,10 +45,11 @@ impl Drop for Open {
 
 pub fn open(endpoint: &Arc<Endpoint>, exchange: &mut Exchange) -> Result<Reply, Refusal> {
     let _seat = exchange.admit()?;
-    let (stream, frames) = mpsc::channel(1);
+    let (sender, frames) = mpsc::channel(1);
+    let feed = Feed { frames: sender, link: exchange.link.clone(), account: exchange.account };
     let session = endpoint.sessions.open(exchange, |_, unprompted| {
-        tokio::spawn(forward(unprompted, stream.clone(), None));
-        Delivery::OldSse(stream)
+        tokio::spawn(forward(unprompted, feed.clone(), None));
+        Delivery::OldSse(feed)
     })?;
     exchange.begin(Some(&session.conversation));
     let address = SseEvent::Endpoint(format!("/messages?sessionId={}", session.id.simple()));
@@ -57,7 +68,7 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
         Refusal::new(StatusCode::BAD_REQUEST, message)
     })?;
     let session = endpoint.sessions.find(id.as_bytes(), exchange)?;
-    let Delivery::OldSse(stream) = &session.delivery else { return Err(not_found()) };
+    let Delivery::OldSse(feed) = &session.delivery else { return Err(not_found()) };
     let payload = Payload::parse(&frame);
     if matches!(payload, Err(Malformed::Blank)) {
         return Err(blank_body());
@@ -65,22 +76,23 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
     let seat = needs_seat(&payload).then(|| exchange.admit()).transpose()?;
     exchange.begin(Some(&session.conversation));
     let (route, outbox) = route(exchange, false);
-    tokio::spawn(forward(outbox, stream.clone(), seat));
+    tokio::spawn(forward(outbox, feed.clone(), seat));
     session.connection.receive(&frame, payload, &route).await;
     Ok(Reply::Empty(StatusCode::ACCEPTED))
 }
 
 /// Passes a call's frames to the stream. If that closes first, the call is cancelled.
-async fn forward(mut outbox: Outbox, stream: mpsc::Sender<Outgoing>, _seat: Option<Seat>) {
+async fn forward(mut outbox: Outbox, feed: Feed, _seat: Option<Seat>) {
     let forwarding = async {
-        while let Some(outgoing) = outbox.queue.recv().await {
-            if outgoing.purpose != Purpose::Pause && stream.send(outgoing).await.is_err() {
+        while let Some(mut outgoing) = outbox.queue.recv().await {
+            outgoing.frame = feed.link.count_unread(feed.account, outgoing.frame);
+            if outgoing.purpose != Purpose::Pause && feed.frames.send(outgoing).await.is_err() {
                 break;
             }
         }
     };
     tokio::select! {
         () = forwarding => {}
-        () = stream.closed() => {}
+        () = feed.frames.closed() => {}
     }
 }

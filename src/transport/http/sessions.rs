@@ -4,20 +4,18 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::StatusCode;
 use parking_lot::Mutex;
-use tokio::{
-    sync::mpsc,
-    time::{Instant, interval},
-};
+use tokio::time::{Instant, interval};
 use uuid::Uuid;
 
 use super::{
     Conversation, Exchange, HttpOptions, Refusal,
+    old_sse::Feed,
     pool::{Lease, Pool},
     resume::{Journal, Streams},
 };
 use crate::{
     protocol::Side,
-    server::{Connection, Outbox, Outgoing, Outlet, Peer, Runtime},
+    server::{Connection, Outbox, Outlet, Peer, Runtime},
     traffic::Recorder,
 };
 
@@ -49,7 +47,7 @@ pub struct Session {
 pub enum Delivery {
     Streamable(Streams),
     /// On the one stream of the HTTP+SSE transport, with which the session ends.
-    OldSse(mpsc::Sender<Outgoing>),
+    OldSse(Feed),
 }
 
 impl Sessions {
