@@ -12,7 +12,7 @@ use super::{
     Exchange, HttpOptions, Refusal, Reply, SseEvent,
     exchange::Seat,
     old_sse, post,
-    reply::JSON,
+    reply::{JSON, has_content_type},
     resume::Reader,
     sessions::{Session, Sessions},
 };
@@ -20,7 +20,7 @@ use crate::{
     Revision,
     protocol::{
         Malformed, Side, code,
-        header::{SESSION, VERSION, media_types},
+        header::{SESSION, VERSION},
     },
     server::{Caller, Connection, Peer, Runtime},
     traffic::Recorder,
@@ -81,7 +81,7 @@ impl Endpoint {
     /// The body of a POST. Web pages can post other types without asking first, so it must be JSON.
     pub async fn read_frame(&self, exchange: &mut Exchange) -> Result<Bytes, Refusal> {
         let frame = exchange.read_body(self.runtime.server().max_frame_bytes()).await?;
-        if !media_types(&exchange.headers, header::CONTENT_TYPE).next().is_some_and(is(JSON)) {
+        if !has_content_type(&exchange.headers, JSON) {
             let message = "The body is not marked as JSON; send Content-Type: application/json";
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
@@ -148,10 +148,6 @@ pub fn has_handshake(version: &[u8]) -> bool {
 pub fn blank_body() -> Refusal {
     let message = format!("Parse error: {}; send one JSON-RPC message", Malformed::Blank);
     Refusal::bad_request(code::PARSE_ERROR, message)
-}
-
-pub fn is(media_type: &str) -> impl Fn(&str) -> bool {
-    move |other| other.eq_ignore_ascii_case(media_type)
 }
 
 fn not_allowed(allowed: &'static str) -> Refusal {

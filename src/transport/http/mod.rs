@@ -4,6 +4,7 @@
 //! service as an [`Exchange`], which records it and its response. The MCP endpoint is one such
 //! service.
 
+mod accepts;
 mod conversation;
 mod endpoint;
 mod exchange;
@@ -34,7 +35,7 @@ pub use exchange::{Seat, needs_seat};
 pub use hosts::Hosts;
 pub use listener::Listener;
 pub use options::HttpOptions;
-pub use reply::{Refusal, Reply, SseEvent};
+pub use reply::{EVENT_STREAM, Refusal, Reply, SseEvent, has_content_type};
 
 use super::stop_signal;
 use crate::{Log, Server, server::Runtime, traffic::Recorder};

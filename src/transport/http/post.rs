@@ -1,17 +1,17 @@
-//! A POST to `/mcp`: which era it is of, and whether its reply is plain JSON or a stream.
+//! A POST to `/mcp`: which era it is of, and how that era answers it.
 
 use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, HeaderValue, StatusCode, header::ACCEPT};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::{
     Exchange, Refusal, Reply, SseEvent,
-    endpoint::{Endpoint, blank_body, events, has_handshake, is, polls},
+    accepts::Accepts,
+    endpoint::{Endpoint, blank_body, events, has_handshake, polls},
     exchange::Seat,
     mirror,
-    reply::{EVENT_STREAM, JSON},
     resume::{Reader, Streams},
     sessions::Session,
 };
@@ -19,11 +19,11 @@ use crate::{
     Revision,
     protocol::{
         Malformed, Message, Payload, Side, code,
-        header::{SESSION, VERSION, media_types},
+        header::{SESSION, VERSION},
         json::{Kind, Members},
         meta,
     },
-    server::{Outbox, Outgoing, Outlet, Peer, Purpose, Route, unsupported_version},
+    server::{Outbox, Outlet, Peer, Purpose, Route, Split, unsupported_version},
 };
 
 /// A POST's body, and what the transport needs to know of it.
@@ -140,6 +140,10 @@ async fn stateless(
             let (id, error) = (envelope.request_id(), unsupported_version(&version));
             connection.refuse(id.as_ref(), error, &route.outlet).await;
         }
+        (None, Ok(Payload::Single(envelope))) if is_well_formed => {
+            let split = Split { params: post.params, meta: post.meta };
+            connection.receive_split(post.frame, &envelope, split, &route).await;
+        }
         (_, payload) if matches!(post.kind, Posted::Notification) => {
             let receiving =
                 endpoint.notified[exchange.account].receive(post.frame, payload, &route);
@@ -153,14 +157,7 @@ async fn stateless(
     let Some(first) = accepts.first_of(&mut outbox, false).await else {
         return Ok(Reply::Empty(StatusCode::ACCEPTED));
     };
-    let status = match first.purpose {
-        Purpose::Error(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
-        Purpose::Error(code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
-            StatusCode::BAD_REQUEST
-        }
-        Purpose::Error(_) if !is_well_formed => StatusCode::BAD_REQUEST,
-        _ => StatusCode::OK,
-    };
+    let status = stateless_status(first.purpose, is_well_formed);
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Json(status, first.frame));
     }
@@ -181,6 +178,17 @@ async fn stateless(
         (outgoing.purpose != Purpose::Pause).then(|| SseEvent::plain(outgoing.frame))
     });
     Ok(Reply::stream(frames))
+}
+
+fn stateless_status(first: Purpose, is_well_formed: bool) -> StatusCode {
+    match first {
+        Purpose::Error(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Purpose::Error(code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
+            StatusCode::BAD_REQUEST
+        }
+        Purpose::Error(_) if !is_well_formed => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
 }
 
 /// Holds a stateless POST's headers against its body. Gives the version, if it is not supported.
@@ -223,8 +231,8 @@ async fn in_session(
 ) -> Result<Reply, Refusal> {
     let streams = session.streams()?;
     exchange.begin(Some(&session.conversation));
-    let (expects_reply, is_request) =
-        (post.expects_reply(), matches!(post.kind, Posted::Request(_)));
+    let expects_reply = post.expects_reply();
+    let is_request = matches!(post.kind, Posted::Request(_));
     let (route, outbox) = route(exchange, false);
     let mut running = Running { streams, number: exchange.number, call: None };
     let (outbox, _) = running.call.insert((outbox, seat));
@@ -279,51 +287,4 @@ impl Drop for Running<'_> {
 pub fn route(exchange: &Exchange, stateless: bool) -> (Route, Outbox) {
     let (outlet, outbox) = Outlet::new();
     (Route { outlet, headers: Some(exchange.headers.clone()), stateless }, outbox)
-}
-
-/// A client must accept both forms of reply. One that names only one gets that, where it can be.
-#[derive(Clone, Copy, PartialEq)]
-enum Accepts {
-    Both,
-    OnlyJson,
-    OnlyStreams,
-}
-
-impl Accepts {
-    fn of(headers: &HeaderMap) -> Self {
-        let (mut json, mut streams) = (false, false);
-        for listed in media_types(headers, ACCEPT) {
-            json |= is(JSON)(listed) || listed == "*/*";
-            streams |= is(EVENT_STREAM)(listed) || listed == "*/*";
-        }
-        match (json, streams) {
-            (true, false) => Self::OnlyJson,
-            (false, true) => Self::OnlyStreams,
-            _ => Self::Both,
-        }
-    }
-
-    /// The first thing that the client is to be sent.
-    async fn first_of(self, outbox: &mut Outbox, polls: bool) -> Option<Outgoing> {
-        loop {
-            let outgoing = outbox.queue.recv().await?;
-            match outgoing.purpose {
-                Purpose::Pause if !polls || self == Self::OnlyJson => {}
-                Purpose::Interim if self == Self::OnlyJson && is_dispensable(&outgoing.frame) => {}
-                _ => return Some(outgoing),
-            }
-        }
-    }
-
-    fn is_plain(self, first: &Outgoing, status: StatusCode) -> bool {
-        matches!(first.purpose, Purpose::Result | Purpose::Error(_))
-            && (self != Self::OnlyStreams || status != StatusCode::OK)
-    }
-}
-
-/// Whether the call can end without the client seeing this: not a question or a subscription.
-fn is_dispensable(frame: &[u8]) -> bool {
-    let Ok(Payload::Single(envelope)) = Payload::parse(frame) else { return false };
-    matches!(envelope.message(), Ok(Message::Notification { method, .. })
-        if method != "notifications/subscriptions/acknowledged")
 }

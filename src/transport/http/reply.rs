@@ -4,15 +4,23 @@ use std::pin::Pin;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use http::{HeaderName, StatusCode, header::RETRY_AFTER};
+use http::{
+    HeaderMap, HeaderName, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 
 use crate::{
-    protocol::{Entry, Id, code},
+    protocol::{Entry, Id, code, header::media_types},
     transport::error_frame,
 };
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
+
+/// Only the first type counts, as it does when a browser decides what a page may post.
+pub fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
+    media_types(headers, CONTENT_TYPE).next().is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
+}
 
 pub enum Reply {
     Empty(StatusCode),

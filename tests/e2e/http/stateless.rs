@@ -64,6 +64,7 @@ fn each_mistake_gets_its_status_and_code() {
         (modern("[1]"), (400, -32600)),
         (modern(r#"{"jsonrpc":"2.0","id":1,"result":{}}"#), (400, -32600)),
         (good().with("content-type", "text/plain"), (415, -32600)),
+        (good().with("content-type", "text/plain; a=,application/json"), (415, -32600)),
         (good().at("/"), (404, -32600)),
         (good().at("/sse"), (405, -32600)),
         (Request::new("GET", "/mcp"), (405, -32600)),

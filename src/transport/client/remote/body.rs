@@ -4,17 +4,18 @@
 
 use std::{mem, time::Duration};
 
-use http::{HeaderMap, header};
+use http::HeaderMap;
 
-use crate::protocol::{Entry, Event, Http, MAX_FRAME_BYTES, Side};
+use crate::{
+    protocol::{Entry, Event, Http, MAX_FRAME_BYTES, Side},
+    transport::http::{EVENT_STREAM, has_content_type},
+};
 
 /// How much is kept of a frame that is over the limit, and of an event's other fields.
 const EXCERPT_BYTES: usize = 1 << 10;
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {
-    let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    let kind = kind.and_then(|kind| kind.split(';').next());
-    kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("text/event-stream"))
+    has_content_type(headers, EVENT_STREAM)
 }
 
 /// A frame that arrives in pieces. Of one over the limit, only the start is kept.

@@ -1,0 +1,58 @@
+//! Whether a reply is plain JSON or a stream, by what the client accepts and the call sends.
+
+use http::{HeaderMap, StatusCode, header::ACCEPT};
+
+use super::reply::{EVENT_STREAM, JSON};
+use crate::{
+    protocol::{Message, header::media_types},
+    server::{Outbox, Outgoing, Purpose},
+    transport::holds_message,
+};
+
+/// A client must accept both forms of reply. One that names only one gets that, where it can be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Accepts {
+    Both,
+    OnlyJson,
+    OnlyStreams,
+}
+
+impl Accepts {
+    pub fn of(headers: &HeaderMap) -> Self {
+        let (mut json, mut streams) = (false, false);
+        for listed in media_types(headers, ACCEPT) {
+            json |= listed.eq_ignore_ascii_case(JSON) || listed == "*/*";
+            streams |= listed.eq_ignore_ascii_case(EVENT_STREAM) || listed == "*/*";
+        }
+        match (json, streams) {
+            (true, false) => Self::OnlyJson,
+            (false, true) => Self::OnlyStreams,
+            _ => Self::Both,
+        }
+    }
+
+    /// The first thing that the client is to be sent.
+    pub async fn first_of(self, outbox: &mut Outbox, polls: bool) -> Option<Outgoing> {
+        loop {
+            let outgoing = outbox.queue.recv().await?;
+            match outgoing.purpose {
+                Purpose::Pause if !polls || self == Self::OnlyJson => {}
+                Purpose::Interim if self == Self::OnlyJson && is_dispensable(&outgoing.frame) => {}
+                _ => return Some(outgoing),
+            }
+        }
+    }
+
+    pub fn is_plain(self, first: &Outgoing, status: StatusCode) -> bool {
+        matches!(first.purpose, Purpose::Result | Purpose::Error(_))
+            && (self != Self::OnlyStreams || status != StatusCode::OK)
+    }
+}
+
+/// Whether the call can end without the client seeing this: not a question or a subscription.
+fn is_dispensable(frame: &[u8]) -> bool {
+    holds_message(frame, |message| {
+        matches!(message, Message::Notification { method, .. }
+            if method != "notifications/subscriptions/acknowledged")
+    })
+}
