@@ -1,7 +1,6 @@
 //! `mcp-loupe call`.
 
 use std::{
-    fmt::Write as _,
     io::{self, Write},
     process::ExitCode,
     time::Duration,
@@ -126,22 +125,20 @@ fn params(text: &str) -> anyhow::Result<String> {
 /// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.
 fn pretty(json: &str) -> String {
     let json = json::compact(json);
-    let mut tokens = json::structure(json.as_bytes()).map(|(at, _)| at).peekable();
-    let (mut text, mut depth, mut previous) = (String::new(), 0_usize, ' ');
-    for (at, c) in json.char_indices() {
-        let token = tokens.next_if_eq(&at).map_or(' ', |_| c);
-        let (opened, closes) = (matches!(previous, '{' | '['), matches!(token, '}' | ']'));
-        depth = (depth + usize::from(opened)).saturating_sub(closes.into());
-        // Writing to a string cannot fail.
-        if opened != closes || previous == ',' {
-            let _ = write!(text, "\n{:1$}", "", 2 * depth);
+    let mut text = String::new();
+    for json::Line { depth, key, rest } in json::lines(&json) {
+        if !text.is_empty() {
+            text.push('\n');
         }
-        let _ = match token {
-            ':' => write!(text, ": "),
-            _ if is_unsafe(c) => write!(text, "\\u{:04x}", u32::from(c)),
-            _ => text.write_char(c),
-        };
-        previous = token;
+        text += &"  ".repeat(depth);
+        let gap = if key.is_empty() { "" } else { " " };
+        for c in [&json[key], gap, &json[rest]].into_iter().flat_map(str::chars) {
+            if is_unsafe(c) {
+                text += &format!("\\u{:04x}", u32::from(c));
+            } else {
+                text.push(c);
+            }
+        }
     }
     text
 }

@@ -15,7 +15,7 @@ use crate::{
     lint::{self, Finding, Linter, Rule, Severity},
     probe::Survey,
     protocol::{Entry, Payload, json},
-    text::{Escaped, clip},
+    text::{Escaped, clip, counted},
 };
 
 /// How many bytes of a frame are shown before a fault.
@@ -216,10 +216,6 @@ pub fn print_line(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn render(&Shown { finding, file, excerpt }: &Shown<'_>) -> String {

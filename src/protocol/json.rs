@@ -256,6 +256,43 @@ pub fn compact(text: &str) -> String {
     compact + &text[kept_from..]
 }
 
+/// One line of indented JSON.
+#[cfg(feature = "cli")]
+pub struct Line {
+    pub depth: usize,
+    /// The key with its colon, which is empty if the line has none, and the rest of the line.
+    pub key: Range<usize>,
+    pub rest: Range<usize>,
+}
+
+/// Where the lines of [`compact`] JSON are, when it is laid out with a member or item on each.
+#[cfg(feature = "cli")]
+pub fn lines(text: &str) -> impl Iterator<Item = Line> {
+    let bytes = text.as_bytes();
+    let (mut tokens, mut end, mut depth) = (structure(bytes), 0, 0_usize);
+    std::iter::from_fn(move || {
+        let start = end;
+        if matches!(bytes.get(start)?, b'}' | b']') {
+            depth = depth.saturating_sub(1);
+        }
+        let (own_depth, mut key_end) = (depth, start);
+        end = loop {
+            let Some((at, byte)) = tokens.next() else { break bytes.len() };
+            match byte {
+                b':' => key_end = at + 1,
+                b',' => break at + 1,
+                b'{' | b'[' if !matches!(bytes.get(at + 1), Some(b'}' | b']')) => {
+                    depth += 1;
+                    break at + 1;
+                }
+                b'}' | b']' if at > start && !matches!(bytes[at - 1], b'{' | b'[') => break at,
+                _ => {}
+            }
+        };
+        Some(Line { depth: own_depth, key: start..key_end, rest: key_end..end })
+    })
+}
+
 #[cfg(test)]
 pub mod tests {
     use serde_json::json;
