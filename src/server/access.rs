@@ -42,7 +42,7 @@ impl Grant {
 pub enum Access {
     /// Only callers that are granted everything.
     #[default]
-    Unrestricted,
+    FullGrant,
     /// Whoever may call the tool of this name.
     SameAs(&'static str),
     /// Every caller: it shows nothing, or only the caller's own data.

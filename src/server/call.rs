@@ -139,7 +139,7 @@ impl Call {
 
     pub(super) fn has(&self, access: Access) -> bool {
         match access {
-            Access::Unrestricted => self.request.session.caller.grant == Grant::Everything,
+            Access::FullGrant => self.request.session.caller.grant == Grant::Everything,
             Access::SameAs(tool) => self.may_use(tool),
             Access::Anyone => true,
         }

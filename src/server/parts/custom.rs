@@ -210,7 +210,7 @@ impl Extension for Background {
 pub async fn pass_gates(call: &Call) -> Result<Option<Object>> {
     for Gate(inspect) in &call.registry().gates {
         if let Some(answer) = inspect((), call.clone()).await?
-            && call.has(Access::Unrestricted)
+            && call.has(Access::FullGrant)
         {
             return to_object(answer).map(Some);
         }
