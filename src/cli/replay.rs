@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     fixture::{self, Options, Report},
-    text::Escaped,
+    text::{Escaped, counted},
     timeline::Stamp,
     transport::client::Target,
 };
@@ -145,6 +145,7 @@ impl Verdict {
         };
         let (style, mut out) =
             (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
+        let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
         writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&file.to_string_lossy()))?;
         match self {
             Self::Passed(report) | Self::Updated(report) | Self::Failed(report) => {
@@ -170,10 +171,6 @@ impl Verdict {
         status.set_message(text.lines().next().unwrap_or_default()).set_description(&*text);
         status
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!(" ({count} {noun}{})", if count == 1 { "" } else { "s" })
 }
 
 fn write_junit(path: &Path, suite: TestSuite) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 use super::Outcome;
 use crate::{
     protocol::json::{self, Members},
-    text::{Escaped, clip},
+    text::{Escaped, clip, counted},
 };
 
 const MAX_LABEL_BYTES: usize = 240;
@@ -118,10 +118,5 @@ fn list(result: &Members<'_>) -> Option<String> {
         ["tools", "resources", "resourceTemplates", "prompts", "messages", "roots", "tasks"];
     let (key, list) = lists.into_iter().find_map(|key| Some((key, items(result.get(key)?)?)))?;
     let more = if result.string("nextCursor").is_some() { ", and more" } else { "" };
-    Some(format!("{}{more}", count(list.len() as u64, key.trim_end_matches('s'))))
-}
-
-/// A number and its noun, such as "2 tools".
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    Some(format!("{}{more}", counted(list.len() as u64, key.trim_end_matches('s'))))
 }

@@ -67,37 +67,15 @@ impl<'a> Listing<'a> {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line<'a>> {
-        let mut tokens = json::structure(self.text.as_bytes());
-        let (bytes, mut end, mut depth) = (self.text.as_bytes(), 0, 0_usize);
-        std::iter::from_fn(move || {
-            let start = end;
-            if matches!(bytes.get(start)?, b'}' | b']') {
-                depth = depth.saturating_sub(1);
-            }
-            let (indent, mut colon) = (depth, None);
-            end = loop {
-                let Some((at, byte)) = tokens.next().filter(|_| self.is_json) else {
-                    break bytes.len();
-                };
-                match byte {
-                    b':' => colon = Some(at + 1),
-                    b',' => break at + 1,
-                    b'{' | b'[' if !matches!(bytes.get(at + 1), Some(b'}' | b']')) => {
-                        depth += 1;
-                        break at + 1;
-                    }
-                    b'}' | b']' if at > start && !matches!(bytes[at - 1], b'{' | b'[') => break at,
-                    _ => {}
-                }
-            };
-            Some(self.line(start..end, colon, indent))
-        })
+        let indented = self.is_json.then(|| json::lines(&self.text)).into_iter().flatten();
+        let whole = json::Line { depth: 0, key: 0..0, rest: 0..self.text.len() };
+        let plain = (!self.is_json && !self.text.is_empty()).then_some(whole);
+        indented.chain(plain).map(|line| self.line(line))
     }
 
-    /// `colon` is where the line's key ends, if it has one.
-    fn line(&self, span: Range<usize>, colon: Option<usize>, depth: usize) -> Line<'a> {
-        let colon = colon.unwrap_or(span.start);
-        let (key, value) = (&self.text[span.start..colon], &self.text[colon..span.end]);
+    fn line(&self, json::Line { depth, key, rest }: json::Line) -> Line<'a> {
+        let span = key.start..rest.end;
+        let (key, value) = (&self.text[key], &self.text[rest]);
         let gap = if key.is_empty() { "" } else { " " };
         let starting = self.marks.iter().filter(|(_, value)| span.contains(&value.start));
         Line {

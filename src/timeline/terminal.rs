@@ -11,11 +11,11 @@ use anstyle::{AnsiColor, Style};
 use jiff::{SignedDuration, tz::TimeZone};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{Kind, Listing, Outcome, Part, Row, Summary, exact, gist::count, head};
+use super::{Kind, Listing, Outcome, Part, Row, Summary, exact, head};
 use crate::{
     lint::{Finding, Severity},
     protocol::{Entry, Side},
-    text::Escaped,
+    text::{Escaped, counted},
 };
 
 const PLAIN: Style = Style::new();
@@ -211,8 +211,8 @@ impl<W: Write> Printer<W> {
         }
         let mut traffic = format!(
             "{}, {}, {} failed",
-            count(summary.frames, "frame"),
-            count(summary.requests, "request"),
+            counted(summary.frames, "frame"),
+            counted(summary.requests, "request"),
             summary.failed
         );
         if summary.conversations > 1 {
@@ -234,7 +234,7 @@ impl<W: Write> Printer<W> {
         let findings = match (summary.errors, summary.warnings) {
             (0, 0) => "none".into(),
             (errors, warnings) => {
-                format!("{}, {}", count(errors, "error"), count(warnings, "warning"))
+                format!("{}, {}", counted(errors, "error"), counted(warnings, "warning"))
             }
         };
         self.fact("findings", &findings)
