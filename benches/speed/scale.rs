@@ -1,6 +1,12 @@
 //! Each feature at a usual size and at ten times that.
 
-use std::{fs, process::Stdio, time::Instant};
+use std::{
+    fs,
+    io::{self, BufRead, BufReader, Write},
+    net::TcpStream,
+    process::Stdio,
+    time::Instant,
+};
 
 use serde_json::json;
 
@@ -20,12 +26,14 @@ pub fn run(report: &Report) {
         };
         row("tools/list, N tools", 1000, &tools);
         row("N notes", 10_000, &notes);
-        row("calendar, N events", 5000, &calendar);
+        row("calendar, N events", 5000, &|events| calendar(&synthetic::calendar(events)));
+        row("calendar, N birthdays", 5000, &|events| calendar(&synthetic::birthdays(events)));
         row("a change for N subscribers", 100, &subscribers);
         for command in ["check", "show", "replay"] {
             row(&format!("{command}, N calls"), 10_000, &|calls| batch(&captures, command, calls));
         }
         row("mock, N calls recorded", 10_000, &|calls| mock(&captures, calls));
+        row("view, N calls", 10_000, &|calls| view(&captures, calls));
     }
 }
 
@@ -59,9 +67,9 @@ fn notes(count: usize) -> String {
     )
 }
 
-fn calendar(events: usize) -> String {
+fn calendar(ics: &str) -> String {
     let home = Home::new();
-    fs::write(home.path("large.ics"), synthetic::calendar(events)).unwrap();
+    fs::write(home.path("large.ics"), ics).unwrap();
     let command =
         home.loupe(&["serve", "--calendar", &home.path("large.ics"), "--tz", "Europe/London"]);
     let mut pipe = Pipe::open(command, Era::Stateless);
@@ -109,4 +117,27 @@ fn mock(home: &Home, calls: usize) -> String {
     let mut messages = (0..calls).step_by(7).map(|n| json!({ "message": format!("message {n}") }));
     let lookup = millis(1001, || drop(pipe.tool("echo", messages.next().unwrap())));
     format!("ready in {loaded} ms, {:.0} µs a call, {:.0} MiB", lookup * 1e3, peak_mib(&pipe.child))
+}
+
+/// Asks for rows as the page does, until the whole capture is read.
+fn view(home: &Home, calls: usize) -> String {
+    let capture = synthetic::capture(home, calls);
+    let start = Instant::now();
+    let mut viewer = home.loupe(&["view", "--no-open", &capture]).spawn().unwrap();
+    let url = BufReader::new(viewer.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let (address, token) = url.split_once("http://").unwrap().1.split_once('/').unwrap();
+    let is_loading = || {
+        let mut socket = TcpStream::connect(address).unwrap();
+        let path = format!("/{token}api/rows?capture={calls}.jsonl&limit=50");
+        write!(socket, "GET {path} HTTP/1.0\r\nhost: {address}\r\n\r\n").unwrap();
+        let reply = io::read_to_string(socket).unwrap();
+        assert!(reply.contains("tools/call"), "{reply}");
+        reply.contains(r#""loading":true"#)
+    };
+    is_loading();
+    let first = start.elapsed().as_millis();
+    while is_loading() {}
+    let (all, peak) = (start.elapsed().as_millis(), peak_mib(&viewer));
+    viewer.kill().and_then(|()| viewer.wait()).unwrap();
+    format!("first rows in {first} ms, all in {all} ms, {peak:.0} MiB")
 }

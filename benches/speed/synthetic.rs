@@ -1,6 +1,6 @@
 //! Large inputs.
 
-use std::{fmt::Write, fs};
+use std::fs;
 
 use jiff::{ToSpan, civil::date};
 use serde_json::json;
@@ -31,13 +31,24 @@ pub fn capture(home: &Home, calls: usize) -> String {
 
 /// A calendar of this many events over ten years, of which one in a hundred is a daily series.
 pub fn calendar(events: usize) -> String {
-    let mut ics = String::from("BEGIN:VCALENDAR\r\nVERSION:2.0\r\n");
-    for n in 0..events {
-        let (offset, rule) =
-            if n % 100 == 0 { (0, "RRULE:FREQ=DAILY\r\n") } else { (n as i64 % 3650, "") };
+    ics(events, |n| if n % 100 == 0 { (0, "RRULE:FREQ=DAILY\r\n") } else { (n % 3650, "") })
+}
+
+/// A calendar in which every event is a yearly series.
+pub fn birthdays(events: usize) -> String {
+    ics(events, |n| (n % 3650, "RRULE:FREQ=YEARLY\r\n"))
+}
+
+/// `plan` gives each event's day, counted from ten years ago, and its rule.
+fn ics(events: usize, plan: fn(i64) -> (i64, &'static str)) -> String {
+    let event = |n| {
+        let (offset, rule) = plan(n);
         let (day, hour) = ((date(2017, 1, 2) + offset.days()).strftime("%Y%m%d"), 8 + n % 11);
-        let start = format!("DTSTART;TZID=Europe/Berlin:{day}T{hour:02}0000");
-        write!(ics, "BEGIN:VEVENT\r\nUID:{n}\r\nSUMMARY:Event {n}\r\n{start}\r\nDURATION:PT1H\r\n{rule}END:VEVENT\r\n").unwrap();
-    }
-    ics + "END:VCALENDAR\r\n"
+        format!(
+            "BEGIN:VEVENT\r\nUID:{n}\r\nSUMMARY:Event {n}\r\nDURATION:PT1H\r\n\
+             DTSTART;TZID=Europe/Berlin:{day}T{hour:02}0000\r\n{rule}END:VEVENT\r\n"
+        )
+    };
+    let events: String = (0..events as i64).map(event).collect();
+    format!("BEGIN:VCALENDAR\r\nVERSION:2.0\r\n{events}END:VCALENDAR\r\n")
 }

@@ -15,7 +15,7 @@ use super::{
     target::{TargetArgs, seconds},
 };
 use crate::{
-    lint::Rule,
+    lint::{Rule, stored},
     probe::{Sieve, Survey},
     protocol::Entry,
     text::Escaped,
@@ -82,7 +82,8 @@ async fn check_server(
     let watch = |entry: &Entry| {
         line += 1;
         let masked = redactor.mask(entry);
-        diagnostics.observe_if(line, masked.as_ref().unwrap_or(entry), sieve.next(entry));
+        let is_kept = sieve.next(entry);
+        diagnostics.observe(line, masked.as_ref().unwrap_or(entry), |found| found.retain(is_kept));
     };
     match Survey::of(target, patience, watch).await {
         Ok(survey) => {
@@ -105,9 +106,11 @@ fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
     };
     let name = path.to_string_lossy();
     let mut diagnostics = Diagnostics::new(name.to_string());
-    for item in Reader::new(source) {
+    let mut reader = Reader::new(source);
+    while let Some(item) = reader.next() {
         match item {
-            Ok(Located { entry, line, .. }) => diagnostics.observe(line, &entry),
+            Ok(Located { entry, line, .. }) => diagnostics
+                .observe(line, &entry, |found| stored::restore(found, reader.text(), line)),
             Err(torn @ Mistake { cause: Cause::Torn, .. }) => {
                 let _ = writeln!(io::stderr(), "note: {}: {torn}", Escaped(&name));
                 // What follows, if anything, is another run.

@@ -79,17 +79,14 @@ impl Diagnostics {
         }
     }
 
-    pub fn observe(&mut self, line: u64, entry: &Entry) {
-        self.observe_if(line, entry, |_| true);
-    }
-
-    /// Lints the next entry, and keeps those of its findings that `keep` accepts.
-    pub fn observe_if(&mut self, line: u64, entry: &Entry, keep: impl FnMut(&Finding) -> bool) {
+    /// Lints the next entry. `amend` may add to its findings or leave some out.
+    pub fn observe(&mut self, line: u64, entry: &Entry, amend: impl FnOnce(&mut Vec<Finding>)) {
         let payload = entry.frame().map(|frame| Payload::parse(frame));
-        let findings = self.linter.observe(line, entry, payload.as_ref());
+        let mut findings = self.linter.observe(line, entry, payload.as_ref());
+        amend(&mut findings);
         self.frames += u64::from(payload.is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
-        findings.into_iter().filter(keep).for_each(|finding| self.add(finding));
+        findings.into_iter().for_each(|finding| self.add(finding));
         self.recent.pop_back_if(|(_, frame)| frame.len() > MAX_KEPT_FRAME);
         if self.recent.len() > RECENT_FRAMES {
             self.recent.pop_front();

@@ -11,6 +11,7 @@ mod report;
 mod route;
 mod rules;
 mod schema;
+pub mod stored;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -8,7 +8,6 @@ mod listing;
 mod pairing;
 mod row;
 mod rows;
-mod stored;
 mod summary;
 mod terminal;
 #[cfg(test)]

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use http::StatusCode;
 use serde_json::value::RawValue;
 
-use super::{Kind, Outcome, Part, Row, Rows, Summary, gist, stored};
+use super::{Kind, Outcome, Part, Row, Rows, Summary, gist};
 use crate::{
-    lint::{Finding, Linter},
+    lint::{Finding, Linter, stored},
     protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side, json::Members},
     traffic::{Cause, Located, Mistake},
 };
@@ -69,11 +69,7 @@ impl Timeline {
             _ => step.head(),
         }
         let mut findings = self.linter.observe(*line, entry, payload.as_ref());
-        let mut recorded = stored::findings(text, *line);
-        recorded.retain(|old| {
-            findings.iter().all(|new| (new.rule, &new.pointer) != (old.rule, &old.pointer))
-        });
-        findings.append(&mut recorded);
+        stored::restore(&mut findings, text, *line);
         self.blame(findings);
     }
 

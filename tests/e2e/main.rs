@@ -1,5 +1,8 @@
 //! Drives the binary as its users do. One test binary keeps the build quick.
 
+// Some helpers serve only tests that need Unix.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 mod assistant;
 mod call;
 mod check;

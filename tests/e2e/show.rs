@@ -209,5 +209,7 @@ fn a_finding_about_a_value_that_was_then_masked_is_shown_once() {
     let output = sandbox.run(&["show", "capture.jsonl", "--findings"]).stdout;
     assert_eq!(output.matches("at /params/arguments/api_key)").count(), 1, "{output}");
     assert_eq!(output.matches("needs `name`").count(), 1, "{output}");
+    let output = sandbox.run(&["check", "capture.jsonl", "--format", "json"]).stdout;
+    assert_eq!(output.matches("/params/arguments/api_key").count(), 1, "{output}");
     assert!(!output.contains("12345678"), "{output}");
 }

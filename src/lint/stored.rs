@@ -2,10 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::{
-    lint::{Finding, Rule, Severity},
-    protocol::Side,
-};
+use super::{Finding, Rule, Severity};
+use crate::protocol::Side;
 
 /// Links from a file are kept only if they lead here.
 const SPECIFICATION: &str = "https://modelcontextprotocol.io/";
@@ -26,13 +24,22 @@ struct StoredFinding {
     spec: String,
 }
 
+/// Adds to an entry's findings those that stand in its text and were not found again.
+pub fn restore(findings: &mut Vec<Finding>, text: &[u8], line: u64) {
+    for old in stored_in(text, line) {
+        if findings.iter().all(|new| (new.rule, &new.pointer) != (old.rule, &old.pointer)) {
+            findings.push(old);
+        }
+    }
+}
+
 /// The findings that stand in the text of an entry, if it is masked.
-pub fn findings(text: &[u8], line: u64) -> Vec<Finding> {
+fn stored_in(text: &[u8], line: u64) -> Vec<Finding> {
     // Most entries are passed over without being parsed again.
     let entry = memchr::memmem::find(text, br#""masked""#)
         .and_then(|_| serde_json::from_slice::<StoredEntry>(text).ok());
     let Some(StoredEntry { masked: true, findings }) = entry else { return Vec::new() };
-    let restore = |stored: StoredFinding| {
+    let finding = |stored: StoredFinding| {
         let rule = Rule::named(&stored.rule)?;
         Some(Finding {
             rule: rule.name,
@@ -50,5 +57,5 @@ pub fn findings(text: &[u8], line: u64) -> Vec<Finding> {
             count: 1,
         })
     };
-    findings.into_iter().filter_map(restore).collect()
+    findings.into_iter().filter_map(finding).collect()
 }
