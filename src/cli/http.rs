@@ -60,6 +60,10 @@ pub struct HttpArgs {
 }
 
 impl HttpArgs {
+    pub fn is_given(&self) -> bool {
+        self.http.is_some()
+    }
+
     /// `None` without `--http`.
     pub fn options(self) -> anyhow::Result<Option<HttpOptions>> {
         let Some(address) = self.http else { return Ok(None) };

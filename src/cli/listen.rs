@@ -28,7 +28,7 @@ pub struct ListenArgs {
     pub recording: RecordingArgs,
 
     #[command(flatten)]
-    http: HttpArgs,
+    pub http: HttpArgs,
 
     #[command(flatten)]
     fault: FaultArgs,

@@ -19,7 +19,7 @@ pub struct Args {
     file: PathBuf,
 
     #[command(flatten)]
-    listen: ListenArgs,
+    pub listen: ListenArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {

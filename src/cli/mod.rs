@@ -24,6 +24,7 @@ use std::{
 };
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use crate::{text::Escaped, traffic::stderr};
 
@@ -62,6 +63,17 @@ enum Command {
     },
 }
 
+impl Command {
+    fn http(&self) -> Option<&http::HttpArgs> {
+        match self {
+            Self::Serve(args) => Some(&args.listen.http),
+            Self::Mock(args) => Some(&args.listen.http),
+            Self::Tap(args) => Some(&args.http),
+            _ => None,
+        }
+    }
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let command = Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
@@ -82,8 +94,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    // One thread is fastest for messages this small; recording and file work have their own.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // One conversation is fastest on one thread; many clients at once get every core.
+    let mut runtime = match command.http() {
+        Some(http) if http.is_given() => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,

@@ -11,7 +11,7 @@ use super::{builtin::BuiltinArgs, listen::ListenArgs};
   mcp-loupe serve --http --testkit --log session.jsonl")]
 pub struct Args {
     #[command(flatten)]
-    listen: ListenArgs,
+    pub listen: ListenArgs,
 
     #[command(flatten)]
     builtin: BuiltinArgs,

@@ -27,7 +27,7 @@ pub struct Args {
     recording: RecordingArgs,
 
     #[command(flatten)]
-    http: HttpArgs,
+    pub http: HttpArgs,
 
     #[command(flatten)]
     fault: FaultArgs,

@@ -32,7 +32,7 @@ use super::{
 use crate::protocol::{Entry, Event, Side};
 
 /// With this many bytes queued, transports stop reading until the recorder has caught up.
-const BEHIND: usize = 2 << 20;
+const BEHIND: usize = 1 << 20;
 /// With this many, the recorder must be stuck, and entries are dropped and counted.
 const STUCK: usize = 128 << 20;
 /// About what the headers of an entry take.
