@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::{
     builtin::BuiltinArgs,
     recording::RecordingArgs,
-    target::{TargetArgs, seconds},
+    target::{HOW_TO_NAME, TargetArgs, seconds},
 };
 use crate::{
     Revision,
@@ -106,7 +106,8 @@ fn params(text: &str) -> anyhow::Result<String> {
             Some('{' | '\'') if !text.contains('"') || text.starts_with('\'') => {
                 "keys and strings need double quotes, which the shell may have taken away"
             }
-            _ => "give one object in single quotes",
+            Some('{' | '[') | None => "give one object in single quotes",
+            _ => &format!("{HOW_TO_NAME}; for params, give one object in single quotes"),
         };
         anyhow!("the params are not JSON: {error}\n{hint}, as in {EXAMPLE}")
     })?;

@@ -8,14 +8,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 use super::{
     diagnostics::{self, Diagnostics, Options},
-    target::{TargetArgs, seconds},
+    target::{TargetArgs, files, seconds},
 };
 use crate::{
-    lint::{Rule, stored},
+    lint::Rule,
     probe::{Sieve, Survey},
     protocol::Entry,
     text::Escaped,
@@ -40,7 +40,7 @@ Examples:
   mcp-loupe check --explain stray-output"
 )]
 pub struct Args {
-    /// Captures to lint; - is standard input
+    /// Captures to lint, or folders of them; - is standard input
     #[arg(value_name = "FILE", required_unless_present_any = ["explain", "TargetArgs"])]
     #[arg(conflicts_with = "TargetArgs")]
     files: Vec<PathBuf>,
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         check_file(path)
             .with_context(|| format!("cannot check {}", Escaped(&path.to_string_lossy())))
     };
-    let checked: Vec<_> = args.files.iter().map(check).collect::<Result<_, _>>()?;
+    let checked: Vec<_> = files(&args.files)?.iter().map(check).collect::<Result<_, _>>()?;
     Ok(diagnostics::print(&checked, None, &args.options)?)
 }
 
@@ -82,8 +82,7 @@ async fn check_server(
     let watch = |entry: &Entry| {
         line += 1;
         let masked = redactor.mask(entry);
-        let is_kept = sieve.next(entry);
-        diagnostics.observe(line, masked.as_ref().unwrap_or(entry), |found| found.retain(is_kept));
+        diagnostics.observe(line, masked.as_ref().unwrap_or(entry), &[], sieve.next(entry));
     };
     match Survey::of(target, patience, watch).await {
         Ok(survey) => {
@@ -109,8 +108,9 @@ fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
     let mut reader = Reader::new(source);
     while let Some(item) = reader.next() {
         match item {
-            Ok(Located { entry, line, .. }) => diagnostics
-                .observe(line, &entry, |found| stored::restore(found, reader.text(), line)),
+            Ok(Located { entry, line, .. }) => {
+                diagnostics.observe(line, &entry, reader.text(), |_| true)
+            }
             Err(torn @ Mistake { cause: Cause::Torn, .. }) => {
                 let _ = writeln!(io::stderr(), "note: {}: {torn}", Escaped(&name));
                 // What follows, if anything, is another run.
@@ -119,6 +119,10 @@ fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
             Err(mistake) => bail!("{}", Escaped(&mistake.to_string())),
         }
     }
+    ensure!(
+        !diagnostics.is_empty(),
+        "it holds no frames; record with `serve --log` or `tap --log`"
+    );
     diagnostics.finish();
     Ok(diagnostics)
 }

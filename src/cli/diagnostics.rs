@@ -79,14 +79,20 @@ impl Diagnostics {
         }
     }
 
-    /// Lints the next entry. `amend` may add to its findings or leave some out.
-    pub fn observe(&mut self, line: u64, entry: &Entry, amend: impl FnOnce(&mut Vec<Finding>)) {
+    /// Lints the next entry, and keeps those of its findings that `keep` accepts. `text` is the
+    /// entry in its file, if it comes from one.
+    pub fn observe(
+        &mut self,
+        line: u64,
+        entry: &Entry,
+        text: &[u8],
+        keep: impl FnMut(&Finding) -> bool,
+    ) {
         let payload = entry.frame().map(|frame| Payload::parse(frame));
-        let mut findings = self.linter.observe(line, entry, payload.as_ref());
-        amend(&mut findings);
+        let findings = self.linter.observe_stored(line, entry, payload.as_ref(), text);
         self.frames += u64::from(payload.is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
-        findings.into_iter().for_each(|finding| self.add(finding));
+        findings.into_iter().filter(keep).for_each(|finding| self.add(finding));
         self.recent.pop_back_if(|(_, frame)| frame.len() > MAX_KEPT_FRAME);
         if self.recent.len() > RECENT_FRAMES {
             self.recent.pop_front();
@@ -96,6 +102,10 @@ impl Diagnostics {
     /// Adds what only the end of the entries shows.
     pub fn finish(&mut self) {
         self.linter.finish().into_iter().for_each(|finding| self.add(finding));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frames == 0
     }
 
     pub fn is_clean(&self) -> bool {

@@ -66,7 +66,12 @@ impl HttpArgs {
 
     /// `None` without `--http`.
     pub fn options(self) -> anyhow::Result<Option<HttpOptions>> {
-        let Some(address) = self.http else { return Ok(None) };
+        let Some(address) = self.http else {
+            if self.token_file.is_some() || self.tls_cert.is_some() {
+                tracing::warn!("tokens and TLS are not used on stdio; add --http");
+            }
+            return Ok(None);
+        };
         let tokens = secret(self.token_file.as_deref(), "MCP_LOUPE_TOKENS")?;
         // Other blank variables count as unset, but this one would let everybody in.
         ensure!(
@@ -94,7 +99,7 @@ pub fn secret(file: Option<&Path>, variable: &str) -> anyhow::Result<Option<Stri
     match (file, env::var(variable)) {
         (Some(file), _) => fs::read_to_string(with_home(file))
             .map(Some)
-            .with_context(|| format!("cannot read {} as UTF-8 text", file.display())),
+            .with_context(|| format!("cannot read {}", file.display())),
         (None, Ok(text)) => Ok(Some(text)),
         (None, Err(env::VarError::NotPresent)) => Ok(None),
         (None, Err(env::VarError::NotUnicode(_))) => bail!("{variable} is not UTF-8 text"),

@@ -15,7 +15,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
     builtin,
-    target::{TargetArgs, seconds},
+    target::{HOW_TO_NAME, TargetArgs, files, seconds},
 };
 use crate::{
     fixture::{self, Options, Report},
@@ -70,8 +70,7 @@ enum Verdict {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?;
-    let files = args.paths.iter().map(|path| fixture::find(path));
-    let files = files.collect::<Result<Vec<_>, _>>()?.concat();
+    let files = files(&args.paths)?;
     let mut options = Options { step_limit: args.timeout.min(FOREVER), ..Options::default() };
     if args.update {
         options.failure_limit = usize::MAX;
@@ -97,6 +96,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let others = others.iter().filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, word)| format!(", {count} {word}")).collect();
     let _ = writeln!(io::stdout(), "{passed} passed{others}");
+    if failed > 0 && target.is_none() {
+        let _ = writeln!(io::stderr(), "note: this tested the built-in server; {HOW_TO_NAME}");
+    }
     if let Some(path) = args.junit {
         write_junit(&path, suite).with_context(|| format!("cannot write {}", path.display()))?;
     }

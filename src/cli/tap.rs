@@ -1,6 +1,6 @@
 //! `mcp-loupe tap`.
 
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::{Context, ensure};
 
@@ -20,6 +20,10 @@ Examples:
   mcp-loupe tap -- python server.py
   mcp-loupe tap --log session.jsonl --http 127.0.0.1:8001 --url http://127.0.0.1:8000/mcp")]
 pub struct Args {
+    /// A command without its `--`, taken only to say so.
+    #[arg(hide = true)]
+    stray: Vec<OsString>,
+
     #[command(flatten)]
     target: TargetArgs,
 
@@ -34,7 +38,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let target = args.target.target()?;
+    let target = args.target.target()?.filter(|_| args.stray.is_empty());
     let target = target.context("name the server to tap: `-- COMMAND ARGS...` or `--url URL`")?;
     let listening = args.http.options()?;
     ensure!(

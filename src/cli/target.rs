@@ -1,12 +1,15 @@
 //! The `TARGET` of a command: the server to connect to.
 
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use http::{HeaderName, HeaderValue};
 use reqwest::Url;
 
-use crate::transport::client::{Target, remote::Remote};
+use crate::{
+    fixture,
+    transport::client::{Target, remote::Remote},
+};
 
 // These are parsed here and not by clap, whose errors would repeat a secret.
 #[derive(clap::Args)]
@@ -34,6 +37,24 @@ impl TargetArgs {
         let headers = self.header.iter().map(|text| header(text)).collect::<Result<_, _>>()?;
         Ok(Some(Target::Url(Box::new(Remote { url: endpoint(&url)?, headers }))))
     }
+}
+
+/// Leaving out `--` or `--url` makes a server look like some other argument.
+pub const HOW_TO_NAME: &str = "a server is named with `-- COMMAND ARGS...` or `--url URL`";
+
+/// The captures that the arguments before a target name: files, those in folders, and `-`.
+pub fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            files.extend(fixture::find(path)?);
+        } else {
+            let is_there = path.exists() || path.as_os_str() == "-";
+            ensure!(is_there, "{}: No such file or folder; {HOW_TO_NAME}", path.display());
+            files.push(path.clone());
+        }
+    }
+    Ok(files)
 }
 
 fn endpoint(text: &str) -> anyhow::Result<Url> {

@@ -34,10 +34,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let viewer = viewer.context("cannot listen on that port; try another, or leave out --port")?;
     let url = viewer.url()?;
     writeln!(io::stdout(), "{url}")?;
-    if !args.no_open
-        && let Err(error) = open::that_detached(&url)
-    {
-        writeln!(io::stderr(), "cannot start a browser ({error}); open the URL yourself")?;
+    if !args.no_open && open::that_detached(&url).is_err() {
+        writeln!(io::stderr(), "cannot start a browser; open the URL yourself")?;
     }
     tokio::select! {
         served = viewer.serve(place) => served?,

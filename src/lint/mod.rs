@@ -11,7 +11,7 @@ mod report;
 mod route;
 mod rules;
 mod schema;
-pub mod stored;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod tree;

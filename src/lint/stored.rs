@@ -1,9 +1,10 @@
-//! The findings that a recorder made before it masked an entry, which linting it again cannot.
+//! Linting an entry from a file, where masks and wildcards may stand in for what was sent.
 
+use memchr::memmem;
 use serde::Deserialize;
 
-use super::{Finding, Rule, Severity};
-use crate::protocol::Side;
+use super::{Finding, Linter, Rule, Severity};
+use crate::protocol::{Entry, Malformed, Payload, Side, WILDCARD_START};
 
 /// Links from a file are kept only if they lead here.
 const SPECIFICATION: &str = "https://modelcontextprotocol.io/";
@@ -24,19 +25,38 @@ struct StoredFinding {
     spec: String,
 }
 
-/// Adds to an entry's findings those that stand in its text and were not found again.
-pub fn restore(findings: &mut Vec<Finding>, text: &[u8], line: u64) {
-    for old in stored_in(text, line) {
-        if findings.iter().all(|new| (new.rule, &new.pointer) != (old.rule, &old.pointer)) {
-            findings.push(old);
+impl Linter {
+    /// Like [`Linter::observe`], given the entry's `text` in its file too. What the recorder found
+    /// before it masked the entry is kept, and a message with wildcards is not judged.
+    pub fn observe_stored(
+        &mut self,
+        line: u64,
+        entry: &Entry,
+        payload: Option<&Result<Payload<'_>, Malformed>>,
+        text: &[u8],
+    ) -> Vec<Finding> {
+        let mut findings = self.observe(line, entry, payload);
+        let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
+        if has(WILDCARD_START) && !has(r#""literal":true"#) {
+            // What a wildcard hides proves nothing later either.
+            if let Some(conversation) = self.conversations.get_mut(&entry.conn) {
+                conversation.miss_both();
+            }
+            return Vec::new();
         }
+        for old in stored_in(text, line) {
+            if findings.iter().all(|new| (new.rule, &new.pointer) != (old.rule, &old.pointer)) {
+                findings.push(old);
+            }
+        }
+        findings
     }
 }
 
 /// The findings that stand in the text of an entry, if it is masked.
 fn stored_in(text: &[u8], line: u64) -> Vec<Finding> {
     // Most entries are passed over without being parsed again.
-    let entry = memchr::memmem::find(text, br#""masked""#)
+    let entry = memmem::find(text, br#""masked""#)
         .and_then(|_| serde_json::from_slice::<StoredEntry>(text).ok());
     let Some(StoredEntry { masked: true, findings }) = entry else { return Vec::new() };
     let finding = |stored: StoredFinding| {

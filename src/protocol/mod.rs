@@ -18,6 +18,8 @@ pub const MAX_FRAME_BYTES: usize = 16 << 20;
 
 /// In a capture a secret is replaced by `[masked:NAME]`, after the key or header that held it.
 pub const MASK_START: &str = "[masked:";
+/// How a fixture's wildcards start.
+pub const WILDCARD_START: &str = "[match:";
 
 /// JSON-RPC and MCP error codes.
 pub mod code {

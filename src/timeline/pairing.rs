@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Kind, Outcome, Part, Row, Rows, Summary, gist};
 use crate::{
-    lint::{Finding, Linter, stored},
+    lint::{Finding, Linter},
     protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side, json::Members},
     traffic::{Cause, Located, Mistake},
 };
@@ -68,8 +68,7 @@ impl Timeline {
             }
             _ => step.head(),
         }
-        let mut findings = self.linter.observe(*line, entry, payload.as_ref());
-        stored::restore(&mut findings, text, *line);
+        let findings = self.linter.observe_stored(*line, entry, payload.as_ref(), text);
         self.blame(findings);
     }
 

@@ -36,7 +36,7 @@ impl CaptureFile {
             Destination::File(path) => Some(open_private(path).map_err(|error| {
                 let path = path.display();
                 let message =
-                    format!("the capture {path} cannot be opened ({error}); give another path");
+                    format!("the capture {path} cannot be opened ({error}); make its folder, or give another path");
                 io::Error::new(error.kind(), message)
             })?),
             _ => None,

@@ -12,16 +12,13 @@ use serde_json::{Map, Value, json, value::RawValue};
 use crate::{
     lint::Finding,
     protocol::{
-        Entry, Event, Http, MASK_START, Side,
+        Entry, Event, Http, MASK_START, Side, WILDCARD_START,
         json::{self, Members},
     },
 };
 
 /// The format that is written, and the newest that can be read.
 const VERSION: u64 = 1;
-
-/// How a fixture's wildcards start.
-pub const WILDCARD_START: &str = "[match:";
 
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;

@@ -102,3 +102,28 @@ fn a_rule_is_explained() {
         assert!(ran.stdout.contains(part), "{part}: {}", ran.stdout);
     }
 }
+
+#[test]
+fn wildcards_are_nobodys_fault() {
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/revisions");
+    let ran = Sandbox::new().run(&["check", fixtures, "--format", "json"]);
+    let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let findings = report["findings"].as_array().unwrap();
+    assert!(findings.iter().all(|finding| finding["from"] == "client"), "{report:#}");
+}
+
+#[test]
+fn a_file_without_frames_does_not_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty.jsonl", "# nothing was recorded\n");
+    let ran = sandbox.run(&["check", "empty.jsonl"]);
+    assert!(ran.status == Some(2) && ran.stderr.contains("no frames"), "{ran:?}");
+}
+
+#[test]
+fn a_server_named_without_its_dashes_gets_the_way_out() {
+    for command in [&["check"][..], &["replay"], &["tap"], &["call", "ping"]] {
+        let ran = Sandbox::new().run(&[command, &["./server.py"]].concat());
+        assert!(ran.status == Some(2) && ran.stderr.contains("`-- COMMAND ARGS...`"), "{ran:?}");
+    }
+}

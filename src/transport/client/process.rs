@@ -171,6 +171,9 @@ fn cannot_start(program: &OsStr, error: &io::Error) -> io::Error {
         io::ErrorKind::NotFound if name.contains(' ') => {
             "command not found; give the program and each argument as separate words".into()
         }
+        io::ErrorKind::NotFound if name.contains('=') => {
+            "command not found; to set a variable, put `env` in front".into()
+        }
         io::ErrorKind::NotFound => "command not found; give its full path, or check PATH".into(),
         io::ErrorKind::PermissionDenied => {
             "permission denied; make it executable, or name its interpreter first".into()

@@ -92,7 +92,8 @@ impl Guard {
                 Some(_) => ("The token is not valid", r#"Bearer error="invalid_token""#),
                 None => ("A token is required", r#"Bearer realm="mcp""#),
             };
-            let message = format!("{fault}; send the header Authorization: Bearer TOKEN");
+            let message =
+                format!("{fault}; send it in the Authorization header, after the word Bearer");
             Refusal::new(StatusCode::UNAUTHORIZED, message)
                 .with(header::WWW_AUTHENTICATE, challenge)
         })

@@ -17,13 +17,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shorter word, such as `Bearer` or `mcp`, is taken to be no secret.
 const MIN_SECRET_BYTES: usize = 8;
 /// The way out of a failure whose cause has these words.
-const HINTS: [(&str, &str); 5] = [
-    ("UnknownIssuer", "; add its issuer to the system's roots or, on Linux, to SSL_CERT_FILE"),
+const HINTS: [(&str, &str); 6] = [
+    ("UnknownIssuer", ADD_ISSUER),
+    ("BadSignature", ADD_ISSUER),
     ("No CA certificates", "; install the system's roots, or check SSL_CERT_FILE"),
     ("CaUsedAsEndEntity", "; make the server's certificate with basicConstraints=CA:FALSE"),
     ("InvalidContentType", "; the server does not speak TLS, so try http://"),
     ("invalid HTTP version", "; if the server speaks TLS, try https://"),
 ];
+const ADD_ISSUER: &str = "; add its issuer to the system's roots or, on Linux, to SSL_CERT_FILE";
 
 /// Where an HTTP server is, and the headers that every request to it gets.
 #[derive(Clone)]
