@@ -36,6 +36,8 @@ impl Recent {
     fn push_line(&mut self, line: &[u8]) {
         let excess = (self.0.len() + line.len()).saturating_sub(KEPT_BYTES);
         self.0.drain(..excess.min(self.0.len()));
+        // Growing by doubling would end at up to twice the limit.
+        self.0.reserve_exact(KEPT_BYTES.saturating_sub(self.0.len()));
         self.0.extend(line);
     }
 

@@ -36,7 +36,7 @@ const BEHIND: usize = 1 << 20;
 /// With this many, the recorder must be stuck, and entries are dropped and counted.
 const STUCK: usize = 128 << 20;
 /// About what the headers of an entry take.
-const HTTP_WEIGHT: usize = 2 << 10;
+const HTTP_WEIGHT: usize = 4 << 10;
 /// How long a recorder that makes no progress is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
