@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::BufReader,
     path::{Path, PathBuf},
 };
 
@@ -16,6 +16,7 @@ use crate::{
     Builder, Server,
     extensions::{Debugging, Notes, Testkit},
     server::PAGE_SIZE,
+    traffic::Reader,
 };
 
 #[derive(clap::Args)]
@@ -83,10 +84,10 @@ pub fn for_fixture(fixture: &Path, scratch: &Path) -> anyhow::Result<Server> {
 }
 
 fn noted_settings(fixture: &Path) -> Option<Settings> {
-    let lines = BufReader::new(File::open(fixture).ok()?).lines().map_while(Result::ok);
-    let mut objects = lines
-        .filter_map(|line| serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}')).ok());
-    Settings::deserialize(&objects.next()?["server"]).ok()
+    let mut reader = Reader::new(BufReader::new(File::open(fixture).ok()?));
+    // The header stands before the first entry. A mistake in the file is for the replay to report.
+    reader.next()?.ok()?;
+    Settings::deserialize(reader.server()).ok()
 }
 
 fn core(notes: &Path, settings: Settings) -> Builder {

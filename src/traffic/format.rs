@@ -183,7 +183,9 @@ fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
 #[derive(Debug)]
 pub(super) enum Line {
     Entry(Entry),
-    /// A header, a comment or a blank line.
+    /// With its `server` member, or null.
+    Header(Value),
+    /// A comment or a blank line.
     Remark,
     /// The start of a JSON value that goes on.
     Unfinished,
@@ -209,7 +211,7 @@ pub(super) fn decode(piece: &[u8]) -> Result<Line, String> {
     };
     if let Some(version) = field::<u64>(&members, "loupe")? {
         return match version {
-            ..=VERSION => Ok(Line::Remark),
+            ..=VERSION => Ok(Line::Header(field(&members, "server")?.unwrap_or_default())),
             _ => {
                 Err(format!("format {version} is newer than this release reads; upgrade mcp-loupe"))
             }

@@ -5,6 +5,8 @@ use std::{
     ops::Range,
 };
 
+use serde_json::Value;
+
 use super::format::{self, Line};
 use crate::protocol::{Entry, json};
 
@@ -42,6 +44,7 @@ pub enum Cause {
 pub struct Reader<R> {
     source: R,
     following: bool,
+    server: Value,
     /// What has been read and not yet yielded; it starts at `line` and `offset`.
     pending: Vec<u8>,
     yielded: Vec<u8>,
@@ -54,11 +57,17 @@ impl<R: BufRead> Reader<R> {
         Self {
             source,
             following: false,
+            server: Value::Null,
             pending: Vec::new(),
             yielded: Vec::new(),
             line: 1,
             offset: 0,
         }
+    }
+
+    /// How the last header that was read says that the server was set up; null if none did.
+    pub fn server(&self) -> &Value {
+        &self.server
     }
 
     /// The entry that was last yielded, as it stands in the file.
@@ -138,6 +147,10 @@ impl<R: BufRead> Iterator for Reader<R> {
             self.yielded.clear();
             self.yielded.extend(self.pending.drain(..length));
             let cause = match decoded {
+                Ok(Line::Header(server)) => {
+                    self.server = server;
+                    continue;
+                }
                 Ok(Line::Remark) => continue,
                 Ok(Line::Entry(entry)) => return Some(Ok(Located { entry, line, span })),
                 Ok(Line::Unfinished) => Cause::Invalid(
@@ -197,6 +210,16 @@ mod tests {
                 ),
                 "{cut}: {items:?}"
             );
+        }
+    }
+
+    #[test]
+    fn a_header_counts_however_it_is_laid_out() {
+        let header = serde_json::json!({ "loupe": 1, "server": { "page_size": 2 } });
+        for file in [format!("{header}\n{PING}"), format!("\u{feff}# note\n{header:#}\n{PING}")] {
+            let mut reader = Reader::new(file.as_bytes());
+            assert!(reader.next().unwrap().is_ok());
+            assert_eq!(reader.server(), &header["server"]);
         }
     }
 
