@@ -32,13 +32,15 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod client;
 pub mod extensions;
+mod fault;
 mod fixture;
 mod lint;
-#[cfg(feature = "cli")]
-mod probe;
 mod protocol;
 mod server;
+#[cfg(feature = "cli")]
+mod tap;
 mod text;
 #[cfg(feature = "cli")]
 mod timeline;

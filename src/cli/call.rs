@@ -16,14 +16,11 @@ use super::{
 };
 use crate::{
     Revision,
-    probe::Question,
+    client::{Reply, Target, probe::Question},
     protocol::json::{self, Kind, Members},
     text::is_unsafe,
     traffic::Recorder,
-    transport::{
-        client::{Reply, Target},
-        stop_signal,
-    },
+    transport::stop_signal,
 };
 
 /// Send one request and print the reply; to the built-in server unless a target is given

@@ -15,12 +15,14 @@ use super::{
     target::{TargetArgs, files, seconds},
 };
 use crate::{
+    client::{
+        Target,
+        probe::{Sieve, Survey},
+    },
     lint::Rule,
-    probe::{Sieve, Survey},
     protocol::Entry,
     text::Escaped,
     traffic::{Cause, Located, Mistake, Reader, redact::Redactor},
-    transport::client::Target,
 };
 
 /// Say what is wrong with recorded conversations, or with a live server

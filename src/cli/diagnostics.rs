@@ -12,8 +12,8 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
+    client::probe::Survey,
     lint::{self, Finding, Linter, Rule, Severity},
-    probe::Survey,
     protocol::{Entry, Payload, json},
     text::{Escaped, clip, counted},
 };

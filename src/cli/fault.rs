@@ -1,6 +1,6 @@
 //! The option that makes `serve`, `mock` and `tap` misbehave.
 
-use crate::transport::fault::{FORMS, Faults};
+use crate::fault::{FORMS, Faults};
 
 const HELP: &str =
     "Misbehave on purpose, as in tools/call:delay=2s; repeat it, or put ; between rules";

@@ -18,10 +18,10 @@ use super::{
     target::{HOW_TO_NAME, TargetArgs, files, seconds},
 };
 use crate::{
+    client::Target,
     fixture::{self, Options, Report},
     text::{Escaped, counted},
     timeline::Stamp,
-    transport::client::Target,
 };
 
 /// How often progress is shown: as a bar on a terminal, and as a line elsewhere.

@@ -5,11 +5,7 @@ use std::{ffi::OsString, process::ExitCode};
 use anyhow::{Context, ensure};
 
 use super::{fault::FaultArgs, http::HttpArgs, recording::RecordingArgs, target::TargetArgs};
-use crate::{
-    HttpOptions,
-    traffic::Recorder,
-    transport::{client::Target, tap},
-};
+use crate::{HttpOptions, client::Target, tap, traffic::Recorder};
 
 /// Stand between a real client and a real server; record and lint both
 #[derive(clap::Args)]

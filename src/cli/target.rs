@@ -7,8 +7,8 @@ use http::{HeaderName, HeaderValue};
 use reqwest::Url;
 
 use crate::{
+    client::{Target, remote::Remote},
     fixture,
-    transport::client::{Target, remote::Remote},
 };
 
 // These are parsed here and not by clap, whose errors would repeat a secret.

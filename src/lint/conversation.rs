@@ -37,6 +37,8 @@ pub struct Seen<'a> {
     pub method: &'a str,
     /// The params, the result or the error.
     pub body: &'a Json<'a>,
+    /// The body as it was spelled.
+    pub raw: Option<&'a RawValue>,
     pub revision: Revision,
     pub route: Route,
     /// Whether everything that came before it was seen. If not, absence proves nothing.
@@ -199,6 +201,7 @@ impl Conversation {
             from,
             method: "",
             body,
+            raw,
             revision,
             route,
             whole,

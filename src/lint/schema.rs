@@ -22,39 +22,23 @@ const MAX_WORK: usize = 1 << 25;
 /// A JSON pointer, and what is wrong there.
 pub type Fault = (String, String);
 
-/// One subschema.
-pub struct Step<'a, 'b> {
-    pub schema: &'a Json<'a>,
-    pub at: &'b Path<'b>,
-    /// The names that lead to it, if the way is through `properties` alone.
-    pub properties: Option<&'b [&'a str]>,
-}
-
 /// Visits a schema and all its subschemas, but not data such as `default` and `enum`.
-pub fn walk<'a>(root: &'a Json<'a>, at: &Path<'_>, visit: &mut dyn FnMut(Step<'a, '_>)) {
-    descend(root, at, Some(&[]), visit);
-}
-
-fn descend<'a>(
+pub fn walk<'a>(
     schema: &'a Json<'a>,
     at: &Path<'_>,
-    properties: Option<&[&'a str]>,
-    visit: &mut dyn FnMut(Step<'a, '_>),
+    visit: &mut dyn FnMut(&'a Json<'a>, &Path<'_>),
 ) {
     if !schema.is_object() {
         return;
     }
-    visit(Step { schema, at, properties });
+    visit(schema, at);
     for (keyword, value) in tree::members(schema) {
         let at = at.key(keyword);
         match keyword {
             "properties" | "patternProperties" | "dependentSchemas" | "dependencies" | "$defs"
             | "definitions" => {
                 for (name, schema) in tree::members(value) {
-                    let names = properties
-                        .filter(|_| keyword == "properties")
-                        .map(|names| [names, &[name]].concat());
-                    descend(schema, &at.key(name), names.as_deref(), visit);
+                    walk(schema, &at.key(name), visit);
                 }
             }
             "items"
@@ -72,9 +56,9 @@ fn descend<'a>(
             | "if"
             | "then"
             | "else" => {
-                descend(value, &at, None, visit);
+                walk(value, &at, visit);
                 for (index, schema) in tree::items(value).iter().enumerate() {
-                    descend(schema, &at.index(index), None, visit);
+                    walk(schema, &at.index(index), visit);
                 }
             }
             _ => {}
@@ -118,7 +102,7 @@ pub fn fault(schema: &Json<'_>) -> Option<Fault> {
         return Some((at, format!("{place} is not valid JSON Schema")));
     }
     let (mut dangling, mut has_inner_base) = (None, false);
-    walk(schema, &Path::Root, &mut |Step { schema, at, .. }| {
+    walk(schema, &Path::Root, &mut |schema, at| {
         has_inner_base |= !matches!(at, Path::Root)
             && (schema.get("$id").is_string() || schema.get("id").is_string());
         if dangling.is_none()

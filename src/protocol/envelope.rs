@@ -75,6 +75,13 @@ impl<'a> Payload<'a> {
     }
 }
 
+/// Whether the frame is a message that `accepts`, or a batch with one.
+pub fn holds_message(frame: &[u8], accepts: impl Fn(Message<'_>) -> bool) -> bool {
+    let payload = Payload::parse(frame);
+    let mut envelopes = payload.iter().flat_map(Payload::envelopes);
+    envelopes.any(|envelope| envelope.message().is_ok_and(&accepts))
+}
+
 fn is_lsp_header(text: &str) -> bool {
     text.split_once(':').is_some_and(|(name, _)| {
         name.eq_ignore_ascii_case("content-length") || name.eq_ignore_ascii_case("content-type")
@@ -90,7 +97,7 @@ pub struct Envelope<'a> {
     pub members: Members<'a>,
 }
 
-/// A valid JSON-RPC message. Null params count as absent.
+/// A JSON-RPC message. Null params count as absent.
 #[derive(Debug)]
 pub enum Message<'a> {
     Request {
@@ -141,13 +148,38 @@ impl<'a> Envelope<'a> {
 
     /// The id under which to refuse this message: a response's id is not its sender's to reuse.
     pub fn request_id(&self) -> Option<Id> {
-        let has = |key| self.members.get(key).is_some();
-        let is_response = !has("method") && (has("result") || has("error"));
-        self.id().filter(|_| !is_response)
+        match self.intent()? {
+            Message::Request { id, .. } => Some(id),
+            Message::Notification { .. } | Message::Response { .. } => None,
+        }
     }
 
-    /// What kind of message this is.
+    /// The message that its sender meant, valid or not. A method that is no string is empty.
+    pub fn intent(&self) -> Option<Message<'a>> {
+        let (id, method) = (self.id(), self.members.get("method"));
+        let result = || self.members.get("result").map(Ok);
+        let null_error = || self.members.get("error").map(Err);
+        if method.is_none()
+            && let Some(outcome) = self.given("error").map(Err).or_else(result).or_else(null_error)
+        {
+            return Some(Message::Response { id, outcome });
+        }
+        let params = self.given("params");
+        match (id, method.and_then(json::string)) {
+            (Some(id), method) => {
+                Some(Message::Request { id, method: method.unwrap_or_default(), params })
+            }
+            (None, method) => Some(Message::Notification { method: method?, params }),
+        }
+    }
+
+    /// The message, if it is valid.
     pub fn message(&self) -> Result<Message<'a>, Invalid> {
+        self.validate()?;
+        self.intent().ok_or(Invalid::Empty)
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
         if self.text.starts_with("\"{") {
             return Err(Invalid::EncodedTwice);
         }
@@ -157,26 +189,22 @@ impl<'a> Envelope<'a> {
         if self.members.string("jsonrpc").as_deref() != Some("2.0") {
             return Err(Invalid::Version);
         }
-        let present = |key| self.members.get(key).filter(|value| Kind::of(value) != Kind::Null);
-        let id = |value: Option<&RawValue>| {
-            let id = value.map(|value| Id::new(value).ok_or(Invalid::Id(Kind::of(value))));
-            id.transpose()
+        let id = match (self.members.get("method").map(Kind::of), self.given("error")) {
+            (Some(Kind::String), _) => self.members.get("id"),
+            (Some(kind), _) => return Err(Invalid::Method(kind)),
+            (None, Some(_)) if self.given("result").is_some() => return Err(Invalid::Ambiguous),
+            (None, None) if self.members.get("result").is_none() => return Err(Invalid::Empty),
+            (None, _) => self.given("id"),
         };
-        let Some(method) = self.members.get("method") else {
-            let outcome = match (self.members.get("result"), present("error")) {
-                (Some(result), None) => Ok(result),
-                (_, Some(error)) if present("result").is_none() => Err(error),
-                (_, Some(_)) => return Err(Invalid::Ambiguous),
-                (None, None) => return Err(Invalid::Empty),
-            };
-            return Ok(Message::Response { id: id(present("id"))?, outcome });
-        };
-        let method = json::string(method).ok_or(Invalid::Method(Kind::of(method)))?;
-        let params = present("params");
-        Ok(match id(self.members.get("id"))? {
-            Some(id) => Message::Request { id, method, params },
-            None => Message::Notification { method, params },
-        })
+        match id.map(Kind::of) {
+            None | Some(Kind::String | Kind::Number) => Ok(()),
+            Some(kind) => Err(Invalid::Id(kind)),
+        }
+    }
+
+    /// The value of a member, unless it is null.
+    fn given(&self, key: &str) -> Option<&'a RawValue> {
+        self.members.get(key).filter(|value| Kind::of(value) != Kind::Null)
     }
 }
 

@@ -1,8 +1,5 @@
 //! The HTTP headers that the specification defines.
 
-use std::borrow::Cow;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName};
 
 pub static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -20,24 +17,4 @@ pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item 
 /// Whether that header lists this very type, in any letter case.
 pub fn lists_type(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
     media_types(headers, name).any(|listed| listed.eq_ignore_ascii_case(wanted))
-}
-
-/// The member of a method's params that [`NAME`] repeats.
-pub fn named_by(method: &str) -> Option<&'static str> {
-    match method {
-        "tools/call" | "prompts/get" => Some("name"),
-        "resources/read" => Some("uri"),
-        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
-        _ => None,
-    }
-}
-
-/// A value of [`NAME`] or `Mcp-Param-*` as text; `None` if it is badly encoded.
-pub fn decode(value: &str) -> Option<Cow<'_, str>> {
-    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => {
-            String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned)
-        }
-        None => Some(value.into()),
-    }
 }

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     fmt,
-    hash::{Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
 };
 
 use serde::Serialize;
@@ -11,23 +11,33 @@ use serde_json::value::RawValue;
 
 use super::json::{self, Kind};
 
-/// The longest spelling of one byte, as in `\u0061`.
-const ESCAPE_BYTES: usize = 6;
-
-/// A string or number id. It is written back as it was sent, however large or oddly escaped, and
-/// two spellings of one string are equal.
+/// A request id or a progress token: a string or a number. It is written back as it was sent,
+/// however large or oddly escaped. Two spellings of one value, such as `1` and `1.0`, are equal.
 #[derive(Clone, Debug, Serialize)]
-pub struct Id(Box<RawValue>);
+#[serde(transparent)]
+pub struct Id {
+    json: Box<RawValue>,
+    #[serde(skip)]
+    digest: u64,
+}
 
 impl Id {
     /// `None` unless the value is a string or a number.
     pub fn new(value: &RawValue) -> Option<Self> {
-        matches!(Kind::of(value), Kind::String | Kind::Number).then(|| Self(value.to_owned()))
+        matches!(Kind::of(value), Kind::String | Kind::Number).then(|| Self {
+            json: value.to_owned(),
+            digest: foldhash::quality::FixedState::default().hash_one(identity(value)),
+        })
     }
 
     /// The id's JSON text, with its quotes if it is a string.
     pub fn as_json(&self) -> &str {
-        self.0.get()
+        self.json.get()
+    }
+
+    /// A hash that equal ids share, to keep in place of an id of any size.
+    pub fn digest(&self) -> u64 {
+        self.digest
     }
 
     /// The id as a value, for use inside a message. Null if no value can hold it, as with `1e999`.
@@ -35,21 +45,24 @@ impl Id {
         serde_json::from_str(self.as_json()).unwrap_or_default()
     }
 
-    fn identity(&self) -> (bool, Cow<'_, str>) {
-        match json::string(&self.0) {
-            Some(text) => (true, text),
-            None => (false, self.as_json().into()),
-        }
+    /// The same id in the other type: `"1"` for `1`, and `1` for `"1"`.
+    pub fn retyped(&self) -> Option<Self> {
+        let text = json::string(&self.json).unwrap_or_else(|| format!("\"{self}\"").into());
+        let other: &RawValue = serde_json::from_str(&text).ok()?;
+        Self::new(other).filter(|_| Kind::of(other) != Kind::of(&self.json))
+    }
+}
+
+fn identity(value: &RawValue) -> (Kind, Cow<'_, str>) {
+    match Kind::of(value) {
+        Kind::Number => (Kind::Number, json::canonical_number(value.get())),
+        kind => (kind, json::string(value).unwrap_or(value.get().into())),
     }
 }
 
 impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
-        let (own, others) = (self.as_json(), other.as_json());
-        // Spares reading a huge id for each small one that it is compared with.
-        let is_comparable =
-            own.len().max(others.len()) / ESCAPE_BYTES <= own.len().min(others.len());
-        own == others || (is_comparable && self.identity() == other.identity())
+        self.digest == other.digest && identity(&self.json) == identity(&other.json)
     }
 }
 
@@ -57,7 +70,7 @@ impl Eq for Id {}
 
 impl Hash for Id {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        self.digest.hash(state);
     }
 }
 
@@ -71,11 +84,26 @@ impl fmt::Display for Id {
 mod tests {
     use super::*;
 
+    fn id(json: &str) -> Id {
+        Id::new(serde_json::from_str(json).unwrap()).unwrap()
+    }
+
     #[test]
-    fn spellings_of_one_string_are_one_id_and_a_number_is_another() {
-        let id = |json: &str| Id::new(serde_json::from_str(json).unwrap()).unwrap();
-        let quoted = |letter: &str| id(&format!("\"{}\"", letter.repeat(100)));
-        assert_eq!(quoted("a"), quoted(r"\u0061"));
-        assert_ne!(id("1"), id("\"1\""));
+    fn spellings_of_one_value_are_one_id() {
+        let long = format!("1{}", "0".repeat(50));
+        let equal = [(r#""a""#, r#""\u0061""#), ("1", "1.0"), ("-0", "0"), ("-120", "-1.2e2")];
+        for (one, other) in equal.into_iter().chain([(&*long, "1e50")]) {
+            assert_eq!(id(one), id(other));
+        }
+        for (one, other) in [("1", r#""1""#), ("9007199254740992", "9007199254740993")] {
+            assert_ne!(id(one), id(other));
+        }
+    }
+
+    #[test]
+    fn only_a_number_and_its_digits_are_each_other_retyped() {
+        assert_eq!(id("1").retyped(), Some(id(r#""1""#)));
+        assert_eq!(id(r#""1""#).retyped(), Some(id("1")));
+        assert_eq!((id(r#""a""#).retyped(), id(r#""\"a\"""#).retyped()), (None, None));
     }
 }

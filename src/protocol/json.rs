@@ -9,7 +9,7 @@ use serde::{
 use serde_json::{Value, value::RawValue};
 
 /// The type of a JSON value. Displays as it reads in a sentence: "an object".
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Null,
     Boolean,
@@ -58,6 +58,33 @@ pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
     serde_json::from_str(value.get()).ok().map(|Text(text)| text)
 }
 
+/// A JSON number in the one spelling that it shares with every equal number. Nothing is rounded.
+pub fn canonical_number(text: &str) -> Cow<'_, str> {
+    /// A whole number of up to this many digits is spelled without an exponent.
+    const PLAIN_DIGITS: usize = 40;
+    if text.len() <= PLAIN_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return text.into();
+    }
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    let digits = digits.trim_start_matches(['-', '0']);
+    let significant = digits.trim_end_matches('0');
+    if significant.is_empty() {
+        return "0".into();
+    }
+    let Ok(exponent) = exponent.parse::<i64>() else { return text.into() };
+    let zeros = (digits.len() - significant.len()) as i128;
+    let exponent = i128::from(exponent) + zeros - fraction.len() as i128;
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    match usize::try_from(exponent) {
+        Ok(zeros) if significant.len().saturating_add(zeros) <= PLAIN_DIGITS => {
+            format!("{sign}{significant}{}", "0".repeat(zeros)).into()
+        }
+        _ => format!("{sign}{significant}e{exponent}").into(),
+    }
+}
+
 /// An object's members in the order written, repeated keys included, with their values undecoded.
 #[derive(Clone, Debug, Default)]
 pub struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
@@ -66,6 +93,11 @@ impl<'a> Members<'a> {
     /// `None` unless the value is an object.
     pub fn of(value: &'a RawValue) -> Option<Self> {
         serde_json::from_str(value.get()).ok()
+    }
+
+    /// No members, unless there is a value and it is an object.
+    pub fn or_empty(value: Option<&'a RawValue>) -> Self {
+        value.and_then(Self::of).unwrap_or_default()
     }
 
     /// The value under `key`. Of repeated keys the last counts, as in most JSON parsers.
@@ -116,6 +148,16 @@ pub fn locate(text: &str, pointer: &str) -> Option<Range<usize>> {
         value = child;
     }
     Some(span(text, value))
+}
+
+/// The value at exactly this JSON pointer.
+pub fn find<'a>(text: &'a str, pointer: &str) -> Option<&'a RawValue> {
+    pointer.split('/').skip(1).try_fold(serde_json::from_str(text).ok()?, child)
+}
+
+/// The value under these keys of nested objects.
+pub fn at<'a>(value: &'a RawValue, keys: &[impl AsRef<str>]) -> Option<&'a RawValue> {
+    keys.iter().try_fold(value, |value, key| Members::of(value)?.get(key.as_ref()))
 }
 
 /// The member or item that one step of a JSON pointer names.

@@ -1,15 +1,18 @@
 //! The protocol as data: revisions, envelopes and the shapes of messages. Knows nothing of I/O.
 
+pub mod edit;
 mod entry;
 mod envelope;
+pub mod frame;
 pub mod header;
 mod id;
 pub mod json;
+pub mod mirror;
 mod revision;
 pub mod shapes;
 
 pub use entry::{Entry, Event, Http, Side};
-pub use envelope::{Envelope, Invalid, Malformed, Message, Payload};
+pub use envelope::{Envelope, Invalid, Malformed, Message, Payload, holds_message};
 pub use id::Id;
 pub use revision::Revision;
 

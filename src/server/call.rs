@@ -10,7 +10,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Access, Changes, Grant, Outlet, Purpose, Result,
+    Access, Changes, FrameKind, FrameSender, Grant, Result,
     builder::Registry,
     decode,
     era::{self, Client},
@@ -74,7 +74,7 @@ pub(super) struct Request {
     pub log_level: Option<Level>,
     pub cancel: CancellationToken,
     /// Taken by the reply, so that nothing can follow it.
-    pub outlet: Mutex<Option<Outlet>>,
+    pub outlet: Mutex<Option<FrameSender>>,
 }
 
 impl From<Request> for Call {
@@ -208,16 +208,16 @@ impl Call {
     /// Sends any notification as part of this call. It does nothing after the reply, or in the
     /// handler of a notification.
     pub async fn notify(&self, method: &str, params: serde_json::Map<String, Value>) {
-        self.send(era::outgoing(self.revision(), None, method, params), Purpose::Interim).await;
+        self.send(era::outgoing(self.revision(), None, method, params), FrameKind::Interim).await;
     }
 
     /// Where the call's HTTP stream can be resumed, closes it. The call goes on, and the client
     /// has to reconnect for the rest.
     pub async fn pause_stream(&self) {
-        self.send(Bytes::new(), Purpose::Pause).await;
+        self.send(Bytes::new(), FrameKind::Pause).await;
     }
 
-    pub(super) async fn send(&self, frame: Bytes, purpose: Purpose) {
+    pub(super) async fn send(&self, frame: Bytes, purpose: FrameKind) {
         let outlet = self.request.outlet.lock().clone();
         if let Some(outlet) = outlet.filter(|_| !self.request.cancel.is_cancelled()) {
             outlet.send(frame, purpose).await;

@@ -7,7 +7,7 @@ use rust_mcp_schema::SubscriptionFilter;
 use serde_json::json;
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::{Call, Error, Object, Outlet, Purpose, Result, era, object, parts::resource};
+use super::{Call, Error, FrameKind, FrameSender, Object, Result, era, object, parts::resource};
 use crate::protocol::{Id, meta};
 
 /// How many resources one session or `subscriptions/listen` request may follow.
@@ -169,7 +169,7 @@ async fn forward(
     mut announcements: broadcast::Receiver<Change>,
     interests: &Interests,
     tag: &Object,
-    outlet: Outlet,
+    outlet: FrameSender,
 ) {
     loop {
         let announced = tokio::select! {
@@ -190,7 +190,7 @@ async fn forward(
                 }
             };
             let frame = era::outgoing(call.revision(), None, method, params);
-            outlet.send(frame, Purpose::Interim).await;
+            outlet.send(frame, FrameKind::Interim).await;
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Call, Caller, Error, Outlet, Purpose, Result, Runtime,
+    Call, Caller, Error, FrameKind, FrameSender, Result, Runtime,
     call::Request,
     decode::Fields,
     era::{self, Client},
@@ -37,14 +37,14 @@ const MAX_BATCH: usize = 256;
 pub struct Peer {
     pub caller: Arc<Caller>,
     /// For what an old client is sent outside any call. `None` if there is no way to.
-    pub unprompted: Option<Outlet>,
+    pub unprompted: Option<FrameSender>,
     /// The recording of this client alone. `None` where others may share the connection.
     pub recording: Option<Recording>,
 }
 
 /// How one frame came, and the way back for whatever it leads to.
 pub struct Route {
-    pub outlet: Outlet,
+    pub outlet: FrameSender,
     pub headers: Option<Arc<HeaderMap>>,
     /// The transport has established that this is a request of the stateless era.
     pub stateless: bool,
@@ -111,7 +111,7 @@ impl Connection {
     }
 
     /// Answers a frame with an error, without the handler.
-    pub async fn refuse(&self, id: Option<&Id>, error: Error, outlet: &Outlet) {
+    pub async fn refuse(&self, id: Option<&Id>, error: Error, outlet: &FrameSender) {
         // Lets the quick calls that came earlier answer first, which is what a reader expects.
         tokio::task::yield_now().await;
         let revision = *self.session.revision.lock();
@@ -120,7 +120,7 @@ impl Connection {
     }
 
     /// Answers a frame that is over the size limit.
-    pub async fn refuse_oversized(&self, id: Option<&Id>, outlet: &Outlet) {
+    pub async fn refuse_oversized(&self, id: Option<&Id>, outlet: &FrameSender) {
         let limit = self.runtime.server.max_frame_bytes();
         let fault = format!(
             "the frame is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
@@ -147,7 +147,7 @@ impl Connection {
     }
 
     async fn take_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
-        let (batch, mut replies) = Outlet::new();
+        let (batch, mut replies) = FrameSender::new();
         let outlet = route.outlet.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
         let slots = self.slots.take(frame.len(), &outlet).await;
@@ -159,7 +159,7 @@ impl Connection {
             }
             if !array.is_empty() {
                 array.push(b']');
-                outlet.send(array.into(), Purpose::Result).await;
+                outlet.send(array.into(), FrameKind::Result).await;
             }
             drop(slots);
         });
@@ -234,7 +234,7 @@ impl Connection {
             ..arrival.request(&self.session, client, method, params)
         };
         // Nothing is sent on this outlet; it closes when the flight lands.
-        let (in_flight, mut landing) = Outlet::new();
+        let (in_flight, mut landing) = FrameSender::new();
         let flight = match self.admit(request.into(), &arrival).await {
             Ok(flight) => Flight { reply_to: Some(in_flight), ..flight },
             Err(error) => return tracing::warn!("a notification was dropped: {error}"),
@@ -302,7 +302,7 @@ struct Arrival<'a> {
     frame: &'a Bytes,
     envelope: &'a Envelope<'a>,
     route: &'a Route,
-    batch: Option<&'a Outlet>,
+    batch: Option<&'a FrameSender>,
 }
 
 impl Arrival<'_> {

@@ -9,7 +9,7 @@ use rust_mcp_schema::{GenericResult, RpcError, ServerResult};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Call, Error, Level, Object, Purpose, Result,
+    Call, Error, FrameKind, Level, Object, Result,
     call::Request,
     decode::{Fields, bad_params},
     error::quoted,
@@ -17,7 +17,11 @@ use super::{
     session::Session,
     to_object,
 };
-use crate::protocol::{Id, Revision, code, json, meta, shapes};
+use crate::protocol::{
+    Id, Revision, code,
+    frame::{self, Body},
+    meta, shapes,
+};
 
 /// The eras in which a method of the protocol itself exists.
 #[derive(Clone, Copy, PartialEq)]
@@ -198,15 +202,12 @@ pub(super) fn outgoing(
         shapes::downgrade_params(method, &mut params, revision);
     }
     let id = id.map(|id| id.to_string());
-    if params.is_empty() {
-        frame(id.as_deref(), &[("method", method.into())])
-    } else {
-        frame(id.as_deref(), &[("method", method.into()), ("params", params.into())])
-    }
+    let params = (!params.is_empty()).then_some(Value::Object(params));
+    frame::call(id.as_deref(), method, params.as_ref().map(Body::Value))
 }
 
 /// The reply to a call.
-pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, Purpose) {
+pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, FrameKind) {
     let (id, revision) = (call.request.id.as_ref(), call.revision());
     let mut result = match outcome {
         Ok(result) => members(result),
@@ -225,7 +226,7 @@ pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (By
     {
         own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
     }
-    (frame(id.map(Id::as_json), &[("result", result.into())]), Purpose::Result)
+    (frame::response(id.map(Id::as_json), Ok(Body::Value(&result.into()))), FrameKind::Result)
 }
 
 fn members(result: ServerResult) -> Object {
@@ -242,39 +243,11 @@ pub(super) fn refusal(
     revision: Option<Revision>,
     id: Option<&Id>,
     error: RpcError,
-) -> (Bytes, Purpose) {
+) -> (Bytes, FrameKind) {
     let id = id.map(Id::as_json).or((revision < Some(Revision::V2025_11_25)).then_some("null"));
     let mut body = object([("code", error.code.into()), ("message", error.message.into())]);
     if let Some(data) = error.data {
         body.insert("data".into(), data);
     }
-    (frame(id, &[("error", body.into())]), Purpose::Error(error.code))
-}
-
-/// A message as one line of JSON, with its id as it was spelled.
-fn frame(id: Option<&str>, members: &[(&str, Value)]) -> Bytes {
-    let mut frame = Vec::with_capacity(512);
-    frame.extend(br#"{"jsonrpc":"2.0""#);
-    if let Some(id) = id {
-        frame.extend(br#","id":"#);
-        frame.extend(id.as_bytes());
-    }
-    for (key, value) in members {
-        frame.extend(b",\"");
-        frame.extend(key.as_bytes());
-        frame.extend(b"\":");
-        json::write(value, &mut frame);
-    }
-    frame.push(b'}');
-    escape_line_separators(frame)
-}
-
-/// U+2028 and U+2029 are valid JSON as they are, but Node's line reader splits on them.
-fn escape_line_separators(frame: Vec<u8>) -> Bytes {
-    let is_separator = |at| matches!(frame[at..], [0xE2, 0x80, 0xA8 | 0xA9, ..]);
-    if !memchr::memchr_iter(0xE2, &frame).any(is_separator) {
-        return frame.into();
-    }
-    let text = String::from_utf8_lossy(&frame);
-    text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into()
+    (frame::response(id, Err(Body::Value(&body.into()))), FrameKind::Error(error.code))
 }

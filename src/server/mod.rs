@@ -9,10 +9,10 @@ mod connection;
 mod decode;
 mod era;
 mod error;
+mod frame_queue;
 mod handler;
 mod input;
 mod lifecycle;
-mod outlet;
 mod page;
 mod parts;
 mod questions;
@@ -30,8 +30,8 @@ pub use changes::Changes;
 pub use connection::{Connection, Peer, Route, Split};
 pub use era::unsupported_version;
 pub use error::{Error, Result};
+pub use frame_queue::{FrameKind, FrameReceiver, FrameSender, Outgoing};
 pub use input::Input;
-pub use outlet::{Outbox, Outgoing, Outlet, Purpose};
 pub use parts::{
     Background, Capability, Contents, Gate, Method, NoArgs, Notification, Output, Prompt, Resource,
     Tool,

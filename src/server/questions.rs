@@ -7,7 +7,7 @@ use rust_mcp_schema::RpcError;
 use serde_json::Value;
 use tokio::{sync::oneshot, time::sleep};
 
-use super::{Call, Error, Object, Purpose, Result, builder::INPUT_TIMEOUT, era, object};
+use super::{Call, Error, FrameKind, Object, Result, builder::INPUT_TIMEOUT, era, object};
 use crate::protocol::Id;
 
 /// The questions of one session.
@@ -56,7 +56,7 @@ pub(super) async fn ask(call: &Call, method: &str, params: Object) -> Result<Val
     let session = &call.request.session;
     let (answer, answered) = oneshot::channel();
     let id = session.questions.open(Question { asker: call.clone(), answer });
-    call.send(era::outgoing(call.revision(), Some(id), method, params), Purpose::Interim).await;
+    call.send(era::outgoing(call.revision(), Some(id), method, params), FrameKind::Interim).await;
     let failure = tokio::select! {
         biased;
         Ok(answer) = answered => match answer {
@@ -80,6 +80,6 @@ pub(super) async fn withdraw(call: &Call) {
         let reason = "The request that asked this has ended";
         let params = object([("requestId", id.into()), ("reason", reason.into())]);
         let frame = era::outgoing(call.revision(), None, "notifications/cancelled", params);
-        outlet.send(frame, Purpose::Interim).await;
+        outlet.send(frame, FrameKind::Interim).await;
     }
 }

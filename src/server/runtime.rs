@@ -19,8 +19,8 @@ use tokio::{
 };
 
 use super::{
-    Call, Connection, Outlet, Peer, Result, Server, era, handler::Handler, supervisor::Supervisor,
-    wire::Wire,
+    Call, Connection, FrameSender, Peer, Result, Server, era, handler::Handler,
+    supervisor::Supervisor, wire::Wire,
 };
 
 /// How many messages may wait for the runtime to start their tasks.
@@ -39,7 +39,7 @@ pub struct Runtime {
 pub(super) struct Flight {
     pub call: Call,
     /// Where the reply goes instead of the call's own outlet.
-    pub reply_to: Option<Outlet>,
+    pub reply_to: Option<FrameSender>,
     pub _slots: OwnedSemaphorePermit,
 }
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Caller, Level, Outlet, Peer, Server, changes::Interests, era::Client, questions::Questions,
+    Caller, FrameSender, Level, Peer, Server, changes::Interests, era::Client, questions::Questions,
 };
 use crate::{protocol::Revision, traffic::Recording};
 
@@ -14,7 +14,7 @@ pub(super) struct Session {
     pub server: Server,
     pub caller: Arc<Caller>,
     pub recording: Option<Recording>,
-    pub unprompted: Mutex<Option<Outlet>>,
+    pub unprompted: Mutex<Option<FrameSender>>,
     pub handshake: Mutex<Option<Arc<Client>>>,
     /// The revision last spoken, in which a frame that cannot be read is refused.
     pub revision: Mutex<Option<Revision>>,

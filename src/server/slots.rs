@@ -13,7 +13,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Error, Outlet, Result};
+use super::{Error, FrameSender, Result};
 use crate::protocol::code;
 
 const SLOTS: usize = 1024;
@@ -37,7 +37,7 @@ impl Slots {
 
     /// Waits while calls are finishing or the client is behind with its reading. If they are all
     /// stuck, it refuses instead, so that the cancellations behind this request get read.
-    pub async fn take(&self, bytes: usize, outlet: &Outlet) -> Result<OwnedSemaphorePermit> {
+    pub async fn take(&self, bytes: usize, outlet: &FrameSender) -> Result<OwnedSemaphorePermit> {
         let count = (1 + bytes / BYTES_PER_SLOT).min(MAX_SLOTS_EACH) as u32;
         let mut taken = self.free.clone().try_acquire_many_owned(count).ok();
         while taken.is_none() && (!self.jammed.load(Relaxed) || outlet.is_full()) {

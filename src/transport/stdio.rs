@@ -13,15 +13,15 @@ use tokio::{
 
 use super::{
     DRAIN,
-    fault::{self, Disconnected, Faults, Injector},
     lines::{Line, Lines},
     standard_streams::StandardStreams,
     stop_signal,
 };
 use crate::{
     Log, Server,
+    fault::{self, Disconnected, Faults, Injector},
     protocol::{Payload, Side},
-    server::{Connection, Outbox, Outlet, Peer, Purpose, Route, Runtime},
+    server::{Connection, FrameKind, FrameReceiver, FrameSender, Peer, Route, Runtime},
     traffic::{Recorder, Recording},
 };
 
@@ -70,7 +70,7 @@ pub async fn serve(
     injector: Option<&Injector>,
     stop: impl Future<Output = ()>,
 ) {
-    let (outlet, outbox) = Outlet::new();
+    let (outlet, outbox) = FrameSender::new();
     let peer = Peer {
         unprompted: Some(outlet.clone()),
         recording: Some(recording.clone()),
@@ -127,19 +127,19 @@ async fn read(
 
 /// Writes whatever has gathered in one go.
 async fn write(
-    mut outbox: Outbox,
+    mut outbox: FrameReceiver,
     output: impl AsyncWrite + Unpin,
     recording: &Recording,
     injector: Option<&Injector>,
 ) -> io::Result<()> {
     if let Some(injector) = injector {
         let frames = stream::poll_fn(|context| outbox.queue.poll_recv(context))
-            .filter_map(async |next| (next.purpose != Purpose::Pause).then_some(next.frame));
+            .filter_map(async |next| (next.purpose != FrameKind::Pause).then_some(next.frame));
         return fault::write_lines(injector, frames, output, recording).await;
     }
     let (mut output, mut gathered) = (BufWriter::with_capacity(WRITE_BYTES, output), Vec::new());
     while outbox.queue.recv_many(&mut gathered, WRITE_FRAMES).await > 0 {
-        for outgoing in gathered.drain(..).filter(|outgoing| outgoing.purpose != Purpose::Pause) {
+        for outgoing in gathered.drain(..).filter(|outgoing| outgoing.purpose != FrameKind::Pause) {
             recording.frame(Side::Server, outgoing.frame.clone());
             output.write_all(&outgoing.frame).await?;
             output.write_all(b"\n").await?;

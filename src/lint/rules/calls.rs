@@ -7,7 +7,7 @@ use super::{
     ids::Call,
     lifecycle::Session,
     shape,
-    tools::{self, DUPLICATE_TOOL, Mirrored},
+    tools::{self, DUPLICATE_TOOL},
 };
 use crate::{
     lint::{
@@ -18,7 +18,7 @@ use crate::{
         schema::{self, Schema},
         tree::{self, Json},
     },
-    protocol::{Revision, shapes},
+    protocol::{Revision, mirror::Mirror, shapes},
 };
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
@@ -74,7 +74,7 @@ pub struct Tool {
     output: Option<Schema>,
     /// Whether it must be called as a task, or must not be; `None` if either will do.
     is_task: Option<bool>,
-    pub mirrored: Vec<Mirrored>,
+    pub mirrors: Vec<Mirror>,
 }
 
 /// The hash of the definition that was last listed under each name.
@@ -113,9 +113,9 @@ impl Tools {
                 continue;
             }
             let before = report.total;
-            let mirrored = tools::check(name, tool, &at, report);
+            tools::check(name, tool, &at, report);
             if definitions.get(key).is_none() && tree::size(tool) <= schema::MAX_KEPT {
-                definitions.insert(key, Tool::new(name, tool, mirrored, report.total == before));
+                definitions.insert(key, Tool::new(name, tool, report.total == before));
             }
         }
     }
@@ -135,7 +135,7 @@ fn has_masked_schema(tool: &Json<'_>) -> bool {
 }
 
 impl Tool {
-    fn new(name: &str, tool: &Json<'_>, mirrored: Vec<Mirrored>, is_clean: bool) -> Self {
+    fn new(name: &str, tool: &Json<'_>, is_clean: bool) -> Self {
         let output = Some(tool.get("outputSchema")).filter(|schema| schema.is_object());
         let is_task = match tool.get("execution").get("taskSupport").as_str() {
             None | Some("forbidden") => Some(false),
@@ -143,7 +143,8 @@ impl Tool {
             Some(_) => None,
         };
         let (input, output) = (Schema::new(tool.get("inputSchema")), output.map(Schema::new));
-        Self { name: name.into(), is_clean, input, output, is_task, mirrored }
+        let mirrors = Mirror::all_in(&tool.get("inputSchema").into());
+        Self { name: name.into(), is_clean, input, output, is_task, mirrors }
     }
 
     pub fn check_call(&mut self, seen: &Seen<'_>, session: &Session, report: &mut Report) {

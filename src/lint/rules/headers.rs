@@ -1,6 +1,6 @@
 //! The headers that a client must send, and the session id that a server gives.
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
 use super::{calls::Tool, encoding::INVALID_MESSAGE};
 use crate::{
@@ -9,11 +9,13 @@ use crate::{
         conversation::Seen,
         report::{Name, Report},
         route::Route,
-        tree::{self, Json},
+        tree::Json,
     },
     protocol::{
         Entry, Http, MASK_START, Revision, Side,
-        header::{METHOD, NAME, SESSION, VERSION, decode, lists_type, named_by},
+        header::{METHOD, NAME, SESSION, VERSION, lists_type},
+        json,
+        mirror::{self, Repeated},
     },
 };
 
@@ -140,7 +142,7 @@ pub fn check_session_id(response: &Http, route: Route, report: &mut Report) {
 
 /// The name, URI or task that a request is about.
 pub fn subject<'a>(seen: &Seen<'a>) -> Option<&'a Json<'a>> {
-    named_by(seen.method).map(|key| seen.body.get(key))
+    mirror::named_by(seen.method).map(|key| seen.body.get(key))
 }
 
 /// Returns whether the server must refuse the request.
@@ -153,40 +155,26 @@ pub fn check_routing(
     if seen.revision.has_handshake() || seen.from == Side::Server || headers.is_empty() {
         return false;
     }
-    let (version, method) = (Json::from(seen.revision.as_str()), Json::from(seen.method));
-    let named = subject(seen).filter(|subject| subject.is_string()).map(|subject| (&NAME, subject));
-    let arguments = tool.into_iter().flat_map(|tool| &tool.mirrored).map(|mirrored| {
-        let value = mirrored
-            .path
-            .iter()
-            .fold(seen.body.get("arguments"), |value, key| value.get(key.as_str()));
-        (&mirrored.header, value)
+    let name = subject(seen).and_then(Json::as_str).map(|name| (&NAME, name));
+    let standard = [(&VERSION, seen.revision.as_str()), (&METHOD, seen.method)];
+    let standard = standard.into_iter().chain(name).map(|(name, text)| (name, Some(text.into())));
+    let arguments = tool.into_iter().flat_map(|tool| &tool.mirrors).map(|mirror| {
+        let arguments = seen.raw.and_then(|params| json::at(params, &["arguments"]));
+        (&mirror.header, mirror.value(arguments))
     });
-    let standard = [(&VERSION, &version), (&METHOD, &method)];
-    let mut mirrors = standard.into_iter().chain(named).chain(arguments);
-    let Some((name, fault)) =
-        mirrors.find_map(|(name, value)| Some((name, mismatch(headers, name, value)?)))
-    else {
-        return false;
-    };
-    report.add(MIRRORED_HEADER, "", format_args!("the header {} {fault}", Name(name.as_str())));
-    true
-}
-
-fn mismatch(headers: &HeaderMap, name: &HeaderName, value: &Json<'_>) -> Option<&'static str> {
-    let mut given = headers.get_all(name).iter();
-    let header = match (given.next(), value) {
-        (None, Json::Null) | (_, Json::Array(_) | Json::Object(_)) => return None,
-        (None, _) => return Some("is missing"),
-        _ if given.next().is_some() => return Some("is repeated"),
-        (Some(header), _) => header,
-    };
-    let Ok(text) = header.to_str() else { return Some("is not ASCII") };
-    let agrees = decode(text).is_some_and(|decoded| match value {
-        Json::Str(text) => *text == decoded,
-        Json::Bool(flag) => decoded.parse() == Ok(*flag),
-        _ => value.as_f64().is_some_and(|number| decoded.parse() == Ok(number)),
+    let fault = standard.chain(arguments).find_map(|(name, value): (_, Option<Repeated>)| {
+        let mismatch = mirror::compare(headers, name, value.as_ref()).err()?;
+        let header = headers.get(name).and_then(|header| header.to_str().ok());
+        let mut texts = header.into_iter().chain(value.as_ref().map(Repeated::as_str));
+        let is_masked = header.is_some() && texts.any(|text| text.contains(MASK_START));
+        (!is_masked).then_some((name, mismatch))
     });
-    (!agrees && !text.contains(MASK_START) && !tree::has_mask(value))
-        .then_some("does not match the body")
+    if let Some((name, mismatch)) = fault {
+        report.add(
+            MIRRORED_HEADER,
+            "",
+            format_args!("the header {} {mismatch}", Name(name.as_str())),
+        );
+    }
+    fault.is_some()
 }

@@ -1,14 +1,19 @@
 //! Tool names and schemas: what the specification forbids, and what real clients refuse.
 
+use foldhash::HashSet;
+
 use super::values::is_made_of;
 use crate::lint::{
     Rule,
     catalogue::rules,
     report::{Name, Path, Report},
-    schema::{self, Step},
+    schema,
     tree::{self, Json},
 };
-use crate::protocol::Revision;
+use crate::protocol::{
+    Revision, json,
+    mirror::{self, Mirror},
+};
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 
@@ -97,35 +102,27 @@ rules! {
     }
 }
 
-/// How many annotations of a tool are compared with each other.
-const MAX_MIRRORED: usize = 256;
-
-/// An argument that a client must repeat in a header.
-pub struct Mirrored {
-    pub header: http::HeaderName,
-    pub path: Vec<String>,
-}
-
 /// Checks one tool of a list, whose shape is right.
-pub fn check(name: &str, tool: &Json<'_>, at: &Path<'_>, report: &mut Report) -> Vec<Mirrored> {
-    let mut check = Check { name, report, mirrored: Vec::new() };
+pub fn check(name: &str, tool: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    let mut check = Check { name, report };
     check.name(&at.key("name"));
     let (input, output) = (tool.get("inputSchema"), tool.get("outputSchema"));
     let input_at = at.key("inputSchema");
     if check.is_valid(input, &input_at) {
         check.root(input, &input_at);
         check.subschemas(input, &input_at);
+        if !check.report.revision.has_handshake() {
+            check.annotations(input, &input_at);
+        }
     }
     if output.is_object() && check.report.revision >= Revision::V2025_06_18 {
         check.is_valid(output, &at.key("outputSchema"));
     }
-    check.mirrored
 }
 
 struct Check<'a> {
     name: &'a str,
     report: &'a mut Report,
-    mirrored: Vec<Mirrored>,
 }
 
 impl Check<'_> {
@@ -173,8 +170,7 @@ impl Check<'_> {
         if properties.is_null() {
             return self.add(MISSING_PROPERTIES, at, "has an input schema without `properties`");
         }
-        let described: foldhash::HashSet<_> =
-            tree::members(properties).map(|(key, _)| key).collect();
+        let described: HashSet<_> = tree::members(properties).map(|(key, _)| key).collect();
         let mut required = tree::items(root.get("required")).iter().filter_map(Json::as_str);
         if let Some(key) = required.find(|key| !described.contains(key)) {
             self.add(
@@ -193,7 +189,7 @@ impl Check<'_> {
     }
 
     fn subschemas(&mut self, root: &Json<'_>, at: &Path<'_>) {
-        schema::walk(root, at, &mut |Step { schema, at, properties }| {
+        schema::walk(root, at, &mut |schema, at| {
             if schema.get("$ref").is_string() {
                 self.add(SCHEMA_REFERENCE, &at.key("$ref"), "has `$ref` in its input schema");
             }
@@ -201,33 +197,35 @@ impl Check<'_> {
             if schema::types(schema).any(|kind| kind == "array") && !has("items") && !has("$ref") {
                 self.add(ARRAY_WITHOUT_ITEMS, at, "takes an array without `items`");
             }
-            if has("x-mcp-header") && !self.report.revision.has_handshake() {
-                match self.mirror(schema, properties) {
-                    Ok(mirrored) => self.mirrored.push(mirrored),
-                    Err(fault) => self.add(
-                        INVALID_HEADER_ANNOTATION,
-                        &at.key("x-mcp-header"),
-                        format_args!("has an `x-mcp-header` that {fault}"),
-                    ),
-                }
-            }
         });
     }
 
-    fn mirror(&self, property: &Json<'_>, path: Option<&[&str]>) -> Result<Mirrored, &'static str> {
-        let name = property.get("x-mcp-header").as_str().filter(|name| !name.is_empty());
-        let header = name
-            .and_then(|name| format!("mcp-param-{name}").parse().ok())
-            .ok_or("is not a header name")?;
-        let path = path
-            .filter(|path| !path.is_empty())
-            .ok_or("is not reached through `properties` alone")?;
-        if schema::types(property).any(|kind| matches!(kind, "number" | "array" | "object")) {
-            return Err("is not on a string, an integer or a boolean");
-        }
-        if self.mirrored.iter().take(MAX_MIRRORED).any(|other| other.header == header) {
-            return Err("is used twice");
-        }
-        Ok(Mirrored { header, path: path.iter().map(|&key| key.into()).collect() })
+    fn annotations(&mut self, root: &Json<'_>, at: &Path<'_>) {
+        let pointer = |mirror: Mirror| {
+            let step = |pointer, key: &String| {
+                format!("{pointer}/properties/{}", json::pointer_token(key))
+            };
+            mirror.path.iter().fold(at.to_string(), step)
+        };
+        let reachable: HashSet<_> = Mirror::all_in(&root.into()).into_iter().map(pointer).collect();
+        let mut used = HashSet::default();
+        schema::walk(root, at, &mut |schema, at| {
+            let name = schema.get(mirror::KEYWORD);
+            let is_plain = |kind| !matches!(kind, "number" | "array" | "object");
+            let fault = match name.as_str().and_then(Mirror::header_named) {
+                _ if name.is_null() => return,
+                None => "is not a header name",
+                _ if !reachable.contains(&at.to_string()) => {
+                    "is not reached through `properties` alone"
+                }
+                _ if !schema::types(schema).all(is_plain) => {
+                    "is not on a string, an integer or a boolean"
+                }
+                Some(header) if !used.insert(header.clone()) => "is used twice",
+                Some(_) => return,
+            };
+            let fault = format_args!("has an `x-mcp-header` that {fault}");
+            self.add(INVALID_HEADER_ANNOTATION, &at.key(mirror::KEYWORD), fault);
+        });
     }
 }

@@ -4,9 +4,8 @@ use http::{HeaderMap, StatusCode, header::ACCEPT};
 
 use super::reply::{EVENT_STREAM, JSON};
 use crate::{
-    protocol::{Message, header::media_types},
-    server::{Outbox, Outgoing, Purpose},
-    transport::holds_message,
+    protocol::{Message, header::media_types, holds_message},
+    server::{FrameKind, FrameReceiver, Outgoing},
 };
 
 /// A client must accept both forms of reply. One that names only one gets that, where it can be.
@@ -32,19 +31,20 @@ impl Accepts {
     }
 
     /// The first thing that the client is to be sent.
-    pub async fn first_of(self, outbox: &mut Outbox, polls: bool) -> Option<Outgoing> {
+    pub async fn first_of(self, outbox: &mut FrameReceiver, polls: bool) -> Option<Outgoing> {
         loop {
             let outgoing = outbox.queue.recv().await?;
             match outgoing.purpose {
-                Purpose::Pause if !polls || self == Self::OnlyJson => {}
-                Purpose::Interim if self == Self::OnlyJson && is_dispensable(&outgoing.frame) => {}
+                FrameKind::Pause if !polls || self == Self::OnlyJson => {}
+                FrameKind::Interim if self == Self::OnlyJson && is_dispensable(&outgoing.frame) => {
+                }
                 _ => return Some(outgoing),
             }
         }
     }
 
     pub fn is_plain(self, first: &Outgoing, status: StatusCode) -> bool {
-        matches!(first.purpose, Purpose::Result | Purpose::Error(_))
+        matches!(first.purpose, FrameKind::Result | FrameKind::Error(_))
             && (self != Self::OnlyStreams || status != StatusCode::OK)
     }
 }

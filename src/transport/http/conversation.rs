@@ -11,9 +11,9 @@ use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 
 use crate::{
+    fault::{Injector, Plan},
     protocol::{Entry, Side},
     traffic::Recording,
-    transport::fault::{Injector, Plan},
 };
 
 /// How many of another server's events are remembered, to know them when they come again.

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Exchange, HttpOptions, Refusal, Reply, SseEvent,
-    exchange::Seat,
+    exchange::RequestPermit,
     old_sse, post,
     reply::{JSON, has_content_type},
     resume::Reader,
@@ -126,7 +126,7 @@ impl Endpoint {
 pub fn events(
     session: Arc<Session>,
     reader: Reader,
-    seat: Option<Seat>,
+    seat: Option<RequestPermit>,
 ) -> impl Stream<Item = SseEvent> {
     stream::unfold((session, reader, seat), |(session, mut reader, seat)| async move {
         Some((reader.next(polls(&session)).await?, (session, reader, seat)))

@@ -17,9 +17,9 @@ use super::{
     reply::{EVENT_STREAM, JSON},
 };
 use crate::{
+    fault::Plan,
     protocol::{Entry, Event, Http, Malformed, Message, Payload, Side},
     server::Caller,
-    transport::fault::Plan,
 };
 
 /// How long a body may take to arrive.
@@ -35,13 +35,13 @@ pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 pub(super) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// A request's place among those in flight.
-pub struct Seat {
+pub struct RequestPermit {
     _request: Lease,
     _body: Option<Lease>,
 }
 
 /// All but a notification or a response does, since those must get through when no seat is free.
-pub fn needs_seat(posted: &Result<Payload<'_>, Malformed>) -> bool {
+pub fn needs_permit(posted: &Result<Payload<'_>, Malformed>) -> bool {
     let Ok(Payload::Single(envelope)) = posted else { return true };
     matches!(envelope.message(), Ok(Message::Request { .. }) | Err(_))
 }
@@ -170,12 +170,12 @@ impl Exchange {
 
     /// Finds room for a request that starts work or a stream. Keep the seat for as long as that
     /// lasts. Until this is called, the connection counts as idle.
-    pub fn admit(&mut self) -> Result<Seat, Refusal> {
+    pub fn admit(&mut self) -> Result<RequestPermit, Refusal> {
         let _request = self.link.guard().requests.take(self.account, 1).ok_or_else(|| {
             Refusal::busy("Too many requests and streams are in flight; wait for some, or end them")
         })?;
         self.link.work();
-        Ok(Seat { _request, _body: self.frame_lease.take() })
+        Ok(RequestPermit { _request, _body: self.frame_lease.take() })
     }
 
     /// Takes the request on, in a session's conversation or else in its connection's.

@@ -13,11 +13,8 @@ use super::{
     exchange::{COMMENT, KEEP_ALIVE},
 };
 use crate::{
-    protocol::{Entry, Event, Http, Message},
-    transport::{
-        fault::{Disconnected, Plan, when_due, writes},
-        holds_message,
-    },
+    fault::{Disconnected, Plan, when_due, writes},
+    protocol::{Entry, Event, Http, Message, holds_message},
 };
 
 type Planned = ((SseEvent, Owed), Option<Plan>);

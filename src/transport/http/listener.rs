@@ -38,11 +38,7 @@ use super::{
     tls,
 };
 use crate::{
-    Server,
-    protocol::Side,
-    server::Caller,
-    traffic::Recorder,
-    transport::{DRAIN, fault::Faults},
+    Server, fault::Faults, protocol::Side, server::Caller, traffic::Recorder, transport::DRAIN,
 };
 
 /// How often idle connections are looked for.

@@ -21,7 +21,7 @@ mod reply;
 mod resume;
 mod sessions;
 mod socket;
-pub(super) mod tls;
+pub mod tls;
 mod tokens;
 mod unread;
 
@@ -31,7 +31,7 @@ pub use conversation::Conversation;
 use endpoint::Endpoint;
 pub use exchange::Exchange;
 #[cfg(feature = "cli")]
-pub use exchange::{Seat, needs_seat};
+pub use exchange::{RequestPermit, needs_permit};
 pub use hosts::Hosts;
 pub use listener::Listener;
 pub use options::HttpOptions;

@@ -10,14 +10,14 @@ use uuid::Uuid;
 use super::{
     Exchange, Refusal, Reply, SseEvent,
     endpoint::{Endpoint, blank_body},
-    exchange::{Seat, needs_seat},
+    exchange::{RequestPermit, needs_permit},
     listener::Link,
     post::route,
     sessions::{Delivery, not_found},
 };
 use crate::{
     protocol::{Malformed, Payload, Side},
-    server::{Outbox, Outgoing, Purpose},
+    server::{FrameKind, FrameReceiver, Outgoing},
 };
 
 /// An open stream. Its session ends with it.
@@ -25,7 +25,7 @@ struct Open {
     endpoint: Arc<Endpoint>,
     session: Uuid,
     frames: mpsc::Receiver<Outgoing>,
-    _seat: Seat,
+    _seat: RequestPermit,
 }
 
 /// The way into a stream, for each of its session's calls.
@@ -73,7 +73,7 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
     if matches!(payload, Err(Malformed::Blank)) {
         return Err(blank_body());
     }
-    let seat = needs_seat(&payload).then(|| exchange.admit()).transpose()?;
+    let seat = needs_permit(&payload).then(|| exchange.admit()).transpose()?;
     exchange.begin(Some(&session.conversation));
     let (route, outbox) = route(exchange, false);
     tokio::spawn(forward(outbox, feed.clone(), seat));
@@ -82,11 +82,11 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
 }
 
 /// Passes a call's frames to the stream. If that closes first, the call is cancelled.
-async fn forward(mut outbox: Outbox, feed: Feed, _seat: Option<Seat>) {
+async fn forward(mut outbox: FrameReceiver, feed: Feed, _seat: Option<RequestPermit>) {
     let forwarding = async {
         while let Some(mut outgoing) = outbox.queue.recv().await {
             outgoing.frame = feed.link.count_unread(feed.account, outgoing.frame);
-            if outgoing.purpose != Purpose::Pause && feed.frames.send(outgoing).await.is_err() {
+            if outgoing.purpose != FrameKind::Pause && feed.frames.send(outgoing).await.is_err() {
                 break;
             }
         }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::transport::fault::Faults;
+use crate::fault::Faults;
 
 /// Where [`Server::serve_http`](crate::Server::serve_http) listens, and whom it lets in. The default
 /// is `127.0.0.1:8000`, for any program on this machine and no foreign web page.

@@ -10,7 +10,7 @@ use super::{
     Exchange, Refusal, Reply, SseEvent,
     accepts::Accepts,
     endpoint::{Endpoint, blank_body, events, has_handshake, polls},
-    exchange::Seat,
+    exchange::RequestPermit,
     mirror,
     resume::{Reader, Streams},
     sessions::Session,
@@ -23,7 +23,7 @@ use crate::{
         json::{Kind, Members},
         meta,
     },
-    server::{Outbox, Outlet, Peer, Purpose, Route, Split, unsupported_version},
+    server::{FrameKind, FrameReceiver, FrameSender, Peer, Route, Split, unsupported_version},
 };
 
 /// A POST's body, and what the transport needs to know of it.
@@ -74,7 +74,7 @@ impl<'a> Post<'a> {
     }
 
     /// Only requests wait for a seat: a cancellation or an answer must always get through.
-    fn admit(&self, exchange: &mut Exchange) -> Result<Option<Seat>, Refusal> {
+    fn admit(&self, exchange: &mut Exchange) -> Result<Option<RequestPermit>, Refusal> {
         self.expects_reply().then(|| exchange.admit()).transpose()
     }
 }
@@ -175,18 +175,18 @@ async fn stateless(
         Some((next?, call))
     });
     let frames = stream::iter([first]).chain(rest).filter_map(|outgoing| async move {
-        (outgoing.purpose != Purpose::Pause).then(|| SseEvent::plain(outgoing.frame))
+        (outgoing.purpose != FrameKind::Pause).then(|| SseEvent::plain(outgoing.frame))
     });
     Ok(Reply::stream(frames))
 }
 
-fn stateless_status(first: Purpose, is_well_formed: bool) -> StatusCode {
+fn stateless_status(first: FrameKind, is_well_formed: bool) -> StatusCode {
     match first {
-        Purpose::Error(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
-        Purpose::Error(code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
+        FrameKind::Error(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        FrameKind::Error(code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
             StatusCode::BAD_REQUEST
         }
-        Purpose::Error(_) if !is_well_formed => StatusCode::BAD_REQUEST,
+        FrameKind::Error(_) if !is_well_formed => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }
 }
@@ -227,7 +227,7 @@ async fn in_session(
     session: &Arc<Session>,
     exchange: &mut Exchange,
     post: Post<'_>,
-    seat: Option<Seat>,
+    seat: Option<RequestPermit>,
 ) -> Result<Reply, Refusal> {
     let streams = session.streams()?;
     exchange.begin(Some(&session.conversation));
@@ -247,14 +247,14 @@ async fn in_session(
         return Ok(if expects_reply { cancelled() } else { Reply::Empty(StatusCode::ACCEPTED) });
     };
     let status = match first.purpose {
-        Purpose::Error(_) if !is_request => StatusCode::BAD_REQUEST,
+        FrameKind::Error(_) if !is_request => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     };
     if accepts.is_plain(&first, status) {
         running.call = None;
         return Ok(Reply::Json(status, first.frame));
     }
-    let is_paused = first.purpose == Purpose::Pause;
+    let is_paused = first.purpose == FrameKind::Pause;
     let reader = running.make_stream((!is_paused).then_some(first.frame));
     let primer = reader.as_ref().filter(|_| polls(session)).map(Reader::event_id);
     let rest = reader.filter(|_| !is_paused).map(|reader| events(session.clone(), reader, None));
@@ -267,7 +267,7 @@ async fn in_session(
 struct Running<'a> {
     streams: &'a Streams,
     number: u64,
-    call: Option<(Outbox, Option<Seat>)>,
+    call: Option<(FrameReceiver, Option<RequestPermit>)>,
 }
 
 impl Running<'_> {
@@ -284,7 +284,7 @@ impl Drop for Running<'_> {
 }
 
 /// The way back for one POST.
-pub fn route(exchange: &Exchange, stateless: bool) -> (Route, Outbox) {
-    let (outlet, outbox) = Outlet::new();
+pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
+    let (outlet, outbox) = FrameSender::new();
     (Route { outlet, headers: Some(exchange.headers.clone()), stateless }, outbox)
 }

@@ -9,10 +9,7 @@ use http::{
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
 
-use crate::{
-    protocol::{Entry, Id, code, header::media_types},
-    transport::error_frame,
-};
+use crate::protocol::{Entry, Id, code, frame, header::media_types};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -138,6 +135,6 @@ impl Refusal {
 
     /// As a JSON-RPC error, which HTTP lets go without an id.
     pub(super) fn to_frame(&self, id: Option<Id>) -> Bytes {
-        error_frame(id.as_ref().map(Id::as_json), self.code, &self.message).into()
+        frame::error(id.as_ref().map(Id::as_json), self.code, &self.message)
     }
 }

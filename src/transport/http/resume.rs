@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{SseEvent, exchange::Seat};
-use crate::server::{Outbox, Outgoing, Purpose};
+use super::{SseEvent, exchange::RequestPermit};
+use crate::server::{FrameKind, FrameReceiver, Outgoing};
 
 /// The number of the stream that a plain GET opens. A POST's has the number of its exchange.
 const UNPROMPTED: u64 = 0;
@@ -77,14 +77,14 @@ pub struct Streams {
 
 /// Where a stream's new events come from.
 struct Source {
-    call: Option<(Outbox, Option<Seat>)>,
+    call: Option<(FrameReceiver, Option<RequestPermit>)>,
     last: u64,
     /// Stops the one reader that the stream has.
     reader: CancellationToken,
 }
 
 impl Streams {
-    pub fn new(session: Uuid, journal: Arc<Mutex<Journal>>, unprompted: Outbox) -> Self {
+    pub fn new(session: Uuid, journal: Arc<Mutex<Journal>>, unprompted: FrameReceiver) -> Self {
         let streams =
             Self { session, journal, live: Mutex::default(), ended: CancellationToken::new() };
         // Until a GET comes it has no reader, so its events go to the journal.
@@ -96,8 +96,8 @@ impl Streams {
     pub fn open(
         &self,
         number: u64,
-        outbox: Outbox,
-        seat: Option<Seat>,
+        outbox: FrameReceiver,
+        seat: Option<RequestPermit>,
         first: Option<Bytes>,
     ) -> Reader {
         let last = u64::from(first.is_some());
@@ -244,7 +244,7 @@ async fn take(
             return Poll::Ready(Taken::End);
         };
         Poll::Ready(match ready!(outbox.queue.poll_recv(context)) {
-            Some(Outgoing { purpose: Purpose::Pause, .. }) => Taken::Pause,
+            Some(Outgoing { purpose: FrameKind::Pause, .. }) => Taken::Pause,
             Some(Outgoing { frame, .. }) => {
                 *last += 1;
                 journal.lock().keep(Key { place: *last, ..at }, frame.clone());
@@ -262,13 +262,13 @@ async fn take(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::server::Outlet;
+    use crate::server::FrameSender;
 
     #[tokio::test]
     async fn a_connected_client_loses_nothing_to_a_full_journal() {
         let journal = Arc::new(Mutex::new(Journal::new(0)));
-        let streams = Streams::new(Uuid::new_v4(), journal, Outlet::new().1);
-        let open = |number| streams.open(number, Outlet::new().1, None, Some("reply".into()));
+        let streams = Streams::new(Uuid::new_v4(), journal, FrameSender::new().1);
+        let open = |number| streams.open(number, FrameSender::new().1, None, Some("reply".into()));
         for mut reader in [1, 2].map(open) {
             let event = reader.next(true).await;
             assert!(matches!(event, Some(SseEvent::Message { frame, .. }) if frame == "reply"));

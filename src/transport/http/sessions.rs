@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     protocol::Side,
-    server::{Connection, Outbox, Outlet, Peer, Runtime},
+    server::{Connection, FrameReceiver, FrameSender, Peer, Runtime},
     traffic::Recorder,
 };
 
@@ -77,12 +77,12 @@ impl Sessions {
     pub fn open(
         &self,
         exchange: &Exchange,
-        delivery: impl FnOnce(Uuid, Outbox) -> Delivery,
+        delivery: impl FnOnce(Uuid, FrameReceiver) -> Delivery,
     ) -> Result<Arc<Session>, Refusal> {
         let account = exchange.account;
         let _place = self.place(account)?;
         let (id, recording) = (Uuid::new_v4(), self.recorder.conversation());
-        let (outlet, unprompted) = Outlet::new();
+        let (outlet, unprompted) = FrameSender::new();
         let session = Arc::new(Session {
             id,
             connection: self.runtime.connect(Peer {

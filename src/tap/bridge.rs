@@ -13,18 +13,14 @@ use super::{
     signals::orphaned,
 };
 use crate::{
-    protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, json::compact},
-    traffic::Recording,
-    transport::{
-        DRAIN,
-        client::{Link, Target, process::LineReader, refusal_of},
-        error_frame,
-        fault::{Disconnected, Faults},
-        holds_message,
-        lines::Line,
-        standard_streams::StandardStreams,
-        stop_signal,
+    client::{Link, Target, process::LineReader, refusal_of},
+    fault::{Disconnected, Faults},
+    protocol::{
+        Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, frame, holds_message,
+        json::compact,
     },
+    traffic::Recording,
+    transport::{DRAIN, lines::Line, standard_streams::StandardStreams, stop_signal},
 };
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -144,7 +140,7 @@ fn too_large() -> String {
 }
 
 fn error(id: &Id, message: &str) -> Vec<u8> {
-    error_frame(Some(id.as_json()), code::INTERNAL_ERROR, message).into()
+    frame::error(Some(id.as_json()), code::INTERNAL_ERROR, message).into()
 }
 
 async fn write(output: &mut (impl AsyncWrite + Unpin), mut frame: Vec<u8>) -> io::Result<()> {

@@ -16,7 +16,7 @@ mod platform {
     use rustix::process::Signal;
     use tokio::signal::unix::{self, SignalKind};
 
-    use crate::transport::client::process::Process;
+    use crate::client::process::Process;
 
     pub struct Signals(Vec<(Signal, unix::Signal)>);
 
@@ -71,7 +71,7 @@ mod platform {
 mod platform {
     use std::{future::pending, io, process::ExitStatus};
 
-    use crate::transport::client::process::Process;
+    use crate::client::process::Process;
 
     pub struct Signals;
 

@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 mod dialogue;
 mod piped;
+#[cfg(feature = "cli")]
+pub mod probe;
 pub mod process;
 #[cfg(feature = "http")]
 pub mod remote;
@@ -62,7 +64,7 @@ pub struct Link {
 /// The other end of a [`Link`], for the task that does its I/O.
 struct Ends {
     frames: mpsc::UnboundedReceiver<Bytes>,
-    witness: Witness,
+    witness: EntrySink,
     /// Fires when the server is no longer wanted.
     ending: CancellationToken,
 }
@@ -76,7 +78,7 @@ enum Seen {
 
 /// Passes what happens on a link to its recording and its owner, in one order.
 #[derive(Clone)]
-struct Witness {
+struct EntrySink {
     entries: mpsc::Sender<Seen>,
     recording: Option<Recording>,
 }
@@ -87,7 +89,8 @@ impl Link {
         let (sender, frames) = mpsc::unbounded_channel();
         let (entries, receiver) = mpsc::channel(64);
         let ending = CancellationToken::new();
-        let ends = Ends { frames, witness: Witness { entries, recording }, ending: ending.clone() };
+        let ends =
+            Ends { frames, witness: EntrySink { entries, recording }, ending: ending.clone() };
         match target {
             Target::Command(command) => piped::to_command(command, ends)?,
             #[cfg(feature = "http")]
@@ -159,7 +162,7 @@ impl Drop for Link {
     }
 }
 
-impl Witness {
+impl EntrySink {
     async fn news(&self, entry: Entry) {
         self.saw(entry, Seen::News).await;
     }

@@ -8,12 +8,10 @@ use regex::bytes::Regex;
 
 use super::proxy::Proxy;
 use crate::{
+    client::remote::{body::is_event_stream, path_of},
     protocol::{Entry, Side, header::SESSION},
     server::Caller,
-    transport::{
-        client::remote::{body::is_event_stream, path_of},
-        http::{Conversation, Exchange, Seat},
-    },
+    transport::http::{Conversation, Exchange, RequestPermit},
 };
 
 /// How much of a line is held back to see whether it names an endpoint.
@@ -31,7 +29,7 @@ pub struct Upstream {
     /// It would never end by itself.
     is_endless: bool,
     is_resumed: bool,
-    _seat: Option<Seat>,
+    _seat: Option<RequestPermit>,
 }
 
 impl Upstream {
@@ -40,7 +38,7 @@ impl Upstream {
         exchange: &Exchange,
         response: reqwest::Response,
         conversation: Option<Arc<Conversation>>,
-        seat: Option<Seat>,
+        seat: Option<RequestPermit>,
     ) -> Self {
         let is_endless = exchange.method == Method::GET;
         Self {

@@ -8,7 +8,7 @@ pub use question::Question;
 pub use sieve::Sieve;
 pub use survey::Survey;
 
-use crate::{Revision, transport::client::Reply};
+use crate::{Revision, client::Reply};
 
 /// Whether this reply to `server/discover` comes from a server that speaks the stateless revision.
 fn speaks_latest(discovery: &Reply) -> bool {

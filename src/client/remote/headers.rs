@@ -1,19 +1,16 @@
 //! The headers that a request gets, from its frame and from what the server said before.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, value::RawValue};
 
 use crate::protocol::{
     Envelope, Revision,
-    header::{METHOD, NAME, SESSION, VERSION, named_by},
-    json::{self, Kind, Members},
+    header::{METHOD, NAME, SESSION, VERSION},
+    json::Members,
     meta,
+    mirror::{Mirror, Repeated, named_by},
 };
-
-/// An argument that is repeated in a header: that header, and the keys that lead to the argument.
-type Mirror = (HeaderName, Vec<String>);
 
 #[derive(Default)]
 pub struct Knowledge {
@@ -40,9 +37,10 @@ impl Knowledge {
             self.last_named = None;
             return (self.of_session(), false);
         }
-        let params = members(envelope.and_then(|envelope| envelope.members.get("params")));
+        let params =
+            Members::or_empty(envelope.and_then(|envelope| envelope.members.get("params")));
         let in_session = self.negotiated.is_some();
-        let named = members(params.get("_meta")).string(meta::VERSION);
+        let named = Members::or_empty(params.get("_meta")).string(meta::VERSION);
         let named =
             named.filter(|name| !in_session || !name.parse().is_ok_and(Revision::has_handshake));
         let version = named.and_then(|name| encode(&name));
@@ -61,9 +59,9 @@ impl Knowledge {
         let subject = named_by(method).and_then(|member| params.string(member));
         let tool = subject.as_deref().filter(|_| method == "tools/call");
         let mirrors = tool.and_then(|tool| self.mirrors.get(tool)).into_iter().flatten();
-        let arguments = mirrors.map(|(header, path)| {
-            let value = path.iter().fold(params.get("arguments"), |at, key| members(at).get(key));
-            (header.clone(), value.and_then(encode_argument))
+        let arguments = mirrors.map(|mirror| {
+            let value = mirror.value(params.get("arguments"));
+            (mirror.header.clone(), value.and_then(|value| value.encode()))
         });
         let standard = [(&METHOD, Some(method)), (&NAME, subject.as_deref())]
             .map(|(name, text)| (name.clone(), text.and_then(encode)));
@@ -75,14 +73,14 @@ impl Knowledge {
     pub fn learn(&mut self, method: &str, result: &RawValue) {
         match method {
             "initialize" => {
-                let version = members(Some(result)).string("protocolVersion");
+                let version = Members::or_empty(Some(result)).string("protocolVersion");
                 self.negotiated = version.and_then(|version| encode(&version));
             }
             "tools/list" => {
                 let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
                 for tool in result["tools"].as_array().into_iter().flatten() {
                     let name = tool["name"].as_str().unwrap_or_default();
-                    match mirrors(&tool["inputSchema"], &[]) {
+                    match Mirror::all_in(&tool["inputSchema"]) {
                         none if none.is_empty() => self.mirrors.remove(name),
                         some => self.mirrors.insert(name.into(), some),
                     };
@@ -93,38 +91,8 @@ impl Knowledge {
     }
 }
 
-fn members(value: Option<&RawValue>) -> Members<'_> {
-    value.and_then(Members::of).unwrap_or_default()
-}
-
-fn mirrors(schema: &Value, path: &[String]) -> Vec<Mirror> {
-    let mut found = Vec::new();
-    for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-        let path = [path, std::slice::from_ref(key)].concat();
-        found.extend(mirrors(property, &path));
-        let name = property["x-mcp-header"].as_str();
-        let header = name.and_then(|name| format!("mcp-param-{name}").parse().ok());
-        found.extend(header.map(|header| (header, path)));
-    }
-    found
-}
-
-fn encode_argument(value: &RawValue) -> Option<HeaderValue> {
-    match Kind::of(value) {
-        Kind::Null | Kind::Array | Kind::Object => None,
-        Kind::String => encode(&json::string(value)?),
-        _ => encode(value.get()),
-    }
-}
-
 fn encode(text: &str) -> Option<HeaderValue> {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && text.trim() == text
-        && !(text.starts_with("=?base64?") && text.ends_with("?="));
-    if is_plain {
-        return text.parse().ok();
-    }
-    format!("=?base64?{}?=", BASE64_STANDARD.encode(text)).parse().ok()
+    Repeated::from(text).encode()
 }
 
 #[cfg(test)]

@@ -17,8 +17,8 @@ use super::{
     path_of,
 };
 use crate::{
+    client::EntrySink,
     protocol::{Entry, Event, Http, Side},
-    transport::client::Witness,
 };
 
 const MAX_REDIRECTS: usize = 3;
@@ -28,7 +28,7 @@ const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
 pub struct Agent {
     remote: Remote,
     client: Client,
-    pub witness: Witness,
+    pub witness: EntrySink,
     /// Where requests go now.
     url: Mutex<Url>,
     exchanges: AtomicU64,
@@ -48,7 +48,7 @@ pub struct Stream {
 }
 
 impl Agent {
-    pub fn new(remote: &Remote, witness: Witness) -> std::io::Result<Self> {
+    pub fn new(remote: &Remote, witness: EntrySink) -> std::io::Result<Self> {
         let (client, url) = (remote.client()?, Mutex::new(remote.url.clone()));
         Ok(Self { remote: remote.clone(), client, witness, url, exchanges: AtomicU64::new(0) })
     }

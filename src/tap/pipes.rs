@@ -14,15 +14,11 @@ use tokio::{
 
 use super::signals::{Signals, exit_code, orphaned};
 use crate::{
+    client::process::{LineReader, Pipes, Process, describe, stderr_entry},
+    fault::{self, Disconnected, Faults, Injector},
     protocol::{MAX_FRAME_BYTES, Side},
     traffic::{Recording, stderr},
-    transport::{
-        DRAIN,
-        client::process::{LineReader, Pipes, Process, describe, stderr_entry},
-        fault::{self, Disconnected, Faults, Injector},
-        lines::Line,
-        standard_streams::StandardStreams,
-    },
+    transport::{DRAIN, lines::Line, standard_streams::StandardStreams},
 };
 
 /// Runs the server to its end, and gives its exit status.

@@ -12,11 +12,12 @@ use super::{Link, Target};
 use crate::{
     protocol::{
         Entry, Event, Id, Message, Payload, Revision, code,
+        edit::merge,
+        frame::{self, Body},
         json::{Members, compact},
         meta,
     },
     traffic::{Recording, redact::loggable},
-    transport::error_frame,
 };
 
 /// Past this many pages, a list is taken to have no end.
@@ -130,7 +131,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
     /// Sends a request with just these params.
     pub async fn request_exactly(&mut self, method: &str, params: &str) -> Result<Reply, Failure> {
         self.last_id += 1;
-        let frame = message(&format!(r#""id":{},"#, self.last_id), method, params);
+        let frame = message(Some(&self.last_id.to_string()), method, params);
         self.link.send(frame.clone());
         let Ok(outcome) = timeout(self.patience, self.reply(&frame)).await else {
             let failure = format!("the server did not answer `{method}` in {:?}", self.patience);
@@ -140,7 +141,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
     }
 
     pub fn notify(&mut self, method: &str, params: &str) {
-        self.link.send(message("", method, params));
+        self.link.send(message(None, method, params));
     }
 
     /// Tells the server that the last request is no longer wanted.
@@ -270,32 +271,19 @@ fn info() -> Value {
     json!({"name": "mcp-loupe", "version": env!("CARGO_PKG_VERSION")})
 }
 
-/// `id` is that member and its comma, or nothing.
-fn message(id: &str, method: &str, params: &str) -> Bytes {
-    let params = match compact(params).as_str() {
-        "{}" => String::new(),
-        params => format!(r#","params":{params}"#),
-    };
-    format!(r#"{{"jsonrpc":"2.0",{id}"method":{}{params}}}"#, json!(method)).into()
+fn message(id: Option<&str>, method: &str, params: &str) -> Bytes {
+    let params = compact(params);
+    frame::call(id, method, (params != "{}").then_some(Body::Text(&params)))
 }
 
 /// This client declares no capability, so it serves only `ping`.
 fn answer(id: &Id, method: &str) -> Bytes {
     match method {
-        "ping" => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#).into(),
-        _ => error_frame(Some(id.as_json()), code::METHOD_NOT_FOUND, "Method not found").into(),
+        "ping" => frame::response(Some(id.as_json()), Ok(Body::Text("{}"))),
+        _ => frame::error(Some(id.as_json()), code::METHOD_NOT_FOUND, "Method not found"),
     }
 }
 
 fn members(object: &str) -> Members<'_> {
     serde_json::from_str(object).unwrap_or_default()
-}
-
-/// The members of two objects, with those of the second winning. No value is respelled.
-fn merge(first: &str, second: &str) -> String {
-    let (first, second) = (members(first), members(second));
-    let kept = first.iter().filter(|(key, _)| second.get(key).is_none());
-    let all: Vec<_> =
-        kept.chain(second.iter()).map(|(key, value)| format!("{}:{value}", json!(key))).collect();
-    format!("{{{}}}", all.join(","))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 
 use crate::{
+    client::{self, Failure, Reply, Target, bars},
     protocol::{Entry, Revision, code, shapes::Method},
     traffic::{Recorder, redact::loggable},
-    transport::client::{self, Failure, Reply, Target, bars},
 };
 
 /// How long `server/discover` is waited for on stdio, where an old server may ignore it.

@@ -11,12 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{held, relay, sessions::Sessions, upstream::Upstream};
 use crate::{
+    client::remote::{Remote, body::is_event_stream, path_of},
     protocol::{Http, MAX_FRAME_BYTES, Payload, Side, header::SESSION},
     server::Grant,
     traffic::Recorder,
     transport::{
-        client::remote::{Remote, body::is_event_stream, path_of},
-        http::{Conversation, Exchange, HttpOptions, Listener, Refusal, Reply, needs_seat},
+        http::{Conversation, Exchange, HttpOptions, Listener, Refusal, Reply, needs_permit},
         stop_signal,
     },
 };
@@ -124,7 +124,7 @@ impl Proxy {
         let url = url.map_err(|message| Refusal::new(StatusCode::NOT_FOUND, message))?;
 
         let (start, rest) = exchange.read_start(MAX_FRAME_BYTES).await?;
-        let is_seated = exchange.method != Method::DELETE && needs_seat(&Payload::parse(&start));
+        let is_seated = exchange.method != Method::DELETE && needs_permit(&Payload::parse(&start));
         let seat = is_seated.then(|| exchange.admit()).transpose()?;
         let opens = session.is_some() || exchange.method == Method::GET || is_initialize(&start);
         let fresh = || Conversation::new(self.recorder.shared_conversation());

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Ends, Witness,
+    Ends, EntrySink,
     process::{LineReader, Pipes, Process, describe, stderr_entry},
 };
 use crate::{
@@ -76,7 +76,7 @@ fn frame_entry(line: &Line) -> Entry {
     line.to_entry(Side::Server)
 }
 
-async fn read(mut output: LineReader, to_entry: fn(&Line) -> Entry, witness: &Witness) {
+async fn read(mut output: LineReader, to_entry: fn(&Line) -> Entry, witness: &EntrySink) {
     while let Some(line) = output.next().await {
         witness.news(to_entry(&line)).await;
     }
@@ -87,7 +87,7 @@ async fn while_writing<T>(
     work: impl Future<Output = T>,
     mut frames: mpsc::UnboundedReceiver<Bytes>,
     mut input: impl AsyncWrite + Unpin,
-    witness: &Witness,
+    witness: &EntrySink,
 ) -> T {
     let writing = async move {
         while let Some(frame) = frames.recv().await {

@@ -8,11 +8,9 @@ use http::StatusCode;
 
 use super::{proxy::bad_gateway, upstream::Upstream};
 use crate::{
+    client::remote::body::Events,
     protocol::{Entry, MAX_FRAME_BYTES},
-    transport::{
-        client::remote::body::Events,
-        http::{Refusal, Reply, SseEvent},
-    },
+    transport::http::{Refusal, Reply, SseEvent},
 };
 
 pub async fn body(mut upstream: Upstream, status: StatusCode) -> Result<Reply, Refusal> {

@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::speaks_latest;
 use crate::{
+    client::{Dialogue, Failure, Listed, Reply, Target, bars},
     protocol::{Entry, Revision, code, meta},
     traffic::redact::loggable,
-    transport::client::{Dialogue, Failure, Listed, Reply, Target, bars},
 };
 
 /// How long a running server gets for a request that it may well ignore.

@@ -19,8 +19,8 @@ use super::{
     headers::Knowledge,
 };
 use crate::{
-    protocol::{Entry, Id, Message, Payload, Side, header::SESSION, json::Members},
-    transport::{client::Ends, holds_message},
+    client::Ends,
+    protocol::{Entry, Id, Message, Payload, Side, header::SESSION, holds_message, json::Members},
 };
 
 /// How long the next frame waits for the server to take up a request, which may be a slow one.

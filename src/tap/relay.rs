@@ -5,11 +5,9 @@ use futures_util::stream;
 
 use super::upstream::Upstream;
 use crate::{
+    client::remote::body::{Events, Gathered, is_event_stream},
     protocol::{Http, Side},
-    transport::{
-        client::remote::body::{Events, Gathered, is_event_stream},
-        http::Exchange,
-    },
+    transport::http::Exchange,
 };
 
 struct Relay {

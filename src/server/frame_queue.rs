@@ -13,12 +13,12 @@ const BACKLOG_BYTES: u32 = 1 << 20;
 /// A frame for the client. It counts towards the backlog until it is dropped.
 pub struct Outgoing {
     pub frame: Bytes,
-    pub purpose: Purpose,
+    pub purpose: FrameKind,
     _room: OwnedSemaphorePermit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum FrameKind {
     /// A result, or the replies to a batch.
     Result,
     /// An error response with this code.
@@ -31,30 +31,30 @@ pub enum Purpose {
 
 /// The sending end.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct FrameSender {
     queue: mpsc::UnboundedSender<Outgoing>,
     room: Arc<Semaphore>,
     gone: CancellationToken,
 }
 
-/// The receiving end. It ends when every [`Outlet`] is dropped, which is when nothing more will be
+/// The receiving end. It ends when every [`FrameSender`] is dropped, which is when nothing more will be
 /// sent. Dropping it cancels the calls that would have answered to it.
-pub struct Outbox {
+pub struct FrameReceiver {
     pub queue: mpsc::UnboundedReceiver<Outgoing>,
     _gone: DropGuard,
 }
 
-impl Outlet {
-    pub fn new() -> (Self, Outbox) {
+impl FrameSender {
+    pub fn new() -> (Self, FrameReceiver) {
         let (sender, queue) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
-        let outbox = Outbox { queue, _gone: gone.clone().drop_guard() };
+        let outbox = FrameReceiver { queue, _gone: gone.clone().drop_guard() };
         let room = Arc::new(Semaphore::new(BACKLOG_BYTES as usize));
         (Self { queue: sender, room, gone }, outbox)
     }
 
     /// Queues a frame once there is room. A client that has gone is not an error.
-    pub(super) async fn send(&self, frame: Bytes, purpose: Purpose) {
+    pub(super) async fn send(&self, frame: Bytes, purpose: FrameKind) {
         let size = u32::try_from(frame.len()).map_or(BACKLOG_BYTES, |size| size.min(BACKLOG_BYTES));
         if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
             let _ = self.queue.send(Outgoing { frame, purpose, _room });

@@ -1,0 +1,68 @@
+//! Builds frames: one message as one line of JSON. An id is JSON text, and is never respelled.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::json;
+
+/// Params, a result or an error.
+#[derive(Clone, Copy)]
+pub enum Body<'a> {
+    Value(&'a Value),
+    /// JSON text on one line, which is sent as it is spelled.
+    Text(&'a str),
+}
+
+/// A request or, without an id, a notification.
+pub fn call(id: Option<&str>, method: &str, params: Option<Body<'_>>) -> Bytes {
+    let params = params.map(|params| ("params", params));
+    build(id, [("method", Body::Value(&method.into()))].into_iter().chain(params))
+}
+
+/// A response whose outcome is a `result` or an `error`.
+pub fn response(id: Option<&str>, outcome: Result<Body<'_>, Body<'_>>) -> Bytes {
+    build(id, [outcome.map_or_else(|error| ("error", error), |result| ("result", result))])
+}
+
+/// An error response that has no `data`.
+pub fn error(id: Option<&str>, code: i64, message: &str) -> Bytes {
+    response(id, Err(Body::Value(&json!({ "code": code, "message": message }))))
+}
+
+fn build<'a>(id: Option<&'a str>, members: impl IntoIterator<Item = (&'a str, Body<'a>)>) -> Bytes {
+    let mut frame = Vec::with_capacity(512);
+    frame.extend(br#"{"jsonrpc":"2.0""#);
+    for (key, body) in id.map(|id| ("id", Body::Text(id))).into_iter().chain(members) {
+        frame.extend(b",\"");
+        frame.extend(key.as_bytes());
+        frame.extend(b"\":");
+        match body {
+            Body::Value(value) => json::write(value, &mut frame),
+            Body::Text(text) => frame.extend(text.as_bytes()),
+        }
+    }
+    frame.push(b'}');
+    escape_line_separators(frame)
+}
+
+/// U+2028 and U+2029 are valid JSON as they are, but Node's line reader splits on them.
+fn escape_line_separators(frame: Vec<u8>) -> Bytes {
+    let is_separator = |at| matches!(frame[at..], [0xE2, 0x80, 0xA8 | 0xA9, ..]);
+    if !memchr::memchr_iter(0xE2, &frame).any(is_separator) {
+        return frame.into();
+    }
+    let text = String::from_utf8_lossy(&frame);
+    text.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_and_text_keep_their_spelling_and_line_separators_are_escaped() {
+        let request = call(Some("1.0"), "m", Some(Body::Text("[1e999,\"\u{2028}\"]")));
+        assert_eq!(request, r#"{"jsonrpc":"2.0","id":1.0,"method":"m","params":[1e999,"\u2028"]}"#);
+        assert_eq!(error(None, 7, "no"), r#"{"jsonrpc":"2.0","error":{"code":7,"message":"no"}}"#);
+    }
+}

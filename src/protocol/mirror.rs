@@ -1,0 +1,203 @@
+//! The headers in which a stateless request repeats parts of its body, for gateways to act on.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    header::{METHOD, VERSION},
+    json::{self, Kind},
+};
+
+/// The keyword with which a tool's schema asks for an argument to be repeated.
+pub const KEYWORD: &str = "x-mcp-header";
+
+/// The member of a method's params that `Mcp-Name` repeats.
+pub fn named_by(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" | "prompts/get" => Some("name"),
+        "resources/read" => Some("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        _ => None,
+    }
+}
+
+/// An argument that is repeated in an `Mcp-Param-*` header.
+pub struct Mirror {
+    pub header: HeaderName,
+    /// The keys that lead to the argument.
+    pub path: Vec<String>,
+}
+
+impl Mirror {
+    /// The arguments that an input schema marks, among those reached through `properties` alone.
+    pub fn all_in(schema: &Value) -> Vec<Self> {
+        let mut found = Vec::new();
+        for (key, property) in schema["properties"].as_object().into_iter().flatten() {
+            let header = property[KEYWORD].as_str().and_then(Self::header_named);
+            let own = header.map(|header| Self { header, path: Vec::new() });
+            for mut mirror in own.into_iter().chain(Self::all_in(property)) {
+                mirror.path.insert(0, key.clone());
+                found.push(mirror);
+            }
+        }
+        found
+    }
+
+    /// The header for this value of the keyword, if that makes a valid name.
+    pub fn header_named(name: &str) -> Option<HeaderName> {
+        format!("mcp-param-{name}").parse().ok().filter(|_| !name.is_empty())
+    }
+
+    /// What the header has to repeat of a call's arguments.
+    pub fn value<'a>(&self, arguments: Option<&'a RawValue>) -> Option<Repeated<'a>> {
+        let value = json::at(arguments?, &self.path)?;
+        match Kind::of(value) {
+            Kind::String => json::string(value).map(Repeated::Text),
+            Kind::Boolean => Some(Repeated::Text(value.get().into())),
+            Kind::Number => Some(Repeated::Number(value.get())),
+            Kind::Null | Kind::Array | Kind::Object => None,
+        }
+    }
+}
+
+/// A value of the body that a header repeats.
+pub enum Repeated<'a> {
+    Text(Cow<'a, str>),
+    Number(&'a str),
+}
+
+impl<'a> From<&'a str> for Repeated<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl Repeated<'_> {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Number(number) => number,
+        }
+    }
+
+    /// The header's value: the text itself if it is plain ASCII, and else its Base64.
+    pub fn encode(&self) -> Option<HeaderValue> {
+        let text = self.as_str();
+        let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+            && text.trim() == text
+            && base64_in(text).is_none();
+        if is_plain {
+            return text.parse().ok();
+        }
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text)).parse().ok()
+    }
+
+    fn equals(&self, header: &str) -> bool {
+        match self {
+            Self::Text(text) => text == header,
+            Self::Number(number) => {
+                let is_number = serde_json::from_str::<f64>(header).is_ok();
+                is_number && json::canonical_number(number) == json::canonical_number(header)
+            }
+        }
+    }
+}
+
+/// How a header fails to repeat the body. Displays as it follows the header's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error("is missing")]
+    Missing,
+    #[error("is repeated")]
+    Repeated,
+    #[error("has no value in the body to repeat")]
+    Surplus,
+    #[error("is not ASCII")]
+    NotAscii,
+    #[error("does not match the body")]
+    Differs,
+}
+
+/// Checks that the header is there once if the body has a value, and otherwise not at all.
+pub fn compare(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    body: Option<&Repeated<'_>>,
+) -> Result<(), Mismatch> {
+    let mut given = headers.get_all(name).iter();
+    let (header, body) = match (given.next(), given.next(), body) {
+        (None, _, None) => return Ok(()),
+        (None, _, Some(_)) => return Err(Mismatch::Missing),
+        (_, Some(_), _) => return Err(Mismatch::Repeated),
+        (_, _, None) => return Err(Mismatch::Surplus),
+        (Some(header), None, Some(body)) => (header.to_str().or(Err(Mismatch::NotAscii))?, body),
+    };
+    let agrees = match base64_in(header).filter(|_| name != METHOD && name != VERSION) {
+        Some(encoded) => {
+            let text = BASE64_STANDARD.decode(encoded).map(String::from_utf8);
+            matches!(text, Ok(Ok(text)) if body.equals(&text))
+        }
+        None => body.equals(header),
+    };
+    if agrees { Ok(()) } else { Err(Mismatch::Differs) }
+}
+
+fn base64_in(header: &str) -> Option<&str> {
+    header.strip_prefix("=?base64?")?.strip_suffix("?=")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn agrees(argument: Value, header: Option<&str>) -> bool {
+        let schema =
+            json!({ "properties": { "a": { "properties": { "b": { "x-mcp-header": "B" } } } } });
+        let name = HeaderName::from_static("mcp-param-b");
+        let headers = header
+            .map(|header| (name, header.as_bytes().try_into().unwrap()))
+            .into_iter()
+            .collect();
+        let arguments =
+            serde_json::value::to_raw_value(&json!({ "a": { "b": argument } })).unwrap();
+        let mirror = &Mirror::all_in(&schema)[0];
+        compare(&headers, &mirror.header, mirror.value(Some(&arguments)).as_ref()).is_ok()
+    }
+
+    #[test]
+    fn an_argument_and_its_header_agree_as_the_specification_says() {
+        for (argument, header, expected) in [
+            (json!("us-west1"), Some("us-west1"), true),
+            (json!("us-west1"), Some("US-WEST1"), false),
+            (json!("us-west1"), None, false),
+            (json!(null), None, true),
+            (json!(null), Some("null"), false),
+            (json!(true), Some("true"), true),
+            (json!(42), Some("42.0"), true),
+            (json!("42"), Some("42.0"), false),
+            (json!("é"), Some("é"), false),
+            (json!(" padded "), Some("=?base64?IHBhZGRlZCA=?="), true),
+            (json!(" padded "), Some("=?base64?IHBhZGRlZCA?="), false),
+            (json!("=?base64?literal?="), Some("=?base64?literal?="), false),
+            (json!("=?base64?open"), Some("=?base64?open"), true),
+        ] {
+            assert_eq!(agrees(argument.clone(), header), expected, "{argument} {header:?}");
+        }
+    }
+
+    #[test]
+    fn any_text_agrees_with_its_own_encoding_and_no_other() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..300 {
+            let text: String = (0..rng.usize(..8)).map(|_| rng.char(..)).collect();
+            let header = format!("=?base64?{}?=", BASE64_STANDARD.encode(&text));
+            assert!(agrees(json!(text), Some(&header)));
+            assert!(!agrees(json!(text + " "), Some(&header)));
+        }
+    }
+}
