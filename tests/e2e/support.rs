@@ -2,17 +2,59 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Write},
     path::PathBuf,
-    process::{Child, ChildStdout, Command, Stdio},
+    process::{self, Child, ChildStdout, Command, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-loupe");
 
+/// How long one test may take. The slowest needs seconds; the rest is for a loaded machine.
+const DEADLINE: Duration = Duration::from_secs(180);
+
+thread_local! {
+    /// Each test has a thread of its own, whose end drops this and so stops the watchdog.
+    static WATCHDOG: mpsc::Sender<()> = start_watchdog();
+}
+
+/// Fails the run if the current test outlasts [`DEADLINE`], whatever it is waiting for. A blocked
+/// thread cannot be made to panic, so the whole process exits.
+fn start_watchdog() -> mpsc::Sender<()> {
+    let test = thread::current().name().unwrap_or("a test").to_owned();
+    let (running, finished) = mpsc::channel();
+    thread::spawn(move || {
+        if finished.recv_timeout(DEADLINE) == Err(RecvTimeoutError::Timeout) {
+            // The harness would capture `eprintln!`, and never get to show it.
+            let _ = writeln!(io::stderr(), "\nerror: {test} is still waiting after {DEADLINE:?}");
+            #[cfg(target_os = "linux")]
+            kill_children();
+            process::exit(101);
+        }
+    });
+    running
+}
+
+/// Kills the processes that the tests started, since `process::exit` runs no destructors.
+#[cfg(target_os = "linux")]
+fn kill_children() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    for thread in fs::read_dir("/proc/self/task").into_iter().flatten().flatten() {
+        let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        for child in children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)) {
+            let _ = kill_process(child, Signal::KILL);
+        }
+    }
+}
+
 /// A scratch home and working folder, so that no test touches the user's own data.
+///
+/// A test's first sandbox also starts its [`DEADLINE`], so no wait needs a timeout of its own.
 pub struct Sandbox(tempfile::TempDir);
 
 /// A command that has ended.
@@ -25,6 +67,7 @@ pub struct Ran {
 
 impl Sandbox {
     pub fn new() -> Self {
+        WATCHDOG.with(|_| ());
         Self(tempfile::tempdir().unwrap())
     }
 
