@@ -24,7 +24,6 @@ const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const POLL_INTERVAL_MS: u64 = 250;
 const MAX_PER_CALLER: usize = 1024;
 const INTERNAL_ERROR: i64 = -32603;
-const MISSING_CAPABILITY: i64 = -32021;
 
 type Object = Map<String, Value>;
 /// Tasks by their ids, by the name of the token that made them.
@@ -116,7 +115,7 @@ impl Tasks {
     where
         Fut: Future<Output = Result<Output>> + Send + 'static,
     {
-        if !is_declared(&call) {
+        if !call.has_extension(EXTENSION) {
             return work(Task { call, state: None }).await;
         }
         let (owner, state) = (call.caller().map(String::from), self.create(&call)?);
@@ -133,15 +132,10 @@ impl Tasks {
         Ok(Output::raw(created))
     }
 
-    /// Fails for a stateless client that has not declared the extension. Call it first in a tool
-    /// that takes too long to be done within a call.
+    /// Fails for a client that could have declared the extension and has not. Call it first in a
+    /// tool that takes too long to be done within a call.
     pub fn require(call: &Call) -> Result<()> {
-        if is_declared(call) || call.revision().has_handshake() {
-            return Ok(());
-        }
-        let needed = json!({ "requiredCapabilities": { "extensions": { EXTENSION: {} } } });
-        Err(Error::rpc(MISSING_CAPABILITY, format!("This needs the client to declare {EXTENSION}"))
-            .with_data(needed))
+        call.require_extension(EXTENSION)
     }
 
     fn create(&self, call: &Call) -> Result<watch::Sender<State>> {
@@ -207,10 +201,6 @@ impl Task {
         let answered = changes.wait_for(|state| matches!(state.status, Status::Working)).await?;
         Ok(answered.answers.clone().into())
     }
-}
-
-fn is_declared(call: &Call) -> bool {
-    !call.revision().has_handshake() && call.capabilities()["extensions"][EXTENSION].is_object()
 }
 
 /// Does the work until it ends or the task is cancelled.

@@ -161,6 +161,22 @@ impl Call {
         Err(Error::rpc(code::MISSING_CAPABILITY, message).with_data(data))
     }
 
+    /// Whether the client has declared the protocol extension with this id.
+    pub fn has_extension(&self, id: &str) -> bool {
+        !self.revision().has_handshake() && self.capabilities()["extensions"][id].is_object()
+    }
+
+    /// Fails, with the error that the client should get, if it could have declared this extension
+    /// and has not. A client whose revision has no extensions passes.
+    pub fn require_extension(&self, id: &str) -> Result<()> {
+        if self.revision().has_handshake() || self.has_extension(id) {
+            return Ok(());
+        }
+        let data = json!({ "requiredCapabilities": { "extensions": { id: {} } } });
+        let message = format!("This needs the client to declare {id}");
+        Err(Error::rpc(code::MISSING_CAPABILITY, message).with_data(data))
+    }
+
     /// The answers of this round and of earlier ones.
     fn state(&self) -> Result<State> {
         let Round { input_responses, request_state } = self.params()?;
