@@ -1,6 +1,6 @@
 //! Edits JSON text, and leaves every other byte of it as it was.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use serde_json::{Value, value::RawValue};
 
@@ -66,6 +66,29 @@ pub fn merge(first: &str, second: &str) -> String {
         [first, second].map(|text| serde_json::from_str(text).unwrap_or_default());
     let kept = first.iter().filter(|(key, _)| second.get(key).is_none());
     object(kept.chain(second.iter()).map(|(key, value)| (key, value.get())))
+}
+
+/// The text of `edited`, a value that was decoded from `original` and then changed. Each part that
+/// was not changed keeps its spelling, so no number is rounded.
+pub fn respell(edited: &Value, original: Option<&RawValue>) -> String {
+    match (edited, original) {
+        (_, Some(original)) if json::to_value(original) == *edited => json::compact(original.get()),
+        (Value::Object(members), Some(_)) => {
+            let original = Members::or_empty(original);
+            let original: HashMap<_, _> = original.iter().collect();
+            object(
+                members
+                    .iter()
+                    .map(|(key, value)| (&**key, respell(value, original.get(&**key).copied()))),
+            )
+        }
+        (Value::Array(items), Some(original)) => {
+            let mut original = values_of(original).into_iter();
+            let items: Vec<_> = items.iter().map(|item| respell(item, original.next())).collect();
+            format!("[{}]", items.join(","))
+        }
+        _ => edited.to_string(),
+    }
 }
 
 fn values_of(parent: &RawValue) -> Vec<&RawValue> {
@@ -150,6 +173,18 @@ mod tests {
         for pointer in ["/a~1b/2", "/c/0", "/x/y"] {
             assert_eq!((remove(text, pointer), add(text, pointer, "7")), (None, None));
         }
+    }
+
+    #[test]
+    fn what_an_edit_left_alone_keeps_its_spelling() {
+        let text = r#"{"a": [{"n": 1234567890123456789012, "old": 1}, 1e999], "s": "\ud800"}"#;
+        let original = serde_json::from_str(text).unwrap();
+        let mut value = json::to_value(original);
+        value["a"][0]["old"] = 2.into();
+        value["new"] = true.into();
+        let edited =
+            r#"{"a":[{"n":1234567890123456789012,"old":2},1e999],"s":"\ud800","new":true}"#;
+        assert_eq!(respell(&value, Some(original)), edited);
     }
 
     #[test]

@@ -58,6 +58,15 @@ pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
     serde_json::from_str(value.get()).ok().map(|Text(text)| text)
 }
 
+/// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
+pub fn to_value(text: &RawValue) -> Value {
+    serde_json::from_str(text.get()).unwrap_or_else(|_| match Members::of(text) {
+        Some(members) => members.iter().map(|(key, value)| (key, to_value(value))).collect(),
+        None => serde_json::from_str::<Vec<&RawValue>>(text.get())
+            .map_or(Value::Null, |items| items.into_iter().map(to_value).collect()),
+    })
+}
+
 /// A JSON number in the one spelling that it shares with every equal number. Nothing is rounded.
 pub fn canonical_number(text: &str) -> Cow<'_, str> {
     /// A whole number of up to this many digits is spelled without an exponent.
@@ -216,7 +225,12 @@ fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
 /// The keys of a valid object as they are spelled, each with the text from its value on. It reads
 /// no further than it is asked to, and passes over long strings quickly.
 pub fn skim(object: &RawValue) -> impl Iterator<Item = (&str, &str)> {
-    let (text, mut depth, mut key_from) = (object.get(), 0, 0);
+    skim_start(object.get())
+}
+
+/// Like [`skim`], for text that may be only the start of an object.
+pub fn skim_start(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let (mut depth, mut key_from) = (0, 0);
     structure(text.as_bytes()).filter_map(move |(at, byte)| {
         match byte {
             b'{' | b'[' => depth += 1,

@@ -1,6 +1,6 @@
 //! Assembles a server from extensions.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use rust_mcp_sdk::mcp_server::RequestStateCodec;
 use serde_json::{Value, json};
@@ -8,13 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Access, Background, Changes, Gate, Method, Notification, Object, Prompt, Resource, Tool,
+    limits::{INPUT_TIMEOUT, PAGE_SIZE},
 };
 use crate::protocol::MAX_FRAME_BYTES;
-
-/// How many items a page of a list has, unless set.
-pub const PAGE_SIZE: usize = 500;
-/// How long a client has to answer a request for input.
-pub(super) const INPUT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// Something that adds to a server: a [`Tool`], [`Resource`], [`Prompt`], [`Method`],
 /// [`Notification`], [`Capability`](super::Capability), [`Gate`] or [`Background`] task, or a type

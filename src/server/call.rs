@@ -10,7 +10,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Access, Changes, FrameKind, FrameSender, Grant, Result,
+    Access, Changes, Error, FrameKind, FrameSender, Grant, Result,
     builder::Registry,
     decode,
     era::{self, Client},
@@ -18,7 +18,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    protocol::{Entry, Event, Http, Id, Revision, Side},
+    protocol::{Entry, Event, Http, Id, Revision, Side, code, json::to_value},
     traffic::{
         format::{self, Remarks},
         redact::Redactor,
@@ -72,9 +72,11 @@ pub(super) struct Request {
     pub headers: Option<Arc<HeaderMap>>,
     pub progress_token: Option<Id>,
     pub log_level: Option<Level>,
+    /// How the reply is spelled, if it was given to [`Call::answer_raw`].
+    pub raw_reply: Mutex<Option<Box<RawValue>>>,
     pub cancel: CancellationToken,
     /// Taken by the reply, so that nothing can follow it.
-    pub outlet: Mutex<Option<FrameSender>>,
+    pub sender: Mutex<Option<FrameSender>>,
 }
 
 impl From<Request> for Call {
@@ -118,12 +120,12 @@ impl Call {
 
     /// The capabilities that the client declared, in its handshake or on this request.
     pub fn capabilities(&self) -> Value {
-        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), decoded)
+        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), to_value)
     }
 
     /// What the client says it is. Nothing vouches for this; see [`Call::caller`].
     pub fn client_info(&self) -> Value {
-        self.request.client.info.as_deref().map(decoded).unwrap_or_default()
+        self.request.client.info.as_deref().map(to_value).unwrap_or_default()
     }
 
     /// The name of the bearer token that the request came with.
@@ -217,10 +219,30 @@ impl Call {
         self.send(Bytes::new(), FrameKind::Pause).await;
     }
 
-    pub(super) async fn send(&self, frame: Bytes, purpose: FrameKind) {
-        let outlet = self.request.outlet.lock().clone();
-        if let Some(outlet) = outlet.filter(|_| !self.request.cancel.is_cancelled()) {
-            outlet.send(frame, purpose).await;
+    /// What a [`Gate`](super::Gate) returns to answer with this JSON as the `result` or the `error`.
+    /// An error is sent as it is. A result is adapted to the client's revision like any other, and
+    /// each part that this leaves alone keeps its spelling.
+    pub(crate) fn answer_raw(
+        &self,
+        outcome: Result<&RawValue, &RawValue>,
+    ) -> Result<Option<Value>> {
+        if !self.has(Access::FullGrant) {
+            return Ok(None);
+        }
+        let (Ok(raw) | Err(raw)) = outcome;
+        *self.request.raw_reply.lock() = Some(raw.to_owned());
+        match (outcome, to_value(raw)) {
+            (Ok(_), result) => Ok(Some(if result.is_object() { result } else { Value::Null })),
+            (Err(_), error) => {
+                Err(Error::rpc(error["code"].as_i64().unwrap_or(code::INTERNAL_ERROR), ""))
+            }
+        }
+    }
+
+    pub(super) async fn send(&self, frame: Bytes, kind: FrameKind) {
+        let sender = self.request.sender.lock().clone();
+        if let Some(sender) = sender.filter(|_| !self.request.cancel.is_cancelled()) {
+            sender.send(frame, kind).await;
         }
     }
 
@@ -233,9 +255,4 @@ impl Call {
 fn number(value: f64) -> Value {
     let whole = value as i64;
     if whole as f64 == value { whole.into() } else { value.into() }
-}
-
-/// Null where the JSON is beyond a `Value`, as with a number out of range or half a surrogate pair.
-fn decoded(raw: &RawValue) -> Value {
-    serde_json::from_str(raw.get()).unwrap_or_default()
 }

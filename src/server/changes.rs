@@ -7,14 +7,13 @@ use rust_mcp_schema::SubscriptionFilter;
 use serde_json::json;
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::{Call, Error, FrameKind, FrameSender, Object, Result, era, object, parts::resource};
+use super::{
+    Call, Error, FrameKind, FrameSender, Object, Result, era,
+    limits::{CHANGE_QUEUE_MESSAGES, MAX_FOLLOWED, MAX_FOLLOWED_URI_BYTES},
+    object,
+    parts::resource,
+};
 use crate::protocol::{Id, meta};
-
-/// How many resources one session or `subscriptions/listen` request may follow.
-const MAX_FOLLOWED: usize = 1024;
-const MAX_URI_BYTES: usize = 8 << 10;
-/// How far a listener may fall behind before it is simply told that everything has changed.
-const BACKLOG: usize = 256;
 
 /// Tells subscribed clients that something has changed. Get it from [`Call::changes`] or as the
 /// argument of a [`Background`](super::Background) task.
@@ -48,7 +47,7 @@ impl Change {
 
 impl Changes {
     pub(super) fn new() -> Self {
-        Self(broadcast::Sender::new(BACKLOG))
+        Self(broadcast::Sender::new(CHANGE_QUEUE_MESSAGES))
     }
 
     /// The list of tools has changed.
@@ -91,7 +90,7 @@ impl Interests {
     pub fn follow(&self, call: &Call, uri: &str) -> Result<()> {
         resource::find(call, uri)?;
         let mut interests = self.0.lock();
-        if interests.len() >= MAX_FOLLOWED || uri.len() > MAX_URI_BYTES {
+        if interests.len() >= MAX_FOLLOWED || uri.len() > MAX_FOLLOWED_URI_BYTES {
             return Err(Error::invalid_params(format!(
                 "At most {MAX_FOLLOWED} resources, with URIs of up to 8 KiB, can be followed \
                  at once; unsubscribe from some"
@@ -141,16 +140,16 @@ pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Resul
     let mut acknowledgement = tag.clone();
     acknowledgement.insert("notifications".into(), json!(filter));
     call.notify("notifications/subscriptions/acknowledged", acknowledgement).await;
-    let outlet = call.request.outlet.lock().clone();
-    if let Some(outlet) = outlet {
-        forward(call, announcements, &interests, &tag, outlet).await;
+    let sender = call.request.sender.lock().clone();
+    if let Some(sender) = sender {
+        forward(call, announcements, &interests, &tag, sender).await;
     }
     Ok(tag)
 }
 
 /// Starts to tell an old client of changes, unless its session already does.
 pub(super) fn follow_session(call: &Call) {
-    let Some(outlet) = call.request.session.unprompted.lock().take() else { return };
+    let Some(sender) = call.request.session.unprompted.lock().take() else { return };
     let (call, announcements) = (call.clone(), call.changes().0.subscribe());
     let registry = call.registry();
     call.request.session.interests.follow_lists(
@@ -160,7 +159,7 @@ pub(super) fn follow_session(call: &Call) {
     );
     tokio::spawn(async move {
         let interests = &call.request.session.interests;
-        forward(&call, announcements, interests, &Object::new(), outlet).await;
+        forward(&call, announcements, interests, &Object::new(), sender).await;
     });
 }
 
@@ -169,7 +168,7 @@ async fn forward(
     mut announcements: broadcast::Receiver<Change>,
     interests: &Interests,
     tag: &Object,
-    outlet: FrameSender,
+    sender: FrameSender,
 ) {
     loop {
         let announced = tokio::select! {
@@ -190,7 +189,7 @@ async fn forward(
                 }
             };
             let frame = era::outgoing(call.revision(), None, method, params);
-            outlet.send(frame, FrameKind::Interim).await;
+            sender.send(frame, FrameKind::Interim).await;
         }
     }
 }

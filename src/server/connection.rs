@@ -19,18 +19,21 @@ use super::{
     decode::Fields,
     era::{self, Client},
     error::rpc,
+    limits::{MAX_BATCH, MAX_READ_DELAY},
     object, request,
     runtime::Flight,
     session::Session,
-    slots::{PATIENCE, Slots},
+    slots::Slots,
     supervisor::FLIGHT_KEY,
 };
 use crate::{
-    protocol::{Envelope, Id, Malformed, Message, Payload, Revision, code, json::Members, meta},
+    protocol::{
+        Envelope, Id, Malformed, Message, Payload, Revision, code,
+        json::{self, Members},
+        meta,
+    },
     traffic::Recording,
 };
-
-const MAX_BATCH: usize = 256;
 
 /// What a transport knows of a client when it connects.
 #[derive(Default)]
@@ -44,7 +47,7 @@ pub struct Peer {
 
 /// How one frame came, and the way back for whatever it leads to.
 pub struct Route {
-    pub outlet: FrameSender,
+    pub sender: FrameSender,
     pub headers: Option<Arc<HeaderMap>>,
     /// The transport has established that this is a request of the stateless era.
     pub stateless: bool,
@@ -75,7 +78,7 @@ impl Connection {
     }
 
     /// Takes in a frame, of which `payload` is the parse. It returns once the work has started;
-    /// replies follow on the route's outlet.
+    /// replies follow on the route's sender.
     pub async fn receive(
         &self,
         frame: &Bytes,
@@ -96,7 +99,7 @@ impl Connection {
             Err(ref fault @ Malformed::TooDeep(ref id)) => (id.clone(), invalid_request(fault)),
             Err(fault) => (None, Error::rpc(code::PARSE_ERROR, format!("Parse error: {fault}"))),
         };
-        self.refuse(id.as_ref(), error, &route.outlet).await;
+        self.refuse(id.as_ref(), error, &route.sender).await;
     }
 
     /// Like [`Connection::receive`], for a request that the transport has had to look into.
@@ -111,21 +114,42 @@ impl Connection {
     }
 
     /// Answers a frame with an error, without the handler.
-    pub async fn refuse(&self, id: Option<&Id>, error: Error, outlet: &FrameSender) {
+    pub async fn refuse(&self, id: Option<&Id>, error: Error, sender: &FrameSender) {
         // Lets the quick calls that came earlier answer first, which is what a reader expects.
         tokio::task::yield_now().await;
         let revision = *self.session.revision.lock();
-        let (frame, purpose) = era::refusal(revision, id, error.into_rpc());
-        outlet.send(frame, purpose).await;
+        let (frame, kind) = era::refusal(revision, id, error.into_rpc());
+        sender.send(frame, kind).await;
     }
 
-    /// Answers a frame that is over the size limit.
-    pub async fn refuse_oversized(&self, id: Option<&Id>, outlet: &FrameSender) {
+    /// Refuses a frame that is over the size limit and starts with `head`. A response gets no reply.
+    pub async fn refuse_oversized(&self, head: &[u8], id: Option<Id>, sender: &FrameSender) {
+        if !self.fail_oversized_answer(head, id.as_ref()) {
+            self.refuse(id.as_ref(), self.too_large(), sender).await;
+        }
+    }
+
+    /// If a frame over the size limit is a response, fails the call that waits for it and returns
+    /// true. Without its id, every call that waits for an answer fails.
+    pub fn fail_oversized_answer(&self, head: &[u8], id: Option<&Id>) -> bool {
+        let head = String::from_utf8_lossy(head);
+        let mut keys = json::skim_start(&head).map(|(key, _)| key);
+        let telling = keys.find(|key| matches!(*key, "method" | "params" | "result" | "error"));
+        let is_response = matches!(telling, Some("result" | "error"));
+        let error = self.too_large().into_rpc();
+        match id {
+            Some(id) if is_response => self.session.questions.answer(id, Err(error)),
+            None if is_response => self.session.questions.fail_all(&error),
+            _ => {}
+        }
+        is_response
+    }
+
+    fn too_large(&self) -> Error {
         let limit = self.runtime.server.max_frame_bytes();
-        let fault = format!(
+        invalid_request(format!(
             "the frame is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
-        );
-        self.refuse(id, invalid_request(fault), outlet).await;
+        ))
     }
 
     /// Nothing more will come from the client. Subscriptions end, and other calls are finished.
@@ -148,9 +172,9 @@ impl Connection {
 
     async fn take_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
         let (batch, mut replies) = FrameSender::new();
-        let outlet = route.outlet.clone();
+        let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
-        let slots = self.slots.take(frame.len(), &outlet).await;
+        let slots = self.slots.take(frame.len(), &sender).await;
         tokio::spawn(async move {
             let mut array = Vec::new();
             while let Some(reply) = replies.queue.recv().await {
@@ -159,7 +183,7 @@ impl Connection {
             }
             if !array.is_empty() {
                 array.push(b']');
-                outlet.send(array.into(), FrameKind::Result).await;
+                sender.send(array.into(), FrameKind::Result).await;
             }
             drop(slots);
         });
@@ -184,8 +208,8 @@ impl Connection {
             Err(fault) => Err(invalid_request(fault)),
         };
         if let Err(error) = outcome {
-            let outlet = arrival.batch.unwrap_or(&arrival.route.outlet);
-            self.refuse(arrival.envelope.request_id().as_ref(), error, outlet).await;
+            let sender = arrival.batch.unwrap_or(&arrival.route.sender);
+            self.refuse(arrival.envelope.request_id().as_ref(), error, sender).await;
         }
     }
 
@@ -229,11 +253,11 @@ impl Connection {
         let client = handshake.unwrap_or_else(|| Arc::new(Client::unknown(Revision::LATEST)));
         // Its handler outlives the HTTP exchange that brought it, and has no reply to send.
         let request = Request {
-            outlet: Mutex::new(None),
+            sender: Mutex::new(None),
             cancel: CancellationToken::new(),
             ..arrival.request(&self.session, client, method, params)
         };
-        // Nothing is sent on this outlet; it closes when the flight lands.
+        // Nothing is sent on this sender; it closes when the flight lands.
         let (in_flight, mut landing) = FrameSender::new();
         let flight = match self.admit(request.into(), &arrival).await {
             Ok(flight) => Flight { reply_to: Some(in_flight), ..flight },
@@ -248,7 +272,7 @@ impl Connection {
         };
         self.runtime.launch(flight, message).await;
         // What the client sent next counts on this having been handled, unless that takes long.
-        let _ = timeout(PATIENCE, landing.queue.recv()).await;
+        let _ = timeout(MAX_READ_DELAY, landing.queue.recv()).await;
     }
 
     async fn cancel(&self, params: Members<'_>) {
@@ -285,7 +309,7 @@ impl Connection {
     }
 
     async fn admit(&self, call: Call, arrival: &Arrival<'_>) -> Result<Flight> {
-        let _slots = self.slots.take(arrival.envelope.text.len(), &arrival.route.outlet).await?;
+        let _slots = self.slots.take(arrival.envelope.text.len(), &arrival.route.sender).await?;
         Ok(Flight { call, reply_to: arrival.batch.cloned(), _slots })
     }
 }
@@ -323,8 +347,9 @@ impl Arrival<'_> {
             headers: self.route.headers.clone(),
             progress_token: None,
             log_level: None,
-            cancel: self.route.outlet.cancellation(),
-            outlet: Mutex::new(Some(self.route.outlet.clone())),
+            raw_reply: Mutex::default(),
+            cancel: self.route.sender.cancellation(),
+            sender: Mutex::new(Some(self.route.sender.clone())),
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Error, Result, error::MAX_QUOTED_BYTES};
+use super::{Error, Result, limits::MAX_QUOTED_BYTES};
 use crate::{
     protocol::json::{Kind, Members},
     text::clip,

@@ -18,8 +18,9 @@ use super::{
     to_object,
 };
 use crate::protocol::{
-    Id, Revision, code,
+    Id, Revision, code, edit,
     frame::{self, Body},
+    json::{self, Kind},
     meta, shapes,
 };
 
@@ -175,6 +176,7 @@ pub(super) fn needs_round(call: &Call, result: &ServerResult) -> bool {
 /// Turns an `input_required` result into real requests to an old client, and gives the call that
 /// retries with its answers.
 pub(super) async fn next_round(call: &Call, result: ServerResult) -> Result<Call> {
+    call.request.raw_reply.lock().take();
     let result = json!(result);
     let inputs = result["inputRequests"].as_object().into_iter().flatten();
     let asking = inputs.map(|(key, question)| async move {
@@ -209,15 +211,17 @@ pub(super) fn outgoing(
 /// The reply to a call.
 pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, FrameKind) {
     let (id, revision) = (call.request.id.as_ref(), call.revision());
-    let mut result = match outcome {
-        Ok(result) => members(result),
-        Err(mut error) => {
-            // That is how `Error::not_found` shows, once it has been through the SDK.
-            let names_uri = error.data.as_ref().is_some_and(|data| data.get("uri").is_some());
-            if revision.has_handshake() && error.code == code::INVALID_PARAMS && names_uri {
-                error.code = code::RESOURCE_NOT_FOUND;
-            }
-            return refusal(Some(revision), id, error);
+    let raw = call.request.raw_reply.lock().take();
+    let respond =
+        |outcome: Result<Body<'_>, Body<'_>>| frame::response(id.map(Id::as_json), outcome);
+    let mut result = match (outcome, &raw) {
+        (Ok(result), _) => members(result),
+        (Err(error), None) => return refusal(Some(revision), id, error),
+        (Err(error), Some(raw)) => {
+            return (
+                respond(Err(Body::Text(&json::compact(raw.get())))),
+                FrameKind::Error(error.code),
+            );
         }
     };
     if revision.has_handshake() {
@@ -226,7 +230,14 @@ pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (By
     {
         own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
     }
-    (frame::response(id.map(Id::as_json), Ok(Body::Value(&result.into()))), FrameKind::Result)
+    let frame = match raw {
+        None => respond(Ok(Body::Value(&result.into()))),
+        Some(raw) if Kind::of(&raw) == Kind::Object => {
+            respond(Ok(Body::Text(&edit::respell(&result.into(), Some(&raw)))))
+        }
+        Some(raw) => respond(Ok(Body::Text(&json::compact(raw.get())))),
+    };
+    (frame, FrameKind::Result)
 }
 
 fn members(result: ServerResult) -> Object {

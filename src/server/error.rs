@@ -5,8 +5,8 @@ use std::fmt;
 use rust_mcp_schema::RpcError;
 use serde_json::{Value, json};
 
-use super::Object;
-use crate::protocol::code;
+use super::{Object, limits::MAX_QUOTED_BYTES};
+use crate::protocol::{Revision, code};
 
 /// What tools, resources, prompts and methods return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -25,43 +25,52 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// }
 /// # assert!(half("x").is_err() && half("3").is_err());
 /// ```
-pub struct Error(pub(super) Box<Kind>);
+pub struct Error(pub(super) Box<Failure>);
+
+pub(super) struct Failure {
+    pub rpc: RpcError,
+    pub kind: Kind,
+}
 
 pub(super) enum Kind {
     /// A tool reports this as an `isError` result, so that the model can act on it.
-    Reportable(RpcError),
-    Protocol(RpcError),
+    Reportable,
+    Protocol,
+    /// A missing resource, whose code depends on the caller's revision.
+    NotFound,
     /// Not a failure: the `input_required` result with which the request pauses.
     InputRequired(Object),
 }
 
 impl Error {
+    pub(super) fn new(kind: Kind, code: i64, message: impl Into<String>) -> Self {
+        Self(Box::new(Failure { rpc: rpc(code, message), kind }))
+    }
+
     /// The work could not be done: an `isError` result from a tool, and -32603 from anything else.
     pub fn failed(message: impl Into<String>) -> Self {
-        Self(Box::new(Kind::Reportable(rpc(code::INTERNAL_ERROR, message))))
+        Self::new(Kind::Reportable, code::INTERNAL_ERROR, message)
     }
 
     /// An argument is wrong: an `isError` result from a tool, and -32602 from anything else.
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self(Box::new(Kind::Reportable(rpc(code::INVALID_PARAMS, message))))
+        Self::new(Kind::Reportable, code::INVALID_PARAMS, message)
     }
 
     /// There is no resource at this URI, with the code that the caller's revision expects.
     pub fn not_found(uri: &str) -> Self {
-        Self::rpc(code::INVALID_PARAMS, "Resource not found; resources/list has those that exist")
-            .with_data(json!({ "uri": uri }))
+        let message = "Resource not found; resources/list has those that exist";
+        Self::new(Kind::NotFound, code::INVALID_PARAMS, message).with_data(json!({ "uri": uri }))
     }
 
     /// A JSON-RPC error with this code, even from a tool.
     pub fn rpc(code: i64, message: impl Into<String>) -> Self {
-        Self(Box::new(Kind::Protocol(rpc(code, message))))
+        Self::new(Kind::Protocol, code, message)
     }
 
     /// Adds the `data` member of the JSON-RPC error.
     pub fn with_data(mut self, data: Value) -> Self {
-        if let Kind::Reportable(error) | Kind::Protocol(error) = &mut *self.0 {
-            error.data = Some(data);
-        }
+        self.0.rpc.data = Some(data);
         self
     }
 
@@ -79,22 +88,21 @@ impl Error {
         Self::invalid_params(format!("Unknown {kind} {name}; {list_method} has those that exist"))
     }
 
-    /// The `input_required` result, if the request is only pausing.
-    pub(super) fn into_paused_result(self) -> Result<Object, RpcError> {
-        match *self.0 {
-            Kind::Reportable(error) | Kind::Protocol(error) => Err(error),
+    /// What a client of this revision gets: an error, or the result with which the request pauses.
+    pub(super) fn into_outcome(self, revision: Revision) -> Result<Object, RpcError> {
+        match self.0.kind {
             Kind::InputRequired(result) => Ok(result),
+            Kind::NotFound if revision.has_handshake() => {
+                Err(RpcError { code: code::RESOURCE_NOT_FOUND, ..self.0.rpc })
+            }
+            _ => Err(self.0.rpc),
         }
     }
 
     pub(super) fn into_rpc(self) -> RpcError {
-        self.into_paused_result().err().unwrap_or_else(|| rpc(code::INTERNAL_ERROR, INPUT_REQUIRED))
+        self.0.rpc
     }
 }
-
-/// How much of the client's own text a message repeats.
-pub(super) const MAX_QUOTED_BYTES: usize = 200;
-const INPUT_REQUIRED: &str = "The request needs input from the client";
 
 pub(super) fn rpc(code: i64, message: impl Into<String>) -> RpcError {
     RpcError { code, message: message.into(), data: None }
@@ -114,21 +122,13 @@ impl<E: std::error::Error> From<E> for Error {
 /// As a JSON-RPC error object.
 impl serde::Serialize for Error {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &*self.0 {
-            Kind::Reportable(error) | Kind::Protocol(error) => error.serialize(serializer),
-            Kind::InputRequired(_) => {
-                rpc(code::INTERNAL_ERROR, INPUT_REQUIRED).serialize(serializer)
-            }
-        }
+        self.0.rpc.serialize(serializer)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match &*self.0 {
-            Kind::Reportable(error) | Kind::Protocol(error) => &error.message,
-            Kind::InputRequired(_) => INPUT_REQUIRED,
-        })
+        f.write_str(&self.0.rpc.message)
     }
 }
 

@@ -7,13 +7,12 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// How many bytes may wait. A larger frame waits until it is alone.
-const BACKLOG_BYTES: u32 = 1 << 20;
+use super::limits::SEND_QUEUE_BYTES;
 
 /// A frame for the client. It counts towards the backlog until it is dropped.
 pub struct Outgoing {
     pub frame: Bytes,
-    pub purpose: FrameKind,
+    pub kind: FrameKind,
     _room: OwnedSemaphorePermit,
 }
 
@@ -48,16 +47,17 @@ impl FrameSender {
     pub fn new() -> (Self, FrameReceiver) {
         let (sender, queue) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
-        let outbox = FrameReceiver { queue, _gone: gone.clone().drop_guard() };
-        let room = Arc::new(Semaphore::new(BACKLOG_BYTES as usize));
-        (Self { queue: sender, room, gone }, outbox)
+        let receiver = FrameReceiver { queue, _gone: gone.clone().drop_guard() };
+        let room = Arc::new(Semaphore::new(SEND_QUEUE_BYTES as usize));
+        (Self { queue: sender, room, gone }, receiver)
     }
 
     /// Queues a frame once there is room. A client that has gone is not an error.
-    pub(super) async fn send(&self, frame: Bytes, purpose: FrameKind) {
-        let size = u32::try_from(frame.len()).map_or(BACKLOG_BYTES, |size| size.min(BACKLOG_BYTES));
+    pub(super) async fn send(&self, frame: Bytes, kind: FrameKind) {
+        let size =
+            u32::try_from(frame.len()).map_or(SEND_QUEUE_BYTES, |size| size.min(SEND_QUEUE_BYTES));
         if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
-            let _ = self.queue.send(Outgoing { frame, purpose, _room });
+            let _ = self.queue.send(Outgoing { frame, kind, _room });
         }
     }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tracing::debug;
 
 use super::{
-    Error, Object, Result, changes, lifecycle,
+    Call, Object, Result, changes, lifecycle,
     parts::{completion, custom, prompt, resource, tool},
     supervisor::current_call,
 };
@@ -33,7 +33,7 @@ impl ServerHandlerCore for Handler {
         let call = &current_call()?;
         debug!("request {} on {}", loggable(call.method()), call.revision());
         if let Some(outcome) = custom::pass_gates(call).await.transpose() {
-            return conclude(outcome);
+            return conclude(call, outcome);
         }
         let outcome = match request {
             Request::DiscoverRequest(_) => Ok(lifecycle::discover(call)),
@@ -65,7 +65,7 @@ impl ServerHandlerCore for Handler {
                 _ => custom::call(call).await,
             },
         };
-        conclude(outcome)
+        conclude(call, outcome)
     }
 
     async fn handle_notification(
@@ -94,8 +94,8 @@ impl ServerHandlerCore for Handler {
 }
 
 /// Puts an outcome into the SDK's open result type, which unlike its others loses no member.
-fn conclude(outcome: Result<Object>) -> Result<ServerResult, RpcError> {
-    let mut result = outcome.or_else(Error::into_paused_result)?;
+fn conclude(call: &Call, outcome: Result<Object>) -> Result<ServerResult, RpcError> {
+    let mut result = outcome.or_else(|error| error.into_outcome(call.revision()))?;
     let result_type = match result.shift_remove("resultType") {
         Some(Value::String(name)) => name,
         _ => "complete".into(),

@@ -138,7 +138,8 @@ impl Call {
             ("inputRequests", open.into()),
             ("requestState", sealed.into()),
         ]);
-        Err(Error(Box::new(Kind::InputRequired(result))))
+        let message = "The request needs input from the client";
+        Err(Error::new(Kind::InputRequired(result), code::INTERNAL_ERROR, message))
     }
 
     /// Fails, with the error that the client should get, unless it can be asked for this.

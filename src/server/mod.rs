@@ -13,6 +13,7 @@ mod frame_queue;
 mod handler;
 mod input;
 mod lifecycle;
+pub mod limits;
 mod page;
 mod parts;
 mod questions;
@@ -24,7 +25,7 @@ mod supervisor;
 mod wire;
 
 pub use access::{Access, Caller, Grant};
-pub use builder::{BuildError, Builder, Extension, PAGE_SIZE, Server};
+pub use builder::{BuildError, Builder, Extension, Server};
 pub use call::{Call, Level};
 pub use changes::Changes;
 pub use connection::{Connection, Peer, Route, Split};
@@ -32,6 +33,7 @@ pub use era::unsupported_version;
 pub use error::{Error, Result};
 pub use frame_queue::{FrameKind, FrameReceiver, FrameSender, Outgoing};
 pub use input::Input;
+pub use limits::PAGE_SIZE;
 pub use parts::{
     Background, Capability, Contents, Gate, Method, NoArgs, Notification, Output, Prompt, Resource,
     Tool,

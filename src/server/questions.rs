@@ -7,7 +7,7 @@ use rust_mcp_schema::RpcError;
 use serde_json::Value;
 use tokio::{sync::oneshot, time::sleep};
 
-use super::{Call, Error, FrameKind, Object, Result, builder::INPUT_TIMEOUT, era, object};
+use super::{Call, Error, FrameKind, Object, Result, era, limits::INPUT_TIMEOUT, object};
 use crate::protocol::Id;
 
 /// The questions of one session.
@@ -31,6 +31,13 @@ impl Questions {
         let Ok(id) = id.as_json().parse() else { return };
         if let Some(question) = self.0.lock().open.remove(&id) {
             let _ = question.answer.send(outcome);
+        }
+    }
+
+    /// Fails every open question, for an answer whose id could not be read.
+    pub fn fail_all(&self, error: &RpcError) {
+        for question in std::mem::take(&mut self.0.lock().open).into_values() {
+            let _ = question.answer.send(Err(error.clone()));
         }
     }
 
@@ -74,12 +81,12 @@ pub(super) async fn withdraw(call: &Call) {
     let session = &call.request.session;
     let abandoned = session.questions.abandon(call);
     // Not `Call::notify`, which sends nothing for a cancelled call.
-    let outlet = call.request.outlet.lock().clone();
-    let Some(outlet) = outlet.filter(|_| !session.closing.is_cancelled()) else { return };
+    let sender = call.request.sender.lock().clone();
+    let Some(sender) = sender.filter(|_| !session.closing.is_cancelled()) else { return };
     for id in abandoned {
         let reason = "The request that asked this has ended";
         let params = object([("requestId", id.into()), ("reason", reason.into())]);
         let frame = era::outgoing(call.revision(), None, "notifications/cancelled", params);
-        outlet.send(frame, FrameKind::Interim).await;
+        sender.send(frame, FrameKind::Interim).await;
     }
 }

@@ -19,12 +19,9 @@ use tokio::{
 };
 
 use super::{
-    Call, Connection, FrameSender, Peer, Result, Server, era, handler::Handler,
+    Call, Connection, FrameSender, Peer, Result, Server, era, handler::Handler, limits,
     supervisor::Supervisor, wire::Wire,
 };
-
-/// How many messages may wait for the runtime to start their tasks.
-const INBOX_MESSAGES: usize = 256;
 
 /// A running server, to which transports connect. It stops when it and its connections are dropped.
 #[derive(Clone)]
@@ -38,7 +35,7 @@ pub struct Runtime {
 /// A call between its admission and its reply.
 pub(super) struct Flight {
     pub call: Call,
-    /// Where the reply goes instead of the call's own outlet.
+    /// Where the reply goes instead of the call's own sender.
     pub reply_to: Option<FrameSender>,
     pub _slots: OwnedSemaphorePermit,
 }
@@ -65,13 +62,13 @@ impl Flights {
             return;
         };
         let request = &flight.call.request;
-        let own = request.outlet.lock().take();
-        if let Some(outlet) = flight.reply_to.as_ref().or(own.as_ref())
+        let own = request.sender.lock().take();
+        if let Some(sender) = flight.reply_to.as_ref().or(own.as_ref())
             && request.id.is_some()
             && !request.cancel.is_cancelled()
         {
-            let (frame, purpose) = era::reply(&flight.call, outcome);
-            outlet.send(frame, purpose).await;
+            let (frame, kind) = era::reply(&flight.call, outcome);
+            sender.send(frame, kind).await;
         }
     }
 }
@@ -79,7 +76,7 @@ impl Flights {
 impl Runtime {
     /// Starts the SDK runtime and the server's background tasks.
     pub fn start(server: Server) -> Self {
-        let (inbox, messages) = mpsc::channel(INBOX_MESSAGES);
+        let (inbox, messages) = mpsc::channel(limits::RUNTIME_QUEUE_MESSAGES);
         let flights = Arc::<Flights>::default();
         let runtime = server_runtime_core::create_server(McpServerOptions {
             // The runtime only keeps these; the handler introduces the server.

@@ -11,12 +11,10 @@ use rust_mcp_schema::{
 use rust_mcp_sdk::{McpServer, error::SdkResult, mcp_server::McpServerHandler};
 
 use super::{
-    Call, Error, Result, decode::Fields, era, error::rpc, questions, request, runtime::Flights,
+    Call, Error, Result, decode::Fields, era, error::rpc, limits::MAX_INPUT_ROUNDS, questions,
+    request, runtime::Flights,
 };
 use crate::protocol::code;
-
-/// How often one request may come back for more input from an old client.
-const MAX_ROUNDS: usize = 32;
 
 tokio::task_local! {
     static CALL: Call;
@@ -44,7 +42,7 @@ impl Supervisor {
         runtime: Arc<dyn McpServer>,
     ) -> Result<ServerResult, RpcError> {
         let id = request.request_id().clone();
-        for _ in 0..MAX_ROUNDS {
+        for _ in 0..MAX_INPUT_ROUNDS {
             let result = CALL
                 .scope(call.clone(), self.handler.handle_request(request, runtime.clone()))
                 .await?;
@@ -61,7 +59,7 @@ impl Supervisor {
         }
         Err(rpc(
             code::INTERNAL_ERROR,
-            format!("The request still needs input after {MAX_ROUNDS} rounds"),
+            format!("The request still needs input after {MAX_INPUT_ROUNDS} rounds"),
         ))
     }
 }

@@ -22,7 +22,7 @@ pub enum Line {
 /// What is kept of a frame that is over the limit.
 #[derive(Debug, PartialEq)]
 pub struct Oversized {
-    head: Bytes,
+    pub head: Bytes,
     tail: Vec<u8>,
     pub size: u64,
 }

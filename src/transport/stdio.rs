@@ -77,7 +77,7 @@ pub async fn serve(
         ..Peer::default()
     };
     let connection = runtime.connect(peer);
-    let route = Route { outlet, headers: None, stateless: false };
+    let route = Route { sender: outlet, headers: None, stateless: false };
     let limit = runtime.server().max_frame_bytes();
     let mut writing = pin!(write(outbox, output, &recording, injector).fuse());
 
@@ -117,7 +117,7 @@ async fn read(
                 connection.receive(&frame, Payload::parse(&frame), &route).await
             }
             Line::Oversized(frame) => {
-                connection.refuse_oversized(frame.request_id().as_ref(), &route.outlet).await
+                connection.refuse_oversized(&frame.head, frame.request_id(), &route.sender).await
             }
         }
         recording.recorder().keep_up().await;
@@ -134,12 +134,12 @@ async fn write(
 ) -> io::Result<()> {
     if let Some(injector) = injector {
         let frames = stream::poll_fn(|context| outbox.queue.poll_recv(context))
-            .filter_map(async |next| (next.purpose != FrameKind::Pause).then_some(next.frame));
+            .filter_map(async |next| (next.kind != FrameKind::Pause).then_some(next.frame));
         return fault::write_lines(injector, frames, output, recording).await;
     }
     let (mut output, mut gathered) = (BufWriter::with_capacity(WRITE_BYTES, output), Vec::new());
     while outbox.queue.recv_many(&mut gathered, WRITE_FRAMES).await > 0 {
-        for outgoing in gathered.drain(..).filter(|outgoing| outgoing.purpose != FrameKind::Pause) {
+        for outgoing in gathered.drain(..).filter(|outgoing| outgoing.kind != FrameKind::Pause) {
             recording.frame(Side::Server, outgoing.frame.clone());
             output.write_all(&outgoing.frame).await?;
             output.write_all(b"\n").await?;

@@ -46,7 +46,7 @@ fn record(is_stateless: bool) -> Sandbox {
 
 #[test]
 fn a_recording_of_either_era_serves_a_client_with_a_handshake() {
-    for sandbox in [record(true), record(false)] {
+    for (sandbox, not_found) in [(record(true), -32602), (record(false), -32002)] {
         let mut client = mock(&sandbox);
         let hello = client.initialize("2025-06-18")["result"].take();
         assert_eq!(hello["protocolVersion"], "2025-06-18");
@@ -68,7 +68,7 @@ fn a_recording_of_either_era_serves_a_client_with_a_handshake() {
         let list = client.ask(json!({ "id": "list", "method": "prompts/list", "params": {} }));
         assert_eq!(list["result"].as_object().unwrap().keys().collect::<Vec<_>>(), ["prompts"]);
         let read = json!({ "id": 1, "method": "resources/read", "params": { "uri": "a://b" } });
-        assert_eq!(client.ask(read)["error"]["code"], -32002);
+        assert_eq!(client.ask(read)["error"]["code"], not_found);
     }
 }
 

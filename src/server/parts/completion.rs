@@ -6,10 +6,7 @@ use rust_mcp_schema::{CompleteRequestArgument, CompleteRequestRef};
 use serde_json::json;
 
 use super::{Boxed, prompt};
-use crate::server::{Call, Error, Object, Result, object};
-
-/// The specification's limit.
-const MAX_VALUES: usize = 100;
+use crate::server::{Call, Error, Object, Result, limits::MAX_COMPLETIONS, object};
 
 /// By the name of an argument: from what has been typed to the values that it could become.
 pub type Completers = BTreeMap<String, Boxed<String, Vec<String>>>;
@@ -34,7 +31,8 @@ pub async fn complete(
         None => Vec::new(),
     };
     let total = values.len();
-    values.truncate(MAX_VALUES);
-    let completion = json!({ "values": values, "total": total, "hasMore": total > MAX_VALUES });
+    values.truncate(MAX_COMPLETIONS);
+    let completion =
+        json!({ "values": values, "total": total, "hasMore": total > MAX_COMPLETIONS });
     Ok(object([("completion", completion)]))
 }

@@ -124,8 +124,8 @@ impl Error {
     /// The `isError` result that a tool's failure becomes, or the error if it is not the model's
     /// to see.
     pub fn into_tool_result(self) -> Result<serde_json::Map<String, Value>> {
-        let Kind::Reportable(failure) = *self.0 else { return Err(self) };
-        let mut result = Output::from(failure.message).into_result();
+        let Kind::Reportable = self.0.kind else { return Err(self) };
+        let mut result = Output::from(self.0.rpc.message).into_result();
         result.insert("isError".into(), true.into());
         Ok(result)
     }

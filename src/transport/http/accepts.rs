@@ -34,7 +34,7 @@ impl Accepts {
     pub async fn first_of(self, outbox: &mut FrameReceiver, polls: bool) -> Option<Outgoing> {
         loop {
             let outgoing = outbox.queue.recv().await?;
-            match outgoing.purpose {
+            match outgoing.kind {
                 FrameKind::Pause if !polls || self == Self::OnlyJson => {}
                 FrameKind::Interim if self == Self::OnlyJson && is_dispensable(&outgoing.frame) => {
                 }
@@ -44,7 +44,7 @@ impl Accepts {
     }
 
     pub fn is_plain(self, first: &Outgoing, status: StatusCode) -> bool {
-        matches!(first.purpose, FrameKind::Result | FrameKind::Error(_))
+        matches!(first.kind, FrameKind::Result | FrameKind::Error(_))
             && (self != Self::OnlyStreams || status != StatusCode::OK)
     }
 }

@@ -86,7 +86,7 @@ async fn forward(mut outbox: FrameReceiver, feed: Feed, _seat: Option<RequestPer
     let forwarding = async {
         while let Some(mut outgoing) = outbox.queue.recv().await {
             outgoing.frame = feed.link.count_unread(feed.account, outgoing.frame);
-            if outgoing.purpose != FrameKind::Pause && feed.frames.send(outgoing).await.is_err() {
+            if outgoing.kind != FrameKind::Pause && feed.frames.send(outgoing).await.is_err() {
                 break;
             }
         }

@@ -138,7 +138,7 @@ async fn stateless(
     match (unsupported, post.payload) {
         (Some(version), Ok(Payload::Single(envelope))) => {
             let (id, error) = (envelope.request_id(), unsupported_version(&version));
-            connection.refuse(id.as_ref(), error, &route.outlet).await;
+            connection.refuse(id.as_ref(), error, &route.sender).await;
         }
         (None, Ok(Payload::Single(envelope))) if is_well_formed => {
             let split = Split { params: post.params, meta: post.meta };
@@ -157,7 +157,7 @@ async fn stateless(
     let Some(first) = accepts.first_of(&mut outbox, false).await else {
         return Ok(Reply::Empty(StatusCode::ACCEPTED));
     };
-    let status = stateless_status(first.purpose, is_well_formed);
+    let status = stateless_status(first.kind, is_well_formed);
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Json(status, first.frame));
     }
@@ -175,7 +175,7 @@ async fn stateless(
         Some((next?, call))
     });
     let frames = stream::iter([first]).chain(rest).filter_map(|outgoing| async move {
-        (outgoing.purpose != FrameKind::Pause).then(|| SseEvent::plain(outgoing.frame))
+        (outgoing.kind != FrameKind::Pause).then(|| SseEvent::plain(outgoing.frame))
     });
     Ok(Reply::stream(frames))
 }
@@ -246,7 +246,7 @@ async fn in_session(
         let cancelled = || Reply::stream(stream::empty());
         return Ok(if expects_reply { cancelled() } else { Reply::Empty(StatusCode::ACCEPTED) });
     };
-    let status = match first.purpose {
+    let status = match first.kind {
         FrameKind::Error(_) if !is_request => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     };
@@ -254,7 +254,7 @@ async fn in_session(
         running.call = None;
         return Ok(Reply::Json(status, first.frame));
     }
-    let is_paused = first.purpose == FrameKind::Pause;
+    let is_paused = first.kind == FrameKind::Pause;
     let reader = running.make_stream((!is_paused).then_some(first.frame));
     let primer = reader.as_ref().filter(|_| polls(session)).map(Reader::event_id);
     let rest = reader.filter(|_| !is_paused).map(|reader| events(session.clone(), reader, None));
@@ -286,5 +286,5 @@ impl Drop for Running<'_> {
 /// The way back for one POST.
 pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
     let (outlet, outbox) = FrameSender::new();
-    (Route { outlet, headers: Some(exchange.headers.clone()), stateless }, outbox)
+    (Route { sender: outlet, headers: Some(exchange.headers.clone()), stateless }, outbox)
 }

@@ -244,7 +244,7 @@ async fn take(
             return Poll::Ready(Taken::End);
         };
         Poll::Ready(match ready!(outbox.queue.poll_recv(context)) {
-            Some(Outgoing { purpose: FrameKind::Pause, .. }) => Taken::Pause,
+            Some(Outgoing { kind: FrameKind::Pause, .. }) => Taken::Pause,
             Some(Outgoing { frame, .. }) => {
                 *last += 1;
                 journal.lock().keep(Key { place: *last, ..at }, frame.clone());
