@@ -33,6 +33,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod client;
+mod conversation;
 pub mod extensions;
 mod fault;
 mod fixture;

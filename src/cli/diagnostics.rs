@@ -13,8 +13,9 @@ use serde::Serialize;
 
 use crate::{
     client::probe::Survey,
+    conversation::Tracker,
     lint::{self, Finding, Linter, Rule, Severity},
-    protocol::{Entry, Payload, json},
+    protocol::{Entry, json},
     text::{Escaped, clip, counted},
 };
 
@@ -57,6 +58,7 @@ pub fn rule(name: &str) -> Result<&'static Rule, String> {
 /// The findings about one file or one live server.
 pub struct Diagnostics {
     source: String,
+    tracker: Tracker,
     linter: Linter,
     findings: Vec<Finding>,
     /// One for each finding.
@@ -71,6 +73,7 @@ impl Diagnostics {
         let linter = Linter::with_repeats();
         Self {
             source,
+            tracker: Tracker::default(),
             linter,
             findings: Vec::new(),
             excerpts: Vec::new(),
@@ -88,9 +91,8 @@ impl Diagnostics {
         text: &[u8],
         keep: impl FnMut(&Finding) -> bool,
     ) {
-        let payload = entry.frame().map(|frame| Payload::parse(frame));
-        let findings = self.linter.observe_stored(line, entry, payload.as_ref(), text);
-        self.frames += u64::from(payload.is_some());
+        let findings = self.linter.observe_stored(&self.tracker.observe(line, entry), text);
+        self.frames += u64::from(entry.frame().is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
         findings.into_iter().filter(keep).for_each(|finding| self.add(finding));
         self.recent.pop_back_if(|(_, frame)| frame.len() > MAX_KEPT_FRAME);
@@ -101,7 +103,10 @@ impl Diagnostics {
 
     /// Adds what only the end of the entries shows.
     pub fn finish(&mut self) {
-        self.linter.finish().into_iter().for_each(|finding| self.add(finding));
+        self.linter
+            .finish(&self.tracker.finish())
+            .into_iter()
+            .for_each(|finding| self.add(finding));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,14 +1,12 @@
 //! Says what is wrong with a conversation, as it happens. Knows nothing of I/O or the server.
 //!
-//! `conversation` takes each entry through the checks in `rules`, where a rule's description, its
+//! `checks` takes each entry, as the tracker saw it, through `rules`, where a rule's description, its
 //! examples, its check and the state that it needs stand together in one file.
 
 mod catalogue;
-mod conversation;
+mod checks;
 mod cost;
-mod recent;
 mod report;
-mod route;
 mod rules;
 mod schema;
 mod stored;
@@ -16,20 +14,18 @@ mod stored;
 mod tests;
 mod tree;
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use serde::Serialize;
 
 pub use self::{catalogue::Rule, report::fold};
 use self::{
-    conversation::{Conversation, Shared},
+    checks::{Checks, Shared},
     report::Report,
 };
-use crate::protocol::{Entry, Event, Malformed, Payload, Side};
-
-/// Past this many open conversations, the quieter half is forgotten.
-const MAX_CONVERSATIONS: usize = 4096;
+use crate::{
+    conversation::{Conn, Ended, Observation},
+    protocol::{Event, Side},
+};
 
 /// How bad a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -65,10 +61,8 @@ pub struct Finding {
 /// Judges any number of interleaved conversations, and reports a fault once in each.
 #[derive(Default)]
 pub struct Linter {
-    conversations: HashMap<Option<Arc<str>>, Box<Conversation>>,
+    conversations: HashMap<Conn, Box<Checks>>,
     shared: Shared,
-    /// A conversation that looks new may be one that was forgotten.
-    has_forgotten: bool,
     repeats: bool,
 }
 
@@ -78,58 +72,41 @@ impl Linter {
         Self { repeats: true, ..Self::default() }
     }
 
-    /// Judges the next entry. `payload` is its frame parsed, if it has one.
-    pub fn observe(
-        &mut self,
-        line: u64,
-        entry: &Entry,
-        payload: Option<&Result<Payload<'_>, Malformed>>,
-    ) -> Vec<Finding> {
-        match entry.event {
-            Event::Stderr(_) | Event::Dropped(_) => return Vec::new(),
-            Event::Gap(_) => {
-                self.conversations.values_mut().for_each(|open| open.miss_both());
-                self.has_forgotten = true;
-                return Vec::new();
+    /// Judges the next entry. It must be given all that one tracker observes.
+    pub fn observe(&mut self, observation: &Observation<'_>) -> Vec<Finding> {
+        let entry = observation.entry;
+        let mut report = Report::new(observation.line, entry.from);
+        if let Event::Frame(_) | Event::Head = entry.event {
+            let checks = match self.conversations.get_mut(&entry.conn) {
+                Some(checks) => checks,
+                None => self.conversations.entry(entry.conn.clone()).or_default(),
+            };
+            checks.observe(observation, &mut self.shared, &mut report);
+            if !self.repeats {
+                report.findings.retain(|finding| checks.is_new(finding));
             }
-            Event::Closed(_) => {
-                let closed = self.conversations.remove(&entry.conn);
-                return closed.map(|conversation| conversation.finish()).unwrap_or_default();
-            }
-            Event::Frame(_) | Event::Head => {}
         }
-        let conversation = match self.conversations.get_mut(&entry.conn) {
-            Some(conversation) => conversation,
-            None => {
-                self.make_room();
-                let new = Box::new(Conversation::new(self.has_forgotten));
-                self.conversations.entry(entry.conn.clone()).or_insert(new)
-            }
-        };
-        let mut report = Report::new(line, entry.from);
-        conversation.observe(entry, payload, &mut self.shared, &mut report);
-        if !self.repeats {
-            report.findings.retain(|finding| conversation.is_news(finding));
-        }
+        report.findings.extend(self.finish(&observation.ended));
         report.findings
     }
 
-    /// What only the end of the recording shows.
-    pub fn finish(&mut self) -> Vec<Finding> {
-        let open = self.conversations.drain();
-        let mut findings: Vec<_> =
-            open.flat_map(|(_, conversation)| conversation.finish()).collect();
+    /// What only the end of a conversation shows. Give it what the tracker's `finish` returns.
+    pub fn finish(&mut self, ended: &Ended) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for ending in &ended.requests {
+            if let Some(checks) = self.conversations.get_mut(&ending.conn) {
+                checks.calls.end(ending.request, ending.outcome);
+            }
+        }
+        for (conn, state) in &ended.conversations {
+            findings.extend(
+                self.conversations
+                    .remove(conn)
+                    .into_iter()
+                    .flat_map(|checks| checks.finish(*state)),
+            );
+        }
         findings.sort_by_key(|finding| finding.line);
         findings
-    }
-
-    fn make_room(&mut self) {
-        if self.conversations.len() < MAX_CONVERSATIONS {
-            return;
-        }
-        let mut lines: Vec<_> = self.conversations.values().map(|open| open.last_line).collect();
-        let (_, &mut median, _) = lines.select_nth_unstable(MAX_CONVERSATIONS / 2);
-        self.conversations.retain(|_, open| open.last_line > median);
-        self.has_forgotten = true;
     }
 }

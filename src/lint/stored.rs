@@ -3,8 +3,11 @@
 use memchr::memmem;
 use serde::Deserialize;
 
-use super::{Finding, Linter, Rule, Severity};
-use crate::protocol::{Entry, Malformed, Payload, Side, WILDCARD_START};
+use super::{Finding, Linter, Rule, Severity, rules::encoding::INVALID_MESSAGE};
+use crate::{
+    conversation::Observation,
+    protocol::{Side, WILDCARD_START},
+};
 
 /// Links from a file are kept only if they lead here.
 const SPECIFICATION: &str = "https://modelcontextprotocol.io/";
@@ -28,23 +31,19 @@ struct StoredFinding {
 impl Linter {
     /// Like [`Linter::observe`], given the entry's `text` in its file too. What the recorder found
     /// before it masked the entry is kept, and a message with wildcards is not judged.
-    pub fn observe_stored(
-        &mut self,
-        line: u64,
-        entry: &Entry,
-        payload: Option<&Result<Payload<'_>, Malformed>>,
-        text: &[u8],
-    ) -> Vec<Finding> {
-        let mut findings = self.observe(line, entry, payload);
+    pub fn observe_stored(&mut self, seen: &Observation<'_>, text: &[u8]) -> Vec<Finding> {
+        let mut findings = self.observe(seen);
         let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
         if has(WILDCARD_START) && !has(r#""literal":true"#) {
             // What a wildcard hides proves nothing later either.
-            if let Some(conversation) = self.conversations.get_mut(&entry.conn) {
-                conversation.miss_both();
+            if let Some(checks) = self.conversations.get_mut(&seen.entry.conn) {
+                checks.has_unjudged = true;
             }
             return Vec::new();
         }
-        for old in stored_in(text, line) {
+        // Version 0.1.0 stored this finding for a POST that it refused without reading the body.
+        let is_false = |old: &Finding| old.rule == INVALID_MESSAGE.name && seen.payload.is_none();
+        for old in stored_in(text, seen.line).into_iter().filter(|old| !is_false(old)) {
             if findings.iter().all(|new| (new.rule, &new.pointer) != (old.rule, &old.pointer)) {
                 findings.push(old);
             }

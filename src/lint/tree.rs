@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use crate::protocol::{Id, MASK_START, json::Kind};
+use crate::protocol::{MASK_START, json::Kind};
 
 /// Looking up what is not there gives null.
 pub type Json<'a> = serde_json_borrow::Value<'a>;
@@ -23,18 +23,6 @@ pub fn key(value: &Json<'_>) -> Option<u64> {
         (None, number) if number.fract() == 0.0 => hash(number as i128),
         (None, number) => hash(number.to_bits()),
     })
-}
-
-/// The [`key`] of an id, exact for integers that no float can tell apart.
-pub fn id_key(id: &Id) -> u64 {
-    let spelling = id.as_json();
-    if let Ok(integer) = spelling.parse::<i128>() {
-        return hash(integer);
-    }
-    // Numbers that are larger still would all have the key of the largest integer.
-    let has_key = |value: &Json<'_>| value.as_f64().is_none_or(|number| number.abs() < 1e30);
-    let value = serde_json::from_str(spelling).ok().filter(has_key);
-    value.as_ref().and_then(key).unwrap_or_else(|| hash(spelling))
 }
 
 /// A string's text, unless it is masked.

@@ -17,6 +17,7 @@ use crate::{
 pub struct Timeline {
     pub rows: Rows,
     pub summary: Summary,
+    tracker: crate::conversation::Tracker,
     linter: Linter,
     conversations: HashMap<Option<Arc<str>>, Open>,
 }
@@ -68,7 +69,7 @@ impl Timeline {
             }
             _ => step.head(),
         }
-        let findings = self.linter.observe_stored(*line, entry, payload.as_ref(), text);
+        let findings = self.linter.observe_stored(&self.tracker.observe(*line, entry), text);
         self.blame(findings);
     }
 
@@ -87,7 +88,7 @@ impl Timeline {
         for (_, mut open) in self.conversations.drain() {
             open.abandon(&mut self.rows, &mut self.summary);
         }
-        let findings = self.linter.finish();
+        let findings = self.linter.finish(&self.tracker.finish());
         self.blame(findings);
     }
 

@@ -15,6 +15,7 @@ use super::{
     summary::Summarizer,
 };
 use crate::{
+    conversation::Tracker,
     lint::Linter,
     protocol::{Entry, Payload},
 };
@@ -30,6 +31,7 @@ pub enum Job {
 }
 
 pub struct Scribe {
+    tracker: Tracker,
     linter: Linter,
     redactor: Option<Redactor>,
     summarizer: Option<Summarizer>,
@@ -41,6 +43,7 @@ pub struct Scribe {
 impl Scribe {
     pub fn new(log: &Log, file: CaptureFile, logs: bool) -> Self {
         Self {
+            tracker: Tracker::default(),
             linter: Linter::default(),
             redactor: (!log.unmasked).then(Redactor::default),
             summarizer: logs.then(|| Summarizer::new(log)),
@@ -76,8 +79,8 @@ impl Scribe {
             self.file.prepare();
         }
         self.count += 1;
-        let mut payload = entry.frame().map(|frame| Payload::parse(frame));
-        let mut findings = self.linter.observe(self.count, entry, payload.as_ref());
+        let mut seen = self.tracker.observe(self.count, entry);
+        let mut findings = self.linter.observe(&seen);
 
         let mut masked = None;
         if let Some(redactor) = &mut self.redactor {
@@ -88,14 +91,13 @@ impl Scribe {
             }
         }
         if let Some(masked) = &masked {
-            payload = masked.frame().map(|frame| Payload::parse(frame));
+            (seen.entry, seen.payload) =
+                (masked, masked.frame().map(|frame| Payload::parse(frame)));
         }
-        let entry = masked.as_ref().unwrap_or(entry);
-
         if let Some(summarizer) = &mut self.summarizer {
-            summarizer.log(entry, payload.as_ref(), &findings);
+            summarizer.log(&seen, &findings);
         }
-        let is_json = matches!(payload, Some(Ok(_)));
+        let (entry, is_json) = (seen.entry, matches!(seen.payload, Some(Ok(_))));
         let remarks = Remarks { is_json, masked: masked.is_some(), findings: &findings };
         let start = self.lines.len();
         format::encode(entry, remarks, &mut self.lines);

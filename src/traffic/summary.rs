@@ -1,6 +1,6 @@
 //! The line that each entry gets on stderr: direction, method, id, outcome and duration.
 
-use std::{fmt::Write, sync::Arc};
+use std::fmt::Write;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -9,23 +9,19 @@ use tracing::{Level, enabled, error, info, warn};
 
 use super::Log;
 use crate::{
+    conversation::{Observation, Outcome, RequestKey, Role},
     lint::{Finding, Severity},
     protocol::{
-        Entry, Envelope, Event, Id, Malformed, Message, Payload, Side,
+        Entry, Envelope, Event, Message, Side,
         json::{self, Members},
     },
     text::{Escaped, clip},
 };
 
-/// Requests that are never answered are forgotten past this many.
-const MAX_OPEN: usize = 1 << 16;
 const MAX_OF_BATCH: usize = 16;
 const MAX_NAME: usize = 120;
 const MAX_TEXT: usize = 300;
 const MAX_FRAME: usize = 8 << 10;
-
-/// The conversation, the sender and the id.
-type RequestKey = (Option<Arc<str>>, Side, Id);
 
 pub struct Summarizer {
     whole_frames: bool,
@@ -40,18 +36,21 @@ impl Summarizer {
         Self { whole_frames, stderr_is_passed_on, open: HashMap::default(), line: String::new() }
     }
 
-    pub fn log(
-        &mut self,
-        entry: &Entry,
-        payload: Option<&Result<Payload<'_>, Malformed>>,
-        findings: &[Finding],
-    ) {
+    pub fn log(&mut self, seen: &Observation<'_>, findings: &[Finding]) {
+        let entry = seen.entry;
         let is_shown = self.stderr_is_passed_on && matches!(entry.event, Event::Stderr(_));
         if enabled!(Level::INFO) && !is_shown {
             self.line.clear();
             // Writing to a string cannot fail.
-            let _ = self.describe(entry, payload);
+            let _ = self.describe(seen);
             info!(message = self.line.as_str());
+        }
+        let answered = seen.roles.iter().filter_map(|role| match role {
+            Role::Reply { request, .. } => Some(request),
+            _ => None,
+        });
+        for request in answered.chain(seen.ended.requests.iter().map(|ending| &ending.request)) {
+            self.open.remove(request);
         }
         for Finding { rule, severity, from, message, remedy, .. } in findings {
             match severity {
@@ -61,11 +60,8 @@ impl Summarizer {
         }
     }
 
-    fn describe(
-        &mut self,
-        entry: &Entry,
-        payload: Option<&Result<Payload<'_>, Malformed>>,
-    ) -> std::fmt::Result {
+    fn describe(&mut self, seen: &Observation<'_>) -> std::fmt::Result {
+        let entry = seen.entry;
         self.line.push_str(match entry.from {
             Side::Client => "client ->",
             Side::Server => "server <-",
@@ -78,14 +74,14 @@ impl Summarizer {
                 write!(self.line, " {}", status.as_str())?;
             }
         }
-        match (&entry.event, payload) {
+        match (&entry.event, &seen.payload) {
             (Event::Frame(frame), _) if self.whole_frames => self.excerpt(frame, MAX_FRAME)?,
             (Event::Frame(_), _) if entry.cut.is_some() => {
                 self.line.push_str(" a frame over the size limit")
             }
-            (_, Some(Ok(payload))) => {
-                for envelope in payload.envelopes().take(MAX_OF_BATCH) {
-                    self.describe_message(entry, &envelope)?;
+            (_, Some(Ok(_))) => {
+                for (envelope, role) in seen.messages().take(MAX_OF_BATCH) {
+                    self.describe_message(entry, &envelope, role)?;
                 }
             }
             (Event::Frame(frame), _) => {
@@ -117,7 +113,12 @@ impl Summarizer {
         }
     }
 
-    fn describe_message(&mut self, entry: &Entry, envelope: &Envelope<'_>) -> std::fmt::Result {
+    fn describe_message(
+        &mut self,
+        entry: &Entry,
+        envelope: &Envelope<'_>,
+        role: Role,
+    ) -> std::fmt::Result {
         match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
                 let start = self.line.len();
@@ -127,31 +128,25 @@ impl Summarizer {
                     self.word(" ", string_start(subject));
                 }
                 self.word(" id=", id.as_json());
-                if self.open.len() >= MAX_OPEN {
-                    self.open.clear();
-                }
-                if id.as_json().len() <= MAX_TEXT {
-                    self.open.insert(
-                        (entry.conn.clone(), entry.from, id),
-                        (self.line[start..].into(), entry.time),
-                    );
+                if let Role::Request { key, .. } = role {
+                    self.open.insert(key, (self.line[start..].into(), entry.time));
                 }
                 Ok(())
             }
             Ok(Message::Notification { method, .. }) => {
                 write!(self.line, " {}", Escaped(clip(&method, MAX_NAME)))
             }
-            Ok(Message::Response { id, outcome }) => {
-                let key = id.map(|id| (entry.conn.clone(), entry.from.other(), id));
-                let request = key.as_ref().and_then(|key| self.open.remove(key));
-                match (&request, &key) {
+            Ok(Message::Response { id, outcome: body }) => {
+                let (request, outcome) = match role {
+                    Role::Reply { request, outcome } => (self.open.remove(&request), outcome),
+                    _ => (None, Outcome::of_response(body)),
+                };
+                match (&request, id) {
                     (Some((request, _)), _) => self.line.push_str(request),
-                    (None, Some((.., id))) => {
-                        write!(self.line, " id={}", Escaped(clip(id.as_json(), MAX_NAME)))?
-                    }
+                    (None, Some(id)) => self.word(" id=", id.as_json()),
                     (None, None) => {}
                 }
-                self.describe_outcome(outcome);
+                self.describe_outcome(body.err(), outcome);
                 let (Some((_, Some(asked))), Some(answered)) = (request, entry.time) else {
                     return Ok(());
                 };
@@ -162,22 +157,19 @@ impl Summarizer {
         }
     }
 
-    fn describe_outcome(&mut self, outcome: Result<&RawValue, &RawValue>) {
-        match outcome {
-            Ok(result) => {
-                let unusual = json::skim(result).find_map(|(key, value)| match key {
-                    "isError" => value.starts_with("true").then_some(key),
-                    "resultType" => Some(string_start(value)).filter(|name| *name != "complete"),
-                    _ => None,
-                });
-                self.word(" ", unusual.unwrap_or("ok"));
-            }
-            Err(error) => {
-                let error = Members::of(error).unwrap_or_default();
-                self.word(" error ", error.get("code").map_or("", RawValue::get));
-                self.text(": ", &error.string("message").unwrap_or_default(), MAX_TEXT);
-            }
-        }
+    fn describe_outcome(&mut self, error: Option<&RawValue>, outcome: Outcome) {
+        let Some(error) = error else {
+            return self.line.push_str(match outcome {
+                Outcome::ToolError => " isError",
+                Outcome::InputRequired => " input_required",
+                Outcome::Task => " task",
+                Outcome::TimedOut => " too late",
+                _ => " ok",
+            });
+        };
+        let error = Members::of(error).unwrap_or_default();
+        self.word(" error ", error.get("code").map_or("", RawValue::get));
+        self.text(": ", &error.string("message").unwrap_or_default(), MAX_TEXT);
     }
 
     fn word(&mut self, label: &str, word: &str) {

@@ -10,10 +10,10 @@ use super::{
     tools::{self, DUPLICATE_TOOL},
 };
 use crate::{
+    conversation::Recent,
     lint::{
         catalogue::rules,
-        conversation::Seen,
-        recent::Recent,
+        checks::Seen,
         report::{Name, Path, Report},
         schema::{self, Schema},
         tree::{self, Json},
@@ -153,7 +153,7 @@ impl Tool {
         let has_tasks =
             || session.server(seen.revision).is_none_or(|server| server.has(TOOL_TASKS));
         let is_wrong = || if has_tasks() { self.is_task == Some(!is_task) } else { is_task };
-        if seen.revision == Revision::V2025_11_25 && seen.whole && is_wrong() {
+        if seen.revision == Revision::V2025_11_25 && seen.state.is_whole() && is_wrong() {
             let duty = if is_task { "must not" } else { "must" };
             report.add(
                 TASK_SUPPORT,

@@ -4,7 +4,7 @@ use super::{ids::Call, lifecycle::Session};
 use crate::{
     lint::{
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::{Path, Report},
         tree::{self, Json},
     },
@@ -106,7 +106,7 @@ pub fn request(seen: &Seen<'_>, call: &mut Call, session: &Session, report: &mut
             call.is_undeclared =
                 session.server(seen.revision).is_some_and(|server| !server.has(method.capability));
         }
-        (Side::Server, Some(client)) if seen.whole => {
+        (Side::Server, Some(client)) if seen.state.is_whole() => {
             check_asking(method, seen.body, client, &Path::Root, report)
         }
         (Side::Server, _) => {}
@@ -178,7 +178,7 @@ fn has_items(result: &Json<'_>) -> bool {
 
 pub fn notification(seen: &Seen<'_>, method: &Method, session: &Session, report: &mut Report) {
     let own = match seen.from {
-        Side::Client => session.client.filter(|_| seen.whole),
+        Side::Client => session.client.filter(|_| seen.state.is_whole()),
         Side::Server => session.server(seen.revision),
     };
     if own.is_some_and(|own| !own.has(method.capability)) {

@@ -4,7 +4,7 @@ use super::{http, ids::Call, lifecycle::Session, shape};
 use crate::{
     lint::{
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::{Path, Report},
     },
     protocol::{
@@ -52,7 +52,7 @@ pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Repor
     let Some(code) = code else { return };
     let is_stateless = session.server_is_stateless && !seen.revision.has_handshake();
     let is_promised = match seen.method {
-        "ping" => session.negotiated.is_some(),
+        "ping" => seen.state.negotiated().is_some(),
         "server/discover" => is_stateless,
         "tools/list" | "prompts/list" | "resources/list" => {
             session.server(seen.revision).is_some() && !call.is_undeclared

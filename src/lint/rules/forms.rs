@@ -1,11 +1,13 @@
 //! Holds the answer to an elicitation against the form that asked for it.
 
-use crate::lint::{
-    catalogue::rules,
-    recent::Recent,
-    report::{Path, Report},
-    schema::{self, Schema},
-    tree::{self, Json},
+use crate::{
+    conversation::Recent,
+    lint::{
+        catalogue::rules,
+        report::{Path, Report},
+        schema::{self, Schema},
+        tree::{self, Json},
+    },
 };
 
 rules! {

@@ -77,27 +77,22 @@ rules! {
     }
 }
 
-/// A frame that is not worth reading as messages.
-pub struct Unread {
-    /// How many messages it seems to have held.
-    pub messages: usize,
-}
-
 /// For each side, whether the lines that come next belong to a fault that was already reported.
 #[derive(Default)]
 pub struct Lines([bool; 2]);
 
 impl Lines {
+    /// The payload, unless it is not worth reading as messages.
     pub fn check<'p, 'a>(
         &mut self,
         entry: &Entry,
         payload: &'p Result<Payload<'a>, Malformed>,
         report: &mut Report,
-    ) -> Result<&'p Payload<'a>, Unread> {
+    ) -> Option<&'p Payload<'a>> {
         let frame = entry.frame().map_or(&[][..], |frame| frame);
         if entry.cut.is_some() {
             report.add(OVERSIZED_FRAME, "", "the frame is over the size limit");
-            return Err(Unread { messages: 1 });
+            return None;
         }
         let is_line = entry.http.is_none();
         let continues = std::mem::take(&mut self.0[entry.from as usize]);
@@ -110,15 +105,15 @@ impl Lines {
         };
         if let Some(payload) = payload.as_ref().ok().filter(|payload| is_meant(payload)) {
             check_characters(frame, is_line, report);
-            return Ok(payload);
+            return Some(payload);
         }
-        let messages = memchr::memmem::find_iter(frame, b"jsonrpc").count();
+        let has_message = memchr::memmem::find(frame, b"jsonrpc").is_some();
         let opens = frame.starts_with(b"{") || frame.trim_ascii_end() == b"[";
         let (rule, message) = match payload {
             Err(Malformed::Incomplete(_)) if is_line && opens => {
                 self.0[entry.from as usize] = true;
                 report.add(SPLIT_MESSAGE, "", "the line ends in the middle of a JSON value");
-                return Err(Unread { messages: 1 });
+                return None;
             }
             _ if continues => {
                 let is_last = frame.trim_ascii().is_empty()
@@ -126,7 +121,7 @@ impl Lines {
                         && !frame.starts_with(b"\t")
                         && frame.trim_ascii_end().ends_with(b"}");
                 self.0[entry.from as usize] = !is_last;
-                return Err(Unread { messages });
+                return None;
             }
             Err(Malformed::LspHeader) if is_line => {
                 self.0[entry.from as usize] = true;
@@ -135,14 +130,13 @@ impl Lines {
             Err(Malformed::TooDeep(_)) => (OVERSIZED_FRAME, "the frame nests too deeply"),
             Err(Malformed::NotUtf8(_)) => (NOT_UTF8, "the frame is not UTF-8"),
             _ if !is_line => (INVALID_JSON, "the body or event is not JSON"),
-            _ if messages > 0 && opens => (INVALID_JSON, "the line is not one valid JSON value"),
-            _ if messages > 0 => (STRAY_OUTPUT, "other output shares a line with a message"),
+            _ if has_message && opens => (INVALID_JSON, "the line is not one valid JSON value"),
+            _ if has_message => (STRAY_OUTPUT, "other output shares a line with a message"),
             Err(Malformed::Blank) => (STRAY_OUTPUT, "a blank line is not an MCP message"),
             _ => (STRAY_OUTPUT, "this line is not an MCP message"),
         };
         report.add(rule, "", message);
-        let is_json = matches!(payload, Err(Malformed::TooDeep(_)));
-        Err(Unread { messages: messages.max(usize::from(is_json || !is_line)) })
+        None
     }
 }
 

@@ -2,13 +2,13 @@
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
-use super::{calls::Tool, encoding::INVALID_MESSAGE};
+use super::calls::Tool;
 use crate::{
+    conversation::Route,
     lint::{
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::{Name, Report},
-        route::Route,
         tree::Json,
     },
     protocol::{
@@ -85,9 +85,7 @@ pub fn check_request(
             format_args!("`Accept` does not list `{kind}`"),
         );
     }
-    if is_post && entry.frame().is_none() {
-        report.add(INVALID_MESSAGE, "", "the POST has no body");
-    } else if is_post && !has_type(http, "application/json") {
+    if is_post && entry.frame().is_some() && !has_type(http, "application/json") {
         report.add(CONTENT_TYPE_HEADER, "", "`Content-Type` is not `application/json`");
     }
     let Some(negotiated) = negotiated.filter(|_| route.revision != Some(Revision::LATEST)) else {
@@ -114,7 +112,7 @@ pub fn check_request(
     }
 }
 
-pub fn check_session_id(response: &Http, route: Route, report: &mut Report) {
+pub fn check_session_id(response: &Http, route: Route, is_faulty: bool, report: &mut Report) {
     let is_visible = |id: &HeaderValue| id.as_bytes().iter().all(u8::is_ascii_graphic);
     if route.opens_session && response.headers.get(&SESSION).is_some_and(|id| !is_visible(id)) {
         report.add(
@@ -127,7 +125,7 @@ pub fn check_session_id(response: &Http, route: Route, report: &mut Report) {
     if response.status == Some(StatusCode::BAD_REQUEST)
         && needs_session
         && !route.names_session
-        && !route.is_faulty
+        && !is_faulty
     {
         report.earlier(route.line, Side::Client, |report| {
             report.add_graded(

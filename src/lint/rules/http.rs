@@ -1,18 +1,12 @@
 //! The statuses, content types and streams of HTTP responses.
 
-use http::{StatusCode, header};
+use http::{Method, StatusCode, header};
 
-use super::{headers, ids::Call, lifecycle::Session};
+use super::{encoding::INVALID_MESSAGE, headers, ids::Call};
 use crate::{
-    lint::{
-        catalogue::rules,
-        conversation::Seen,
-        recent::Recent,
-        report::Report,
-        route::{Kind, Route},
-        tree,
-    },
-    protocol::{Entry, Http, MASK_START, Malformed, Message, Payload, Side, code},
+    conversation::{Carrier, Observation, Recent, Route},
+    lint::{catalogue::rules, checks::Seen, report::Report, tree},
+    protocol::{Entry, Http, MASK_START, Message, Side, code},
 };
 
 const PING: &str = r#"client: POST | {"id":1,"method":"ping"}"#;
@@ -68,50 +62,75 @@ rules! {
     }
 }
 
-/// The exchange in which each event id was used.
 #[derive(Default)]
-pub struct Streams(Recent<u64>);
+pub struct Streams {
+    /// The exchange in which each event id was used.
+    event_ids: Recent<u64>,
+    /// The exchanges whose requests the server may answer as it likes.
+    faulty: Recent<Fault>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Reported,
+    /// A POST was recorded without a body. The response tells whether the body was ever read.
+    NoBody,
+}
 
 impl Streams {
     /// Checks an entry's HTTP side. Returns whether its frame is meant to hold messages.
-    pub fn check(
-        &mut self,
-        entry: &Entry,
-        payload: Option<&Result<Payload<'_>, Malformed>>,
-        route: Route,
-        session: &Session,
-        report: &mut Report,
-    ) -> bool {
+    pub fn check(&mut self, seen: &Observation<'_>, route: Route, report: &mut Report) -> bool {
+        let entry = seen.entry;
         let Some(http) = &entry.http else { return true };
         let is_response = || {
-            let mut envelopes = payload.into_iter().flatten().flat_map(Payload::envelopes);
-            envelopes.any(|envelope| matches!(envelope.message(), Ok(Message::Response { .. })))
+            let mut messages = seen.messages();
+            messages.any(|(envelope, _)| matches!(envelope.message(), Ok(Message::Response { .. })))
         };
         let is_blank = entry.frame().is_none_or(|frame| frame.trim_ascii().is_empty());
         let is_readable = !http.headers.contains_key(header::CONTENT_ENCODING);
-        match (entry.from, http.status, route.kind) {
-            (Side::Client, _, Kind::Other) => false,
+        match (entry.from, http.status, route.carrier) {
+            (Side::Client, _, Carrier::Other) => false,
             (Side::Client, _, kind) => {
                 // An entry written by hand may leave the headers out.
-                if kind != Kind::OldPost && !http.headers.is_empty() {
-                    headers::check_request(entry, http, route, session.negotiated, report);
+                if kind != Carrier::OldPost && !http.headers.is_empty() {
+                    headers::check_request(entry, http, route, seen.state.negotiated(), report);
                 }
                 is_readable
             }
             (Side::Server, None, _) => {
-                let is_misplaced = !is_blank && route.kind == Kind::Get && is_response();
+                let is_misplaced = !is_blank && route.carrier == Carrier::Get && is_response();
                 self.check_event(http, route, is_misplaced, report);
                 !is_blank
             }
-            (Side::Server, Some(_), Kind::Other | Kind::OldPost) => is_response(),
+            (Side::Server, Some(_), Carrier::Other | Carrier::OldPost) => is_response(),
             (Side::Server, Some(status), _) => {
-                check_response(http, status, route, is_blank, report);
+                let fault = self.faulty.get(http.exchange).copied();
+                let was_read = status.is_success() || status == StatusCode::BAD_REQUEST;
+                if fault == Some(Fault::NoBody) && was_read {
+                    report.earlier(route.line, Side::Client, |report| {
+                        report.add(INVALID_MESSAGE, "", "the POST has no body");
+                    });
+                }
+                headers::check_session_id(http, route, fault.is_some(), report);
+                if fault.is_none() || !status.is_success() {
+                    check_response(http, status, route, is_blank, report);
+                }
                 if status.is_success() {
-                    is_readable && route.call.is_some() && report.errors == 0
+                    is_readable && route.requests.is_some() && report.errors == 0
                 } else {
                     is_response()
                 }
             }
+        }
+    }
+
+    /// Notes whether an HTTP request was faulty, once it has been judged.
+    pub fn remember(&mut self, entry: &Entry, report: &Report) {
+        let Some(http) = entry.http.as_ref().filter(|_| entry.from == Side::Client) else { return };
+        if entry.frame().is_none() && http.method == Some(Method::POST) {
+            self.faulty.insert(http.exchange, Fault::NoBody);
+        } else if report.errors > 0 || entry.cut.is_some() {
+            self.faulty.insert(http.exchange, Fault::Reported);
         }
     }
 
@@ -125,12 +144,12 @@ impl Streams {
         let id = http.event_id.as_deref().filter(|id| !id.is_empty() && !id.contains(MASK_START));
         // A resumed stream repeats events, and a parser repeats the last id for events without one.
         if let Some(key) =
-            id.filter(|_| matches!(route.kind, Kind::Post | Kind::Get)).map(tree::hash)
+            id.filter(|_| matches!(route.carrier, Carrier::Post | Carrier::Get)).map(tree::hash)
         {
-            if self.0.get(key).is_some_and(|exchange| *exchange != http.exchange) {
+            if self.event_ids.get(key).is_some_and(|exchange| *exchange != http.exchange) {
                 report.add(REUSED_EVENT_ID, "", "an event of another stream had this id");
             }
-            self.0.insert(key, http.exchange);
+            self.event_ids.insert(key, http.exchange);
         }
     }
 }
@@ -146,27 +165,26 @@ fn check_response(
     let (is_json, is_stream) =
         (headers::has_type(http, "application/json"), headers::has_type(http, "text/event-stream"));
     let has_headers = !http.headers.is_empty();
-    headers::check_session_id(http, route, report);
-    match (code, route.kind, route.call) {
+    match (code, route.carrier, route.requests) {
         (300..=399, ..) => {
             report.add(REDIRECT, "", format_args!("the endpoint redirects with status {code}"))
         }
         (401, ..) if !http.headers.contains_key(header::WWW_AUTHENTICATE) => {
             report.add(MISSING_CHALLENGE, "", "the 401 has no `WWW-Authenticate` header");
         }
-        _ if !status.is_success() || route.is_faulty => {}
-        (_, Kind::Get | Kind::Resume, _) if has_headers && !is_stream => {
+        _ if !status.is_success() => {}
+        (_, Carrier::Get | Carrier::Resume, _) if has_headers && !is_stream => {
             report.add(
                 WRONG_CONTENT_TYPE,
                 "",
                 "a GET was answered with neither a stream nor status 405",
             );
         }
-        (_, Kind::Get | Kind::Resume, _) | (202, _, None) if is_blank => {}
+        (_, Carrier::Get | Carrier::Resume, _) | (202, _, None) if is_blank => {}
         (202, _, None) => {
             report.add(WRONG_STATUS, "", "the 202 for a notification or response has a body")
         }
-        (_, Kind::Post, None) => {
+        (_, Carrier::Post, None) => {
             report.add(
                 WRONG_STATUS,
                 "",

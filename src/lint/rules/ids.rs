@@ -1,16 +1,15 @@
-//! Pairs responses and cancellations with their requests.
+//! Request ids, and what the checks remember of each request until it ends.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{capabilities::Capabilities, subscriptions::Subscription};
 use crate::{
+    conversation::{Cancelled, Observation, Outcome, RequestKey, Reuse, Role, State, Stray},
     lint::{
         Finding,
         catalogue::rules,
-        conversation::Seen,
-        recent::Recent,
+        checks::Seen,
         report::{Name, Report},
-        route::Route,
         tree,
     },
     protocol::{Id, Revision, Side, shapes::Method},
@@ -69,18 +68,19 @@ rules! {
     }
 }
 
-/// Past this many requests in flight from one side, they are forgotten.
-const MAX_OPEN: usize = 4096;
 /// A longer id is not kept to be named in a finding.
 const MAX_KEPT_ID: usize = 64;
 
 /// What is remembered of a request until it is answered.
 #[derive(Default)]
 pub struct Call {
-    /// Stands for the id, within the exchange where each exchange is a conversation of its own.
-    pub key: u64,
+    pub key: RequestKey,
+    /// The digest of its id.
+    pub id: u64,
     pub line: u64,
-    id: Option<Id>,
+    is_from_server: bool,
+    /// Its id, unless that is long.
+    short_id: Option<Id>,
     /// `None` where the request was not understood, so that its response cannot be judged.
     pub revision: Option<Revision>,
     pub method: Option<&'static Method>,
@@ -103,14 +103,21 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(id: &Id, route: Route, report: &mut Report) -> Self {
+    pub fn new(key: RequestKey, id: Id, report: &mut Report) -> Self {
         let is_fraction = |number: f64| number.is_finite() && number.fract() != 0.0;
         let spelling = id.as_json();
         if spelling.contains(['.', '-']) && spelling.parse().is_ok_and(is_fraction) {
             report.add(FRACTIONAL_ID, "/id", "the id is a number with a fraction");
         }
-        let key = route.scoped(report.from, tree::id_key(id));
-        Self { key, line: report.line, is_awaited: true, ..Self::default() }
+        Self {
+            key,
+            id: id.digest(),
+            line: report.line,
+            is_from_server: report.from == Side::Server,
+            short_id: (spelling.len() <= MAX_KEPT_ID).then_some(id),
+            is_awaited: true,
+            ..Self::default()
+        }
     }
 
     /// The method, if it is a standard one.
@@ -119,197 +126,171 @@ impl Call {
     }
 }
 
-/// The requests of the client and of the server.
+/// The requests in flight, of the client and of the server.
 #[derive(Default)]
-pub struct Requests([Sent; 2]);
-
-#[derive(Default)]
-struct Sent {
-    open: HashMap<u64, Call>,
-    /// Whether each was part of a session, in which its id stays taken.
-    ended: Recent<bool>,
-    /// How many frames from this side may have been requests that are not in `open`.
-    unknown_requests: usize,
-    /// How many in `open` have no revision.
-    not_understood: usize,
-    /// How many frames from the other side may have been responses to those in `open`.
-    unknown_responses: usize,
-    /// This side sent something that the other may refuse without an id.
-    has_faulted: bool,
+pub struct Calls {
+    open: HashMap<RequestKey, Call>,
+    /// Those that were not understood, whether or not they are in `open`.
+    unclear: HashSet<RequestKey>,
+    unanswered: [Unanswered; 2],
 }
 
-impl Requests {
-    pub fn get(&self, from: Side, key: u64) -> Option<&Call> {
-        self.0[from as usize].open.get(&key)
+/// What one side has left unanswered.
+#[derive(Default)]
+struct Unanswered {
+    /// The first of those requests, and how many there are.
+    first: Option<Box<Call>>,
+    count: u64,
+    /// How many faulty frames of this side may have been meant as answers. They have a finding.
+    excuses: usize,
+    /// The other side sent something that this one may refuse without an id.
+    may_refuse: bool,
+}
+
+impl Calls {
+    pub fn get(&self, key: RequestKey) -> Option<&Call> {
+        self.open.get(&key)
     }
 
-    pub fn in_flight(&self, from: Side) -> impl Iterator<Item = &Call> {
-        self.0[from as usize].open.values()
+    pub fn in_flight(&self) -> impl Iterator<Item = &Call> {
+        self.open.values()
     }
 
-    /// Whether every request in flight from this side was understood.
-    pub fn are_known(&self, from: Side) -> bool {
-        let sent = &self.0[from as usize];
-        sent.unknown_requests == 0 && sent.not_understood == 0
+    /// Whether every request that this message could refer to was seen and understood.
+    pub fn are_known(&self, seen: &Seen<'_>) -> bool {
+        seen.knows_requests() && self.unclear.is_empty()
     }
 
-    /// Notes messages that could not be read, each of which may have been of any kind.
-    pub fn missed(&mut self, from: Side, count: usize) {
-        self.0[from as usize].unknown_requests += count;
-        self.0[from.other() as usize].unknown_responses += count;
-    }
-
-    pub fn faulted(&mut self, from: Side) {
-        self.0[from as usize].has_faulted = true;
-    }
-
-    /// Drops a request of the client whose HTTP exchange is over.
-    pub fn abandon(&mut self, key: u64) {
-        let sent = &mut self.0[Side::Client as usize];
-        if sent.end(key).is_some() {
-            // The client may send it again as it was, for example after signing in.
-            sent.ended.insert(key, false);
-        }
-    }
-
-    /// A new session may use any id again.
-    pub fn forget_ended(&mut self) {
-        self.0.iter_mut().for_each(|sent| sent.ended = Recent::default());
-    }
-
-    pub fn open(&mut self, id: Id, mut call: Call, whole: bool, report: &mut Report) {
-        let sent = &mut self.0[report.from as usize];
-        if sent.open.len() >= MAX_OPEN {
-            sent.unknown_requests += sent.open.drain().count();
-            sent.not_understood = 0;
-        }
-        let stays_taken = whole && call.revision.is_some_and(Revision::has_handshake);
-        if let Some(other) = sent.open.get(&call.key) {
-            if whole && !other.is_cancelled {
+    pub fn open(
+        &mut self,
+        mut call: Call,
+        reuse: Option<Reuse>,
+        state: State,
+        report: &mut Report,
+    ) {
+        match reuse.filter(|_| state.is_whole()) {
+            Some(Reuse::InFlight(_)) => {
                 report.add(REUSED_ID, "/id", "another request with this id is still in flight");
-            } else if stays_taken {
+            }
+            Some(_) if call.revision.is_some_and(Revision::has_handshake) => {
                 report.add(REUSED_ID, "/id", "this id was used before in the session");
             }
-            // Nobody can tell which of the two a response is for.
-            (call.revision, call.is_awaited) = (None, false);
-            sent.unknown_requests += 1;
-        } else if stays_taken && sent.ended.get(call.key) == Some(&true) {
-            report.add(REUSED_ID, "/id", "this id was used before in the session");
+            _ => {}
         }
-        call.id = Some(id).filter(|id| id.as_json().len() <= MAX_KEPT_ID);
-        sent.not_understood += usize::from(call.revision.is_none());
-        let replaced = sent.open.insert(call.key, call);
-        sent.not_understood -= usize::from(replaced.is_some_and(|call| call.revision.is_none()));
+        if let Some(Reuse::InFlight(other) | Reuse::Cancelled(other)) = reuse {
+            // Nobody can be sure which of the two a response is for.
+            self.open.remove(&other);
+            self.unclear.insert(other);
+            (call.revision, call.is_awaited) = (None, false);
+        }
+        self.open.insert(call.key, call);
     }
 
-    /// The request that a response answers.
-    pub fn settle(
+    /// The request by which to judge a response.
+    pub fn answer(
         &mut self,
-        id: Option<&Id>,
+        role: Role,
         is_error: bool,
-        route: Route,
-        whole: bool,
+        is_excused: bool,
         report: &mut Report,
     ) -> Option<Call> {
-        let asker = report.from.other();
-        let sent = &mut self.0[asker as usize];
-        let key = id.map(|id| route.scoped(asker, tree::id_key(id)));
-        if let Some(call) = key.and_then(|key| sent.end(key)) {
-            return Some(call);
-        }
-        let is_excused = id.is_none() && is_error && sent.has_faulted;
-        if is_excused || route.is_refusal() || !(whole || route.is_alone()) {
-            return None;
-        }
-        if sent.unknown_requests > 0 {
-            sent.unknown_requests -= 1;
-            return None;
-        }
-        if key.is_some_and(|key| sent.ended.get(key).is_some()) {
-            report.add(ANSWERED_TWICE, "/id", "this request was already answered");
-            return None;
-        }
-        let retyped = id.and_then(retyped).and_then(|key| sent.end(route.scoped(asker, key)));
-        let message = match (id, &retyped) {
-            (None, _) => {
+        let unanswered = &mut self.unanswered[report.from as usize];
+        let message = match role {
+            Role::Reply { outcome: Outcome::Refused, .. } => return None,
+            Role::Reply { request, .. } => return self.open.remove(&request),
+            _ if is_excused => return None,
+            Role::Stray(Stray::AlreadyAnswered) => {
+                report.add(ANSWERED_TWICE, "/id", "this request was already answered");
+                return None;
+            }
+            Role::Stray(Stray::Retyped(request)) => {
+                let message =
+                    "the id has another type than the request's: a string is not a number";
+                report.add(UNEXPECTED_RESPONSE, "/id", message);
+                return self.open.remove(&request);
+            }
+            Role::Stray(Stray::NoId) if !(is_error && unanswered.may_refuse) => {
                 "the response has no id: it answers a notification, or lost its request's id"
             }
-            (_, Some(_)) => "the id has another type than the request's: a string is not a number",
-            (_, None) => "no request in flight has this id",
+            Role::Stray(Stray::UnknownId) => "no request in flight has this id",
+            _ => return None,
         };
         report.add(UNEXPECTED_RESPONSE, "/id", message);
-        sent.unknown_responses += usize::from(retyped.is_none() && !sent.open.is_empty());
-        retyped
+        unanswered.excuses += usize::from(!self.open.is_empty());
+        None
     }
 
-    pub fn cancel(&mut self, seen: &Seen<'_>, report: &mut Report) {
-        let Some(key) = tree::key(seen.body.get("requestId")) else { return };
-        let ends_stream = seen.from == Side::Server && !seen.revision.has_handshake();
-        let asker = if ends_stream { Side::Client } else { seen.from };
-        let (sent, key) = (&mut self.0[asker as usize], seen.route.scoped(asker, key));
-        let at = "/params/requestId";
-        let message = match sent.open.get_mut(&key) {
-            Some(call) if ends_stream && call.subscription.is_none() => {
-                "a server may cancel only `subscriptions/listen`"
-            }
-            Some(call) => {
-                call.is_cancelled = true;
-                if call.name() != "initialize" {
-                    return;
+    /// Keeps up with the tracker once an entry has been judged, whether or not it could be.
+    pub fn update(&mut self, seen: &Observation<'_>, report: &Report) {
+        let from = seen.entry.from;
+        self.unanswered[from as usize].excuses += seen.unreadable;
+        self.unanswered[from.other() as usize].may_refuse |= !report.findings.is_empty();
+        for role in &seen.roles {
+            match *role {
+                Role::Request { key, .. }
+                    if self.get(key).is_none_or(|it| it.revision.is_none()) =>
+                {
+                    self.unclear.insert(key);
                 }
-                "`initialize` must not be cancelled"
+                Role::Reply { request, outcome } => self.end(request, outcome),
+                Role::Cancellation(Cancelled::Request(key, _)) => {
+                    self.open.entry(key).and_modify(|call| call.is_cancelled = true);
+                }
+                _ => {}
             }
-            None if seen.whole && sent.unknown_requests == 0 && sent.ended.never_had(key) => {
-                let (is_must, message) =
-                    (seen.route.is_ordered(seen.from), "no request with this id was sent");
-                return report.add_graded(is_must, INVALID_CANCELLATION, at, message);
-            }
-            None => return,
-        };
-        report.add(INVALID_CANCELLATION, at, message);
+        }
+        // An HTTP response that should have held the answer has a finding of its own.
+        let has_status = seen.entry.http.as_ref().is_some_and(|http| http.status.is_some());
+        if let Some(key) = seen.route.request().filter(|_| has_status && report.errors > 0) {
+            self.open.entry(key).and_modify(|call| call.is_awaited = false);
+        }
+    }
+
+    pub fn end(&mut self, key: RequestKey, outcome: Outcome) {
+        self.unclear.remove(&key);
+        let is_owed = |call: &Call| call.is_awaited && outcome == Outcome::Unanswered;
+        let Some(call) = self.open.remove(&key).filter(is_owed) else { return };
+        let answerer = if call.is_from_server { Side::Client } else { Side::Server };
+        let unanswered = &mut self.unanswered[answerer as usize];
+        if unanswered.excuses > 0 {
+            unanswered.excuses -= 1;
+        } else {
+            unanswered.first.get_or_insert_with(|| call.into());
+            unanswered.count += 1;
+        }
     }
 
     pub fn finish(&self, report: &mut Report) {
-        for (sent, answerer) in self.0.iter().zip([Side::Server, Side::Client]) {
-            let awaited = sent.open.values().filter(|call| call.is_awaited && !call.is_cancelled);
-            let mut awaited: Vec<_> = awaited.collect();
-            awaited.sort_by_key(|call| (call.line, call.key));
-            let Some(awaited @ [first, ..]) = awaited.get(sent.unknown_responses..) else {
+        for from in [Side::Server, Side::Client] {
+            let Unanswered { first: Some(call), count, .. } = &self.unanswered[from as usize]
+            else {
                 continue;
             };
-            let id =
-                first.id.as_ref().map(|id| format!(" {}", Name(id.as_json()))).unwrap_or_default();
+            let id = call.short_id.as_ref().map(|id| format!(" {}", Name(id.as_json())));
+            let id = id.unwrap_or_default();
             let method =
-                first.method.map(|method| format!(" ({})", method.name)).unwrap_or_default();
-            report.revision = first.revision.unwrap_or(Revision::LATEST_HANDSHAKE);
-            let finding = report.finding(
-                UNANSWERED_REQUEST,
-                "/id",
-                format_args!("request{id}{method} was never answered"),
-            );
-            report.push(Finding {
-                line: first.line,
-                from: answerer,
-                count: awaited.len() as u64,
-                ..finding
-            });
+                call.method.map(|method| format!(" ({})", method.name)).unwrap_or_default();
+            report.revision = call.revision.unwrap_or(Revision::LATEST_HANDSHAKE);
+            let message = format_args!("request{id}{method} was never answered");
+            let finding = report.finding(UNANSWERED_REQUEST, "/id", message);
+            report.push(Finding { line: call.line, from, count: *count, ..finding });
         }
     }
 }
 
-impl Sent {
-    fn end(&mut self, key: u64) -> Option<Call> {
-        let call = self.open.remove(&key)?;
-        self.not_understood -= usize::from(call.revision.is_none());
-        self.ended.insert(key, call.revision.is_some_and(Revision::has_handshake));
-        Some(call)
-    }
-}
-
-/// The key of `"1"` for the id `1`, and the other way round.
-fn retyped(id: &Id) -> Option<u64> {
-    match id.as_json().strip_prefix('"') {
-        Some(digits) => digits.trim_end_matches('"').parse::<i128>().ok().map(tree::hash),
-        None => Some(tree::hash(id.as_json())),
-    }
+pub fn check_cancellation(seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
+    let Role::Cancellation(cancelled) = seen.role else { return };
+    let is_initialize = |key| calls.get(key).is_some_and(|call| call.name() == "initialize");
+    let is_sure = || seen.state.is_whole() && !tree::has_mask(seen.body.get("requestId"));
+    let (is_must, message) = match cancelled {
+        Cancelled::Foreign => (true, "a server may cancel only `subscriptions/listen`"),
+        Cancelled::Request(key, _) if is_initialize(key) => {
+            (true, "`initialize` must not be cancelled")
+        }
+        Cancelled::NeverSent if is_sure() => {
+            (seen.route.is_ordered(seen.from), "no request with this id was sent")
+        }
+        _ => return,
+    };
+    report.add_graded(is_must, INVALID_CANCELLATION, "/params/requestId", message);
 }

@@ -2,9 +2,10 @@
 
 use super::{capabilities::Capabilities, shape::MISSING_META};
 use crate::{
+    conversation::{Handshake, State},
     lint::{
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::Report,
         tree::{self, Json},
     },
@@ -66,17 +67,8 @@ rules! {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Phase {
-    #[default]
-    Unopened,
-    Asked,
-    Answered,
-}
-
 #[derive(Default)]
 pub struct Session {
-    phase: Phase,
     /// The client sent `notifications/initialized`, or its absence was reported.
     is_initialized: bool,
     /// The line of the first request that came before that.
@@ -87,7 +79,6 @@ pub struct Session {
     pub is_excerpt: bool,
     /// The line at which the server declared nothing, until the client asks for something anyway.
     empty_offer: Option<u64>,
-    pub negotiated: Option<Revision>,
     pub client: Option<Capabilities>,
     /// What the server declared in the handshake.
     offered: Option<Capabilities>,
@@ -100,17 +91,9 @@ pub struct Session {
 }
 
 impl Session {
-    /// The revision of messages that do not name their own.
-    pub fn revision(&self) -> Option<Revision> {
-        match self.phase {
-            Phase::Unopened => self.client_is_stateless.then_some(Revision::LATEST),
-            Phase::Asked | Phase::Answered => self.negotiated,
-        }
-    }
-
-    /// If so, a notification may belong to either.
-    pub fn has_both_eras(&self) -> bool {
-        self.client_is_stateless && self.phase != Phase::Unopened
+    /// Whether the client uses both eras, so that a notification may belong to either.
+    pub fn has_both_eras(&self, state: State) -> bool {
+        self.client_is_stateless && state.handshake != Handshake::Unopened
     }
 
     /// Whether requests are coming with no handshake, so that the server need not answer them.
@@ -125,8 +108,9 @@ impl Session {
     /// The revision by which to judge a request, unless that cannot be known.
     pub fn request(&mut self, seen: &Seen<'_>, report: &mut Report) -> Option<Revision> {
         if seen.from == Side::Server {
-            let may_be_excerpt = seen.is_hand_written && self.phase == Phase::Unopened;
-            if seen.whole
+            let may_be_excerpt =
+                seen.is_hand_written && seen.state.handshake == Handshake::Unopened;
+            if seen.state.is_whole()
                 && !may_be_excerpt
                 && seen.revision.has_handshake()
                 && !self.is_initialized
@@ -148,26 +132,27 @@ impl Session {
         let own = seen.body.get("_meta");
         let is_stateless = match own.get(meta::VERSION).as_str().map(str::parse::<Revision>) {
             Some(Ok(Revision::LATEST)) => true,
-            Some(Ok(_)) if self.phase != Phase::Unopened => false,
+            Some(Ok(_)) if seen.state.handshake != Handshake::Unopened => false,
             // The server will say that it does not speak that version.
             Some(_) => return None,
             None => {
                 is_probe
                     || seen.route.revision == Some(Revision::LATEST)
-                    || !own.get(meta::CAPABILITIES).is_null() && self.phase == Phase::Unopened
+                    || !own.get(meta::CAPABILITIES).is_null()
+                        && seen.state.handshake == Handshake::Unopened
             }
         };
         if is_stateless {
             self.client_is_stateless |= !is_probe;
             return Some(Revision::LATEST);
         }
-        match self.phase {
-            _ if !seen.whole || seen.method == "ping" => {}
-            Phase::Unopened if self.client_is_stateless => {
+        match seen.state.handshake {
+            _ if !seen.state.is_whole() || seen.method == "ping" => {}
+            Handshake::Unopened if self.client_is_stateless => {
                 report.add(MISSING_META, "/params", "`params` needs `_meta`");
                 return None;
             }
-            Phase::Unopened => {
+            Handshake::Unopened => {
                 self.unopened_request.get_or_insert(report.line);
                 if !seen.is_hand_written {
                     self.report_no_handshake(report);
@@ -177,24 +162,24 @@ impl Session {
             _ if !self.is_initialized => {
                 self.early_request.get_or_insert(report.line);
             }
-            Phase::Asked => report.add(
+            Handshake::Asked => report.add(
                 EARLY_REQUEST,
                 "/method",
                 "the client sent a request before `initialize` was answered",
             ),
-            Phase::Answered => {}
+            Handshake::Answered => {}
         }
         Some(seen.revision.min(Revision::LATEST_HANDSHAKE))
     }
 
     fn initialize(&mut self, seen: &Seen<'_>, report: &mut Report) -> Revision {
         self.report_no_handshake(report);
-        if seen.whole && self.phase != Phase::Unopened {
+        if seen.state.is_whole() && seen.state.handshake != Handshake::Unopened {
             report.add(REPEATED_INITIALIZE, "/method", "the client sent `initialize` again");
         } else {
             // A client that falls back to the handshake has given up on 2026-07-28.
             self.client_is_stateless &= self.server_is_stateless;
-            (self.phase, self.is_initialized, self.negotiated) = (Phase::Asked, false, None);
+            (self.is_initialized, self.early_request) = (false, None);
         }
         self.client = Some(Capabilities::of(seen.body.get("capabilities")));
         let asked = tree::text(seen.body.get("protocolVersion"));
@@ -207,20 +192,14 @@ impl Session {
             .unwrap_or(Revision::LATEST_HANDSHAKE)
     }
 
-    /// `initialize` got an error or a redirect, so the client may send it again. What it sent in the
-    /// meantime is not a further fault.
-    pub fn refused(&mut self) {
-        if self.phase == Phase::Asked {
-            (self.phase, self.early_request) = (Phase::Unopened, None);
-        }
-    }
-
-    pub fn notified(&mut self, from: Side, method: &str, whole: bool, report: &mut Report) {
+    pub fn notified(&mut self, from: Side, method: &str, state: State, report: &mut Report) {
         if from != Side::Client || !is_initialized(method) {
             return;
         }
         self.is_initialized = true;
-        if let Some(line) = self.early_request.take().filter(|_| whole) {
+        // What the client sent while its `initialize` was being refused is not a further fault.
+        let is_open = state.is_whole() && state.handshake != Handshake::Unopened;
+        if let Some(line) = self.early_request.take().filter(|_| is_open) {
             report.earlier(line, from, |report| {
                 report.add(
                     EARLY_REQUEST,
@@ -264,12 +243,11 @@ impl Session {
             return asked_in;
         }
         match seen.method {
-            "initialize" if is_error => self.refused(),
+            "initialize" if is_error => {}
             "initialize" => {
-                self.phase = Phase::Answered;
                 self.offered = declared();
-                self.negotiated = handshake_version(seen.body, "/result/protocolVersion", report);
-                if let Some(later) = self.negotiated.filter(|answer| *answer > asked_in) {
+                let negotiated = handshake_version(seen.body, "/result/protocolVersion", report);
+                if let Some(later) = negotiated.filter(|answer| *answer > asked_in) {
                     let message =
                         format_args!("the client asked for {asked_in}, and may not know {later}");
                     report.add(DOUBTFUL_VERSION, "/result/protocolVersion", message);
@@ -277,18 +255,20 @@ impl Session {
                 let is_empty =
                     seen.body.get("capabilities").as_object().is_some_and(|offer| offer.is_empty());
                 self.empty_offer = is_empty.then_some(report.line);
-                return self.negotiated.unwrap_or(asked_in);
+                return negotiated.unwrap_or(asked_in);
             }
             "ping" => {}
             // A server of 2026-07-28 would have said what kind of result this is.
-            _ if self.phase == Phase::Unopened => {
+            _ if seen.state.handshake == Handshake::Unopened => {
                 self.is_excerpt |= !is_error && seen.body.get("resultType").is_null();
             }
             // Up to here the notification could still have been on its way.
-            _ if seen.whole && seen.from == Side::Server => self.report_missing_initialized(report),
+            _ if seen.state.is_whole() && seen.from == Side::Server => {
+                self.report_missing_initialized(report)
+            }
             _ => {}
         }
-        self.negotiated.filter(|_| seen.whole).unwrap_or(asked_in)
+        seen.state.negotiated().filter(|_| seen.state.is_whole()).unwrap_or(asked_in)
     }
 
     fn report_no_handshake(&mut self, report: &mut Report) {
@@ -313,12 +293,12 @@ impl Session {
         }
     }
 
-    pub fn finish(mut self, report: &mut Report) {
-        report.revision = self.negotiated.unwrap_or(Revision::LATEST_HANDSHAKE);
+    pub fn finish(mut self, state: State, report: &mut Report) {
+        report.revision = state.negotiated().unwrap_or(Revision::LATEST_HANDSHAKE);
         if self.lacks_opening() {
             self.report_no_handshake(report);
         }
-        if self.phase == Phase::Answered {
+        if state.handshake == Handshake::Answered {
             self.report_missing_initialized(report);
         }
         if let Some(line) = self.empty_offer {

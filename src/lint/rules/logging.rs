@@ -1,9 +1,9 @@
 //! Log messages, against the level that the client asked for.
 
-use super::ids::{Call, Requests};
+use super::ids::{Call, Calls};
 use crate::{
-    lint::{catalogue::rules, conversation::Seen, report::Report, tree::Json},
-    protocol::{Side, meta, shapes::LOG_LEVELS},
+    lint::{catalogue::rules, checks::Seen, report::Report, tree::Json},
+    protocol::{meta, shapes::LOG_LEVELS},
 };
 
 const INFO: &str =
@@ -43,12 +43,13 @@ impl Logging {
         self.0 = call.log_level;
     }
 
-    pub fn notification(&self, seen: &Seen<'_>, requests: &Requests, report: &mut Report) {
+    pub fn notification(&self, seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
         let least = if seen.revision.has_handshake() {
-            self.0.filter(|_| seen.whole)
-        } else if requests.are_known(Side::Client) && (seen.whole || seen.route.is_alone()) {
-            let calls = requests.in_flight(Side::Client);
-            let calls = calls.filter(|call| seen.route.call.is_none_or(|key| key == call.key));
+            self.0.filter(|_| seen.state.is_whole())
+        } else if calls.are_known(seen) {
+            let calls = calls
+                .in_flight()
+                .filter(|call| seen.route.request().is_none_or(|key| key == call.key));
             let least = calls.filter_map(|call| call.log_level).min();
             if least.is_none() {
                 report.add(

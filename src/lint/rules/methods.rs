@@ -3,7 +3,7 @@
 use crate::{
     lint::{
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::{Name, Report},
     },
     protocol::{

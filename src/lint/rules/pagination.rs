@@ -1,7 +1,10 @@
 //! Cursors, from the page that gives one to the request that uses it.
 
 use super::ids::Call;
-use crate::lint::{catalogue::rules, conversation::Seen, recent::Recent, report::Report, tree};
+use crate::{
+    conversation::Recent,
+    lint::{catalogue::rules, checks::Seen, report::Report, tree},
+};
 
 const FIRST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 const PAGE: &str = r#"server: {"id":1,"result":{"tools":[],"nextCursor":"a"}}"#;
@@ -53,7 +56,7 @@ impl Cursors {
 
     pub fn request(&self, seen: &Seen<'_>, call: &mut Call, report: &mut Report) {
         call.cursor = cursor(seen, "cursor");
-        if seen.whole && call.cursor.is_some_and(|cursor| self.0.never_had(cursor)) {
+        if seen.state.is_whole() && call.cursor.is_some_and(|cursor| self.0.never_had(cursor)) {
             let message = format_args!("no page of `{}` gave this cursor", seen.method);
             report.add_graded(
                 seen.revision.has_handshake(),

@@ -1,8 +1,9 @@
 //! Progress tokens, from the request that gives one to its response.
 
-use super::ids::{Call, Requests};
+use super::ids::{Call, Calls};
 use crate::{
-    lint::{catalogue::rules, conversation::Seen, recent::Recent, report::Report, tree},
+    conversation::{Recent, RequestKey, Role},
+    lint::{catalogue::rules, checks::Seen, report::Report, tree},
     protocol::{Side, meta::PROGRESS_TOKEN},
 };
 
@@ -41,8 +42,7 @@ rules! {
 pub struct Tokens(Recent<Token>);
 
 struct Token {
-    /// The key of its request.
-    call: u64,
+    call: RequestKey,
     progress: f64,
     /// Two requests have it, or had it so lately that reports may be for either.
     is_shared: bool,
@@ -55,7 +55,7 @@ impl Tokens {
         &mut self,
         seen: &Seen<'_>,
         call: &mut Call,
-        requests: &Requests,
+        calls: &Calls,
         report: &mut Report,
     ) {
         let token = seen.body.get("_meta").get(PROGRESS_TOKEN);
@@ -64,9 +64,9 @@ impl Tokens {
             self.0.insert_unknown();
         }
         let Some(key) = call.token else { return };
-        let holder = self.0.get(key).and_then(|token| requests.get(seen.from, token.call));
-        let holder = holder.filter(|holder| holder.token == call.token);
-        if seen.whole && holder.is_some_and(|holder| !holder.is_cancelled && holder.key != call.key)
+        let holder = self.0.get(key).and_then(|token| calls.get(token.call));
+        if seen.state.is_whole()
+            && holder.is_some_and(|holder| !holder.is_cancelled && holder.id != call.id)
         {
             report.add(
                 REUSED_PROGRESS_TOKEN,
@@ -87,14 +87,14 @@ impl Tokens {
         }
     }
 
-    pub fn notification(&mut self, seen: &Seen<'_>, requests: &Requests, report: &mut Report) {
+    pub fn notification(&mut self, seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
         let asker = seen.from.other();
         let Some(key) =
             tree::key(seen.body.get(PROGRESS_TOKEN)).map(|token| key(seen, asker, token))
         else {
             return;
         };
-        let is_certain = (seen.whole || seen.route.is_alone()) && requests.are_known(asker);
+        let is_certain = calls.are_known(seen);
         if is_certain && self.0.never_had(key) {
             report.add(
                 STRAY_PROGRESS,
@@ -110,7 +110,7 @@ impl Tokens {
             return;
         };
         let progress = seen.body.get("progress").as_f64().unwrap_or(f64::NAN);
-        if is_certain && !token.is_kept && requests.get(asker, token.call).is_none() {
+        if is_certain && !token.is_kept && seen.role == Role::Progress(None) {
             report.add(
                 STRAY_PROGRESS,
                 "/params/progressToken",
@@ -127,6 +127,8 @@ impl Tokens {
     }
 }
 
+/// Without a session, a token means something only within its own exchange.
 fn key(seen: &Seen<'_>, asker: Side, token: u64) -> u64 {
-    tree::hash((asker, seen.route.scoped(asker, token)))
+    let exchange = seen.route.request().filter(|_| seen.route.is_alone() && asker == Side::Client);
+    tree::hash((asker, exchange, token))
 }

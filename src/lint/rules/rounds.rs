@@ -2,10 +2,10 @@
 
 use super::{capabilities, features, forms::Forms, ids::Call, shape};
 use crate::{
+    conversation::Recent,
     lint::{
         catalogue::rules,
-        conversation::Seen,
-        recent::Recent,
+        checks::Seen,
         report::{Path, Report},
         tree::{self, Json},
     },
@@ -66,7 +66,7 @@ impl Rounds {
         questions.truncate(MAX_QUESTIONS);
         questions.shrink_to_fit();
         if let Some(key) = key(seen, call) {
-            self.rounds.insert(key, Round { call: call.key, questions });
+            self.rounds.insert(key, Round { call: call.id, questions });
             self.subjects.insert(tree::hash((seen.method, call.subject)), ());
         } else {
             self.rounds.insert_unknown();
@@ -86,11 +86,11 @@ impl Rounds {
                 let message = match state {
                     Json::Null => "the retry lacks the `requestState` that the server gave",
                     // It may have come over another connection.
-                    _ if !seen.whole => return,
+                    _ if !seen.state.is_whole() => return,
                     _ => "the server did not give this `requestState` for this request",
                 };
                 report.add_graded(
-                    seen.whole,
+                    seen.state.is_whole(),
                     CHANGED_REQUEST_STATE,
                     "/params/requestState",
                     message,
@@ -98,7 +98,7 @@ impl Rounds {
             }
             return;
         };
-        if seen.whole && round.call == call.key {
+        if seen.state.is_whole() && round.call == call.id {
             report.add(
                 RETRY_WITH_SAME_ID,
                 "/id",

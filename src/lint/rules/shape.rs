@@ -5,7 +5,7 @@ use crate::{
     lint::{
         Rule,
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::{Name, Path, Report, listed},
         tree::{self, Json},
     },

@@ -2,15 +2,16 @@
 
 use std::cell::Cell;
 
-use super::ids::{Call, Requests};
+use super::ids::{Call, Calls};
 use crate::{
+    conversation::Role,
     lint::{
         catalogue::rules,
-        conversation::Seen,
+        checks::Seen,
         report::{Path, Report},
         tree::{self, Json},
     },
-    protocol::{Side, meta::SUBSCRIPTION_ID},
+    protocol::{Id, Side, json, meta::SUBSCRIPTION_ID},
 };
 
 const LISTEN: &str = r#"client: {"id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true}}}"#;
@@ -74,7 +75,7 @@ pub fn request(seen: &Seen<'_>, call: &mut Call) {
         Some(Subscription { wants: filter(seen.body, true), is_acknowledged: Cell::new(false) });
 }
 
-pub fn notification(seen: &Seen<'_>, requests: &Requests, report: &mut Report) {
+pub fn notification(seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
     if seen.revision.has_handshake()
         || seen.from == Side::Client
         || seen.method == "notifications/cancelled"
@@ -91,20 +92,17 @@ pub fn notification(seen: &Seen<'_>, requests: &Requests, report: &mut Report) {
             format_args!("`{method}` names no subscription"),
         );
     }
-    let is_certain = (seen.whole || seen.route.is_alone()) && requests.are_known(Side::Client);
-    let key = tree::key(id).map(|key| seen.route.scoped(Side::Client, key));
-    let Some(key) = key else {
+    if tree::key(id).is_none() {
         if acknowledges {
             // It may have been for any of them.
-            let open =
-                requests.in_flight(Side::Client).filter_map(|call| call.subscription.as_ref());
+            let open = calls.in_flight().filter_map(|call| call.subscription.as_ref());
             open.for_each(|subscription| subscription.is_acknowledged.set(true));
         }
         return;
-    };
-    let Some(subscription) =
-        requests.get(Side::Client, key).and_then(|call| call.subscription.as_ref())
-    else {
+    }
+    let Role::Notification(request) = seen.role else { return };
+    let is_certain = calls.are_known(seen);
+    let Some(subscription) = request.and_then(|key| calls.get(key)?.subscription.as_ref()) else {
         if is_certain {
             let at = Path::Key(&Path::Key(&Path::PARAMS, "_meta"), SUBSCRIPTION_ID);
             report.add(
@@ -144,8 +142,8 @@ pub fn notification(seen: &Seen<'_>, requests: &Requests, report: &mut Report) {
 }
 
 pub fn result(seen: &Seen<'_>, call: &Call, report: &mut Report) {
-    let key = tree::key(seen.body.get("_meta").get(SUBSCRIPTION_ID));
-    if key.is_some_and(|key| seen.route.scoped(Side::Client, key) != call.key) {
+    let named = seen.raw.and_then(|result| Id::new(json::at(result, &["_meta", SUBSCRIPTION_ID])?));
+    if named.is_some_and(|id| id.digest() != call.id) && !tree::has_mask(seen.body.get("_meta")) {
         report.add(
             SUBSCRIPTION_ID_MISMATCH,
             "/result/_meta",

@@ -2,10 +2,10 @@
 
 use super::{capabilities, ids::Call, shape::MISSING_FIELD};
 use crate::{
+    conversation::Recent,
     lint::{
         catalogue::rules,
-        conversation::Seen,
-        recent::Recent,
+        checks::Seen,
         report::{Path, Report},
         tree,
     },

@@ -8,8 +8,9 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use serde_json::Value;
 
-use self::script::{entries, lint, observe};
+use self::script::{entries, lint, lint_with};
 use super::{catalogue::Setting, rules::GROUPS, *};
+use crate::protocol::Entry;
 use crate::protocol::json;
 
 fn example(rule: &Rule, lines: &[&str]) -> Vec<Entry> {
@@ -145,42 +146,59 @@ fn findings_stay_short_and_printable_whatever_is_sent() {
 
 #[test]
 fn repeats_are_folded_within_a_conversation_and_can_be_counted() {
-    let [mut entry] = entries(Setting::Start, &["server: hello"]).try_into().unwrap();
-    let (mut folding, mut repeating, mut counted) =
-        (Linter::default(), Linter::with_repeats(), Vec::new());
-    let mut lines = Vec::new();
-    for (line, conn) in (1..).zip(["a", "a", "b", "a"]) {
-        entry.conn = Some(conn.into());
-        lines.extend(observe(&mut folding, line, &entry).iter().map(|finding| finding.line));
-        observe(&mut repeating, line, &entry)
-            .into_iter()
-            .for_each(|finding| _ = fold(&mut counted, finding));
+    let [entry] = entries(Setting::Start, &["server: hello"]).try_into().unwrap();
+    let all = ["a", "a", "b", "a"].map(|conn| Entry { conn: Some(conn.into()), ..entry.clone() });
+    assert_eq!(Vec::from_iter(lint(&all).iter().map(|finding| finding.line)), [1, 3]);
+    let mut counted = Vec::new();
+    for finding in lint_with(Linter::with_repeats(), &all) {
+        fold(&mut counted, finding);
     }
-    assert_eq!(lines, [1, 3]);
     assert!(matches!(counted[..], [Finding { line: 1, count: 4, .. }]), "{counted:?}");
 }
 
 #[test]
-fn conversations_are_freed_and_a_forgotten_one_draws_no_false_error() {
-    let named = |entry: &Entry, conn: String| Entry { conn: Some(conn.into()), ..entry.clone() };
-    let session = entries(Setting::Session, &[r#"client: {"id":1,"method":"tools/list"}"#]);
-    let mut linter = Linter::default();
-    for entry in &session[..3] {
-        assert_eq!(observe(&mut linter, 0, entry), []);
-    }
-    for line in 1..2 * MAX_CONVERSATIONS as u64 {
-        observe(&mut linter, line, &named(&session[0], line.to_string()));
-        assert!(linter.conversations.len() <= MAX_CONVERSATIONS);
-    }
-    assert_eq!(observe(&mut linter, u64::MAX, &session[3]), []);
-    let open = linter.conversations.len();
-    observe(&mut linter, u64::MAX, &Entry::new(Side::Client, Event::Closed("done".into())));
-    assert_eq!(linter.conversations.len(), open - 1);
+fn a_forgotten_conversation_draws_no_false_error() {
+    let session = entries(
+        Setting::Session,
+        &[r#"client: {"id":1,"method":"ping"}"#, r#"server: {"id":1,"result":{}}"#],
+    );
+    let other = |conn: u32| Entry { conn: Some(conn.to_string().into()), ..session[0].clone() };
+    let others: Vec<_> = (0..10_000).map(other).collect();
+    let findings = lint(&[&session[..4], &others, &session[4..]].concat());
+    assert!(
+        findings.iter().all(|finding| finding.rule == "unanswered-request" && finding.line > 4)
+    );
+}
+
+#[test]
+fn only_a_conversation_that_spans_a_gap_is_excused() {
+    let (ping, pong) = (r#"client: {"id":1,"method":"ping"}"#, r#"server: {"id":1,"result":{}}"#);
+    let stray = r#"server: {"id":9,"result":{}}"#;
+    let session = entries(Setting::Session, &[ping, pong, pong, stray]);
+    let rules_with_gap_at = |at: usize| {
+        let mut all = session.clone();
+        all.insert(at, Entry::new(Side::Server, Event::Gap("rotated".into())));
+        Vec::from_iter(lint(&all).iter().map(|finding| finding.rule))
+    };
+    assert_eq!(rules_with_gap_at(0), ["answered-twice", "unexpected-response"]);
+    assert_eq!(rules_with_gap_at(3), ["answered-twice"]);
+    assert_eq!(rules_with_gap_at(5), [""; 0]);
+}
+
+#[test]
+fn a_post_lacks_a_body_only_if_the_server_read_it() {
+    let rules = |response| {
+        let findings = lint(&entries(Setting::HttpSession, &["client: POST", response]));
+        Vec::from_iter(findings.iter().map(|finding| finding.rule))
+    };
+    assert_eq!(rules("server: 400"), ["invalid-message"]);
+    assert_eq!(rules("server: 401 | www-authenticate: Bearer"), [""; 0]);
+    assert_eq!(rules("server: 403"), [""; 0]);
 }
 
 #[test]
 fn more_requests_in_flight_than_are_remembered_draw_no_finding() {
-    let ids = 0..10_000;
+    let ids = 0..90_000;
     let requests =
         ids.clone().map(|id| format!(r#"client: {{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#));
     let responses = ids.map(|id| format!(r#"server: {{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#));

@@ -4,8 +4,9 @@ use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
 use crate::{
+    conversation::Tracker,
     lint::{Finding, Linter, catalogue::Setting},
-    protocol::{Entry, Event, Http, Payload, Side, meta},
+    protocol::{Entry, Event, Http, Side, meta},
 };
 
 const INITIALIZE: &str = r#"{"id":"open","method":"initialize","params":{"protocolVersion":"2025-11-25","clientInfo":{"name":"c","version":"1"},"capabilities":{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}}}"#;
@@ -32,18 +33,17 @@ pub fn entries(setting: Setting, lines: &[&str]) -> Vec<Entry> {
     lines.map(|line| entry(setting, line, &mut exchange)).collect()
 }
 
-pub fn observe(linter: &mut Linter, line: u64, entry: &Entry) -> Vec<Finding> {
-    linter.observe(line, entry, entry.frame().map(|frame| Payload::parse(frame)).as_ref())
+pub fn lint(entries: &[Entry]) -> Vec<Finding> {
+    lint_with(Linter::default(), entries)
 }
 
-pub fn lint(entries: &[Entry]) -> Vec<Finding> {
-    let mut linter = Linter::default();
-    let mut findings: Vec<_> = entries
-        .iter()
-        .zip(1..)
-        .flat_map(|(entry, line)| observe(&mut linter, line, entry))
-        .collect();
-    findings.extend(linter.finish());
+pub fn lint_with(mut linter: Linter, entries: &[Entry]) -> Vec<Finding> {
+    let (mut tracker, mut findings) = (Tracker::default(), Vec::new());
+    for (entry, line) in entries.iter().zip(1..) {
+        findings.extend(linter.observe(&tracker.observe(line, entry)));
+    }
+    findings.extend(linter.finish(&tracker.finish()));
+    assert!(linter.conversations.is_empty());
     findings
 }
 

@@ -1,12 +1,10 @@
-//! One conversation's state, and which checks each of its messages goes through.
+//! Which checks each message goes through, and what they remember of one conversation.
 
 use serde_json::value::RawValue;
 
 use super::{
     Finding,
-    recent::Recent,
     report::{Path, Report},
-    route::{Route, Transport},
     rules::{
         calls::{self, Definitions, Tools},
         capabilities, encoding, errors, features,
@@ -14,7 +12,7 @@ use super::{
         framing::Lines,
         headers,
         http::Streams,
-        ids::{Call, Requests},
+        ids::{self, Call, Calls},
         lifecycle::Session,
         logging::Logging,
         methods,
@@ -27,7 +25,10 @@ use super::{
     },
     tree::{self, Json},
 };
-use crate::protocol::{Entry, Envelope, Malformed, Message, Payload, Revision, Side, code, shapes};
+use crate::{
+    conversation::{Observation, Recent, Role, Route, State},
+    protocol::{Entry, Envelope, Message, Payload, Revision, Side, code, shapes},
+};
 
 /// A message, with what the checks need to know of its circumstances.
 #[derive(Clone, Copy)]
@@ -40,11 +41,19 @@ pub struct Seen<'a> {
     /// The body as it was spelled.
     pub raw: Option<&'a RawValue>,
     pub revision: Revision,
+    pub role: Role,
     pub route: Route,
-    /// Whether everything that came before it was seen. If not, absence proves nothing.
-    pub whole: bool,
+    /// How the conversation stood before it.
+    pub state: State,
     /// It has no time, so its file may be an excerpt.
     pub is_hand_written: bool,
+}
+
+impl Seen<'_> {
+    /// Whether every request that it could refer to was seen and is remembered.
+    pub fn knows_requests(&self) -> bool {
+        (self.state.is_whole() || self.route.is_alone()) && !self.state.has_forgotten
+    }
 }
 
 /// The schemas that conversations have in common, so that each is examined and compiled once.
@@ -55,18 +64,16 @@ pub struct Shared {
 }
 
 #[derive(Default)]
-pub struct Conversation {
-    pub last_line: u64,
-    /// A message was missed, or could not be read.
-    has_gap: bool,
+pub struct Checks {
+    pub calls: Calls,
+    /// A message could not be judged, so the absence of what it may have said proves nothing.
+    pub has_unjudged: bool,
     /// Whether each side has sent a batch.
     has_batched: [bool; 2],
     reported: Recent<()>,
     lines: Lines,
-    transport: Transport,
     streams: Streams,
     session: Session,
-    requests: Requests,
     tokens: Tokens,
     cursors: Cursors,
     logging: Logging,
@@ -80,106 +87,82 @@ pub struct Conversation {
 struct Context<'a> {
     entry: &'a Entry,
     route: Route,
+    state: State,
     shared: &'a mut Shared,
     report: &'a mut Report,
 }
 
-impl Conversation {
-    pub fn new(has_gap: bool) -> Self {
-        Self { has_gap, ..Self::default() }
+impl Context<'_> {
+    /// The revision of a message that does not name its own, if that is known.
+    fn revision(&self) -> Option<Revision> {
+        self.state.revision.filter(|_| self.state.is_one_conversation).or(self.route.revision)
     }
+}
 
+impl Checks {
     /// Whether this fault has not been reported lately.
-    pub fn is_news(&mut self, finding: &Finding) -> bool {
+    pub fn is_new(&mut self, finding: &Finding) -> bool {
         let key = tree::hash((finding.rule, finding.from, &finding.message));
-        let is_news = self.reported.get(key).is_none();
+        let is_new = self.reported.get(key).is_none();
         self.reported.insert(key, ());
-        is_news
+        is_new
     }
 
-    pub fn observe(
-        &mut self,
-        entry: &Entry,
-        payload: Option<&Result<Payload<'_>, Malformed>>,
-        shared: &mut Shared,
-        report: &mut Report,
-    ) {
-        self.last_line = report.line;
-        let route = self.transport.route(entry);
-        report.revision = self.revision(route).unwrap_or(report.revision);
-        let mut cx = Context { entry, route, shared, report };
-        if self.streams.check(entry, payload, route, &self.session, cx.report)
-            && let Some(payload) = payload
+    pub fn observe(&mut self, seen: &Observation<'_>, shared: &mut Shared, report: &mut Report) {
+        let Observation { entry, mut route, .. } = *seen;
+        let posted = route.request().and_then(|request| self.calls.get(request));
+        route.revision = posted.and_then(|call| call.revision).or(route.revision);
+        let mut cx = Context { entry, route, state: self.judged(seen.state), shared, report };
+        cx.report.revision = cx.revision().unwrap_or(cx.report.revision);
+        if self.streams.check(seen, route, cx.report)
+            && let Some(payload) = &seen.payload
+            && let Some(payload) = self.lines.check(entry, payload, cx.report)
         {
-            self.frame(payload, &mut cx);
+            self.frame(payload, seen, &mut cx);
         }
-        if !cx.report.findings.is_empty() {
-            self.requests.faulted(entry.from);
-            self.uris.excuse(cx.report);
+        if !report.findings.is_empty() {
+            self.uris.excuse(report);
             // That fault, and not a missing handshake, is what a hand-written file is about.
             self.session.is_excerpt = true;
         }
-        if let Some(over) = self.transport.remember(entry, cx.route, cx.report) {
-            self.requests.abandon(over);
-            if cx.route.opens_session && cx.route.is_refusal() {
-                self.session.refused();
-            }
-        }
+        self.streams.remember(entry, report);
+        self.calls.update(seen, report);
     }
 
-    pub fn finish(self) -> Vec<Finding> {
-        let mut report = Report::new(self.last_line, Side::Server);
-        if self.transport.is_one_conversation() {
-            self.requests.finish(&mut report);
+    pub fn finish(self, state: State) -> Vec<Finding> {
+        let mut report = Report::new(0, Side::Server);
+        if state.is_one_conversation {
+            self.calls.finish(&mut report);
         }
-        if self.is_whole() {
-            self.session.finish(&mut report);
+        if self.judged(state).is_whole() {
+            self.session.finish(state, &mut report);
         }
         report.findings
     }
 
-    fn is_whole(&self) -> bool {
-        !self.has_gap && self.transport.is_one_conversation()
+    fn judged(&self, state: State) -> State {
+        State { has_gap: state.has_gap || self.has_unjudged, ..state }
     }
 
-    /// The revision of a message that does not name its own, if that is known.
-    fn revision(&self, route: Route) -> Option<Revision> {
-        let settled = self.session.revision().filter(|_| self.transport.is_one_conversation());
-        settled.or(route.revision)
-    }
-
-    pub fn miss_both(&mut self) {
-        self.miss(Side::Client, 1);
-        self.miss(Side::Server, 1);
-    }
-
-    fn miss(&mut self, from: Side, messages: usize) {
-        self.has_gap |= messages > 0;
-        self.requests.missed(from, messages);
-    }
-
-    fn frame(&mut self, payload: &Result<Payload<'_>, Malformed>, cx: &mut Context<'_>) {
+    fn frame(&mut self, payload: &Payload<'_>, seen: &Observation<'_>, cx: &mut Context<'_>) {
         let from = cx.entry.from;
-        let payload = match self.lines.check(cx.entry, payload, cx.report) {
-            Ok(payload) => payload,
-            Err(unread) => return self.miss(from, unread.messages),
-        };
         let is_batch = matches!(payload, Payload::Batch(_));
         if is_batch {
-            let is_provoked = self.has_gap || self.has_batched[from.other() as usize];
-            methods::check_batch(payload, self.revision(cx.route), is_provoked, cx.report);
+            let is_provoked = cx.state.has_gap || self.has_batched[from.other() as usize];
+            methods::check_batch(payload, cx.revision(), is_provoked, cx.report);
             self.has_batched[from as usize] = true;
         }
-        for (index, envelope) in payload.envelopes().enumerate() {
+        for (index, (envelope, role)) in seen.messages().enumerate() {
             cx.report.batch_index = is_batch.then_some(index);
-            self.message(&envelope, cx);
+            self.message(&envelope, role, cx);
         }
     }
 
-    fn message(&mut self, envelope: &Envelope<'_>, cx: &mut Context<'_>) {
+    fn message(&mut self, envelope: &Envelope<'_>, role: Role, cx: &mut Context<'_>) {
         let (from, errors) = (cx.entry.from, cx.report.errors);
         let Some(message) = encoding::check_envelope(envelope, cx.report) else {
-            return self.miss(from, 1);
+            self.has_unjudged = true;
+            return;
         };
         let (key, raw): (_, Option<&RawValue>) = match &message {
             Message::Request { params, .. } | Message::Notification { params, .. } => {
@@ -194,47 +177,43 @@ impl Conversation {
             Some(raw) => encoding::decode(raw.get(), &mut mended, &path, cx.report),
             None => Some(Json::Object(Default::default())),
         };
-        let revision = self.revision(cx.route).unwrap_or(Revision::LATEST_HANDSHAKE);
-        let (route, whole) = (cx.route, self.is_whole());
-        let is_hand_written = cx.entry.time.is_none();
+        let state = self.judged(cx.state);
         let seen = body.as_ref().map(|body| Seen {
             from,
             method: "",
             body,
             raw,
-            revision,
-            route,
-            whole,
-            is_hand_written,
+            revision: cx.revision().unwrap_or(Revision::LATEST_HANDSHAKE),
+            role,
+            route: cx.route,
+            state,
+            is_hand_written: cx.entry.time.is_none(),
         });
-        match message {
-            Message::Request { id, method, .. } => {
+        match (message, role) {
+            (Message::Request { id, method, .. }, Role::Request { key, reuse }) => {
                 self.session.excuse_initialized(&method);
-                let mut call = Call::new(&id, route, cx.report);
+                let mut call = Call::new(key, id, cx.report);
                 match seen {
                     Some(seen) => self.request(Seen { method: &method, ..seen }, &mut call, cx),
-                    None => self.has_gap |= method == "initialize",
+                    None => self.has_unjudged |= method == "initialize",
                 }
                 call.is_awaited &= cx.report.errors == errors && !self.session.lacks_opening();
-                if from == Side::Client {
-                    cx.route.carry(&call, &method);
-                }
-                self.requests.open(id, call, whole, cx.report);
+                self.calls.open(call, reuse, state, cx.report);
             }
-            Message::Notification { method, .. } => {
-                self.session.notified(from, &method, whole, cx.report);
+            (Message::Notification { method, .. }, _) => {
+                self.session.notified(from, &method, state, cx.report);
                 if let Some(seen) = seen {
                     self.notification(Seen { method: &method, ..seen }, cx.report);
                 }
             }
-            Message::Response { id, outcome } => {
+            (Message::Response { outcome, .. }, _) => {
                 let is_error = outcome.is_err();
-                let call = self.requests.settle(id.as_ref(), is_error, route, whole, cx.report);
+                let call = self.calls.answer(role, is_error, self.has_unjudged, cx.report);
                 let is_understood =
                     call.as_ref().is_some_and(|call| call.revision.is_some() && !call.must_fail);
                 match (call, seen) {
                     (Some(call), Some(seen)) => self.response(seen, &call, is_error, cx),
-                    (Some(call), None) => self.has_gap |= call.name() == "initialize",
+                    (Some(call), None) => self.has_unjudged |= call.name() == "initialize",
                     (None, _) => {}
                 }
                 let is_sound = is_understood && seen.is_some() && cx.report.errors == errors;
@@ -242,14 +221,12 @@ impl Conversation {
                     self.cursors.missed();
                 }
             }
+            (Message::Request { .. }, _) => {}
         }
     }
 
     fn request(&mut self, seen: Seen<'_>, call: &mut Call, cx: &mut Context<'_>) {
         let report = &mut *cx.report;
-        if seen.method == "initialize" {
-            self.requests.forget_ended();
-        }
         let Some(revision) = self.session.request(&seen, report) else { return };
         let seen = &Seen { revision, ..seen };
         (report.revision, call.revision) = (revision, Some(revision));
@@ -259,7 +236,7 @@ impl Conversation {
         };
         call.method = method;
         call.must_fail = shape::check_params(seen, shapes::REQUEST, method, report);
-        self.tokens.request(seen, call, &self.requests, report);
+        self.tokens.request(seen, call, &self.calls, report);
         self.logging.request(seen, call);
         capabilities::request(seen, call, &self.session, report);
         call.asks_for_task = !seen.body.get("task").is_null();
@@ -294,16 +271,16 @@ impl Conversation {
             self.tools = Tools::default();
         }
         let Some(method) = method.filter(|_| report.errors == errors) else { return };
-        if !self.session.has_both_eras() {
+        if !self.session.has_both_eras(seen.state) {
             capabilities::notification(seen, method, &self.session, report);
         }
-        subscriptions::notification(seen, &self.requests, report);
+        subscriptions::notification(seen, &self.calls, report);
         match method.name {
             _ if report.errors > errors => {}
-            "notifications/progress" => self.tokens.notification(seen, &self.requests, report),
-            "notifications/cancelled" => self.requests.cancel(seen, report),
-            "notifications/message" if !self.session.has_both_eras() => {
-                self.logging.notification(seen, &self.requests, report);
+            "notifications/progress" => self.tokens.notification(seen, &self.calls, report),
+            "notifications/cancelled" => ids::check_cancellation(seen, &self.calls, report),
+            "notifications/message" if !self.session.has_both_eras(seen.state) => {
+                self.logging.notification(seen, &self.calls, report);
             }
             "notifications/tasks" | "notifications/tasks/status" => {
                 self.tasks.check(seen, &Path::PARAMS, report);

@@ -1,76 +1,66 @@
 //! Which HTTP exchange an entry belongs to, and what that says about its conversation.
 
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, header::CONTENT_TYPE};
 
-use super::{
-    recent::Recent,
-    report::Report,
-    rules::{headers, ids::Call},
-    tree,
-};
+use super::{Recent, RequestKey};
 use crate::protocol::{
     Entry, Http, Revision, Side,
-    header::{SESSION, VERSION},
+    header::{SESSION, VERSION, lists_type},
 };
 
 /// How an entry travelled, and what its exchange began with.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Route {
-    pub kind: Kind,
-    /// Sets the exchange's ids apart, where the next exchange may be another client's.
-    scope: Option<u64>,
-    /// The revision of the exchange's request, or that its header names.
+    pub carrier: Carrier,
+    /// The revision that the request's header names.
     pub revision: Option<Revision>,
-    /// The key of the request that was posted.
-    pub call: Option<u64>,
+    /// The first and the last request that were posted, which differ only in a batch.
+    pub requests: Option<(RequestKey, RequestKey)>,
     pub opens_session: bool,
     pub names_session: bool,
     /// The conversation is a session whose start was seen.
     pub in_session: bool,
-    /// The request drew a finding, so the server may answer as it likes.
-    pub is_faulty: bool,
-    /// Where the exchange began.
+    /// The next exchange of this conversation may be another client's.
+    is_loose: bool,
+    /// The position of the entry that began the exchange.
     pub line: u64,
     pub status: Option<StatusCode>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Kind {
+/// What carried an entry: stdio, or the HTTP request that began its exchange.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Carrier {
     #[default]
     Stdio,
     Post,
     /// A POST of the HTTP+SSE transport, which is answered on the stream.
     OldPost,
     Get,
+    /// A GET with `Last-Event-ID`.
     Resume,
     /// Not known to be MCP, such as a step of signing in.
     Other,
 }
 
 impl Route {
-    /// The key of an id or token that `asker` chose.
-    pub fn scoped(self, asker: Side, key: u64) -> u64 {
-        self.scope.filter(|_| asker == Side::Client).map_or(key, |scope| key ^ scope)
+    /// The request that was posted, to which the messages on its response's stream belong.
+    pub fn request(&self) -> Option<RequestKey> {
+        self.requests.map(|(first, _)| first)
     }
 
-    /// Whether the exchange has one known request, to which all that comes back belongs.
-    pub fn is_alone(self) -> bool {
-        self.scope.is_some() && self.call.is_some()
+    /// Whether the exchange is a conversation of its own, with no session around it.
+    pub fn is_alone(&self) -> bool {
+        self.is_loose && self.carrier == Carrier::Post && self.requests.is_some()
     }
 
     /// Whether messages from this side were recorded in the order in which they were sent.
-    pub fn is_ordered(self, from: Side) -> bool {
-        self.kind == Kind::Stdio || self.kind == Kind::Post && from == Side::Server
+    pub fn is_ordered(&self, from: Side) -> bool {
+        self.carrier == Carrier::Stdio || self.carrier == Carrier::Post && from == Side::Server
     }
 
-    pub fn is_refusal(self) -> bool {
+    /// Whether the response has a status other than a success.
+    pub fn is_refusal(&self) -> bool {
         self.status.is_some_and(|status| !status.is_success())
-    }
-
-    pub fn carry(&mut self, call: &Call, method: &str) {
-        self.call = Some(call.key);
-        self.revision = call.revision.or(self.revision);
-        self.opens_session = method == "initialize";
     }
 }
 
@@ -87,27 +77,28 @@ enum Link {
     OldSession,
 }
 
+/// The latest exchanges of one conversation.
 #[derive(Default)]
-pub struct Transport {
+pub(super) struct Routes {
     link: Link,
     exchanges: Recent<Route>,
 }
 
-impl Transport {
+impl Routes {
     /// Whether all that is seen is between one client and one server, and nothing goes another way.
     pub fn is_one_conversation(&self) -> bool {
         matches!(self.link, Link::Stdio | Link::Session | Link::OldSession)
     }
 
-    pub fn route(&mut self, entry: &Entry) -> Route {
+    pub fn route(&mut self, line: u64, entry: &Entry) -> Route {
         let Some(http) = &entry.http else { return Route::default() };
         if self.link == Link::Stdio {
             self.link = Link::Loose;
         }
         if entry.from == Side::Client {
-            return self.begin(entry, http);
+            return self.begin(line, entry, http);
         }
-        let unknown = Route { kind: Kind::Other, ..Route::default() };
+        let unknown = Route { carrier: Carrier::Other, line, ..Route::default() };
         let route = self.exchanges.get(http.exchange).copied().unwrap_or(unknown);
         if http.path.is_some() && http.status.is_none() {
             self.link = Link::OldStream;
@@ -118,7 +109,7 @@ impl Transport {
         Route { status: http.status.or(route.status), in_session, ..route }
     }
 
-    fn begin(&mut self, entry: &Entry, http: &Http) -> Route {
+    fn begin(&mut self, line: u64, entry: &Entry, http: &Http) -> Route {
         let names_session = http.headers.contains_key(&SESSION);
         let version = http.headers.get(&VERSION);
         let target = http.path.as_deref().unwrap_or_default();
@@ -133,49 +124,48 @@ impl Transport {
             || query.contains("session_id=");
         let is_mcp =
             || names_session || path.trim_end_matches('/').ends_with("/mcp") || holds("jsonrpc");
-        let kind = match *http.method.as_ref().unwrap_or(&Method::POST) {
-            Method::POST if !is_mcp() => Kind::Other,
-            Method::POST if is_old => Kind::OldPost,
-            Method::POST => Kind::Post,
-            Method::GET if http.headers.contains_key("last-event-id") => Kind::Resume,
-            Method::GET if names_session => Kind::Get,
-            _ => Kind::Other,
+        let carrier = match *http.method.as_ref().unwrap_or(&Method::POST) {
+            Method::POST if !is_mcp() => Carrier::Other,
+            Method::POST if is_old => Carrier::OldPost,
+            Method::POST => Carrier::Post,
+            Method::GET if http.headers.contains_key("last-event-id") => Carrier::Resume,
+            Method::GET if names_session => Carrier::Get,
+            _ => Carrier::Other,
         };
-        match (self.link, kind) {
-            (Link::OldStream, Kind::OldPost) => self.link = Link::OldSession,
+        match (self.link, carrier) {
+            (Link::OldStream, Carrier::OldPost) => self.link = Link::OldSession,
             // Without the session's id, this is the start of another conversation.
-            (Link::Session, Kind::Post) if !names_session && holds("\"initialize\"") => {
+            (Link::Session, Carrier::Post) if !names_session && holds("\"initialize\"") => {
                 self.link = Link::Loose
             }
             _ => {}
         }
         Route {
-            kind,
-            scope: (self.link == Link::Loose && kind == Kind::Post)
-                .then(|| tree::hash(http.exchange)),
+            carrier,
             revision: version.and_then(|version| version.to_str().ok()?.parse().ok()),
             names_session,
             in_session: self.link == Link::Session,
+            is_loose: self.link == Link::Loose,
+            line,
             ..Route::default()
         }
     }
 
-    /// Keeps what later entries of the exchange need. Returns a request that can get no answer now.
-    pub fn remember(&mut self, entry: &Entry, mut route: Route, report: &Report) -> Option<u64> {
-        let http = entry.http.as_ref()?;
+    /// Keeps what later entries of the exchange need. Says whether its requests can get no reply
+    /// after this entry.
+    pub fn remember(&mut self, entry: &Entry, route: &Route) -> bool {
+        let Some(http) = &entry.http else { return false };
         if entry.from == Side::Server && http.status.is_none() {
-            return None;
+            return false;
         }
-        let is_stream = headers::has_type(http, "text/event-stream") && entry.frame().is_none();
-        if entry.from == Side::Client || is_stream {
-            route.is_faulty |= report.errors > 0 || entry.cut.is_some();
-            if entry.from == Side::Client {
-                route.line = report.line;
-            }
-            self.exchanges.insert(http.exchange, route);
-            return None;
+        let is_stream = || {
+            entry.frame().is_none() && lists_type(&http.headers, CONTENT_TYPE, "text/event-stream")
+        };
+        if entry.from == Side::Client || is_stream() {
+            self.exchanges.insert(http.exchange, *route);
+            return false;
         }
-        let is_over = route.kind == Kind::Post && route.status != Some(StatusCode::ACCEPTED);
-        route.call.filter(|_| is_over || route.is_refusal() || report.errors > 0)
+        route.is_refusal()
+            || route.carrier == Carrier::Post && route.status != Some(StatusCode::ACCEPTED)
     }
 }

@@ -1,0 +1,79 @@
+//! Who speaks in a conversation, and in which revision.
+
+use serde_json::value::RawValue;
+
+use crate::{
+    protocol::{Revision, json::Members, meta},
+    text::clip,
+};
+
+/// How much is kept of each thing that a peer says of itself.
+const MAX_TEXT_BYTES: usize = 200;
+
+/// How far `initialize` has got. A refused one is as if it had not been sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Handshake {
+    #[default]
+    Unopened,
+    Asked,
+    Answered,
+}
+
+/// What the two sides said of themselves, as they spelled it. What they never said is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Peers {
+    /// The protocol version that was named last, which may be no known revision.
+    pub version: Box<str>,
+    pub client: Peer,
+    pub server: Peer,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Peer {
+    /// With its version.
+    pub name: Box<str>,
+    /// Their names, with commas between them.
+    pub capabilities: Box<str>,
+}
+
+impl Peers {
+    /// Learns from the params of `initialize`, or else from the `_meta` of any request.
+    pub(super) fn learn_client(&mut self, params: Option<&RawValue>) {
+        self.learn(params, |peers| &mut peers.client, ["clientInfo", meta::CLIENT_INFO]);
+    }
+
+    /// Learns from the result of `initialize` or `server/discover`, or else from its `_meta`.
+    pub(super) fn learn_server(&mut self, result: &RawValue) {
+        self.learn(Some(result), |peers| &mut peers.server, ["serverInfo", meta::SERVER_INFO]);
+    }
+
+    pub(super) fn revision(&self) -> Option<Revision> {
+        self.version.parse().ok()
+    }
+
+    fn learn(
+        &mut self,
+        body: Option<&RawValue>,
+        peer: fn(&mut Self) -> &mut Peer,
+        [info, meta_info]: [&str; 2],
+    ) {
+        let body = Members::or_empty(body);
+        let meta = Members::or_empty(body.get("_meta"));
+        if let Some(version) = body.string("protocolVersion").or(meta.string(meta::VERSION)) {
+            self.version = clip(&version, MAX_TEXT_BYTES).into();
+        }
+        let peer = peer(self);
+        if let Some(info) = body.get(info).or(meta.get(meta_info)).and_then(Members::of) {
+            let words = ["name", "version"].map(|key| info.string(key));
+            peer.name = joined(words.iter().flatten().map(AsRef::as_ref), " ");
+        }
+        let declared = body.get("capabilities").or(meta.get(meta::CAPABILITIES));
+        if let Some(declared) = declared.and_then(Members::of) {
+            peer.capabilities = joined(declared.iter().map(|(name, _)| name), ", ");
+        }
+    }
+}
+
+fn joined<'a>(words: impl Iterator<Item = &'a str>, separator: &str) -> Box<str> {
+    clip(&Vec::from_iter(words).join(separator), MAX_TEXT_BYTES).into()
+}

@@ -1,0 +1,171 @@
+//! The requests in flight in one conversation, and which of them a message refers to.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeBounds,
+};
+
+use super::{Outcome, Recent, Route};
+use crate::protocol::{Id, Side};
+
+/// Names a request among all that one tracker has seen. They count up from zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestKey(pub u64);
+
+/// How a request's id was used before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    InFlight(RequestKey),
+    /// By a request that was cancelled, and may yet be answered.
+    Cancelled(RequestKey),
+    /// By a request of this session that is over.
+    Earlier,
+}
+
+/// Why no request was waiting for a response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stray {
+    /// Its request may be one that the tracker never saw, or has forgotten.
+    Unseen,
+    AlreadyAnswered,
+    /// This request has its id in the other type, as `1` for `"1"`. It stays in flight.
+    Retyped(RequestKey),
+    NoId,
+    UnknownId,
+}
+
+/// What a cancellation names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cancelled {
+    /// This request, which ends so unless a reply crosses with the cancellation.
+    Request(RequestKey, Outcome),
+    /// A client's request that is no subscription, which a server cannot cancel.
+    Foreign,
+    NeverSent,
+    /// A request that is over, or that the tracker may not have seen.
+    Nothing,
+}
+
+/// The methods that the tracker treats specially.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Initialize,
+    Discover,
+    Listen,
+    Other,
+}
+
+/// An id or a progress token, with the side that chose it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Name(u64);
+
+impl Name {
+    pub fn id(asker: Side, id: &Id) -> Self {
+        Self(id.digest() ^ asker as u64)
+    }
+
+    pub fn token(asker: Side, token: &Id) -> Self {
+        Self(!Self::id(asker, token).0)
+    }
+}
+
+pub(super) struct Pending {
+    pub asker: Side,
+    pub id: Name,
+    pub token: Option<Name>,
+    pub purpose: Purpose,
+    /// It is part of a session, in which its id stays taken.
+    pub takes_id: bool,
+    /// How it ends if no reply comes.
+    pub unanswered: Outcome,
+    pub is_cancelled: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Requests {
+    pending: BTreeMap<RequestKey, Pending>,
+    names: BTreeSet<(Name, RequestKey)>,
+    /// The ids of requests that are over, and whether each stays taken.
+    over: Recent<bool>,
+    /// How many requests were forgotten whose replies may yet come.
+    pub forgotten: usize,
+}
+
+impl Requests {
+    pub fn len(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn open(&mut self, key: RequestKey, request: Pending, route: &Route) -> Option<Reuse> {
+        let reuse = match self.find(request.id, request.asker, route) {
+            Some((other, Pending { is_cancelled: true, .. })) => Some(Reuse::Cancelled(other)),
+            Some((other, _)) => Some(Reuse::InFlight(other)),
+            None => (self.over.get(request.id.0) == Some(&true)).then_some(Reuse::Earlier),
+        };
+        self.names.extend([request.id].into_iter().chain(request.token).map(|name| (name, key)));
+        self.pending.insert(key, request);
+        reuse
+    }
+
+    /// The request that a message on this route means by a name: that of its own HTTP exchange, or
+    /// else the oldest. A cancelled one gives way to one that is not.
+    pub fn find(
+        &mut self,
+        name: Name,
+        asker: Side,
+        route: &Route,
+    ) -> Option<(RequestKey, &mut Pending)> {
+        /// A client that gives one id to every request must not make each lookup slow.
+        const MAX_PASSED_OVER: usize = 64;
+        let named = |from: RequestKey, to: RequestKey| {
+            self.names.range((name, from)..=(name, to)).map(|(_, key)| *key)
+        };
+        let own = route.requests.and_then(|(first, last)| named(first, last).next());
+        let mut all = named(RequestKey(0), RequestKey(u64::MAX)).take(MAX_PASSED_OVER);
+        let key = if own.is_some() || (route.is_alone() && asker == Side::Client) {
+            own?
+        } else {
+            let is_wanted = |key: &_| self.pending.get(key).is_some_and(|it| !it.is_cancelled);
+            all.clone().find(is_wanted).or_else(|| all.next())?
+        };
+        Some((key, self.pending.get_mut(&key)?))
+    }
+
+    /// Ends a request. If it was not `answered`, its sender may use its id again.
+    pub fn end(&mut self, key: RequestKey, answered: bool) -> Option<Pending> {
+        let request = self.pending.remove(&key)?;
+        for name in [request.id].into_iter().chain(request.token) {
+            self.names.remove(&(name, key));
+        }
+        self.over.insert(request.id.0, answered && request.takes_id);
+        Some(request)
+    }
+
+    pub fn first_in(&self, keys: impl RangeBounds<RequestKey>) -> Option<RequestKey> {
+        self.pending.range(keys).next().map(|(key, _)| *key)
+    }
+
+    pub fn is_over(&self, id: Name) -> bool {
+        self.over.get(id.0).is_some()
+    }
+
+    pub fn was_never_sent(&self, id: Name) -> bool {
+        self.forgotten == 0 && self.over.never_had(id.0)
+    }
+
+    /// Forgets which ids were used, for a new session or because they may have been used again.
+    pub fn forget_ids(&mut self) {
+        self.over = Recent::default();
+    }
+
+    /// Notes that the replies to this side's requests may have gone unrecorded.
+    pub fn may_miss_replies(&mut self, asker: Side) {
+        // Those before the first that is marked already were marked with it.
+        let own = self.pending.values_mut().rev().filter(|request| request.asker == asker);
+        for request in own.take_while(|request| request.unanswered != Outcome::Unknown) {
+            if request.unanswered == Outcome::Unanswered {
+                request.unanswered = Outcome::Unknown;
+            }
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! One conversation, and what each entry does to it.
+
+use std::ops::RangeBounds;
+
+use http::header::CONTENT_ENCODING;
+use memchr::memmem;
+use serde_json::value::RawValue;
+
+use super::{
+    Cancelled, Carrier, Conn, Ended, Ending, Handshake, Observation, Outcome, Peers, RequestKey,
+    Role, Route, Stray,
+    requests::{Name, Pending, Purpose, Requests},
+    route::Routes,
+};
+use crate::protocol::{
+    Entry, Envelope, Http, Id, Malformed, Message, Payload, Revision, Side,
+    json::{self, Members},
+    meta,
+};
+
+/// How a conversation stands.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct State {
+    pub handshake: Handshake,
+    /// The revision that the handshake settled on or, with none, that of a stateless client.
+    pub revision: Option<Revision>,
+    /// It is between one client and one server, unlike a connection of stateless HTTP.
+    pub is_one_conversation: bool,
+    /// Some of its messages are missing, or could not be read.
+    pub has_gap: bool,
+    /// Some of its requests in flight were forgotten.
+    pub has_forgotten: bool,
+}
+
+impl State {
+    /// Whether everything so far was seen. If not, the absence of a message proves nothing.
+    pub fn is_whole(self) -> bool {
+        self.is_one_conversation && !self.has_gap
+    }
+
+    /// The revision that the handshake settled on.
+    pub fn negotiated(self) -> Option<Revision> {
+        self.revision.filter(|revision| revision.has_handshake())
+    }
+}
+
+#[derive(Default)]
+pub struct Conversation {
+    pub peers: Peers,
+    pub(super) last_line: u64,
+    conn: Conn,
+    state: State,
+    /// The client has made a request.
+    has_asked: bool,
+    /// The server has given a result.
+    has_served: bool,
+    routes: Routes,
+    requests: Requests,
+}
+
+impl Conversation {
+    pub(super) fn new(conn: Conn, has_gap: bool) -> Self {
+        Self { conn, state: State { has_gap, ..State::default() }, ..Self::default() }
+    }
+
+    pub fn state(&self) -> State {
+        State {
+            is_one_conversation: self.routes.is_one_conversation(),
+            has_forgotten: self.requests.forgotten > 0,
+            ..self.state
+        }
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.requests.len()
+    }
+
+    pub(super) fn observe<'a>(
+        &mut self,
+        line: u64,
+        entry: &'a Entry,
+        next: &mut RequestKey,
+        mut ended: Ended,
+    ) -> Observation<'a> {
+        self.last_line = line;
+        let mut route = self.routes.route(line, entry);
+        let state = self.state();
+        let payload = entry.frame().map(|frame| Payload::parse(frame));
+        let (mut roles, mut unreadable) = (Vec::new(), 0);
+        match &payload {
+            _ if entry.cut.is_some() => {
+                self.requests.may_miss_replies(entry.from.other());
+                unreadable = 1;
+            }
+            Some(Ok(payload)) => {
+                for envelope in payload.envelopes() {
+                    roles.push(self.message(entry.from, &envelope, &mut route, next));
+                }
+            }
+            Some(Err(Malformed::TooDeep(id))) => {
+                let request = |id| self.request(entry.from, id, None, &mut route, next);
+                (roles, unreadable) = (id.iter().map(request).collect(), 1);
+            }
+            Some(Err(fault)) => unreadable = messages_in_malformed(entry, fault, &route),
+            None => {}
+        }
+        if unreadable > 0 {
+            self.state.has_gap = true;
+            self.requests.forget_ids();
+        }
+        if self.routes.remember(entry, &route)
+            && let Some((first, last)) = route.requests
+        {
+            let is_encoded = |http: &Http| http.headers.contains_key(CONTENT_ENCODING);
+            let outcome = match route.status {
+                Some(status) if status.is_redirection() => Some(Outcome::Redirected),
+                _ if route.is_refusal() => Some(Outcome::Refused),
+                _ => entry.http.as_deref().is_some_and(is_encoded).then_some(Outcome::Unknown),
+            };
+            self.end_requests(first..=last, outcome, &mut ended);
+        }
+        Observation { line, entry, payload, state, route, roles, unreadable, ended }
+    }
+
+    /// Notes that any number of this conversation's entries may be missing here.
+    pub(super) fn miss_entries(&mut self) {
+        self.state.has_gap = true;
+        self.requests.forget_ids();
+        self.requests.may_miss_replies(Side::Client);
+        self.requests.may_miss_replies(Side::Server);
+    }
+
+    pub(super) fn forget_before(&mut self, kept: RequestKey, ended: &mut Ended) {
+        let before = self.requests.len();
+        self.end_requests(..kept, Some(Outcome::Unknown), ended);
+        self.requests.forgotten += before - self.requests.len();
+    }
+
+    pub(super) fn close(mut self, ended: &mut Ended) {
+        let state = self.state();
+        self.end_requests(.., None, ended);
+        ended.conversations.push((self.conn, state));
+    }
+
+    /// Ends requests with this outcome, or else with the one that each has without a reply.
+    fn end_requests(
+        &mut self,
+        keys: impl RangeBounds<RequestKey> + Clone,
+        outcome: Option<Outcome>,
+        ended: &mut Ended,
+    ) {
+        while let Some(request) = self.requests.first_in(keys.clone())
+            && let Some(pending) = self.requests.end(request, false)
+        {
+            self.note_failure(&pending);
+            let outcome = outcome.filter(|_| !pending.is_cancelled).unwrap_or(pending.unanswered);
+            ended.requests.push(Ending { conn: self.conn.clone(), request, outcome });
+        }
+    }
+
+    fn message(
+        &mut self,
+        from: Side,
+        envelope: &Envelope<'_>,
+        route: &mut Route,
+        next: &mut RequestKey,
+    ) -> Role {
+        match envelope.intent() {
+            _ if from == Side::Client && route.carrier == Carrier::Other => Role::Other,
+            Some(Message::Request { id, method, params }) => {
+                self.request(from, &id, Some((&method, params)), route, next)
+            }
+            Some(Message::Notification { method, params }) => {
+                self.notification(from, &method, params, route)
+            }
+            Some(Message::Response { id, outcome }) => {
+                let outcome = envelope.validate().map_or(Err(RawValue::NULL), |()| outcome);
+                self.response(from.other(), id.as_ref(), outcome, route)
+            }
+            None => Role::Other,
+        }
+    }
+
+    /// `call` is the method and the params, if they can be read.
+    fn request(
+        &mut self,
+        asker: Side,
+        id: &Id,
+        call: Option<(&str, Option<&RawValue>)>,
+        route: &mut Route,
+        next: &mut RequestKey,
+    ) -> Role {
+        let (method, params) = call.unwrap_or_default();
+        let purpose = match (asker, method) {
+            (Side::Client, "initialize") => Purpose::Initialize,
+            (Side::Client, "server/discover") => Purpose::Discover,
+            (Side::Client, "subscriptions/listen") => Purpose::Listen,
+            _ => Purpose::Other,
+        };
+        let key = std::mem::replace(next, RequestKey(next.0 + 1));
+        if asker == Side::Client {
+            self.note_request(purpose, params);
+            if route.carrier != Carrier::Stdio {
+                route.requests = Some((route.request().unwrap_or(key), key));
+                route.opens_session = purpose == Purpose::Initialize;
+            }
+        }
+        let is_listen = purpose == Purpose::Listen;
+        let is_stateless = self.state.revision == Some(Revision::LATEST);
+        let request = Pending {
+            asker,
+            id: Name::id(asker, id),
+            token: in_meta(params, meta::PROGRESS_TOKEN).map(|token| Name::token(asker, &token)),
+            purpose,
+            takes_id: !method.is_empty() && !is_stateless && purpose != Purpose::Discover,
+            // Hanging up is how a subscription ends.
+            unanswered: if is_listen { Outcome::Cancelled } else { Outcome::Unanswered },
+            is_cancelled: false,
+        };
+        Role::Request { key, reuse: self.requests.open(key, request, route) }
+    }
+
+    /// Notes what a client's request says about the conversation.
+    fn note_request(&mut self, purpose: Purpose, params: Option<&RawValue>) {
+        let is_opening = matches!(purpose, Purpose::Initialize | Purpose::Discover);
+        // Whatever is missing before a conversation opens is not part of it.
+        if !std::mem::replace(&mut self.has_asked, true) && is_opening {
+            self.state.has_gap = false;
+        }
+        let is_unopened = self.state.handshake == Handshake::Unopened;
+        if purpose == Purpose::Initialize {
+            self.peers.learn_client(params);
+            self.requests.forget_ids();
+            if is_unopened || !self.state().is_whole() {
+                (self.state.handshake, self.state.revision) = (Handshake::Asked, None);
+            }
+        } else if is_unopened && self.state.revision.is_none() {
+            self.peers.learn_client(params);
+            // A client that probes may yet fall back to the handshake.
+            let is_stateless = |revision: &Revision| !revision.has_handshake() && !is_opening;
+            self.state.revision = self.peers.revision().filter(is_stateless);
+        }
+    }
+
+    fn notification(
+        &mut self,
+        from: Side,
+        method: &str,
+        params: Option<&RawValue>,
+        route: &Route,
+    ) -> Role {
+        let mut find = |name, asker| Some(self.requests.find(name?, asker, route)?.0);
+        match method {
+            "notifications/progress" => {
+                let token = Members::or_empty(params).get(meta::PROGRESS_TOKEN).and_then(Id::new);
+                let asker = from.other();
+                Role::Progress(find(token.map(|token| Name::token(asker, &token)), asker))
+            }
+            "notifications/cancelled" => Role::Cancellation(self.cancel(from, params, route)),
+            _ => {
+                let id = in_meta(params, meta::SUBSCRIPTION_ID).filter(|_| from == Side::Server);
+                Role::Notification(find(id.map(|id| Name::id(Side::Client, &id)), Side::Client))
+            }
+        }
+    }
+
+    fn cancel(&mut self, from: Side, params: Option<&RawValue>, route: &Route) -> Cancelled {
+        let members = Members::or_empty(params);
+        let Some(id) = members.get("requestId").and_then(Id::new) else {
+            return Cancelled::Nothing;
+        };
+        // A stateless server makes no requests. What it cancels is a client's subscription.
+        let ends_stream = from == Side::Server
+            && (self.state.revision.or(route.revision) == Some(Revision::LATEST)
+                || in_meta(params, meta::SUBSCRIPTION_ID).is_some());
+        let asker = if ends_stream { Side::Client } else { from };
+        let (name, is_whole) = (Name::id(asker, &id), self.state().is_whole());
+        let was_never_sent = is_whole && self.requests.was_never_sent(name);
+        match self.requests.find(name, asker, route) {
+            Some((_, request)) if ends_stream && request.purpose != Purpose::Listen => {
+                Cancelled::Foreign
+            }
+            Some((key, request)) => {
+                let reason = members.string("reason").unwrap_or_default();
+                if !std::mem::replace(&mut request.is_cancelled, true) {
+                    request.unanswered = Outcome::of_cancellation(&reason);
+                }
+                Cancelled::Request(key, request.unanswered)
+            }
+            None if was_never_sent => Cancelled::NeverSent,
+            None => Cancelled::Nothing,
+        }
+    }
+
+    fn response(
+        &mut self,
+        asker: Side,
+        id: Option<&Id>,
+        body: Result<&RawValue, &RawValue>,
+        route: &Route,
+    ) -> Role {
+        let named =
+            id.and_then(|id| Some(self.requests.find(Name::id(asker, id), asker, route)?.0));
+        // A refusal of the HTTP request often has no id, or one that the server made up.
+        let refused = route.request().filter(|_| route.is_refusal() && asker == Side::Client);
+        let request = named.or(refused);
+        let pending = request.and_then(|request| self.requests.end(request, named.is_some()));
+        let Some((request, pending)) = request.zip(pending) else {
+            return Role::Stray(self.stray(asker, id, route));
+        };
+        match body {
+            Ok(result) if named.is_some() && asker == Side::Client => {
+                self.note_result(pending.purpose, result);
+            }
+            _ => self.note_failure(&pending),
+        }
+        let outcome = match pending.unanswered {
+            Outcome::TimedOut => Outcome::TimedOut,
+            _ if named.is_none() => Outcome::Refused,
+            _ => Outcome::of_response(body),
+        };
+        Role::Reply { request, outcome }
+    }
+
+    fn note_result(&mut self, purpose: Purpose, result: &RawValue) {
+        let is_first = !std::mem::replace(&mut self.has_served, true);
+        if is_first || matches!(purpose, Purpose::Initialize | Purpose::Discover) {
+            self.peers.learn_server(result);
+        }
+        if purpose == Purpose::Initialize {
+            self.state.handshake = Handshake::Answered;
+            self.state.revision = self.peers.revision().filter(|known| known.has_handshake());
+        }
+    }
+
+    fn note_failure(&mut self, request: &Pending) {
+        if request.purpose == Purpose::Initialize && self.state.handshake == Handshake::Asked {
+            self.state.handshake = Handshake::Unopened;
+        }
+    }
+
+    fn stray(&mut self, asker: Side, id: Option<&Id>, route: &Route) -> Stray {
+        let state = self.state();
+        if state.has_forgotten {
+            self.requests.forgotten -= 1;
+            return Stray::Unseen;
+        }
+        let is_over = id.is_some_and(|id| self.requests.is_over(Name::id(asker, id)));
+        let retyped = id.and_then(Id::retyped).map(|id| Name::id(asker, &id));
+        match retyped.and_then(|name| self.requests.find(name, asker, route)) {
+            _ if route.is_refusal() || !(state.is_one_conversation || route.is_alone()) => {
+                Stray::Unseen
+            }
+            // Ids are forgotten at a gap, so the request and both its replies were seen.
+            _ if is_over => Stray::AlreadyAnswered,
+            _ if state.has_gap && !route.is_alone() => Stray::Unseen,
+            Some((request, _)) => Stray::Retyped(request),
+            None if id.is_some() => Stray::UnknownId,
+            None => Stray::NoId,
+        }
+    }
+}
+
+/// The id or token under this key of `_meta`.
+fn in_meta(params: Option<&RawValue>, key: &str) -> Option<Id> {
+    // Most params have neither, and a search is much quicker than parsing them.
+    let word = key.rsplit('/').next().unwrap_or(key);
+    let may_have =
+        |params: &&RawValue| params.get().contains(word) || params.get().contains("\\u00");
+    Id::new(json::at(params.filter(may_have)?, &["_meta", key])?)
+}
+
+/// How many messages a frame that is not JSON seems to hold.
+fn messages_in_malformed(entry: &Entry, fault: &Malformed, route: &Route) -> usize {
+    let frame = entry.frame().map_or(&[][..], |frame| frame);
+    let is_meant = match (route.carrier, fault) {
+        (Carrier::Other, _) | (_, Malformed::Blank) => false,
+        (Carrier::Stdio, Malformed::Incomplete(_)) => frame.starts_with(b"{") || frame == b"[",
+        (Carrier::Stdio, _) => false,
+        // A response's body concerns only its own exchange, which ends with it.
+        _ if entry.http.as_ref().is_some_and(|http| http.status.is_some()) => return 0,
+        _ => true,
+    };
+    memmem::find_iter(frame, b"jsonrpc").count().max(is_meant.into())
+}
