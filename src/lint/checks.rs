@@ -9,7 +9,7 @@ use super::{
         calls::{self, Definitions, Tools},
         capabilities, encoding, errors, features,
         forms::Forms,
-        framing::Lines,
+        framing::Framing,
         headers,
         http::Streams,
         ids::{self, Call, Calls},
@@ -71,7 +71,7 @@ pub struct Checks {
     /// Whether each side has sent a batch.
     has_batched: [bool; 2],
     reported: Recent<()>,
-    lines: Lines,
+    framing: Framing,
     streams: Streams,
     session: Session,
     tokens: Tokens,
@@ -116,7 +116,7 @@ impl Checks {
         cx.report.revision = cx.revision().unwrap_or(cx.report.revision);
         if self.streams.check(seen, route, cx.report)
             && let Some(payload) = &seen.payload
-            && let Some(payload) = self.lines.check(entry, payload, cx.report)
+            && let Some(payload) = self.framing.check(entry, payload, cx.report)
         {
             self.frame(payload, seen, &mut cx);
         }

@@ -13,6 +13,7 @@ use super::{
     Log, folder,
     format::{self, Remarks},
     recorder::Destination,
+    run,
 };
 use crate::protocol::{Entry, Event, Side};
 
@@ -25,8 +26,8 @@ pub struct CaptureFile {
     written: u64,
     /// Entries that were not written, and have not been reported yet.
     lost: u64,
-    /// This run began in an earlier file.
-    is_continued: bool,
+    /// How many files this run has had, counting the current one.
+    part: u64,
 }
 
 impl CaptureFile {
@@ -41,7 +42,7 @@ impl CaptureFile {
             })?),
             _ => None,
         };
-        Ok(Self { destination, server, file, written: 0, lost: 0, is_continued: false })
+        Ok(Self { destination, server, file, written: 0, lost: 0, part: 1 })
     }
 
     /// Makes the file and says where, ahead of the first entry's line on stderr.
@@ -66,8 +67,9 @@ impl CaptureFile {
         if self.written > folder::FILE_BYTES && !matches!(self.destination, Destination::File(_)) {
             self.file = None;
             self.written = 0;
-            self.is_continued = true;
+            self.part += 1;
         }
+        let continues = self.part > 1 && self.file.is_none();
         let file = match &mut self.file {
             Some(file) => file,
             none => {
@@ -83,8 +85,11 @@ impl CaptureFile {
         };
         if self.written == 0 {
             let mut opening = Vec::from(if ends_mid_line(file) { "\n" } else { "" });
-            opening.extend(format::header(self.server.as_ref()).bytes());
-            if let Some(gap) = gap(self.lost, self.is_continued) {
+            opening.extend(format::header(self.server.as_ref(), self.part).bytes());
+            let lost = || format!("up to {} entries could not be written", self.lost);
+            let reasons = [continues.then(|| run::CONTINUED.into()), (self.lost > 0).then(lost)];
+            for reason in reasons.into_iter().flatten() {
+                let gap = Entry::new(Side::Server, Event::Gap(reason));
                 format::encode(&gap, Remarks::default(), &mut opening);
             }
             file.write_all(&opening)?;
@@ -115,16 +120,6 @@ impl CaptureFile {
             warn!("up to {} entries were dropped from the capture", std::mem::take(&mut self.lost));
         }
     }
-}
-
-/// The entry that follows a header when entries are missing before it.
-fn gap(lost: u64, is_continued: bool) -> Option<Entry> {
-    let reason = match lost {
-        0 if is_continued => "this run's earlier entries are in another file".into(),
-        0 => return None,
-        _ => format!("up to {lost} entries could not be written"),
-    };
-    Some(Entry::new(Side::Server, Event::Gap(reason)))
 }
 
 fn open_private(path: &Path) -> io::Result<File> {

@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn only_our_own_oldest_finished_captures_are_removed() {
         let folder = tempfile::tempdir().unwrap();
-        let header = format::header(None);
+        let header = format::header(None, 1);
         let files = [
             ("capture-1Z-1.jsonl", &*header, cfg!(unix)),
             ("capture-2Z-1.jsonl", &*header, false),

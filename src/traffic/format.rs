@@ -23,10 +23,14 @@ const VERSION: u64 = 1;
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
 
-/// The line with which a run begins its part of a capture. `server` says how it was set up.
-pub fn header(server: Option<&Value>) -> String {
+/// The line with which a run begins writing to a file. `server` says how it was set up, and `part`
+/// is 1 unless the run began in another file.
+pub fn header(server: Option<&Value>, part: u64) -> String {
     let (release, time, pid) = (env!("CARGO_PKG_VERSION"), Timestamp::now(), std::process::id());
     let mut header = json!({ "loupe": VERSION, "release": release, "time": time, "pid": pid });
+    if part > 1 {
+        header["part"] = part.into();
+    }
     if let Some(server) = server {
         header["server"] = server.clone();
     }
@@ -181,26 +185,25 @@ fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
 
 /// What a piece of a file turned out to be.
 #[derive(Debug)]
-pub(super) enum Line {
+pub(super) enum Piece {
     Entry(Entry),
-    /// With its `server` member, or null.
     Header(Value),
     /// A comment or a blank line.
-    Remark,
+    Comment,
     /// The start of a JSON value that goes on.
     Unfinished,
 }
 
 /// Decodes one line, or several that hold one pretty-printed entry.
-pub(super) fn decode(piece: &[u8]) -> Result<Line, String> {
+pub(super) fn decode(piece: &[u8]) -> Result<Piece, String> {
     let piece = piece.strip_prefix("\u{feff}".as_bytes()).unwrap_or(piece).trim_ascii();
     if piece.is_empty() || piece.starts_with(b"#") || piece.starts_with(b"//") {
-        return Ok(Line::Remark);
+        return Ok(Piece::Comment);
     }
     let members: Members = match serde_json::from_slice(piece) {
         Ok(members) => members,
         Err(_) if piece.starts_with(b"{") && json::brackets(piece).sum::<isize>() > 0 => {
-            return Ok(Line::Unfinished);
+            return Ok(Piece::Unfinished);
         }
         Err(_) if str::from_utf8(piece).is_err() || piece.contains(&0) => {
             return Err("this is not UTF-8 text; save the file as UTF-8".into());
@@ -211,7 +214,9 @@ pub(super) fn decode(piece: &[u8]) -> Result<Line, String> {
     };
     if let Some(version) = field::<u64>(&members, "loupe")? {
         return match version {
-            ..=VERSION => Ok(Line::Header(field(&members, "server")?.unwrap_or_default())),
+            ..=VERSION => serde_json::from_slice(piece)
+                .map(Piece::Header)
+                .map_err(|error| format!("the header cannot be read: {error}")),
             _ => {
                 Err(format!("format {version} is newer than this release reads; upgrade mcp-loupe"))
             }
@@ -220,7 +225,7 @@ pub(super) fn decode(piece: &[u8]) -> Result<Line, String> {
     let http = field(&members, "http")?.map(decode_http).transpose()?;
     let Some(event) = decode_event(&members)?.or(http.as_ref().map(|_| Event::Head)) else {
         return match members.get("comment") {
-            Some(_) if members.get("from").is_none() => Ok(Line::Remark),
+            Some(_) if members.get("from").is_none() => Ok(Piece::Comment),
             _ => Err(r#"an entry needs "from" and one of "message", "raw" and "base64""#.into()),
         };
     };
@@ -229,7 +234,7 @@ pub(super) fn decode(piece: &[u8]) -> Result<Line, String> {
         Some(side) if side.eq_ignore_ascii_case("server") => Side::Server,
         _ => return Err(r#""from" must be "client" or "server""#.into()),
     };
-    Ok(Line::Entry(Entry {
+    Ok(Piece::Entry(Entry {
         from,
         event,
         time: field(&members, "time")?,
@@ -325,7 +330,7 @@ mod tests {
         encode(entry, Remarks { is_json, ..Remarks::default() }, &mut line);
         assert_eq!(memchr::memchr(b'\n', &line), Some(line.len() - 1));
         match decode(&line) {
-            Ok(Line::Entry(decoded)) => assert_eq!(&decoded, entry),
+            Ok(Piece::Entry(decoded)) => assert_eq!(&decoded, entry),
             other => panic!("{}: {other:?}", line.escape_ascii()),
         }
     }

@@ -1,16 +1,17 @@
 //! Recorded traffic: the capture format, the recorder and redaction. Knows nothing of the server.
 
+mod batch_queue;
 mod file;
 pub mod folder;
 pub mod format;
+mod log_line;
 mod reader;
 mod recent;
 mod recorder;
 pub mod redact;
-mod scribe;
-mod spool;
+pub mod run;
 pub mod stderr;
-mod summary;
+mod worker;
 
 pub use reader::{Cause, Located, Mistake, Reader};
 pub use recorder::{Log, Recorder, Recording};

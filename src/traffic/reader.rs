@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::format::{self, Line};
+use super::format::{self, Piece};
 use crate::protocol::{Entry, json};
 
 /// An entry and where it stands in its file.
@@ -44,7 +44,7 @@ pub enum Cause {
 pub struct Reader<R> {
     source: R,
     following: bool,
-    server: Value,
+    header: Value,
     /// What has been read and not yet yielded; it starts at `line` and `offset`.
     pending: Vec<u8>,
     yielded: Vec<u8>,
@@ -57,7 +57,7 @@ impl<R: BufRead> Reader<R> {
         Self {
             source,
             following: false,
-            server: Value::Null,
+            header: Value::Null,
             pending: Vec::new(),
             yielded: Vec::new(),
             line: 1,
@@ -65,9 +65,14 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    /// How the last header that was read says that the server was set up; null if none did.
+    /// The last header that was read; null if there was none.
+    pub fn header(&self) -> &Value {
+        &self.header
+    }
+
+    /// How that header says that the server was set up; null if it does not.
     pub fn server(&self) -> &Value {
-        &self.server
+        &self.header["server"]
     }
 
     /// The entry that was last yielded, as it stands in the file.
@@ -111,14 +116,14 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Decodes the next piece of the file and gives its length; `None` if there is none yet.
-    fn decode_next(&mut self) -> io::Result<Option<(usize, Result<Line, Cause>)>> {
+    fn decode_next(&mut self) -> io::Result<Option<(usize, Result<Piece, Cause>)>> {
         let Some(mut end) = self.line_end(0)? else { return Ok(None) };
         let mut decoded = format::decode(&self.pending[..end]);
-        if matches!(decoded, Ok(Line::Unfinished)) {
+        if matches!(decoded, Ok(Piece::Unfinished)) {
             let torn;
             (end, torn) = self.entry_end(end)?;
             decoded = format::decode(&self.pending[..end]);
-            if matches!(decoded, Ok(Line::Unfinished)) {
+            if matches!(decoded, Ok(Piece::Unfinished)) {
                 if self.following && end == self.pending.len() {
                     return Ok(None);
                 }
@@ -147,13 +152,13 @@ impl<R: BufRead> Iterator for Reader<R> {
             self.yielded.clear();
             self.yielded.extend(self.pending.drain(..length));
             let cause = match decoded {
-                Ok(Line::Header(server)) => {
-                    self.server = server;
+                Ok(Piece::Header(header)) => {
+                    self.header = header;
                     continue;
                 }
-                Ok(Line::Remark) => continue,
-                Ok(Line::Entry(entry)) => return Some(Ok(Located { entry, line, span })),
-                Ok(Line::Unfinished) => Cause::Invalid(
+                Ok(Piece::Comment) => continue,
+                Ok(Piece::Entry(entry)) => return Some(Ok(Located { entry, line, span })),
+                Ok(Piece::Unfinished) => Cause::Invalid(
                     "this entry never ends; look for a missing brace, bracket or quote".into(),
                 ),
                 Err(cause) => cause,

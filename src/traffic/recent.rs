@@ -15,9 +15,9 @@ const EXCERPT_BYTES: usize = 1 << 10;
 
 /// The end of a conversation's part of the capture.
 #[derive(Default)]
-pub struct Recent(VecDeque<u8>);
+pub struct RecentEntries(VecDeque<u8>);
 
-impl Recent {
+impl RecentEntries {
     /// Adds the line that an entry was encoded as.
     pub fn push(&mut self, line: &[u8], entry: &Entry, remarks: Remarks<'_>) {
         let Some(frame) = entry.frame().filter(|frame| frame.len() > MAX_FRAME_BYTES) else {
@@ -68,7 +68,7 @@ mod tests {
         let frame = r#"{"text":"\ud83d"}"#;
         let entry = Entry::new(Side::Client, Event::Frame(frame.into()));
         let remarks = Remarks { is_json: true, ..Remarks::default() };
-        let (mut line, mut recent) = (Vec::new(), Recent::default());
+        let (mut line, mut recent) = (Vec::new(), RecentEntries::default());
         format::encode(&entry, remarks, &mut line);
         recent.push(&line, &entry, remarks);
         assert_eq!(recent.entries(), [serde_json::json!({ "from": "client", "raw": frame })]);

@@ -23,22 +23,22 @@ use tokio::{
 use tracing::level_filters::LevelFilter;
 
 use super::{
+    batch_queue::BatchQueue,
     file::CaptureFile,
-    recent::Recent,
-    scribe::{Job, Scribe},
-    spool::Spool,
+    recent::RecentEntries,
     stderr,
+    worker::{Job, RecorderWorker},
 };
 use crate::protocol::{Entry, Event, Side};
 
 /// With this many bytes queued, transports stop reading until the recorder has caught up.
-const BEHIND: usize = 1 << 20;
+const BEHIND_BYTES: usize = 1 << 20;
 /// With this many, the recorder must be stuck, and entries are dropped and counted.
-const STUCK: usize = 128 << 20;
+const STUCK_BYTES: usize = 128 << 20;
 /// About what the headers of an entry take.
-const HTTP_WEIGHT: usize = 4 << 10;
+const HEADER_BYTES: usize = 4 << 10;
 /// How long a recorder that makes no progress is waited for.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where a server records its traffic. By default every frame is linted and goes, with secrets
 /// masked, to a new file in the platform's state folder and as a `tracing` line to stderr.
@@ -114,7 +114,7 @@ struct Handle {
 }
 
 struct Queue {
-    jobs: Spool<Job>,
+    jobs: BatchQueue<Job>,
     caught_up: Notify,
     stuck: AtomicBool,
 }
@@ -140,7 +140,7 @@ impl Recorder {
     fn start_thread(log: Log, logs: bool) -> io::Result<Self> {
         let file = CaptureFile::open(log.clone())?;
         let queue = Arc::new(Queue {
-            jobs: Spool::new(STUCK),
+            jobs: BatchQueue::new(STUCK_BYTES),
             caught_up: Notify::new(),
             stuck: AtomicBool::new(false),
         });
@@ -148,11 +148,11 @@ impl Recorder {
         let recorder =
             Self(Arc::new(Handle { queue: queue.clone(), run, conversations: AtomicU64::new(0) }));
         thread::Builder::new().name("recorder".into()).spawn(move || {
-            let mut scribe = Scribe::new(&log, file, logs);
+            let mut worker = RecorderWorker::new(&log, file, logs);
             queue.jobs.drain(|jobs, dropped| {
                 queue.stuck.store(false, Relaxed);
                 queue.caught_up.notify_waiters();
-                scribe.work(jobs.drain(..), dropped);
+                worker.work(jobs.drain(..), dropped);
             });
         })?;
         Ok(recorder)
@@ -173,10 +173,10 @@ impl Recorder {
     /// Waits until the recorder is not behind. Call it before reading more from a peer.
     pub async fn keep_up(&self) {
         let queue = &self.0.queue;
-        let is_behind = || queue.jobs.weight() > BEHIND && !queue.stuck.load(Relaxed);
+        let is_behind = || queue.jobs.bytes() > BEHIND_BYTES && !queue.stuck.load(Relaxed);
         while is_behind() {
             let caught_up = pin!(queue.caught_up.notified());
-            if is_behind() && timeout(PATIENCE, caught_up).await.is_err() {
+            if is_behind() && timeout(STALL_TIMEOUT, caught_up).await.is_err() {
                 queue.stuck.store(true, Relaxed);
             }
         }
@@ -185,7 +185,7 @@ impl Recorder {
     /// Blocks until everything is in the file and on stderr. Call it before the process exits.
     pub fn finish(&self) {
         self.0.queue.jobs.push(0, [Job::ReportLosses]);
-        if !self.0.queue.jobs.flush(PATIENCE) {
+        if !self.0.queue.jobs.flush(STALL_TIMEOUT) {
             tracing::warn!("the capture lacks its last entries, as its file accepts no more");
         }
         stderr::flush();
@@ -197,7 +197,7 @@ impl Recorder {
 pub struct Recording {
     recorder: Recorder,
     conn: Arc<str>,
-    recent: Option<Arc<Mutex<Recent>>>,
+    recent: Option<Arc<Mutex<RecentEntries>>>,
 }
 
 impl Recording {
@@ -216,8 +216,8 @@ impl Recording {
             }
             Event::Head => 0,
         };
-        let weight = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HTTP_WEIGHT);
-        self.push(weight, Job::Record(entry, self.recent.clone()));
+        let bytes = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HEADER_BYTES);
+        self.push(bytes, Job::Record(entry, self.recent.clone()));
     }
 
     pub fn frame(&self, from: Side, frame: Bytes) {
@@ -234,11 +234,11 @@ impl Recording {
         let (signal, caught_up) = oneshot::channel();
         self.push(0, Job::Signal(signal));
         // If the recorder is stuck, what it has done so far is the best there is.
-        let _ = timeout(PATIENCE, caught_up).await;
+        let _ = timeout(STALL_TIMEOUT, caught_up).await;
         self.recent.as_ref().map(|recent| recent.lock().entries()).unwrap_or_default()
     }
 
-    fn push(&self, weight: usize, job: Job) {
-        self.recorder.0.queue.jobs.push(weight, [job]);
+    fn push(&self, bytes: usize, job: Job) {
+        self.recorder.0.queue.jobs.push(bytes, [job]);
     }
 }

@@ -18,13 +18,13 @@ use tracing::{
 };
 use tracing_subscriber::filter::Targets;
 
-use super::spool::Spool;
+use super::batch_queue::BatchQueue;
 use crate::text::Escaped;
 
 /// Past this much that stderr has not taken, lines are dropped and counted.
 const BACKLOG_BYTES: usize = 2 << 20;
 
-static LINES: Spool<u8> = Spool::new(BACKLOG_BYTES);
+static LINES: BatchQueue<u8> = BatchQueue::new(BACKLOG_BYTES);
 static INSTALLED: OnceLock<bool> = OnceLock::new();
 
 /// Logs at `level` or as `RUST_LOG` says, unless the program has a subscriber already.
@@ -34,7 +34,8 @@ pub fn install(level: LevelFilter) {
             Ok(filter) if !filter.is_empty() && level != LevelFilter::OFF => filter.parse().ok(),
             _ => None,
         };
-        let subscriber = Lines(targets.unwrap_or_else(|| Targets::new().with_default(level)));
+        let subscriber =
+            LineSubscriber(targets.unwrap_or_else(|| Targets::new().with_default(level)));
         let installed = tracing::subscriber::set_global_default(subscriber).is_ok();
         if installed {
             thread::spawn(write_out);
@@ -72,18 +73,18 @@ fn write_out() {
 }
 
 /// One line an event. With two lines to a call, the usual formatter would cost as much as the linter.
-struct Lines(Targets);
+struct LineSubscriber(Targets);
 
 /// A thread's line buffer, which keeps its timestamp for as long as that is right.
 #[derive(Default)]
-struct Line {
+struct LineBuffer {
     text: String,
     millisecond: i64,
 }
 
 const TIME_BYTES: usize = "2027-01-02T03:04:05.678Z ".len();
 
-impl Subscriber for Lines {
+impl Subscriber for LineSubscriber {
     /// No spans: the SDK holds one across an await, which would pin it on other calls' lines.
     fn enabled(&self, callsite: &Metadata<'_>) -> bool {
         !callsite.is_span() && self.0.would_enable(callsite.target(), callsite.level())
@@ -94,7 +95,7 @@ impl Subscriber for Lines {
     }
 
     fn event(&self, event: &Event<'_>) {
-        thread_local!(static LINE: RefCell<Line> = RefCell::default());
+        thread_local!(static LINE: RefCell<LineBuffer> = RefCell::default());
         // Taken, not borrowed, in case a value logs while it is being displayed.
         let mut line = LINE.try_with(RefCell::take).unwrap_or_default();
         let now = Timestamp::now();
@@ -119,7 +120,7 @@ impl Subscriber for Lines {
     fn exit(&self, _: &span::Id) {}
 }
 
-impl Visit for Line {
+impl Visit for LineBuffer {
     fn record_str(&mut self, field: &Field, value: &str) {
         self.text.push(' ');
         if field.name() != "message" {

@@ -79,9 +79,9 @@ rules! {
 
 /// For each side, whether the lines that come next belong to a fault that was already reported.
 #[derive(Default)]
-pub struct Lines([bool; 2]);
+pub struct Framing([bool; 2]);
 
-impl Lines {
+impl Framing {
     /// The payload, unless it is not worth reading as messages.
     pub fn check<'p, 'a>(
         &mut self,

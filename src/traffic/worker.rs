@@ -10,9 +10,9 @@ use super::{
     Log,
     file::CaptureFile,
     format::{self, Remarks},
-    recent::Recent,
+    log_line::EntryLogger,
+    recent::RecentEntries,
     redact::Redactor,
-    summary::Summarizer,
 };
 use crate::{
     conversation::Tracker,
@@ -24,29 +24,29 @@ use crate::{
 const BUFFER_BYTES: usize = 4 << 20;
 
 pub enum Job {
-    Record(Entry, Option<Arc<Mutex<Recent>>>),
+    Record(Entry, Option<Arc<Mutex<RecentEntries>>>),
     /// Says when the jobs before it are done.
     Signal(oneshot::Sender<()>),
     ReportLosses,
 }
 
-pub struct Scribe {
+pub struct RecorderWorker {
     tracker: Tracker,
     linter: Linter,
     redactor: Option<Redactor>,
-    summarizer: Option<Summarizer>,
+    logger: Option<EntryLogger>,
     file: CaptureFile,
     lines: Vec<u8>,
     count: u64,
 }
 
-impl Scribe {
+impl RecorderWorker {
     pub fn new(log: &Log, file: CaptureFile, logs: bool) -> Self {
         Self {
             tracker: Tracker::default(),
             linter: Linter::default(),
             redactor: (!log.unmasked).then(Redactor::default),
-            summarizer: logs.then(|| Summarizer::new(log)),
+            logger: logs.then(|| EntryLogger::new(log)),
             file,
             lines: Vec::new(),
             count: 0,
@@ -74,7 +74,7 @@ impl Scribe {
         self.lines.shrink_to(BUFFER_BYTES);
     }
 
-    fn record(&mut self, entry: &Entry, recent: Option<&Mutex<Recent>>) {
+    fn record(&mut self, entry: &Entry, recent: Option<&Mutex<RecentEntries>>) {
         if self.count == 0 {
             self.file.prepare();
         }
@@ -94,8 +94,8 @@ impl Scribe {
             (seen.entry, seen.payload) =
                 (masked, masked.frame().map(|frame| Payload::parse(frame)));
         }
-        if let Some(summarizer) = &mut self.summarizer {
-            summarizer.log(&seen, &findings);
+        if let Some(logger) = &mut self.logger {
+            logger.log(&seen, &findings);
         }
         let (entry, is_json) = (seen.entry, matches!(seen.payload, Some(Ok(_))));
         let remarks = Remarks { is_json, masked: masked.is_some(), findings: &findings };

@@ -23,7 +23,7 @@ const MAX_NAME: usize = 120;
 const MAX_TEXT: usize = 300;
 const MAX_FRAME: usize = 8 << 10;
 
-pub struct Summarizer {
+pub struct EntryLogger {
     whole_frames: bool,
     stderr_is_passed_on: bool,
     /// How each unanswered request was described, and when it came.
@@ -31,7 +31,7 @@ pub struct Summarizer {
     line: String,
 }
 
-impl Summarizer {
+impl EntryLogger {
     pub fn new(&Log { whole_frames, stderr_is_passed_on, .. }: &Log) -> Self {
         Self { whole_frames, stderr_is_passed_on, open: HashMap::default(), line: String::new() }
     }

@@ -6,20 +6,20 @@ use parking_lot::{Condvar, Mutex};
 
 /// How long items gather before they are taken. While they keep coming, nobody has to be woken.
 const LINGER: Duration = Duration::from_millis(2);
-/// A batch of this weight is taken at once.
+/// A batch of this many bytes is taken at once.
 const FULL_BATCH: usize = 256 << 10;
 
-pub struct Spool<T> {
+pub struct BatchQueue<T> {
     state: Mutex<State<T>>,
     wake: Condvar,
     taken: Condvar,
-    /// The weight past which items are dropped.
+    /// Past this many bytes, items are dropped.
     limit: usize,
 }
 
 struct State<T> {
     items: Vec<T>,
-    weight: usize,
+    bytes: usize,
     dropped: u64,
     /// The consumer has done all there was, and sleeps until it is woken.
     idle: bool,
@@ -27,11 +27,11 @@ struct State<T> {
     closed: bool,
 }
 
-impl<T> Spool<T> {
+impl<T> BatchQueue<T> {
     pub const fn new(limit: usize) -> Self {
         let state = State {
             items: Vec::new(),
-            weight: 0,
+            bytes: 0,
             dropped: 0,
             idle: false,
             flushing: false,
@@ -40,22 +40,22 @@ impl<T> Spool<T> {
         Self { state: Mutex::new(state), wake: Condvar::new(), taken: Condvar::new(), limit }
     }
 
-    /// Adds items that weigh about this many bytes, or counts one drop if the consumer is stuck.
-    pub fn push(&self, weight: usize, items: impl IntoIterator<Item = T>) {
+    /// Adds items of about this many bytes, or counts one drop if the consumer is stuck.
+    pub fn push(&self, bytes: usize, items: impl IntoIterator<Item = T>) {
         let mut state = self.state.lock();
-        if state.weight > self.limit {
+        if state.bytes > self.limit {
             state.dropped += 1;
             return;
         }
         state.items.extend(items);
-        state.weight += weight;
-        if mem::take(&mut state.idle) || state.weight >= FULL_BATCH {
+        state.bytes += bytes;
+        if mem::take(&mut state.idle) || state.bytes >= FULL_BATCH {
             self.wake.notify_one();
         }
     }
 
-    pub fn weight(&self) -> usize {
-        self.state.lock().weight
+    pub fn bytes(&self) -> usize {
+        self.state.lock().bytes
     }
 
     /// Gives each batch to `consume`, with the number of drops that followed it, until closed.
@@ -63,7 +63,7 @@ impl<T> Spool<T> {
         let mut batch = Vec::new();
         loop {
             let mut state = self.state.lock();
-            if state.weight < FULL_BATCH && !state.flushing {
+            if state.bytes < FULL_BATCH && !state.flushing {
                 self.wake.wait_for(&mut state, LINGER);
             }
             while state.items.is_empty() {
@@ -75,7 +75,7 @@ impl<T> Spool<T> {
                 self.wake.wait(&mut state);
             }
             mem::swap(&mut state.items, &mut batch);
-            state.weight = 0;
+            state.bytes = 0;
             let dropped = mem::take(&mut state.dropped);
             self.taken.notify_all();
             drop(state);
@@ -85,20 +85,20 @@ impl<T> Spool<T> {
     }
 
     /// Blocks until everything has been consumed. Gives up, with `false`, if a batch takes longer
-    /// than `patience`.
-    pub fn flush(&self, patience: Duration) -> bool {
+    /// than `timeout`.
+    pub fn flush(&self, timeout: Duration) -> bool {
         let mut state = self.state.lock();
         while !state.idle {
             state.flushing = true;
             self.wake.notify_one();
-            if self.taken.wait_for(&mut state, patience).timed_out() {
+            if self.taken.wait_for(&mut state, timeout).timed_out() {
                 return false;
             }
         }
         true
     }
 
-    /// Lets [`Spool::drain`] return once it has consumed everything.
+    /// Lets [`BatchQueue::drain`] return once it has consumed everything.
     pub fn close(&self) {
         self.state.lock().closed = true;
         self.wake.notify_one();
@@ -111,11 +111,11 @@ mod tests {
 
     #[test]
     fn what_passes_the_limit_is_counted_and_the_rest_arrives_in_order() {
-        let spool = Spool::new(2);
-        (0..5).for_each(|item| spool.push(1, [item]));
-        spool.close();
+        let queue = BatchQueue::new(2);
+        (0..5).for_each(|item| queue.push(1, [item]));
+        queue.close();
         let mut batches = Vec::new();
-        spool.drain(|batch, dropped| batches.push((batch.clone(), dropped)));
+        queue.drain(|batch, dropped| batches.push((batch.clone(), dropped)));
         assert_eq!(batches, [(vec![0, 1, 2], 2)]);
     }
 }
