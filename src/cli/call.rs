@@ -1,23 +1,20 @@
 //! `mcp-loupe call`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{io, process::ExitCode, time::Duration};
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow};
 use serde_json::value::RawValue;
 
 use super::{
     builtin::BuiltinArgs,
+    diagnostics::print_line,
     recording::RecordingArgs,
     target::{HOW_TO_NAME, TargetArgs, seconds},
 };
 use crate::{
     Revision,
-    client::{Reply, Target, probe::Question},
-    protocol::json::{self, Kind, Members},
+    client::{Dialogue, Target, check_params},
+    protocol::json,
     text::is_unsafe,
     traffic::Recorder,
     transport::stop_signal,
@@ -72,28 +69,22 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         Some(target) => target,
         None => Target::Server(args.builtin.builder()?.build()?),
     };
-    let question = Question {
-        method: &args.method,
-        params: &params,
-        revision: args.revision,
-        patience: args.timeout,
-    };
     let (stop, recorder) = (stop_signal()?, Recorder::start(log)?);
-    let outcome = question.ask(&target, &recorder, stop).await;
+    let mut dialogue = Dialogue::new(target, Some(recorder.clone()), args.timeout, |_| {});
+    let outcome = tokio::select! {
+        outcome = dialogue.open_and_send(args.revision, &args.method, &params) => Some(outcome),
+        () = stop => None,
+    };
+    dialogue.end().await;
     recorder.finish();
-    let Some(reply) = outcome? else { return Ok(ExitCode::SUCCESS) };
-    match writeln!(io::stdout(), "{}", pretty(&reply.json)) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(u8::from(is_failure(&reply)).into()),
-    }
+    let Some(reply) = outcome.context("stopped by a signal")?? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    print_line(&pretty(reply.json.get()))?;
+    Ok(u8::from(reply.is_failure()).into())
 }
 
-fn is_failure(reply: &Reply) -> bool {
-    let result: Members<'_> = serde_json::from_str(&reply.json).unwrap_or_default();
-    reply.is_error || result.get("isError").is_some_and(|flag| flag.get() == "true")
-}
-
-/// The message does not repeat the text, which may hold a secret.
+/// Checks the params as they were typed. An error does not repeat them: they may hold a secret.
 fn params(text: &str) -> anyhow::Result<String> {
     const EXAMPLE: &str = r#"'{"name":"echo","arguments":{"message":"hi"}}'"#;
     let text = text.trim_start_matches('\u{feff}').trim();
@@ -108,16 +99,8 @@ fn params(text: &str) -> anyhow::Result<String> {
         };
         anyhow!("the params are not JSON: {error}\n{hint}, as in {EXAMPLE}")
     })?;
-    match Members::of(value) {
-        None => bail!("the params are {}; give an object, as in {EXAMPLE}", Kind::of(value)),
-        Some(members) if members.get("jsonrpc").is_some() && members.get("method").is_some() => {
-            bail!("that is a whole message; give only its params, as in {EXAMPLE}")
-        }
-        Some(members) if members.get("_meta").is_some_and(|meta| Members::of(meta).is_none()) => {
-            bail!("`_meta` is not an object; make it one, or leave it out")
-        }
-        Some(_) => Ok(text.into()),
-    }
+    check_params(value).map_err(|mistake| anyhow!("{mistake}, as in {EXAMPLE}"))?;
+    Ok(text.into())
 }
 
 /// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.

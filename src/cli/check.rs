@@ -15,14 +15,11 @@ use super::{
     target::{TargetArgs, files, seconds},
 };
 use crate::{
-    client::{
-        Target,
-        probe::{Sieve, Survey},
-    },
+    client::{Examination, FindingFilter, Target},
     lint::Rule,
     protocol::Entry,
     text::Escaped,
-    traffic::{Cause, Located, Mistake, Reader, redact::Redactor},
+    traffic::{Cause, Located, Mistake, Reader},
 };
 
 /// Say what is wrong with recorded conversations, or with a live server
@@ -64,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     if let Some(target) = args.target.target()? {
-        return check_server(&target, args.timeout, &args.options).await;
+        return check_server(target, args.timeout, &args.options).await;
     }
     let check = |path: &PathBuf| {
         check_file(path)
@@ -75,29 +72,22 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn check_server(
-    target: &Target,
-    patience: Duration,
+    target: Target,
+    timeout: Duration,
     options: &Options,
 ) -> anyhow::Result<ExitCode> {
     let mut diagnostics = Diagnostics::new(target.to_string());
-    let (mut redactor, mut sieve, mut line) = (Redactor::default(), Sieve::default(), 0);
-    let watch = |entry: &Entry| {
+    let mut line = 0;
+    let watch = |entry: &Entry, filter: &FindingFilter| {
         line += 1;
-        let masked = redactor.mask(entry);
-        diagnostics.observe(line, masked.as_ref().unwrap_or(entry), &[], sieve.next(entry));
+        diagnostics.observe(line, entry, &[], |finding| filter.keeps(finding));
     };
-    match Survey::of(target, patience, watch).await {
-        Ok(survey) => {
-            let status = diagnostics::print(&[diagnostics], Some(&survey), options)?;
-            Ok(if survey.has_failed() { ExitCode::FAILURE } else { status })
-        }
-        Err(error) => {
-            if !diagnostics.is_clean() {
-                diagnostics::print(&[diagnostics], None, options)?;
-            }
-            Err(error)
-        }
+    let outcome = Examination::of(target, timeout, watch).await;
+    let mut status = ExitCode::SUCCESS;
+    if outcome.is_ok() || !diagnostics.is_clean() {
+        status = diagnostics::print(&[diagnostics], outcome.as_ref().ok(), options)?;
     }
+    Ok(if outcome?.failures.is_empty() { status } else { ExitCode::FAILURE })
 }
 
 fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {

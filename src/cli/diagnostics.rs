@@ -12,7 +12,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
-    client::probe::Survey,
+    client::Examination,
     conversation::Tracker,
     lint::{self, Finding, Linter, Rule, Severity},
     protocol::{Entry, json},
@@ -178,10 +178,10 @@ struct Shown<'a> {
     excerpt: Option<&'a Excerpt>,
 }
 
-/// Prints the findings, after the survey of a live server, and gives the exit status that they call for.
+/// Prints the findings, after the examination of a live server, and gives the exit status that they call for.
 pub fn print(
     all: &[Diagnostics],
-    survey: Option<&Survey>,
+    examination: Option<&Examination>,
     options: &Options,
 ) -> io::Result<ExitCode> {
     let mut shown = Vec::new();
@@ -201,8 +201,8 @@ pub fn print(
     let text = match options.format {
         Format::Json => {
             let mut report = serde_json::json!({ "findings": shown });
-            if let Some(survey) = survey {
-                report["server"] = serde_json::json!(survey);
+            if let Some(examination) = examination {
+                report["server"] = serde_json::json!(examination);
             }
             report.to_string()
         }
@@ -213,13 +213,22 @@ pub fn print(
                 counted((shown.len() - errors) as u64, "warning"),
             );
             let findings: String = shown.iter().map(|shown| render(shown) + "\n\n").collect();
-            let survey = survey.map(|survey| format!("{survey}\n")).unwrap_or_default();
-            format!("{survey}{findings}{errors} and {warnings} in {frames}")
+            let examination = examination.map(table).unwrap_or_default();
+            format!("{examination}{findings}{errors} and {warnings} in {frames}")
         }
     };
     print_line(&text)?;
     let has_failed = errors > 0 || options.deny_warnings && !shown.is_empty();
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// The table of what a live server offers, and under it the lists that could not be read.
+fn table(Examination { name, revisions, answers, failures }: &Examination) -> String {
+    let revisions = Vec::from_iter(revisions.iter().map(|it| it.as_str())).join(", ");
+    let answers = answers.iter().map(|(name, it)| (name.as_str(), it.as_str().unwrap_or_default()));
+    let rows = [("server", name.as_str()), ("revisions", &revisions)].into_iter().chain(answers);
+    let failures = failures.iter().map(|(method, cause)| format!("\n{method} {cause}\n"));
+    rows.map(|(name, text)| format!("{name:26}{text}\n")).chain(failures).collect::<String>() + "\n"
 }
 
 /// Prints to stdout, in colour where that suits. A reader that has left is not an error.

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Ends, EntrySink,
+    link::{EntrySink, LinkIo},
     process::{LineReader, Pipes, Process, describe, stderr_entry},
 };
 use crate::{
@@ -22,52 +22,53 @@ use crate::{
 };
 
 const PIPE_BYTES: usize = 64 << 10;
-/// How long a server in this process gets to finish its calls, once it is no longer wanted.
+/// How long a server in this process gets to finish its calls, after a hang-up.
 const GRACE: Duration = Duration::from_millis(200);
 
-pub fn to_command(command: &[OsString], ends: Ends) -> io::Result<()> {
-    let Ends { frames, witness, ending } = ends;
-    let used = witness.recording.is_some().then_some("MCP_LOUPE_LOG");
+pub fn to_command(command: &[OsString], io: LinkIo) -> io::Result<()> {
+    let LinkIo { frames, sink, hang_up } = io;
+    let used = sink.recording.is_some().then_some("MCP_LOUPE_LOG");
     let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command, used.as_slice())?;
     tokio::spawn(async move {
-        let is_unwanted = ending.child_token();
+        let should_stop = hang_up.child_token();
         let reading = async {
-            read(stdout, frame_entry, &witness).await;
-            is_unwanted.cancel();
+            read(stdout, frame_entry, &sink).await;
+            should_stop.cancel();
         };
         let waiting = async {
             tokio::select! {
-                status = process.wait() => return (ending.is_cancelled(), describe(status)),
-                () = is_unwanted.cancelled() => {}
+                status = process.wait() => return (hang_up.is_cancelled(), describe(status)),
+                () = should_stop.cancelled() => {}
             }
-            match (ending.is_cancelled(), process.stop().await) {
+            match (hang_up.is_cancelled(), process.stop().await) {
                 (false, (_, true)) => (false, "the server closed its stdout".into()),
                 (hung_up, (status, _)) => (hung_up, describe(status)),
             }
         };
-        let living = async { tokio::join!(waiting, reading, read(stderr, stderr_entry, &witness)) };
-        let ((hung_up, reason), ..) = while_writing(living, frames, stdin, &witness).await;
+        let running = async { tokio::join!(waiting, reading, read(stderr, stderr_entry, &sink)) };
+        let ((hung_up, reason), ..) = while_writing(running, frames, stdin, &sink).await;
         drop(process);
-        witness.closed(if hung_up { Side::Client } else { Side::Server }, reason).await;
+        let by = if hung_up { Side::Client } else { Side::Server };
+        sink.deliver(Entry::new(by, Event::Closed(reason))).await;
     });
     Ok(())
 }
 
-pub fn to_server(server: Server, ends: Ends) -> io::Result<()> {
-    let Ends { frames, witness, ending } = ends;
+pub fn to_server(server: Server, io: LinkIo) -> io::Result<()> {
+    let LinkIo { frames, sink, hang_up } = io;
     let recording = Recorder::silent()?.conversation();
     let ((to_server, input), (output, from_server)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
     tokio::spawn(async move {
         let runtime = Runtime::start(server);
         tokio::select! {
             () = stdio::serve(&runtime, input, output, recording, None, pending()) => {}
-            () = async { ending.cancelled().await; sleep(GRACE).await } => {}
+            () = async { hang_up.cancelled().await; sleep(GRACE).await } => {}
         }
     });
     tokio::spawn(async move {
-        let reading = read(LineReader::new(from_server), frame_entry, &witness);
-        while_writing(reading, frames, to_server, &witness).await;
-        witness.closed(Side::Client, "end of input".into()).await;
+        let reading = read(LineReader::new(from_server), frame_entry, &sink);
+        while_writing(reading, frames, to_server, &sink).await;
+        sink.deliver(Entry::new(Side::Client, Event::Closed("end of input".into()))).await;
     });
     Ok(())
 }
@@ -76,9 +77,9 @@ fn frame_entry(line: &Line) -> Entry {
     line.to_entry(Side::Server)
 }
 
-async fn read(mut output: LineReader, to_entry: fn(&Line) -> Entry, witness: &EntrySink) {
+async fn read(mut output: LineReader, to_entry: fn(&Line) -> Entry, sink: &EntrySink) {
     while let Some(line) = output.next().await {
-        witness.news(to_entry(&line)).await;
+        sink.deliver(to_entry(&line)).await;
     }
 }
 
@@ -87,12 +88,12 @@ async fn while_writing<T>(
     work: impl Future<Output = T>,
     mut frames: mpsc::UnboundedReceiver<Bytes>,
     mut input: impl AsyncWrite + Unpin,
-    witness: &EntrySink,
+    sink: &EntrySink,
 ) -> T {
     let writing = async move {
         while let Some(frame) = frames.recv().await {
-            witness.aside(Entry::new(Side::Client, Event::Frame(frame.clone()))).await;
-            // A server that no longer reads is about to be reported as gone.
+            sink.record(Entry::new(Side::Client, Event::Frame(frame.clone()))).await;
+            // The reader reports why the server has stopped reading.
             if input.write_all_buf(&mut frame.chain(&b"\n"[..])).await.is_err() {
                 break;
             }

@@ -1,4 +1,4 @@
-//! A server's process, and whatever it starts: none of it outlives this one.
+//! Starts and stops a server's process. Neither it nor its descendants outlive this process.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -25,13 +25,13 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long its pipes may stay open after it has exited, held by a process that it left behind.
 const LINGER: Duration = Duration::from_millis(250);
 const MAX_STDERR_LINE: usize = 64 << 10;
-/// A stdio server must not listen on HTTP, and has no business with the tokens for that.
+/// Kept from a stdio server, which must neither listen on HTTP nor see the tokens.
 const HTTP_VARIABLES: [&str; 3] = ["MCP_LOUPE_HTTP", "MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE"];
 
 /// Dropping it kills the server and its descendants.
 pub struct Process {
     child: Child,
-    gone: CancellationToken,
+    exited: CancellationToken,
     #[cfg(unix)]
     group: unix::Group,
 }
@@ -43,7 +43,7 @@ pub struct Pipes {
 }
 
 impl Process {
-    /// `used` names the variables that this process has acted on, so that the server does not too.
+    /// `used` names variables that this process has acted on, which the server does not inherit.
     pub fn spawn(command: &[OsString], used: &[&str]) -> io::Result<(Self, Pipes)> {
         let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
@@ -62,13 +62,13 @@ impl Process {
         else {
             return Err(io::Error::other("the server's pipes could not be opened"));
         };
-        let gone = CancellationToken::new();
-        let stdout = LineReader { gone: gone.clone(), ..LineReader::new(stdout) };
+        let exited = CancellationToken::new();
+        let stdout = LineReader { exited: exited.clone(), ..LineReader::new(stdout) };
         let lines = Lines::new(MAX_STDERR_LINE);
-        let stderr = LineReader { pipe: Box::new(stderr), lines, gone: gone.clone() };
+        let stderr = LineReader { pipe: Box::new(stderr), lines, exited: exited.clone() };
         let process = Self {
             child,
-            gone,
+            exited,
             #[cfg(unix)]
             group: _group,
         };
@@ -78,15 +78,15 @@ impl Process {
     /// Waits for the server to exit. Cancel safe.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         let status = self.child.wait().await;
-        let gone = self.gone.clone();
+        let exited = self.exited.clone();
         tokio::spawn(async move {
             sleep(LINGER).await;
-            gone.cancel();
+            exited.cancel();
         });
         status
     }
 
-    /// Waits a moment, then terminates the server, then kills it. Also says whether it had to.
+    /// Waits a moment, then terminates the server, then kills it. True if it needed a signal.
     pub async fn stop(&mut self) -> (io::Result<ExitStatus>, bool) {
         if let Ok(status) = timeout(GRACE, self.wait()).await {
             return (status, false);
@@ -109,17 +109,17 @@ impl Process {
     }
 }
 
-/// A pipe read as lines. A server's ends with the server, even if another process holds it open.
+/// A pipe read as lines. A server's pipe ends when it exits, even if a descendant holds it open.
 pub struct LineReader {
     pipe: Box<dyn AsyncRead + Send + Unpin>,
     pub lines: Lines,
-    gone: CancellationToken,
+    exited: CancellationToken,
 }
 
 impl LineReader {
     pub fn new(pipe: impl AsyncRead + Send + Unpin + 'static) -> Self {
         let lines = Lines::new(MAX_FRAME_BYTES);
-        Self { pipe: Box::new(pipe), lines, gone: CancellationToken::new() }
+        Self { pipe: Box::new(pipe), lines, exited: CancellationToken::new() }
     }
 
     /// Reads once into `lines` and gives the new bytes, which are none at the end. Cancel safe.
@@ -127,7 +127,7 @@ impl LineReader {
         tokio::select! {
             biased;
             read = self.lines.fill(&mut self.pipe) => read.unwrap_or_default(),
-            () = self.gone.cancelled() => &[],
+            () = self.exited.cancelled() => &[],
         }
     }
 
@@ -150,7 +150,7 @@ pub fn stderr_entry(line: &Line) -> Entry {
     Entry { event: Event::Stderr(text.trim_end_matches('\r').into()), ..entry }
 }
 
-/// How a server ended, as a clause.
+/// Says how a server ended.
 pub fn describe(status: io::Result<ExitStatus>) -> String {
     match status.map(|status| status.code().ok_or(status)) {
         Ok(Ok(code)) => format!("the server exited with status {code}"),
@@ -190,27 +190,27 @@ mod unix {
     use rustix::process::{Pid, Signal, kill_process_group};
     use tokio::process::{Child, Command};
 
-    /// Kills its own process group at the end of its input, which comes however this process ends.
-    const KEEPER: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r _; kill -s KILL 0";
+    /// A script that kills its process group when its stdin closes, as it does however we exit.
+    const WATCHDOG: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r _; kill -s KILL 0";
 
     /// The process group of a server. It is killed on drop.
     pub struct Group {
         id: Option<Pid>,
-        /// Covers for SIGKILL, which leaves no chance to drop. A system without a shell has none.
-        _keeper: Option<Child>,
+        /// Runs [`WATCHDOG`], since SIGKILL runs no destructor. `None` on a system without a shell.
+        _watchdog: Option<Child>,
     }
 
     impl Group {
         pub fn spawn(server: &mut Command) -> io::Result<(Child, Self)> {
-            let mut keeper = Command::new("/bin/sh");
-            keeper.args(["-c", KEEPER]).env_clear().process_group(0);
-            keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            let keeper = keeper.spawn().ok();
+            let mut watchdog = Command::new("/bin/sh");
+            watchdog.args(["-c", WATCHDOG]).env_clear().process_group(0);
+            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            let watchdog = watchdog.spawn().ok();
             let pid = |child: &Child| Pid::from_raw(child.id()?.try_into().ok()?);
-            let leader = keeper.as_ref().and_then(pid);
+            let leader = watchdog.as_ref().and_then(pid);
             let child = server.process_group(Pid::as_raw(leader)).spawn()?;
             let id = leader.or(pid(&child));
-            Ok((child, Self { id, _keeper: keeper }))
+            Ok((child, Self { id, _watchdog: watchdog }))
         }
 
         pub fn signal(&self, signal: Signal) {

@@ -1,21 +1,18 @@
 //! HTTP bodies as entries: a plain body, or the events of a stream.
 //!
-//! Unlike a client's parser, these hold a bounded amount and keep bytes that are not UTF-8.
+//! Unlike the usual SSE parsers, these hold a bounded amount and keep bytes that are not UTF-8.
 
 use std::{mem, time::Duration};
 
-use http::HeaderMap;
+use http::{HeaderMap, header::CONTENT_TYPE};
 
-use crate::{
-    protocol::{Entry, Event, Http, MAX_FRAME_BYTES, Side},
-    transport::http::{EVENT_STREAM, has_content_type},
-};
+use crate::protocol::{Entry, Event, Http, MAX_FRAME_BYTES, Side, header::lists_type};
 
 /// How much is kept of a frame that is over the limit, and of an event's other fields.
 const EXCERPT_BYTES: usize = 1 << 10;
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {
-    has_content_type(headers, EVENT_STREAM)
+    lists_type(headers, CONTENT_TYPE, "text/event-stream")
 }
 
 /// A frame that arrives in pieces. Of one over the limit, only the start is kept.
@@ -46,7 +43,7 @@ impl Gathered {
         self.size > MAX_FRAME_BYTES as u64
     }
 
-    /// A frame, or a head if nothing came.
+    /// A frame, or an [`Event::Head`] if the body was empty.
     pub fn into_entry(self, from: Side, http: Http) -> Entry {
         let cut = (self.size > self.bytes.len() as u64).then_some(self.size);
         let event = if self.size == 0 { Event::Head } else { Event::Frame(self.bytes.into()) };

@@ -3,13 +3,12 @@
 use std::{
     collections::VecDeque,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
 };
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, Url};
 
 use super::{
     Remote,
@@ -17,7 +16,7 @@ use super::{
     path_of,
 };
 use crate::{
-    client::EntrySink,
+    client::link::EntrySink,
     protocol::{Entry, Event, Http, Side},
 };
 
@@ -25,32 +24,32 @@ const MAX_REDIRECTS: usize = 3;
 const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
 
 /// Makes the requests of one link, all to one origin.
-pub struct Agent {
+pub struct Requester {
     remote: Remote,
     client: Client,
-    pub witness: EntrySink,
-    /// Where requests go now.
+    pub sink: EntrySink,
+    /// The endpoint, after any redirect or `endpoint` event.
     url: Mutex<Url>,
     exchanges: AtomicU64,
 }
 
-/// A response whose entry has not been witnessed yet.
-pub struct Answer {
+/// A response whose entry has yet to go to the sink.
+pub struct Response {
     pub status: StatusCode,
     pub entry: Entry,
-    pub stream: Option<Stream>,
+    pub stream: Option<EventStream>,
 }
 
-pub struct Stream {
-    response: Response,
-    events: Events,
+pub struct EventStream {
+    response: reqwest::Response,
+    pub events: Events,
     ready: VecDeque<Entry>,
 }
 
-impl Agent {
-    pub fn new(remote: &Remote, witness: EntrySink) -> std::io::Result<Self> {
+impl Requester {
+    pub fn new(remote: &Remote, sink: EntrySink) -> std::io::Result<Self> {
         let (client, url) = (remote.client()?, Mutex::new(remote.url.clone()));
-        Ok(Self { remote: remote.clone(), client, witness, url, exchanges: AtomicU64::new(0) })
+        Ok(Self { remote: remote.clone(), client, sink, url, exchanges: AtomicU64::new(0) })
     }
 
     /// Sends later requests to this address, unless it belongs to another origin.
@@ -60,7 +59,7 @@ impl Agent {
         next.map(|next| *url = next).is_some()
     }
 
-    pub async fn post(&self, mut headers: HeaderMap, frame: &Bytes) -> Result<Answer, String> {
+    pub async fn post(&self, mut headers: HeaderMap, frame: &Bytes) -> Result<Response, String> {
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
         headers.insert(header::ACCEPT, accepted);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -68,16 +67,16 @@ impl Agent {
     }
 
     /// Opens a stream, if the server has one.
-    pub async fn get(&self, mut headers: HeaderMap) -> Result<Option<Stream>, String> {
+    pub async fn get(&self, mut headers: HeaderMap) -> Result<Option<EventStream>, String> {
         headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let answer = self.request(Method::GET, headers, None).await?;
-        self.witness.aside(answer.entry).await;
-        Ok(answer.stream.filter(|_| answer.status.is_success()))
+        let response = self.request(Method::GET, headers, None).await?;
+        self.sink.record(response.entry).await;
+        Ok(response.stream.filter(|_| response.status.is_success()))
     }
 
     pub async fn delete(&self, headers: HeaderMap) {
-        if let Ok(answer) = self.request(Method::DELETE, headers, None).await {
-            self.witness.aside(answer.entry).await;
+        if let Ok(response) = self.request(Method::DELETE, headers, None).await {
+            self.sink.record(response.entry).await;
         }
     }
 
@@ -86,21 +85,21 @@ impl Agent {
         method: Method,
         mut headers: HeaderMap,
         frame: Option<&Bytes>,
-    ) -> Result<Answer, String> {
+    ) -> Result<Response, String> {
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         headers.extend(self.remote.headers.clone());
         for _ in 0..=MAX_REDIRECTS {
-            let answer = self.exchange(method.clone(), headers.clone(), frame).await;
-            let answer = answer.map_err(|error| self.remote.unreachable(error))?;
+            let response = self.exchange(method.clone(), headers.clone(), frame).await;
+            let response = response.map_err(|error| self.remote.unreachable(error))?;
             // The other redirects turn a POST into a GET.
-            let keeps_method = matches!(answer.status.as_u16(), 307 | 308);
-            let location = answer.header(&header::LOCATION).and_then(|to| to.to_str().ok());
+            let keeps_method = matches!(response.status.as_u16(), 307 | 308);
+            let location = response.header(&header::LOCATION).and_then(|to| to.to_str().ok());
             if !(keeps_method && location.is_some_and(|location| self.move_to(location))) {
-                return Ok(answer);
+                return Ok(response);
             }
-            self.witness.aside(answer.entry).await;
+            self.sink.record(response.entry).await;
         }
-        Err("the server redirects again and again; check the URL".into())
+        Err(format!("the server redirected more than {MAX_REDIRECTS} times; check the URL"))
     }
 
     async fn exchange(
@@ -108,7 +107,7 @@ impl Agent {
         method: Method,
         headers: HeaderMap,
         frame: Option<&Bytes>,
-    ) -> reqwest::Result<Answer> {
+    ) -> reqwest::Result<Response> {
         let (exchange, url) = (self.exchanges.fetch_add(1, Relaxed) + 1, self.url.lock().clone());
         let mut request = self.client.request(method, url).headers(headers).build()?;
         *request.body_mut() = frame.cloned().map(Into::into);
@@ -120,13 +119,14 @@ impl Agent {
             ..Http::default()
         };
         let sent = Entry::new(Side::Client, frame.cloned().map_or(Event::Head, Event::Frame));
-        self.witness.aside(Entry { http: Some(Box::new(http)), ..sent }).await;
+        self.sink.record(Entry { http: Some(Box::new(http)), ..sent }).await;
 
         let mut response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers().clone());
         let (mut body, mut stream) = (Gathered::default(), None);
         if is_event_stream(&headers) {
-            stream = Some(Stream { response, events: Events::new(exchange), ready: [].into() });
+            stream =
+                Some(EventStream { response, events: Events::new(exchange), ready: [].into() });
         } else {
             while !body.is_cut()
                 && let Some(chunk) = response.chunk().await?
@@ -135,26 +135,22 @@ impl Agent {
             }
         }
         let http = Http { exchange, status: Some(status), headers, ..Http::default() };
-        Ok(Answer { status, entry: body.into_entry(Side::Server, http), stream })
+        Ok(Response { status, entry: body.into_entry(Side::Server, http), stream })
     }
 }
 
-impl Answer {
+impl Response {
     pub fn header(&self, name: &http::HeaderName) -> Option<&HeaderValue> {
         self.entry.http.as_ref()?.headers.get(name)
     }
 }
 
-impl Stream {
+impl EventStream {
     /// The next event, or `None` once the stream has ended or broken.
     pub async fn next(&mut self) -> Option<Entry> {
         while self.ready.is_empty() {
             self.ready = self.events.push(&self.response.chunk().await.ok()??).into();
         }
         self.ready.pop_front()
-    }
-
-    pub fn retry(&self) -> Option<Duration> {
-        self.events.retry
     }
 }

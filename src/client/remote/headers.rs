@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::protocol::{
-    Envelope, Revision,
+    Revision,
     header::{METHOD, NAME, SESSION, VERSION},
     json::Members,
     meta,
@@ -13,8 +14,7 @@ use crate::protocol::{
 };
 
 #[derive(Default)]
-pub struct Knowledge {
-    pub is_old_transport: bool,
+pub struct HeaderState {
     pub session: Option<HeaderValue>,
     /// The version that the handshake settled on.
     negotiated: Option<HeaderValue>,
@@ -23,22 +23,20 @@ pub struct Knowledge {
     mirrors: HashMap<String, Vec<Mirror>>,
 }
 
-impl Knowledge {
+impl HeaderState {
     /// The headers that tie a request to the session.
-    pub fn of_session(&self) -> HeaderMap {
+    pub fn for_session(&self) -> HeaderMap {
         let known = [(&SESSION, &self.session), (&VERSION, &self.negotiated)];
         known.into_iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))).collect()
     }
 
-    /// The headers with which to post a frame, and whether it is stateless.
-    pub fn of_frame(&mut self, envelope: Option<&Envelope<'_>>) -> (HeaderMap, bool) {
-        let method = envelope.and_then(|envelope| envelope.members.string("method"));
-        if method.as_deref() == Some("initialize") {
+    /// The headers with which to post a frame, and whether it is stateless. `method` is empty
+    /// unless the frame is one request or notification.
+    pub fn for_message(&mut self, method: &str, params: &Members<'_>) -> (HeaderMap, bool) {
+        if method == "initialize" {
             self.last_named = None;
-            return (self.of_session(), false);
+            return (self.for_session(), false);
         }
-        let params =
-            Members::or_empty(envelope.and_then(|envelope| envelope.members.get("params")));
         let in_session = self.negotiated.is_some();
         let named = Members::or_empty(params.get("_meta")).string(meta::VERSION);
         let named =
@@ -46,15 +44,17 @@ impl Knowledge {
         let version = named.and_then(|name| encode(&name));
         let Some(version) = version.or_else(|| self.last_named.clone().filter(|_| !in_session))
         else {
-            return (self.of_session(), false);
+            return (self.for_session(), false);
         };
         self.last_named = Some(version.clone());
         let mut headers = HeaderMap::from_iter([(VERSION.clone(), version)]);
-        headers.extend(method.iter().flat_map(|method| self.routing(method, &params)));
+        if !method.is_empty() {
+            headers.extend(self.routing(method, params));
+        }
         (headers, true)
     }
 
-    /// What 2026-07-28 repeats for gateways.
+    /// The headers in which 2026-07-28 repeats parts of the body for gateways.
     fn routing(&self, method: &str, params: &Members<'_>) -> Vec<(HeaderName, HeaderValue)> {
         let subject = named_by(method).and_then(|member| params.string(member));
         let tool = subject.as_deref().filter(|_| method == "tools/call");
@@ -71,22 +71,20 @@ impl Knowledge {
 
     /// Takes note of what a result means for later requests.
     pub fn learn(&mut self, method: &str, result: &RawValue) {
-        match method {
-            "initialize" => {
-                let version = Members::or_empty(Some(result)).string("protocolVersion");
-                self.negotiated = version.and_then(|version| encode(&version));
+        let result = Members::or_empty(Some(result));
+        if method == "initialize" {
+            self.negotiated = result.string("protocolVersion").and_then(|name| encode(&name));
+        } else if method == "tools/list" {
+            // One tool at a time, so that one which cannot be decoded does not hide the others.
+            let tools =
+                result.get("tools").and_then(|tools| Vec::<&RawValue>::deserialize(tools).ok());
+            for tool in tools.into_iter().flatten().flat_map(Value::deserialize) {
+                let name = tool["name"].as_str().unwrap_or_default();
+                match Mirror::all_in(&tool["inputSchema"]) {
+                    none if none.is_empty() => self.mirrors.remove(name),
+                    some => self.mirrors.insert(name.into(), some),
+                };
             }
-            "tools/list" => {
-                let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
-                for tool in result["tools"].as_array().into_iter().flatten() {
-                    let name = tool["name"].as_str().unwrap_or_default();
-                    match Mirror::all_in(&tool["inputSchema"]) {
-                        none if none.is_empty() => self.mirrors.remove(name),
-                        some => self.mirrors.insert(name.into(), some),
-                    };
-                }
-            }
-            _ => {}
         }
     }
 }
@@ -123,15 +121,16 @@ mod tests {
             "outer": {"properties": {"count": marked("Count")}},
         }});
         let tools = json!({"tools": [{"name": "t", "inputSchema": schema}]});
-        let mut knowledge = Knowledge::default();
-        knowledge.learn("tools/list", &to_raw_value(&tools).unwrap());
-        let call = json!({"method": "tools/call", "params": {
+        let mut state = HeaderState::default();
+        state.learn("tools/list", &to_raw_value(&tools).unwrap());
+        let params = json!({
             "name": "t",
             "arguments": {"null": null, "outer": {"count": -7}},
             "_meta": {meta::VERSION: "2026-07-28"},
-        }});
-        let call = to_raw_value(&call).unwrap();
-        let (headers, is_stateless) = knowledge.of_frame(Some(&Envelope::new(&call)));
+        });
+        let params = to_raw_value(&params).unwrap();
+        let (headers, is_stateless) =
+            state.for_message("tools/call", &Members::of(&params).unwrap());
         let headers: Vec<_> = headers.iter().map(|(name, v)| format!("{name}: {v:?}")).collect();
         let expected = [
             r#"mcp-protocol-version: "2026-07-28""#,

@@ -3,20 +3,20 @@
 pub mod body;
 mod exchange;
 mod headers;
-mod posting;
+mod link;
 
 use std::{error::Error, io, iter, net::IpAddr, time::Duration};
 
 use http::HeaderMap;
 use reqwest::{Client, Url, redirect};
 
-pub(super) use self::posting::connect;
+pub(super) use self::link::connect;
 use crate::transport::http::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shorter word, such as `Bearer` or `mcp`, is taken to be no secret.
 const MIN_SECRET_BYTES: usize = 8;
-/// The way out of a failure whose cause has these words.
+/// Advice for a failure whose cause contains these words.
 const HINTS: [(&str, &str); 6] = [
     ("UnknownIssuer", ADD_ISSUER),
     ("BadSignature", ADD_ISSUER),
@@ -40,7 +40,7 @@ impl Remote {
         self.url.origin().ascii_serialization()
     }
 
-    /// Text from the server without the header values and parts of the URL that it may repeat.
+    /// Masks the header values and parts of the URL that text from the server may repeat.
     pub fn conceal(&self, text: &str) -> String {
         let values = self.headers.values().filter_map(|value| value.to_str().ok());
         let url = [self.url.password(), Some(self.url.path())].into_iter().flatten();
@@ -72,7 +72,7 @@ impl Remote {
         let error = error.without_url();
         let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let hint = match HINTS.iter().find(|(sign, _)| cause.contains(sign)) {
+        let hint = match HINTS.iter().find(|(words, _)| cause.contains(words)) {
             Some((_, hint)) => hint,
             None if error.is_connect() => "; check the URL, and that the server runs",
             None => "",

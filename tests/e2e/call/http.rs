@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use super::{ECHO, REVISIONS, canned, complaint, entries, printed};
+use super::{ECHO, NUMBERS, REVISIONS, canned, complaint, entries, printed, printed_text};
 use crate::{
     http::Listening,
     support::{Ran, Sandbox},
@@ -54,6 +54,17 @@ fn an_argument_that_belongs_in_a_header_gets_there() {
     let params = r#"{"name":"test_header_parameter","arguments":{"region":"Zürich"}}"#;
     let result = printed(&call(&sandbox, &server.url, params, &[]), 0);
     assert_eq!(result["structuredContent"]["region"], "Zürich");
+}
+
+#[test]
+fn numbers_keep_their_spelling_in_both_directions() {
+    let origin = canned::serve(|mut request| {
+        let body = String::from_utf8(request.body.clone()).unwrap();
+        request.answer(JSON, format!(r#"{{"jsonrpc":"2.0","id":1,"result":{body}}}"#));
+    });
+    let params = format!(r#"{{"name":"a","arguments":{NUMBERS}}}"#);
+    let ran = call(&Sandbox::new(), &origin, &params, &["--revision", "2026-07-28"]);
+    assert!(printed_text(&ran).contains(NUMBERS), "{ran:#?}");
 }
 
 #[test]

@@ -1,17 +1,19 @@
 //! `call`, and the links that it shares with the other commands that act as a client.
 
 pub mod canned;
+#[cfg(unix)]
+mod examination;
 mod http;
 #[cfg(unix)]
 pub mod scripts;
-#[cfg(unix)]
-mod survey;
 
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, Ran, Sandbox, json_lines};
 
 pub const ECHO: &str = r#"{"name":"echo","arguments":{"message":"hi"}}"#;
+/// Numbers that decoding would round or respell.
+const NUMBERS: &str = r#"{"a":1234567890123456789012,"b":1.50,"c":1e999}"#;
 pub const REVISIONS: [&str; 5] =
     ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
 
@@ -20,6 +22,13 @@ pub const REVISIONS: [&str; 5] =
 pub fn printed(ran: &Ran, status: i32) -> Value {
     assert_eq!(ran.status, Some(status), "{ran:#?}");
     serde_json::from_str(&ran.stdout).expect(&ran.stdout)
+}
+
+/// What a command that succeeded printed, without its white space.
+#[track_caller]
+fn printed_text(ran: &Ran) -> String {
+    assert_eq!(ran.status, Some(0), "{ran:#?}");
+    ran.stdout.split_whitespace().collect()
 }
 
 /// The error of a command that could not run.

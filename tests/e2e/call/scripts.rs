@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, process::Command, thread};
 
-use super::{complaint, entries, printed};
+use super::{NUMBERS, complaint, entries, printed, printed_text};
 use crate::support::{Ran, Sandbox};
 
 /// A server of 2025-06-18 with no tools. `arms` are tried first on each line that it reads.
@@ -58,6 +58,22 @@ fn the_servers_own_requests_are_answered() {
     let result = printed(&list_tools(&Sandbox::new(), &[], &old_server(asks)), 0);
     assert_eq!(result["a"].to_string(), r#"{"jsonrpc":"2.0","id":"a","result":{}}"#);
     assert_eq!(result["b"]["error"]["code"], -32601);
+}
+
+#[test]
+fn numbers_keep_their_spelling_in_both_directions() {
+    let script = old_server(r#"*x/echo*) say "\"result\":$line" ;;"#);
+    for revision in ["2025-06-18", "2026-07-28"] {
+        let call = ["call", "x/echo", NUMBERS, "--revision", revision, "--", "sh", "-c", &script];
+        let echoed = printed_text(&Sandbox::new().run(&call));
+        assert!(echoed.contains(NUMBERS.trim_end_matches('}')), "{echoed}");
+    }
+}
+
+#[test]
+fn a_reply_may_spell_its_id_another_way() {
+    let script = old_server(r#"*tools/list*) id=$id.0; say '"result":{"tools":[]}' ;;"#);
+    assert_eq!(printed_text(&list_tools(&Sandbox::new(), &[], &script)), r#"{"tools":[]}"#);
 }
 
 #[test]

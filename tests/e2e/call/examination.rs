@@ -66,10 +66,19 @@ fn a_cursor_that_comes_round_again_is_a_finding() {
 }
 
 #[test]
+fn a_number_too_large_for_a_float_hides_no_tool() {
+    let tools = r#"[{"name":"a","inputSchema":{"type":"object","maxProperties":1e999}}]"#;
+    let arms = format!(r#"*tools/list*) say '"result":{{"tools":{tools}}}' ;;"#);
+    let answers = &check_script(&old_server(&arms), 0)["server"]["answers"];
+    assert_eq!(answers["tools/list"], "1 listed");
+    assert_eq!(answers["invalid request"], "error -32601 (No); expected -32600");
+}
+
+#[test]
 fn a_list_without_an_end_is_given_up() {
     let arms = r#"*tools/list*) say "\"result\":{\"tools\":[],\"nextCursor\":\"$id\"}" ;;"#;
     let answer = &check_script(&old_server(arms), 0)["server"]["answers"]["tools/list"];
-    assert_eq!(answer, "0 listed on 1000 pages, with no end in sight");
+    assert_eq!(answer, "0 listed on 1000 pages, without reaching the last page");
 }
 
 #[test]

@@ -1,0 +1,173 @@
+//! A connection to a server, whatever its transport: frames go in, and entries come out.
+
+use std::{collections::VecDeque, ffi::OsString, fmt, io};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::piped;
+use crate::{
+    Server,
+    protocol::{Entry, Event},
+    traffic::{Recording, redact::loggable},
+};
+
+/// How many lines of the server's stderr are kept to explain a failure.
+const STDERR_LINES: usize = 12;
+
+/// A server to connect to.
+#[derive(Clone)]
+pub enum Target {
+    /// A program that speaks stdio, and its arguments.
+    Command(Vec<OsString>),
+    /// A server that speaks Streamable HTTP or HTTP+SSE.
+    #[cfg(feature = "http")]
+    Url(Box<super::remote::Remote>),
+    /// A server in this process, behind the same wire layer as on stdio.
+    Server(Server),
+}
+
+/// Names the server without its arguments, path or query, which may hold a secret.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Command(words) => words.iter().take(1).try_for_each(|it| it.display().fmt(f)),
+            #[cfg(feature = "http")]
+            Self::Url(remote) => f.write_str(&remote.origin()),
+            Self::Server(_) => f.write_str("the built-in server"),
+        }
+    }
+}
+
+/// One conversation with a [`Target`]. Dropping it hangs up without waiting for the server.
+pub struct Link {
+    frames: Option<mpsc::UnboundedSender<Bytes>>,
+    entries: mpsc::Receiver<(Entry, Delivery)>,
+    hang_up: CancellationToken,
+    stderr: VecDeque<String>,
+}
+
+/// The other end of a [`Link`], held by the task that does its I/O.
+pub struct LinkIo {
+    pub frames: mpsc::UnboundedReceiver<Bytes>,
+    pub sink: EntrySink,
+    pub hang_up: CancellationToken,
+}
+
+#[derive(PartialEq)]
+enum Delivery {
+    Returned,
+    WatchedOnly,
+}
+
+/// Passes a link's entries to its recording and to its owner, in the same order.
+pub struct EntrySink {
+    entries: mpsc::Sender<(Entry, Delivery)>,
+    pub recording: Option<Recording>,
+}
+
+impl Link {
+    /// Starts the conversation. With a recording, both directions go into it.
+    pub fn open(target: &Target, recording: Option<Recording>) -> io::Result<Self> {
+        let (sender, frames) = mpsc::unbounded_channel();
+        let (entries, receiver) = mpsc::channel(64);
+        let hang_up = CancellationToken::new();
+        let io =
+            LinkIo { frames, sink: EntrySink { entries, recording }, hang_up: hang_up.clone() };
+        match target {
+            Target::Command(command) => piped::to_command(command, io)?,
+            #[cfg(feature = "http")]
+            Target::Url(remote) => super::remote::connect(remote, io)?,
+            Target::Server(server) => piped::to_server(server.clone(), io)?,
+        }
+        Ok(Self { frames: Some(sender), entries: receiver, hang_up, stderr: VecDeque::new() })
+    }
+
+    /// Queues exactly these bytes as one frame. If the server is gone, [`Link::recv`] says so.
+    pub fn send(&self, frame: Bytes) {
+        if let Some(frames) = &self.frames {
+            let _ = frames.send(frame);
+        }
+    }
+
+    /// What the server did next. The last entry is [`Event::Closed`]. Cancel safe.
+    pub async fn recv(&mut self) -> Option<Entry> {
+        self.recv_watching(|_| {}).await
+    }
+
+    /// Like [`Link::recv`], and shows `watch` every entry up to that one, as a recording has them.
+    pub async fn recv_watching(&mut self, mut watch: impl FnMut(&Entry)) -> Option<Entry> {
+        loop {
+            let (entry, delivery) = self.entries.recv().await?;
+            watch(&entry);
+            if let Event::Stderr(line) = &entry.event {
+                self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_LINES - 1));
+                self.stderr.push_back(line.clone());
+            }
+            if delivery == Delivery::Returned {
+                return Some(entry);
+            }
+        }
+    }
+
+    /// Ends the input after the frames already sent. The server may still answer them.
+    pub fn close_input(&mut self) {
+        self.frames = None;
+    }
+
+    /// A failure with the end of the server's stderr under it, masked and escaped.
+    pub fn explain(&self, failure: &str) -> String {
+        let mut text = loggable(failure);
+        if !self.stderr.is_empty() {
+            text += "\nthe end of its stderr:";
+            text.extend(self.stderr.iter().map(|line| format!("\n  {}", loggable(line))));
+        }
+        text
+    }
+
+    /// Closes the input. A server that does not exit then is terminated, and at last killed.
+    pub fn hang_up(&mut self) {
+        self.close_input();
+        self.hang_up.cancel();
+    }
+
+    /// Hangs up, and waits until the server is gone.
+    pub async fn end(&mut self) {
+        self.hang_up();
+        while self.recv().await.is_some() {}
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.hang_up();
+    }
+}
+
+impl EntrySink {
+    /// Records an entry, and has [`Link::recv`] return it.
+    pub async fn deliver(&self, entry: Entry) {
+        self.push(entry, Delivery::Returned).await;
+    }
+
+    /// Records what the client sent, or what the link handles by itself, such as a redirect.
+    pub async fn record(&self, entry: Entry) {
+        self.push(entry, Delivery::WatchedOnly).await;
+    }
+
+    async fn push(&self, mut entry: Entry, delivery: Delivery) {
+        let permit = self.entries.reserve().await;
+        entry.time = Some(Timestamp::now());
+        if let Some(recording) = &self.recording {
+            recording.record(entry.clone());
+        }
+        if let Ok(permit) = permit {
+            permit.send((entry, delivery));
+        }
+        if let Some(recording) = &self.recording {
+            recording.recorder().keep_up().await;
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What comes of a request: the server's reply, or why there is none.
+
+use std::borrow::Cow;
+
+use http::{StatusCode, header};
+use serde_json::value::RawValue;
+
+use super::{Target, remote::body::is_event_stream};
+use crate::{
+    protocol::{Entry, json},
+    text::clip,
+    traffic::redact::loggable,
+};
+
+/// The `result` or the `error` of a response. It is never decoded whole, which would round numbers.
+pub struct Reply {
+    pub json: Box<RawValue>,
+    pub is_error: bool,
+}
+
+impl Reply {
+    /// The value under these keys of nested objects, if it is there and is a `T`.
+    pub fn get<'a, T: serde::Deserialize<'a>>(&'a self, keys: &[&str]) -> Option<T> {
+        serde_json::from_str(json::at(&self.json, keys)?.get()).ok()?
+    }
+
+    pub fn text(&self, keys: &[&str]) -> Option<Cow<'_, str>> {
+        json::string(self.get(keys)?)
+    }
+
+    pub fn error_code(&self) -> Option<i64> {
+        self.get(&["code"]).filter(|_| self.is_error)
+    }
+
+    /// Whether it is an error, or the result of a tool that failed.
+    pub fn is_failure(&self) -> bool {
+        self.is_error || self.get(&["isError"]) == Some(true)
+    }
+
+    /// The code and message of an error, masked and escaped.
+    pub fn describe(&self) -> String {
+        let code = self.get(&["code"]).unwrap_or(RawValue::NULL);
+        loggable(&format!("error {code} ({})", self.text(&["message"]).unwrap_or_default()))
+    }
+}
+
+/// Why a request got no reply. The text is masked and escaped.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The server did not start, or the connection was lost.
+    #[error("{0}")]
+    Disconnected(String),
+    #[error("{0}")]
+    Timeout(String),
+    /// An HTTP response that does not hold the reply.
+    #[error("{1}")]
+    Http(StatusCode, String),
+    /// The server refused the handshake, or the revision that was asked for.
+    #[error("{0}")]
+    Handshake(String),
+}
+
+impl Failure {
+    /// Whether any other request would fail too: a redirect, a denial of access or a rate limit.
+    pub fn blocks_all_requests(&self) -> bool {
+        let Self::Http(status, _) = self else { return false };
+        matches!(status.as_u16(), 300..=399 | 401 | 403 | 407 | 429)
+    }
+}
+
+/// The failure that a plain HTTP response is, should its body not be the reply.
+pub fn refusal_of(entry: &Entry, target: &Target) -> Option<Failure> {
+    let (Some(http), Target::Url(remote)) = (&entry.http, target) else { return None };
+    let status = http.status?;
+    if status.is_success() && is_event_stream(&http.headers) {
+        return None;
+    }
+    let mut text = format!("the server answered HTTP {status}");
+    text += match status.as_u16() {
+        200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
+        300..=399 => "; only a 307 or 308 within one origin is followed, so give the new URL",
+        401 => "; give a token with --header 'Authorization: Bearer TOKEN'",
+        _ => "",
+    };
+    let challenge = http.headers.get(header::WWW_AUTHENTICATE).map(|value| value.as_bytes());
+    let body = entry.frame().map(|body| body.trim_ascii()).filter(|body| !body.is_empty());
+    for (name, bytes) in [("challenge", challenge), ("body", body)] {
+        let shown = bytes.map(|bytes| loggable(&remote.conceal(&String::from_utf8_lossy(bytes))));
+        text.extend(shown.map(|shown| format!("\nits {name}: {}", clip(&shown, 400))));
+    }
+    Some(Failure::Http(status, text))
+}
