@@ -60,6 +60,13 @@ fn identity(value: &RawValue) -> (Kind, Cow<'_, str>) {
     }
 }
 
+impl From<u64> for Id {
+    fn from(number: u64) -> Self {
+        let json = serde_json::value::to_raw_value(&number).expect("a number is JSON");
+        Self::new(&json).expect("a number is an id")
+    }
+}
+
 impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
         self.digest == other.digest && identity(&self.json) == identity(&other.json)

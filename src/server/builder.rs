@@ -175,7 +175,7 @@ impl Builder {
         self.mistakes.push(mistake);
     }
 
-    /// Files a part under its name in one of the registry's tables.
+    /// Stores a part under its name in one of the registry's tables.
     pub(super) fn register<T>(
         mut self,
         kind: &str,

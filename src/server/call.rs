@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Access, Changes, Error, FrameKind, FrameSender, Grant, Result,
     builder::Registry,
-    decode,
+    decode::{self, Fields},
     era::{self, Client},
     object,
     session::Session,
@@ -57,7 +57,7 @@ pub enum Level {
 #[derive(Clone)]
 pub struct Call {
     pub(super) request: Arc<Request>,
-    /// The params of this round, where the era bridge has added an old client's answers.
+    /// The params of this round, with the answers of a client with a handshake added.
     pub(super) retry: Option<Arc<RawValue>>,
 }
 
@@ -68,14 +68,13 @@ pub(super) struct Request {
     pub id: Option<Id>,
     pub method: String,
     pub envelope: Bytes,
-    pub params: Option<Bytes>,
     pub headers: Option<Arc<HeaderMap>>,
     pub progress_token: Option<Id>,
     pub log_level: Option<Level>,
     /// How the reply is spelled, if it was given to [`Call::answer_raw`].
     pub raw_reply: Mutex<Option<Box<RawValue>>>,
     pub cancel: CancellationToken,
-    /// Taken by the reply, so that nothing can follow it.
+    /// `None` once the reply is sent, so that nothing can follow it, and for a notification.
     pub sender: Mutex<Option<FrameSender>>,
 }
 
@@ -101,11 +100,13 @@ impl Call {
         decode::params(self.raw_params()?)
     }
 
-    pub(super) fn raw_params(&self) -> Result<&RawValue> {
-        match &self.retry {
-            Some(params) => Ok(params),
-            None => Ok(serde_json::from_slice(self.request.params.as_deref().unwrap_or(b"{}"))?),
-        }
+    pub(super) fn fields(&self) -> Result<Fields<'_>> {
+        Fields::new("params", Some(self.raw_params()?))
+    }
+
+    fn raw_params(&self) -> Result<&RawValue> {
+        let sent = || Fields::of("", serde_json::from_str(self.envelope()).ok()?).raw("params");
+        Ok(self.retry.as_deref().or_else(sent).map_or_else(|| serde_json::from_str("{}"), Ok)?)
     }
 
     /// The headers of the request, if it came over HTTP. They may hold credentials.
@@ -123,7 +124,7 @@ impl Call {
         self.request.client.capabilities.as_deref().map_or_else(|| json!({}), to_value)
     }
 
-    /// What the client says it is. Nothing vouches for this; see [`Call::caller`].
+    /// What the client says it is. It is not verified; see [`Call::caller`].
     pub fn client_info(&self) -> Value {
         self.request.client.info.as_deref().map(to_value).unwrap_or_default()
     }
@@ -201,7 +202,9 @@ impl Call {
 
     /// Sends a log message, if the client asked for messages of this level.
     pub async fn log(&self, level: Level, data: impl Into<Value>) {
-        if era::log_threshold(&self.request).is_some_and(|threshold| level >= threshold) {
+        let Request { session, log_level, .. } = &*self.request;
+        let of_session = self.revision().has_handshake().then(|| *session.log_level.lock());
+        if of_session.or(*log_level).is_some_and(|threshold| level >= threshold) {
             let params = object([("level", json!(level)), ("data", data.into())]);
             self.notify("notifications/message", params).await;
         }

@@ -8,7 +8,9 @@ use serde_json::json;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::{
-    Call, Error, FrameKind, FrameSender, Object, Result, era,
+    Call, Error, FrameKind, FrameSender, Object, Result,
+    builder::Registry,
+    era,
     limits::{CHANGE_QUEUE_MESSAGES, MAX_FOLLOWED, MAX_FOLLOWED_URI_BYTES},
     object,
     parts::resource,
@@ -31,18 +33,11 @@ pub struct Changes(broadcast::Sender<Change>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Change {
-    Tools,
-    Prompts,
-    Resources,
+    /// The list of `tools`, `prompts` or `resources`.
+    List(&'static str),
     Resource(Arc<str>),
-    /// Only ever announced: every resource whose URI starts so.
+    /// Every resource whose URI has this prefix. It is announced, but never followed.
     ResourcesUnder(Arc<str>),
-}
-
-impl Change {
-    fn is_under(&self, prefix: &str) -> bool {
-        matches!(self, Self::Resource(uri) if uri.starts_with(prefix))
-    }
 }
 
 impl Changes {
@@ -52,17 +47,17 @@ impl Changes {
 
     /// The list of tools has changed.
     pub fn tools(&self) {
-        self.announce(Change::Tools);
+        self.announce(Change::List("tools"));
     }
 
     /// The list of prompts has changed.
     pub fn prompts(&self) {
-        self.announce(Change::Prompts);
+        self.announce(Change::List("prompts"));
     }
 
     /// The list of resources has changed.
     pub fn resources(&self) {
-        self.announce(Change::Resources);
+        self.announce(Change::List("resources"));
     }
 
     /// The content of the resource at this URI has changed.
@@ -87,7 +82,7 @@ pub(super) struct Interests(Mutex<HashSet<Change>>);
 
 impl Interests {
     /// Follows a resource that the caller may read.
-    pub fn follow(&self, call: &Call, uri: &str) -> Result<()> {
+    fn follow(&self, call: &Call, uri: &str) -> Result<()> {
         resource::find(call, uri)?;
         let mut interests = self.0.lock();
         if interests.len() >= MAX_FOLLOWED || uri.len() > MAX_FOLLOWED_URI_BYTES {
@@ -101,22 +96,19 @@ impl Interests {
     }
 
     /// Follows the lists of tools, prompts and resources for which the flag is set.
-    fn follow_lists(&self, tools: bool, prompts: bool, resources: bool) {
-        let lists =
-            [(tools, Change::Tools), (prompts, Change::Prompts), (resources, Change::Resources)];
-        self.0.lock().extend(lists.into_iter().filter_map(|(on, list)| on.then_some(list)));
+    fn follow_lists(&self, flags: [bool; 3]) {
+        let lists = ["tools", "prompts", "resources"].into_iter().zip(flags);
+        self.0.lock().extend(lists.filter_map(|(list, on)| on.then_some(Change::List(list))));
     }
 
-    pub fn unfollow(&self, uri: &str) {
-        self.0.lock().remove(&Change::Resource(uri.into()));
-    }
-
-    /// The interests that an announcement touches: all of them, if some were missed.
-    fn touched_by(&self, announced: Result<Change, RecvError>) -> Vec<Change> {
+    /// The interests that an announcement matches: all of them, if announcements were missed.
+    fn matching(&self, announced: Result<Change, RecvError>) -> Vec<Change> {
         let interests = self.0.lock();
         match announced {
             Ok(Change::ResourcesUnder(prefix)) => {
-                interests.iter().filter(|interest| interest.is_under(&prefix)).cloned().collect()
+                let is_under =
+                    |own: &&_| matches!(own, Change::Resource(uri) if uri.starts_with(&*prefix));
+                interests.iter().filter(is_under).cloned().collect()
             }
             Ok(change) => interests.get(&change).cloned().into_iter().collect(),
             Err(_) => interests.iter().cloned().collect(),
@@ -124,15 +116,23 @@ impl Interests {
     }
 }
 
+pub(super) fn subscribe(call: &Call) -> Result<Object> {
+    call.request.session.interests.follow(call, &call.fields()?.required::<String>("uri")?)?;
+    Ok(Object::new())
+}
+
+pub(super) fn unsubscribe(call: &Call) -> Result<Object> {
+    let uri: String = call.fields()?.required("uri")?;
+    call.request.session.interests.0.lock().remove(&Change::Resource(uri.into()));
+    Ok(Object::new())
+}
+
 /// Serves `subscriptions/listen`, until it is cancelled or the connection closes.
 pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Result<Object> {
-    let announcements = call.changes().0.subscribe();
-    let interests = Interests::default();
-    interests.follow_lists(
-        filter.tools_list_changed == Some(true),
-        filter.prompts_list_changed == Some(true),
-        filter.resources_list_changed == Some(true),
-    );
+    let (announcements, interests) = (call.changes().0.subscribe(), Interests::default());
+    let lists =
+        [filter.tools_list_changed, filter.prompts_list_changed, filter.resources_list_changed];
+    interests.follow_lists(lists.map(Option::unwrap_or_default));
     filter.resource_subscriptions.retain(|uri| interests.follow(call, uri).is_ok());
 
     let id = call.request.id.as_ref().map(Id::to_value);
@@ -147,22 +147,20 @@ pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Resul
     Ok(tag)
 }
 
-/// Starts to tell an old client of changes, unless its session already does.
-pub(super) fn follow_session(call: &Call) {
+/// Starts to tell a client with a handshake of changes, unless its session already does.
+pub(super) fn forward_to_session(call: &Call) {
     let Some(sender) = call.request.session.unprompted.lock().take() else { return };
-    let (call, announcements) = (call.clone(), call.changes().0.subscribe());
-    let registry = call.registry();
-    call.request.session.interests.follow_lists(
-        !registry.tools.is_empty(),
-        !registry.prompts.is_empty(),
-        !registry.resources.is_empty(),
-    );
+    let Registry { tools, prompts, resources, changes, .. } = call.registry();
+    let offered = [!tools.is_empty(), !prompts.is_empty(), !resources.is_empty()];
+    call.request.session.interests.follow_lists(offered);
+    let (call, announcements) = (call.clone(), changes.0.subscribe());
     tokio::spawn(async move {
         let interests = &call.request.session.interests;
         forward(&call, announcements, interests, &Object::new(), sender).await;
     });
 }
 
+/// Sends a notification, with `tag` in its params, for each change that is followed.
 async fn forward(
     call: &Call,
     mut announcements: broadcast::Receiver<Change>,
@@ -170,25 +168,23 @@ async fn forward(
     tag: &Object,
     sender: FrameSender,
 ) {
+    // The announcement is polled first, so what came before the connection closed is still sent.
     loop {
         let announced = tokio::select! {
-            // What was announced before the connection closed is still told.
             biased;
             announced = announcements.recv() => announced,
             () = call.request.session.closing.cancelled() => return,
         };
-        for change in interests.touched_by(announced) {
+        for change in interests.matching(announced) {
             let mut params = tag.clone();
             let method = match change {
-                Change::Tools => "notifications/tools/list_changed",
-                Change::Prompts => "notifications/prompts/list_changed",
-                Change::Resources => "notifications/resources/list_changed",
+                Change::List(list) => format!("notifications/{list}/list_changed"),
                 Change::Resource(uri) | Change::ResourcesUnder(uri) => {
                     params.insert("uri".into(), (*uri).into());
-                    "notifications/resources/updated"
+                    "notifications/resources/updated".into()
                 }
             };
-            let frame = era::outgoing(call.revision(), None, method, params);
+            let frame = era::outgoing(call.revision(), None, &method, params);
             sender.send(frame, FrameKind::Interim).await;
         }
     }

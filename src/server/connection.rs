@@ -1,16 +1,16 @@
 //! One client's conversation with the server. No request that comes in here goes unanswered.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
-use rust_mcp_schema::{
-    CancelledNotification, CancelledNotificationParams, JsonrpcErrorResponse, JsonrpcNotification,
-    schema_utils::{ClientJsonrpcNotification, ClientMessage},
+use rust_mcp_schema::schema_utils::RequestFromClient;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot},
+    time::timeout,
 };
-use serde_json::{json, value::RawValue};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -18,13 +18,11 @@ use super::{
     call::Request,
     decode::Fields,
     era::{self, Client},
-    error::rpc,
-    limits::{MAX_BATCH, MAX_READ_DELAY},
-    object, request,
-    runtime::Flight,
+    limits::{MAX_BATCH, MAX_HANDSHAKE_DELAY, MAX_READ_DELAY},
+    permits::CallPermits,
+    questions, request,
+    runtime::PendingCall,
     session::Session,
-    slots::Slots,
-    supervisor::FLIGHT_KEY,
 };
 use crate::{
     protocol::{
@@ -39,13 +37,13 @@ use crate::{
 #[derive(Default)]
 pub struct Peer {
     pub caller: Arc<Caller>,
-    /// For what an old client is sent outside any call. `None` if there is no way to.
+    /// Takes what a client with a handshake is sent outside any call. `None` if nothing can be.
     pub unprompted: Option<FrameSender>,
     /// The recording of this client alone. `None` where others may share the connection.
     pub recording: Option<Recording>,
 }
 
-/// How one frame came, and the way back for whatever it leads to.
+/// How one frame came, and where its replies go.
 pub struct Route {
     pub sender: FrameSender,
     pub headers: Option<Arc<HeaderMap>>,
@@ -59,26 +57,38 @@ pub struct Split<'a> {
     pub meta: Members<'a>,
 }
 
+/// One message of a frame, and how it came.
+#[derive(Clone, Copy)]
+struct Incoming<'a> {
+    frame: &'a Bytes,
+    envelope: &'a Envelope<'a>,
+    route: &'a Route,
+    /// Collects the replies, if the frame is a batch.
+    batch: Option<&'a FrameSender>,
+}
+
 /// The server's end of a conversation. Dropping it is [`Connection::close`].
 pub struct Connection {
     runtime: Runtime,
     session: Arc<Session>,
-    slots: Slots,
+    permits: CallPermits,
+}
+
+impl Runtime {
+    pub fn connect(&self, peer: Peer) -> Connection {
+        let session = Arc::new(Session::new(self.server().clone(), peer));
+        Connection { runtime: self.clone(), session, permits: CallPermits::new() }
+    }
 }
 
 impl Connection {
-    pub(super) fn new(runtime: Runtime, peer: Peer) -> Self {
-        let session = Arc::new(Session::new(runtime.server.clone(), peer));
-        Self { runtime, session, slots: Slots::new() }
-    }
-
-    /// The revision that a handshake has settled on.
+    /// The revision that a successful `initialize` has settled on.
     pub fn handshake(&self) -> Option<Revision> {
         self.session.handshake.lock().as_ref().map(|client| client.revision)
     }
 
-    /// Takes in a frame, of which `payload` is the parse. It returns once the work has started;
-    /// replies follow on the route's sender.
+    /// Takes in a frame, of which `payload` is the parse. It returns once the work has started or,
+    /// for `initialize` and notifications, is done. Replies follow on the route's sender.
     pub async fn receive(
         &self,
         frame: &Bytes,
@@ -86,14 +96,12 @@ impl Connection {
         route: &Route,
     ) {
         let (id, error) = match payload {
-            Ok(Payload::Single(envelope)) => {
-                return self
-                    .take(Arrival { frame, envelope: &envelope, route, batch: None }, None)
-                    .await;
+            Ok(Payload::Single(ref envelope)) => {
+                return self.dispatch(Incoming { frame, envelope, route, batch: None }, None).await;
             }
-            Ok(Payload::Batch(items)) => match self.batch_fault(items.len()) {
-                None => return Box::pin(self.take_batch(frame, items, route)).await,
-                Some(fault) => (None, invalid_request(fault)),
+            Ok(Payload::Batch(items)) => match Box::pin(self.batch(frame, items, route)).await {
+                Ok(()) => return,
+                Err(fault) => (None, invalid_request(fault)),
             },
             Err(Malformed::Blank) => return,
             Err(ref fault @ Malformed::TooDeep(ref id)) => (id.clone(), invalid_request(fault)),
@@ -102,7 +110,7 @@ impl Connection {
         self.refuse(id.as_ref(), error, &route.sender).await;
     }
 
-    /// Like [`Connection::receive`], for a request that the transport has had to look into.
+    /// Like [`Connection::receive`], for a request whose params the transport has already split.
     pub async fn receive_split(
         &self,
         frame: &Bytes,
@@ -110,7 +118,7 @@ impl Connection {
         split: Split<'_>,
         route: &Route,
     ) {
-        self.take(Arrival { frame, envelope, route, batch: None }, Some(split)).await;
+        self.dispatch(Incoming { frame, envelope, route, batch: None }, Some(split)).await;
     }
 
     /// Answers a frame with an error, without the handler.
@@ -125,31 +133,30 @@ impl Connection {
     /// Refuses a frame that is over the size limit and starts with `head`. A response gets no reply.
     pub async fn refuse_oversized(&self, head: &[u8], id: Option<Id>, sender: &FrameSender) {
         if !self.fail_oversized_answer(head, id.as_ref()) {
-            self.refuse(id.as_ref(), self.too_large(), sender).await;
+            let fault = format!("the frame is {}", self.over_limit());
+            self.refuse(id.as_ref(), invalid_request(fault), sender).await;
         }
     }
 
     /// If a frame over the size limit is a response, fails the call that waits for it and returns
     /// true. Without its id, every call that waits for an answer fails.
     pub fn fail_oversized_answer(&self, head: &[u8], id: Option<&Id>) -> bool {
-        let head = String::from_utf8_lossy(head);
+        let (head, questions) = (String::from_utf8_lossy(head), &self.session.questions);
         let mut keys = json::skim_start(&head).map(|(key, _)| key);
-        let telling = keys.find(|key| matches!(*key, "method" | "params" | "result" | "error"));
-        let is_response = matches!(telling, Some("result" | "error"));
-        let error = self.too_large().into_rpc();
-        match id {
-            Some(id) if is_response => self.session.questions.answer(id, Err(error)),
-            None if is_response => self.session.questions.fail_all(&error),
-            _ => {}
+        let first = keys.find(|key| matches!(*key, "method" | "params" | "result" | "error"));
+        if !matches!(first, Some("result" | "error")) {
+            return false;
         }
-        is_response
+        for id in id.map_or_else(|| questions.open_ids(), |id| vec![id.clone()]) {
+            questions
+                .answer(&id, Err(Error::failed(format!("its answer is {}", self.over_limit()))));
+        }
+        true
     }
 
-    fn too_large(&self) -> Error {
-        let limit = self.runtime.server.max_frame_bytes();
-        invalid_request(format!(
-            "the frame is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
-        ))
+    fn over_limit(&self) -> String {
+        let limit = self.runtime.server().max_frame_bytes();
+        format!("over {limit} bytes; send less, or raise the server's --max-frame-bytes")
     }
 
     /// Nothing more will come from the client. Subscriptions end, and other calls are finished.
@@ -158,23 +165,24 @@ impl Connection {
         self.session.unprompted.lock().take();
     }
 
-    fn batch_fault(&self, length: usize) -> Option<String> {
-        if length == 0 {
-            Some("the batch is empty".into())
+    /// Dispatches the messages of a batch, or says why it is refused.
+    async fn batch(
+        &self,
+        frame: &Bytes,
+        items: Vec<&RawValue>,
+        route: &Route,
+    ) -> Result<(), String> {
+        if items.is_empty() {
+            return Err("the batch is empty".into());
         } else if !self.handshake().is_some_and(Revision::has_batches) {
-            Some("only revision 2025-03-26 has batches; send each message by itself".into())
-        } else if length > MAX_BATCH {
-            Some(format!("a batch holds at most {MAX_BATCH} messages; split it"))
-        } else {
-            None
+            return Err("only revision 2025-03-26 has batches; send each message by itself".into());
+        } else if items.len() > MAX_BATCH {
+            return Err(format!("a batch holds at most {MAX_BATCH} messages; split it"));
         }
-    }
-
-    async fn take_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
         let (batch, mut replies) = FrameSender::new();
         let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
-        let slots = self.slots.take(frame.len(), &sender).await;
+        let permit = self.permits.acquire(frame.len(), &sender).await;
         tokio::spawn(async move {
             let mut array = Vec::new();
             while let Some(reply) = replies.queue.recv().await {
@@ -185,40 +193,41 @@ impl Connection {
                 array.push(b']');
                 sender.send(array.into(), FrameKind::Result).await;
             }
-            drop(slots);
+            drop(permit);
         });
-        for item in items {
-            let envelope = &Envelope::new(item);
-            self.take(Arrival { frame, envelope, route, batch: Some(&batch) }, None).await;
+        for envelope in items.into_iter().map(Envelope::new) {
+            let incoming = Incoming { frame, envelope: &envelope, route, batch: Some(&batch) };
+            self.dispatch(incoming, None).await;
         }
+        Ok(())
     }
 
-    async fn take(&self, arrival: Arrival<'_>, split: Option<Split<'_>>) {
-        // The rarer kinds are boxed, so that requests do not carry their state.
-        let outcome = match arrival.envelope.message() {
+    async fn dispatch(&self, incoming: Incoming<'_>, split: Option<Split<'_>>) {
+        // The rarer kinds are boxed, so that the future of a request stays small.
+        let outcome = match incoming.envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                self.request(arrival, id, &method, params, split).await
+                self.request(incoming, id, &method, params, split).await
             }
             Ok(Message::Notification { method, params }) => {
-                return Box::pin(self.notification(arrival, &method, params)).await;
+                return Box::pin(self.notification(incoming, &method, params)).await;
             }
             Ok(Message::Response { id, outcome }) => {
-                return Box::pin(self.response(id, outcome)).await;
+                return Box::pin(self.response(incoming, id, outcome)).await;
             }
             Err(fault) => Err(invalid_request(fault)),
         };
         if let Err(error) = outcome {
-            let sender = arrival.batch.unwrap_or(&arrival.route.sender);
-            self.refuse(arrival.envelope.request_id().as_ref(), error, sender).await;
+            let sender = incoming.batch.unwrap_or(&incoming.route.sender);
+            self.refuse(incoming.envelope.request_id().as_ref(), error, sender).await;
         }
     }
 
     async fn request(
         &self,
-        arrival: Arrival<'_>,
+        incoming: Incoming<'_>,
         id: Id,
         method: &str,
-        raw: Option<&RawValue>,
+        params: Option<&RawValue>,
         split: Option<Split<'_>>,
     ) -> Result<()> {
         let (params, request_meta) = match split {
@@ -226,131 +235,122 @@ impl Connection {
                 (Fields::of("params", params), Fields::of("params._meta", meta))
             }
             None => {
-                let params = Fields::new("params", raw)?;
+                let params = Fields::new("params", params)?;
                 let meta = Fields::new("params._meta", params.raw("_meta"))?;
                 (params, meta)
             }
         };
-        let client =
-            era::identify(&self.session, method, &params, &request_meta, arrival.route.stateless)?;
+        let Route { sender, stateless, .. } = incoming.route;
+        let client = era::identify(&self.session, method, &params, &request_meta, *stateless)?;
         let call = Call::from(Request {
             id: Some(id),
             progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
             log_level: request_meta.optional(meta::LOG_LEVEL)?,
-            ..arrival.request(&self.session, client, method, raw)
+            sender: Mutex::new(Some(sender.clone())),
+            ..self.new_request(incoming, client, method, sender.cancellation())
         });
-        let flight = self.admit(call.clone(), &arrival).await?;
-        let message = |id| request::decode(&call, id, &params).map(ClientMessage::Request);
-        self.runtime.launch(flight, message).await;
+        let _permit = Some(self.permits.acquire(incoming.envelope.text.len(), sender).await?);
+        let request = request::decode(&call, &params)?;
+        let pending = PendingCall { call, batch: incoming.batch.cloned(), _permit, _done: None };
+        if method == "initialize" {
+            // Requests that are piped in behind it need the session that it opens.
+            Box::pin(self.submit_and_wait(pending, request, MAX_HANDSHAKE_DELAY)).await;
+        } else {
+            self.runtime.submit(pending, request).await;
+        }
         Ok(())
     }
 
-    async fn notification(&self, arrival: Arrival<'_>, method: &str, params: Option<&RawValue>) {
+    async fn notification(&self, incoming: Incoming<'_>, method: &str, params: Option<&RawValue>) {
         if method == "notifications/cancelled" {
-            return self.cancel(params.and_then(Members::of).unwrap_or_default()).await;
+            if let Some(id) = Members::or_empty(params).get("requestId").and_then(Id::new) {
+                self.runtime.cancel(&self.session, &id);
+            }
+            // It takes no permit, since it must get through when there are none left.
+            return self.deliver(incoming, method, None).await;
         }
-        let handshake = self.session.handshake.lock().clone();
-        let client = handshake.unwrap_or_else(|| Arc::new(Client::unknown(Revision::LATEST)));
-        // Its handler outlives the HTTP exchange that brought it, and has no reply to send.
-        let request = Request {
-            sender: Mutex::new(None),
-            cancel: CancellationToken::new(),
-            ..arrival.request(&self.session, client, method, params)
-        };
-        // Nothing is sent on this sender; it closes when the flight lands.
-        let (in_flight, mut landing) = FrameSender::new();
-        let flight = match self.admit(request.into(), &arrival).await {
-            Ok(flight) => Flight { reply_to: Some(in_flight), ..flight },
-            Err(error) => return tracing::warn!("a notification was dropped: {error}"),
-        };
-        let message = |id| {
-            let params = Some(object([(FLIGHT_KEY, json!(id))]));
-            let notification = JsonrpcNotification::new(method.into(), params);
-            Ok(ClientMessage::Notification(ClientJsonrpcNotification::CustomNotification(
-                notification,
-            )))
-        };
-        self.runtime.launch(flight, message).await;
-        // What the client sent next counts on this having been handled, unless that takes long.
-        let _ = timeout(MAX_READ_DELAY, landing.queue.recv()).await;
+        match self.permits.acquire(incoming.envelope.text.len(), &incoming.route.sender).await {
+            Ok(permit) => self.deliver(incoming, method, Some(permit)).await,
+            Err(error) => tracing::warn!("a notification was dropped: {error}"),
+        }
     }
 
-    async fn cancel(&self, params: Members<'_>) {
-        if let Some(id) = params.get("requestId").and_then(Id::new) {
-            self.runtime.cancel(|Call { request, .. }| {
-                Arc::ptr_eq(&request.session, &self.session)
-                    && request.id.as_ref() == Some(&id)
-                    && request.method != "initialize"
-            });
-        }
-        let reason = params.string("reason").map(String::from);
-        let notification = CancelledNotification::new(CancelledNotificationParams {
-            reason,
-            ..Default::default()
-        });
-        let notification = ClientJsonrpcNotification::CancelledNotification(notification);
-        self.runtime.report(ClientMessage::Notification(notification)).await;
-    }
-
-    async fn response(&self, id: Option<Id>, outcome: Result<&RawValue, &RawValue>) {
-        let unreadable =
-            |error| rpc(code::PARSE_ERROR, format!("the response is malformed: {error}"));
-        let outcome = match outcome {
-            Ok(result) => serde_json::from_str(result.get()).map_err(unreadable),
-            Err(error) => Err(serde_json::from_str(error.get()).unwrap_or_else(unreadable)),
+    async fn response(
+        &self,
+        incoming: Incoming<'_>,
+        id: Option<Id>,
+        outcome: Result<&RawValue, &RawValue>,
+    ) {
+        let failure = |error| {
+            let error = questions::client_error(&json::to_value(error));
+            Error::failed(format!("answered with error {}: {}", error.code, error.message))
         };
-        if let Err(error) = &outcome {
-            let response = JsonrpcErrorResponse::new(error.clone(), None);
-            self.runtime.report(ClientMessage::Error(response)).await;
-        }
+        let unreadable = |error| Error::failed(format!("its answer cannot be read: {error}"));
         if let Some(id) = id {
-            self.session.questions.answer(&id, outcome);
+            let result = |result: &RawValue| serde_json::from_str(result.get()).map_err(unreadable);
+            self.session.questions.answer(&id, outcome.map_err(failure).and_then(result));
+        }
+        if outcome.is_err() {
+            self.deliver(incoming, "", None).await;
         }
     }
 
-    async fn admit(&self, call: Call, arrival: &Arrival<'_>) -> Result<Flight> {
-        let _slots = self.slots.take(arrival.envelope.text.len(), &arrival.route.sender).await?;
-        Ok(Flight { call, reply_to: arrival.batch.cloned(), _slots })
+    /// Gives the handler a notification or an error response. The runtime keeps an id only for a
+    /// request, so it carries these as one, and the supervisor hands on the message that came.
+    async fn deliver(
+        &self,
+        incoming: Incoming<'_>,
+        method: &str,
+        _permit: Option<OwnedSemaphorePermit>,
+    ) {
+        let handshake = self.session.handshake.lock().clone();
+        let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
+        // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
+        let call = Call::from(self.new_request(incoming, client, method, CancellationToken::new()));
+        let request = request::custom(&call, None);
+        // The client's next message may count on this one having been handled.
+        let pending = PendingCall { call, batch: None, _permit, _done: None };
+        self.submit_and_wait(pending, request, MAX_READ_DELAY).await;
+    }
+
+    async fn submit_and_wait(
+        &self,
+        pending: PendingCall,
+        request: RequestFromClient,
+        limit: Duration,
+    ) {
+        let (done, finished) = oneshot::channel();
+        self.runtime.submit(PendingCall { _done: Some(done), ..pending }, request).await;
+        let _ = timeout(limit, finished).await;
+    }
+
+    /// The context of a message that gets no reply, and the base for that of a request.
+    fn new_request(
+        &self,
+        incoming: Incoming<'_>,
+        client: Arc<Client>,
+        method: &str,
+        cancel: CancellationToken,
+    ) -> Request {
+        Request {
+            session: self.session.clone(),
+            client,
+            id: None,
+            method: method.into(),
+            envelope: incoming.frame.slice_ref(incoming.envelope.text.as_bytes()),
+            headers: incoming.route.headers.clone(),
+            progress_token: None,
+            log_level: None,
+            raw_reply: Mutex::default(),
+            cancel,
+            sender: Mutex::default(),
+        }
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         self.close();
-    }
-}
-
-/// A message and the circumstances in which it came.
-#[derive(Clone, Copy)]
-struct Arrival<'a> {
-    frame: &'a Bytes,
-    envelope: &'a Envelope<'a>,
-    route: &'a Route,
-    batch: Option<&'a FrameSender>,
-}
-
-impl Arrival<'_> {
-    fn request(
-        &self,
-        session: &Arc<Session>,
-        client: Arc<Client>,
-        method: &str,
-        params: Option<&RawValue>,
-    ) -> Request {
-        Request {
-            session: session.clone(),
-            client,
-            id: None,
-            method: method.into(),
-            envelope: self.frame.slice_ref(self.envelope.text.as_bytes()),
-            params: params.map(|params| self.frame.slice_ref(params.get().as_bytes())),
-            headers: self.route.headers.clone(),
-            progress_token: None,
-            log_level: None,
-            raw_reply: Mutex::default(),
-            cancel: self.route.sender.cancellation(),
-            sender: Mutex::new(Some(self.route.sender.clone())),
-        }
     }
 }
 

@@ -3,9 +3,9 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Error, Result, limits::MAX_QUOTED_BYTES};
+use super::{Error, Object, Result, limits::MAX_QUOTED_BYTES};
 use crate::{
-    protocol::json::{Kind, Members},
+    protocol::json::{Kind, Members, to_value},
     text::clip,
 };
 
@@ -29,6 +29,12 @@ impl<'a> Fields<'a> {
     /// The undecoded value. Null counts as absent.
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
         self.members.get(key).filter(|value| Kind::of(value) != Kind::Null)
+    }
+
+    /// All members, decoded. `None` if there are none.
+    pub fn to_object(&self) -> Option<Object> {
+        let members = self.members.iter().map(|(key, value)| (key.to_owned(), to_value(value)));
+        Some(Object::from_iter(members)).filter(|members| !members.is_empty())
     }
 
     pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>> {

@@ -4,16 +4,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{TryStreamExt, stream::FuturesUnordered};
 use rust_mcp_schema::{GenericResult, RpcError, ServerResult};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Call, Error, FrameKind, Level, Object, Result,
-    call::Request,
+    Call, Error, FrameKind, Object, Result,
     decode::{Fields, bad_params},
     error::quoted,
-    object, questions,
+    object,
     session::Session,
     to_object,
 };
@@ -24,47 +22,19 @@ use crate::protocol::{
     meta, shapes,
 };
 
-/// The eras in which a method of the protocol itself exists.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Eras {
-    Handshake,
-    Stateless,
-    Both,
-}
-
-/// `None` for a custom method.
-pub(super) fn eras_of(method: &str) -> Option<Eras> {
-    match method {
-        "tools/call"
-        | "tools/list"
-        | "resources/list"
-        | "resources/templates/list"
-        | "resources/read"
-        | "prompts/list"
-        | "prompts/get"
-        | "completion/complete" => Some(Eras::Both),
-        "initialize"
-        | "ping"
-        | "logging/setLevel"
-        | "resources/subscribe"
-        | "resources/unsubscribe" => Some(Eras::Handshake),
-        "server/discover" | "subscriptions/listen" => Some(Eras::Stateless),
-        _ => None,
-    }
-}
-
 /// What a client has declared, in its handshake or on one request. It stays undecoded, since the
 /// SDK's types refuse settings that the specification allows.
 pub(super) struct Client {
     pub revision: Revision,
+    /// False if there was neither a handshake nor `_meta`, so that the revision is a guess.
+    pub is_declared: bool,
     pub capabilities: Option<Box<RawValue>>,
     pub info: Option<Box<RawValue>>,
 }
 
 impl Client {
-    /// A client that has declared nothing.
-    pub fn unknown(revision: Revision) -> Self {
-        Self { revision, capabilities: None, info: None }
+    pub fn undeclared(revision: Revision) -> Arc<Self> {
+        Arc::new(Self { revision, is_declared: false, capabilities: None, info: None })
     }
 
     fn declared(
@@ -75,13 +45,12 @@ impl Client {
     ) -> Result<Arc<Self>> {
         let capabilities = fields.object(capabilities)?.map(RawValue::to_owned);
         let info = fields.object(info)?.map(RawValue::to_owned);
-        Ok(Arc::new(Self { revision, capabilities, info }))
+        Ok(Arc::new(Self { revision, is_declared: true, capabilities, info }))
     }
 }
 
-/// Who a request is from: its own `_meta` says, or else the session's handshake. `initialize` is
-/// noted here, in the order of the frames, so that requests piped in behind it are understood.
-/// `stateless` is set where the transport has already established that era.
+/// Who a request is from: its own `_meta` or `initialize` params say, or else the session's
+/// handshake. `stateless` is set where the transport has already established that era.
 pub(super) fn identify(
     session: &Session,
     method: &str,
@@ -94,51 +63,44 @@ pub(super) fn identify(
     let restates_handshake = version.as_deref().is_none_or(|version| {
         handshake.as_ref().is_some_and(|client| client.revision.as_str() == version)
     });
-    let eras = eras_of(method);
     if stateless || !restates_handshake {
-        let client = stateless_client(request_meta)?;
-        *session.revision.lock() = Some(client.revision);
-        return match eras {
-            Some(Eras::Handshake) => Err(absent_from(client.revision, method)),
-            _ => Ok(client),
-        };
-    }
-    if method == "initialize" {
-        let asked = params.required::<String>("protocolVersion")?.parse().ok();
-        let revision = asked
-            .filter(|asked: &Revision| asked.has_handshake())
-            .unwrap_or(Revision::LATEST_HANDSHAKE);
-        let client = Client::declared(revision, params, "capabilities", "clientInfo")?;
-        *session.handshake.lock() = Some(client.clone());
-        *session.revision.lock() = Some(revision);
-        return Ok(client);
-    }
-    match (handshake, eras) {
-        (Some(client), Some(Eras::Stateless)) => Err(absent_from(client.revision, method)),
-        (Some(client), _) => Ok(client),
-        (None, _) if method == "ping" => Ok(Arc::new(Client::unknown(Revision::LATEST_HANDSHAKE))),
-        (None, None) if !session.server.0.methods.contains_key(method) => {
-            Err(Error::method_not_found(method))
+        let version = version.map_or_else(|| request_meta.required(meta::VERSION), Ok)?;
+        if version != Revision::LATEST.as_str() {
+            return Err(unsupported_version(&version));
         }
-        (None, _) => Err(bad_params(
-            "params._meta".into(),
-            &format!(
-                "needs {:?} and {:?}, as there was no handshake; send initialize first, \
-                 or put both on each request",
-                meta::VERSION,
-                meta::CAPABILITIES
-            ),
-        )),
+        request_meta.required::<&RawValue>(meta::CAPABILITIES)?;
+        *session.revision.lock() = Some(Revision::LATEST);
+        Client::declared(Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
+    } else if method == "initialize" {
+        let asked = params.required::<String>("protocolVersion")?.parse().ok();
+        let revision = asked.filter(|asked: &Revision| asked.has_handshake());
+        let revision = revision.unwrap_or(Revision::LATEST_HANDSHAKE);
+        Client::declared(revision, params, "capabilities", "clientInfo")
+    } else {
+        Ok(handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST_HANDSHAKE)))
     }
 }
 
-fn stateless_client(request_meta: &Fields<'_>) -> Result<Arc<Client>> {
-    let version: String = request_meta.required(meta::VERSION)?;
-    if version != Revision::LATEST.as_str() {
-        return Err(unsupported_version(&version));
+/// Refuses a method that the caller's revision lacks, and all but `ping` from an undeclared client.
+pub(super) fn check_method(call: &Call) -> Result<()> {
+    let (name, revision) = (call.method(), call.revision());
+    let core = shapes::Method::core_request(name, revision);
+    if !call.request.client.is_declared && name != "ping" {
+        if core.is_none() && !call.registry().methods.contains_key(name) {
+            return Err(Error::method_not_found(name));
+        }
+        let (version, capabilities) = (meta::VERSION, meta::CAPABILITIES);
+        let fault = format!(
+            "needs {version:?} and {capabilities:?}, as there was no handshake; \
+             send initialize first, or put both on each request"
+        );
+        return Err(bad_params("params._meta".into(), &fault));
     }
-    request_meta.required::<&RawValue>(meta::CAPABILITIES)?;
-    Client::declared(Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
+    if core.is_some_and(|method| !method.revisions.contains(revision)) {
+        let message = format!("Method not found: '{name}' does not exist in revision {revision}");
+        return Err(Error::rpc(code::METHOD_NOT_FOUND, message));
+    }
+    Ok(())
 }
 
 /// Refuses a request that states a version other than the stateless one.
@@ -153,100 +115,54 @@ pub fn unsupported_version(requested: &str) -> Error {
         .with_data(json!({ "supported": supported, "requested": requested }))
 }
 
-fn absent_from(revision: Revision, method: &str) -> Error {
-    let message = format!("Method not found: '{method}' does not exist in revision {revision}");
-    Error::rpc(code::METHOD_NOT_FOUND, message)
-}
-
-/// The least severe log message that the client wants from this request.
-pub(super) fn log_threshold(request: &Request) -> Option<Level> {
-    if request.client.revision.has_handshake() {
-        Some(*request.session.log_level.lock())
-    } else {
-        request.log_level
-    }
-}
-
-/// Whether the result asks for input in a way that this client does not know.
-pub(super) fn needs_round(call: &Call, result: &ServerResult) -> bool {
-    call.revision().has_handshake()
-        && matches!(result, ServerResult::Result(result) if result.result_type == "input_required")
-}
-
-/// Turns an `input_required` result into real requests to an old client, and gives the call that
-/// retries with its answers.
-pub(super) async fn next_round(call: &Call, result: ServerResult) -> Result<Call> {
-    call.request.raw_reply.lock().take();
-    let result = json!(result);
-    let inputs = result["inputRequests"].as_object().into_iter().flatten();
-    let asking = inputs.map(|(key, question)| async move {
-        let method = question["method"].as_str().unwrap_or_default();
-        let params = question["params"].as_object().cloned().unwrap_or_default();
-        Result::<_>::Ok((key.clone(), questions::ask(call, method, params).await?))
-    });
-    // Unordered, so that one failure ends the call while other questions are still open.
-    let answers: Object = FuturesUnordered::from_iter(asking).try_collect().await?;
-    let mut params: Object = call.params()?;
-    params.insert("inputResponses".into(), answers.into());
-    params.insert("requestState".into(), result["requestState"].clone());
-    let retry = Some(serde_json::value::to_raw_value(&params)?.into());
-    Ok(Call { request: call.request.clone(), retry })
-}
-
 /// A request (with an id) or a notification from the server.
 pub(super) fn outgoing(
     revision: Revision,
-    id: Option<u64>,
+    id: Option<&Id>,
     method: &str,
     mut params: Object,
 ) -> Bytes {
     if revision.has_handshake() {
         shapes::downgrade_params(method, &mut params, revision);
     }
-    let id = id.map(|id| id.to_string());
     let params = (!params.is_empty()).then_some(Value::Object(params));
-    frame::call(id.as_deref(), method, params.as_ref().map(Body::Value))
+    frame::call(id.map(Id::as_json), method, params.as_ref().map(Body::Value))
 }
 
 /// The reply to a call.
 pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, FrameKind) {
-    let (id, revision) = (call.request.id.as_ref(), call.revision());
-    let raw = call.request.raw_reply.lock().take();
-    let respond =
-        |outcome: Result<Body<'_>, Body<'_>>| frame::response(id.map(Id::as_json), outcome);
-    let mut result = match (outcome, &raw) {
-        (Ok(result), _) => members(result),
-        (Err(error), None) => return refusal(Some(revision), id, error),
-        (Err(error), Some(raw)) => {
-            return (
-                respond(Err(Body::Text(&json::compact(raw.get())))),
-                FrameKind::Error(error.code),
-            );
+    let (id, raw) = (call.request.id.as_ref(), call.request.raw_reply.lock().take());
+    let id_text = id.map(Id::as_json);
+    let kind =
+        outcome.as_ref().map_or_else(|error| FrameKind::Error(error.code), |_| FrameKind::Result);
+    let frame = match (outcome, raw) {
+        (Ok(result), None) => frame::response(id_text, Ok(Body::Value(&adapt(call, result)))),
+        (Err(error), None) => return refusal(Some(call.revision()), id, error),
+        (Ok(result), Some(raw)) => {
+            let is_object = Kind::of(&raw) == Kind::Object;
+            let result = if is_object { adapt(call, result) } else { json::to_value(&raw) };
+            frame::response(id_text, Ok(Body::Text(&edit::respell(&result, Some(&raw)))))
         }
+        (Err(_), Some(raw)) => frame::response(id_text, Err(Body::Text(&json::compact(raw.get())))),
     };
-    if revision.has_handshake() {
-        shapes::downgrade_result(call.method(), &mut result, revision);
-    } else if let Value::Object(own) = result.entry("_meta").or_insert_with(|| Object::new().into())
-    {
-        own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
-    }
-    let frame = match raw {
-        None => respond(Ok(Body::Value(&result.into()))),
-        Some(raw) if Kind::of(&raw) == Kind::Object => {
-            respond(Ok(Body::Text(&edit::respell(&result.into(), Some(&raw)))))
-        }
-        Some(raw) => respond(Ok(Body::Text(&json::compact(raw.get())))),
-    };
-    (frame, FrameKind::Result)
+    (frame, kind)
 }
 
-fn members(result: ServerResult) -> Object {
-    let ServerResult::Result(GenericResult { result_type, extra: Some(mut members), .. }) = result
-    else {
-        return to_object(result).unwrap_or_default();
+/// A result as the caller's revision defines it.
+fn adapt(call: &Call, result: ServerResult) -> Value {
+    let mut result = match result {
+        ServerResult::Result(GenericResult { result_type, extra: Some(mut members), .. }) => {
+            members.insert("resultType".into(), result_type.into());
+            members
+        }
+        typed => to_object(typed).unwrap_or_default(),
     };
-    members.insert("resultType".into(), result_type.into());
-    members
+    if call.revision().has_handshake() {
+        shapes::downgrade_result(call.method(), &mut result, call.revision());
+    } else if let Value::Object(own) = result.entry("_meta").or_insert_with(|| json!({})) {
+        own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
+    }
+    result.into()
 }
 
 /// An error response. JSON-RPC spells an unknown id as null; from 2025-11-25, MCP leaves it out.

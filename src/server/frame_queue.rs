@@ -9,7 +9,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::limits::SEND_QUEUE_BYTES;
 
-/// A frame for the client. It counts towards the backlog until it is dropped.
+/// A frame for the client. It counts towards the queue's limit until it is dropped.
 pub struct Outgoing {
     pub frame: Bytes,
     pub kind: FrameKind,
@@ -52,12 +52,19 @@ impl FrameSender {
         (Self { queue: sender, room, gone }, receiver)
     }
 
-    /// Queues a frame once there is room. A client that has gone is not an error.
+    /// Queues a frame once there is room. A frame over the limit waits until the queue is empty.
     pub(super) async fn send(&self, frame: Bytes, kind: FrameKind) {
         let size =
             u32::try_from(frame.len()).map_or(SEND_QUEUE_BYTES, |size| size.min(SEND_QUEUE_BYTES));
         if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
             let _ = self.queue.send(Outgoing { frame, kind, _room });
+        }
+    }
+
+    /// Queues a small notification even if the queue is full, for a caller that cannot wait.
+    pub(super) fn send_now(&self, frame: Bytes) {
+        if let Ok(_room) = self.room.clone().try_acquire_many_owned(0) {
+            let _ = self.queue.send(Outgoing { frame, kind: FrameKind::Interim, _room });
         }
     }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rust_mcp_schema::{
     GenericResult, RpcError, ServerResult,
-    schema_utils::{CustomRequest, NotificationFromClient, RequestFromClient},
+    schema_utils::{NotificationFromClient, RequestFromClient},
 };
 use rust_mcp_sdk::{McpServer, RequestContext, mcp_server::ServerHandlerCore};
 use serde_json::Value;
 use tracing::debug;
 
 use super::{
-    Call, Object, Result, changes, lifecycle,
+    Call, Object, Result, changes, era, lifecycle,
     parts::{completion, custom, prompt, resource, tool},
     supervisor::current_call,
 };
@@ -31,41 +31,39 @@ impl ServerHandlerCore for Handler {
         use RequestFromClient as Request;
 
         let call = &current_call()?;
-        debug!("request {} on {}", loggable(call.method()), call.revision());
-        if let Some(outcome) = custom::pass_gates(call).await.transpose() {
-            return conclude(call, outcome);
+        log_envelope("request", call);
+        era::check_method(call).map_err(|error| error.into_rpc())?;
+        if let Some(outcome) = custom::run_gates(call).await.transpose() {
+            return into_server_result(call, outcome);
         }
         let outcome = match request {
             Request::DiscoverRequest(_) => Ok(lifecycle::discover(call)),
             Request::ListToolsRequest(params) => tool::list(call, params.cursor),
-            Request::CallToolRequest(params) => {
-                tool::call(call, params.name, params.arguments).await
-            }
+            Request::CallToolRequest(params) => tool::call(call, params).await,
             Request::ListResourcesRequest(params) => resource::list(call, params.cursor).await,
             Request::ListResourceTemplatesRequest(params) => {
                 resource::templates(call, params.cursor)
             }
             Request::ReadResourceRequest(params) => resource::read(call, params.uri).await,
             Request::ListPromptsRequest(params) => prompt::list(call, params.cursor),
-            Request::GetPromptRequest(params) => {
-                prompt::get(call, params.name, params.arguments).await
-            }
+            Request::GetPromptRequest(params) => prompt::get(call, params).await,
             Request::CompleteRequest(params) => {
                 completion::complete(call, params.ref_, params.argument).await
             }
             Request::SubscriptionsListenRequest(params) => {
                 changes::listen(call, params.notifications).await
             }
-            Request::CustomRequest(CustomRequest { method, .. }) => match &*method {
+            // The SDK knows only 2026-07-28, so to it the methods of older revisions are custom.
+            Request::CustomRequest(request) => match &*request.method {
                 "initialize" => Ok(lifecycle::initialize(call)),
                 "ping" => Ok(Object::new()),
                 "logging/setLevel" => lifecycle::set_level(call),
-                "resources/subscribe" => lifecycle::subscribe(call),
-                "resources/unsubscribe" => lifecycle::unsubscribe(call),
+                "resources/subscribe" => changes::subscribe(call),
+                "resources/unsubscribe" => changes::unsubscribe(call),
                 _ => custom::call(call).await,
             },
         };
-        conclude(call, outcome)
+        into_server_result(call, outcome)
     }
 
     async fn handle_notification(
@@ -73,28 +71,31 @@ impl ServerHandlerCore for Handler {
         notification: NotificationFromClient,
         _runtime: Arc<dyn McpServer>,
     ) -> Result<(), RpcError> {
+        let call = &current_call()?;
+        log_envelope("notification", call);
         match notification {
-            // The connection has already stopped the work, in the order of the frames.
-            NotificationFromClient::CancelledNotification(params) => {
-                let reason = params.reason.as_deref().unwrap_or("no reason");
-                debug!("cancellation: {}", loggable(reason));
-            }
-            NotificationFromClient::CustomNotification(notification) => {
-                debug!("notification {}", loggable(&notification.method));
-                custom::notify(&current_call()?).await;
-            }
+            // The connection has already cancelled the call, before it read the next frame.
+            NotificationFromClient::CancelledNotification(_) => {}
+            NotificationFromClient::CustomNotification(_) => custom::notify(call).await,
         }
         Ok(())
     }
 
-    async fn handle_error(&self, error: &RpcError, _: Arc<dyn McpServer>) -> Result<(), RpcError> {
-        debug!("error {} from the client: {}", error.code, loggable(&error.message));
+    /// The connection has already given the error to the call that asked the client.
+    async fn handle_error(&self, _: &RpcError, _: Arc<dyn McpServer>) -> Result<(), RpcError> {
+        log_envelope("error", &current_call()?);
         Ok(())
     }
 }
 
-/// Puts an outcome into the SDK's open result type, which unlike its others loses no member.
-fn conclude(call: &Call, outcome: Result<Object>) -> Result<ServerResult, RpcError> {
+/// `debug!` evaluates its arguments only if the level is on, so masking costs nothing otherwise.
+fn log_envelope(kind: &str, call: &Call) {
+    let (method, revision) = (call.method(), call.revision());
+    debug!("{kind} {} on {revision}: {}", loggable(method), loggable(call.envelope()));
+}
+
+/// Uses the SDK's generic result type, since its typed results drop members that they do not know.
+fn into_server_result(call: &Call, outcome: Result<Object>) -> Result<ServerResult, RpcError> {
     let mut result = outcome.or_else(|error| error.into_outcome(call.revision()))?;
     let result_type = match result.shift_remove("resultType") {
         Some(Value::String(name)) => name,

@@ -78,16 +78,9 @@ impl Input {
 /// What a request carries from round to round, signed but not encrypted.
 #[derive(Serialize, Deserialize)]
 struct State {
-    /// A digest of the caller and the request, so that the state fits no other.
+    /// A digest of the caller and the request, so that no other can use this state.
     request: String,
     answers: Object,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Round {
-    input_responses: Option<Object>,
-    request_state: Option<String>,
 }
 
 impl Call {
@@ -132,11 +125,11 @@ impl Call {
         if open.is_empty() {
             return Ok(answered.into());
         }
-        let sealed = self.registry().state.encode(&serde_json::to_vec(&state)?);
+        let signed = self.registry().state.encode(&serde_json::to_vec(&state)?);
         let result = object([
             ("resultType", "input_required".into()),
             ("inputRequests", open.into()),
-            ("requestState", sealed.into()),
+            ("requestState", signed.into()),
         ]);
         let message = "The request needs input from the client";
         Err(Error::new(Kind::InputRequired(result), code::INTERNAL_ERROR, message))
@@ -146,7 +139,7 @@ impl Call {
     pub fn can_answer(&self, input: &Input) -> Result<()> {
         if self.revision() < Revision::V2025_11_25 && input.has_multiple_choice() {
             return Err(Error::failed(
-                "This form has a choice of several, which needs revision 2025-11-25 or later",
+                "This form has a multiple-choice field, which needs revision 2025-11-25 or later",
             ));
         }
         let Some(needed) = input.missing_capability(self) else { return Ok(()) };
@@ -180,11 +173,11 @@ impl Call {
 
     /// The answers of this round and of earlier ones.
     fn state(&self) -> Result<State> {
-        let Round { input_responses, request_state } = self.params()?;
-        let mut state =
-            State { request: self.digest()?, answers: input_responses.unwrap_or_default() };
-        if let Some(sealed) = request_state {
-            let earlier = (self.registry().state.decode(&sealed))
+        let params = self.fields()?;
+        let answers = params.optional("inputResponses")?.unwrap_or_default();
+        let mut state = State { request: self.digest()?, answers };
+        if let Some(signed) = params.optional::<String>("requestState")? {
+            let earlier = (self.registry().state.decode(&signed))
                 .and_then(|json| serde_json::from_slice::<State>(&json).ok())
                 .filter(|earlier| earlier.request == state.request)
                 .ok_or_else(|| {

@@ -1,12 +1,11 @@
-//! The requests with which a client opens, and with which one that has a handshake sets up its
-//! session.
+//! `server/discover`, `initialize` and `logging/setLevel`.
 
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    Call, Level, Object, Result,
+    Call, Object, Result,
     builder::Registry,
+    call::Request,
     changes, object,
     page::{FIXED, cacheable},
 };
@@ -20,11 +19,18 @@ pub fn discover(call: &Call) -> Object {
 }
 
 pub fn initialize(call: &Call) -> Object {
-    changes::follow_session(call);
     let mut result = object([("protocolVersion", json!(call.revision()))]);
     result.extend(introduction(call.registry()));
     result.insert("serverInfo".into(), call.registry().info.clone());
     result
+}
+
+/// Opens the session once `initialize` has succeeded, whether the handler or a gate answered it.
+pub fn open_session(call: &Call) {
+    let Request { session, client, .. } = &*call.request;
+    *session.handshake.lock() = Some(client.clone());
+    *session.revision.lock() = Some(client.revision);
+    changes::forward_to_session(call);
 }
 
 /// The capabilities and instructions, which both eras open with.
@@ -48,25 +54,6 @@ fn introduction(registry: &Registry) -> Object {
 }
 
 pub fn set_level(call: &Call) -> Result<Object> {
-    #[derive(Deserialize)]
-    struct Params {
-        level: Level,
-    }
-    *call.request.session.log_level.lock() = call.params::<Params>()?.level;
-    Ok(Object::new())
-}
-
-#[derive(Deserialize)]
-struct Subscription {
-    uri: String,
-}
-
-pub fn subscribe(call: &Call) -> Result<Object> {
-    call.request.session.interests.follow(call, &call.params::<Subscription>()?.uri)?;
-    Ok(Object::new())
-}
-
-pub fn unsubscribe(call: &Call) -> Result<Object> {
-    call.request.session.interests.unfollow(&call.params::<Subscription>()?.uri);
+    *call.request.session.log_level.lock() = call.fields()?.required("level")?;
     Ok(Object::new())
 }

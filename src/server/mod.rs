@@ -16,12 +16,14 @@ mod lifecycle;
 pub mod limits;
 mod page;
 mod parts;
+mod permits;
 mod questions;
 mod request;
 mod runtime;
 mod session;
-mod slots;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use access::{Access, Caller, Grant};

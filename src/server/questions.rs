@@ -1,92 +1,123 @@
-//! The requests that the server sends to a client with a handshake, until they are answered.
+//! Questions for a client with a handshake. It does not know `input_required` results, so it is
+//! sent their questions as real requests, and the handler runs again with its answers.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::HashMap;
 
+use futures_util::{TryStreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use rust_mcp_schema::RpcError;
-use serde_json::Value;
+use rust_mcp_schema::{RequestId, RpcError, ServerResult, schema_utils::ClientJsonrpcRequest};
+use serde::Deserialize;
+use serde_json::{Value, json, value::to_raw_value};
 use tokio::{sync::oneshot, time::sleep};
 
-use super::{Call, Error, FrameKind, Object, Result, era, limits::INPUT_TIMEOUT, object};
-use crate::protocol::Id;
+use super::{
+    Call, Error, FrameKind, Object, Result, era, error::rpc, limits::INPUT_TIMEOUT, object, request,
+};
+use crate::protocol::{Id, code};
 
-/// The questions of one session.
+/// The unanswered questions of one session.
 #[derive(Default)]
 pub(super) struct Questions(Mutex<State>);
 
 #[derive(Default)]
 struct State {
     last_id: u64,
-    open: BTreeMap<u64, Question>,
-}
-
-struct Question {
-    asker: Call,
-    answer: oneshot::Sender<Result<Value, RpcError>>,
+    open: HashMap<Id, oneshot::Sender<Result<Value>>>,
 }
 
 impl Questions {
-    /// Passes the client's response to the call that waits for it, if one still does.
-    pub fn answer(&self, id: &Id, outcome: Result<Value, RpcError>) {
-        let Ok(id) = id.as_json().parse() else { return };
-        if let Some(question) = self.0.lock().open.remove(&id) {
-            let _ = question.answer.send(outcome);
+    /// Passes an answer, or why there is none, to the call that waits for it, if one still does.
+    pub fn answer(&self, id: &Id, answer: Result<Value>) {
+        if let Some(waiting) = self.0.lock().open.remove(id) {
+            let _ = waiting.send(answer);
         }
     }
 
-    /// Fails every open question, for an answer whose id could not be read.
-    pub fn fail_all(&self, error: &RpcError) {
-        for question in std::mem::take(&mut self.0.lock().open).into_values() {
-            let _ = question.answer.send(Err(error.clone()));
-        }
-    }
-
-    fn open(&self, question: Question) -> u64 {
-        let mut state = self.0.lock();
-        state.last_id += 1;
-        let id = state.last_id;
-        state.open.insert(id, question);
-        id
-    }
-
-    /// Forgets the open questions of a call, and gives their ids.
-    fn abandon(&self, call: &Call) -> Vec<u64> {
-        let mut state = self.0.lock();
-        let is_own = |_: &u64, open: &mut Question| Arc::ptr_eq(&open.asker.request, &call.request);
-        state.open.extract_if(.., is_own).map(|(id, _)| id).collect()
+    pub fn open_ids(&self) -> Vec<Id> {
+        self.0.lock().open.keys().cloned().collect()
     }
 }
 
-/// Sends the client a request as part of a call, and waits for its answer. A call that fails or is
-/// cancelled after this must [`withdraw`].
-pub(super) async fn ask(call: &Call, method: &str, params: Object) -> Result<Value> {
-    let session = &call.request.session;
-    let (answer, answered) = oneshot::channel();
-    let id = session.questions.open(Question { asker: call.clone(), answer });
-    call.send(era::outgoing(call.revision(), Some(id), method, params), FrameKind::Interim).await;
+/// Cancels a question that is still unanswered when dropped, so that the client closes its dialog.
+struct CancelOnDrop<'a>(&'a Call, Id);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        let Self(call, id) = self;
+        let session = &call.request.session;
+        // Not `Call::notify`, which sends nothing for a cancelled call.
+        if session.questions.0.lock().open.remove(id).is_some()
+            && !session.closing.is_cancelled()
+            && let Some(sender) = &*call.request.sender.lock()
+        {
+            let reason = "The request that asked this has ended";
+            let params = object([("requestId", id.to_value()), ("reason", reason.into())]);
+            sender.send_now(era::outgoing(
+                call.revision(),
+                None,
+                "notifications/cancelled",
+                params,
+            ));
+        }
+    }
+}
+
+/// The `error` of a response from the client.
+pub(super) fn client_error(error: &Value) -> RpcError {
+    RpcError::deserialize(error)
+        .unwrap_or_else(|_| rpc(code::PARSE_ERROR, "the error has no code and message"))
+}
+
+/// Whether the result has questions that this client must be sent as requests.
+pub(super) fn must_ask(call: &Call, result: &ServerResult) -> bool {
+    call.revision().has_handshake()
+        && matches!(result, ServerResult::Result(result) if result.result_type == "input_required")
+}
+
+/// Asks the questions of an `input_required` result. Gives the call and request with the answers.
+pub(super) async fn next_round(
+    call: &Call,
+    id: RequestId,
+    result: ServerResult,
+) -> Result<(Call, ClientJsonrpcRequest)> {
+    // If `Call::answer_raw` gave this result, its text is not that of the reply.
+    call.request.raw_reply.lock().take();
+    let result = json!(result);
+    let questions = result["inputRequests"].as_object().into_iter().flatten();
+    let asking = questions.map(|(key, question)| async {
+        Result::<_>::Ok((key.clone(), ask(call, question).await?))
+    });
+    // Unordered, so that one failure ends the call while other questions are still open.
+    let answers: Object = FuturesUnordered::from_iter(asking).try_collect().await?;
+    let mut params: Object = call.params()?;
+    params.insert("inputResponses".into(), answers.into());
+    params.insert("requestState".into(), result["requestState"].clone());
+    let call = Call { request: call.request.clone(), retry: Some(to_raw_value(&params)?.into()) };
+    let request = request::decode(&call, &call.fields()?)?;
+    Ok((call, ClientJsonrpcRequest::new(id, request)))
+}
+
+async fn ask(call: &Call, question: &Value) -> Result<Value> {
+    let method = question["method"].as_str().unwrap_or_default();
+    let params = question["params"].as_object().cloned().unwrap_or_default();
+    let (session, (waiting, answered)) = (&call.request.session, oneshot::channel());
+    let open = {
+        let mut state = session.questions.0.lock();
+        state.last_id += 1;
+        let id = Id::from(state.last_id);
+        state.open.insert(id.clone(), waiting);
+        CancelOnDrop(call, id)
+    };
+    let frame = era::outgoing(call.revision(), Some(&open.1), method, params);
+    call.send(frame, FrameKind::Interim).await;
     let failure = tokio::select! {
         biased;
         Ok(answer) = answered => match answer {
             Ok(result) => return Ok(result),
-            Err(error) => format!("answered with error {}: {}", error.code, error.message),
+            Err(failure) => failure.to_string(),
         },
         () = session.closing.cancelled() => "went away before it answered".into(),
         () = sleep(INPUT_TIMEOUT) => "did not answer in time".into(),
     };
     Err(Error::failed(format!("The client was sent {method} and {failure}")))
-}
-
-/// Cancels the questions that a call has left open, so that the client closes its dialogs.
-pub(super) async fn withdraw(call: &Call) {
-    let session = &call.request.session;
-    let abandoned = session.questions.abandon(call);
-    // Not `Call::notify`, which sends nothing for a cancelled call.
-    let sender = call.request.sender.lock().clone();
-    let Some(sender) = sender.filter(|_| !session.closing.is_cancelled()) else { return };
-    for id in abandoned {
-        let reason = "The request that asked this has ended";
-        let params = object([("requestId", id.into()), ("reason", reason.into())]);
-        let frame = era::outgoing(call.revision(), None, "notifications/cancelled", params);
-        sender.send(frame, FrameKind::Interim).await;
-    }
 }

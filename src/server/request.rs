@@ -1,95 +1,79 @@
-//! From a message's params to the SDK's request types.
+//! From a request's params to the SDK's request types.
 //!
 //! The type is picked by the method's name. Left to its untagged enums, the SDK would take a known
 //! method with bad params for an unknown one. What its types cannot hold, such as fractions in
 //! `inputResponses` and in the client's capabilities, stays in the call context.
 
 use rust_mcp_schema::{
-    CallToolRequest, CallToolRequestParams, ClientRequest, CompleteRequest, CompleteRequestParams,
-    CompleteRequestRef, DiscoverRequest, GetPromptRequest, GetPromptRequestParams, JsonrpcRequest,
-    ListPromptsRequest, ListResourceTemplatesRequest, ListResourcesRequest, ListToolsRequest,
-    PaginatedRequestParams, PromptReference, ReadResourceRequest, ReadResourceRequestParams,
-    RequestId, RequestMetaObject, RequestParams, ResourceTemplateReference,
-    SubscriptionsListenRequest, SubscriptionsListenRequestParams,
-    schema_utils::ClientJsonrpcRequest,
+    CallToolRequestParams, CompleteRequestParams, CompleteRequestRef, GetPromptRequestParams,
+    PaginatedRequestParams, PromptReference, ReadResourceRequestParams, RequestMetaObject,
+    RequestParams, ResourceTemplateReference, SubscriptionsListenRequestParams,
+    schema_utils::{CustomRequest, RequestFromClient as Request},
 };
 
 use super::{
-    Call, Result,
+    Call, Object, Result,
     decode::{Fields, bad_params},
+    era,
 };
 use crate::protocol::Revision;
 
-/// The request that the runtime is given for a call, under an id of our own.
-pub(super) fn decode(
-    call: &Call,
-    id: RequestId,
-    params: &Fields<'_>,
-) -> Result<ClientJsonrpcRequest> {
-    use ClientRequest as Request;
+/// The request that the runtime is given for a call.
+pub(super) fn decode(call: &Call, params: &Fields<'_>) -> Result<Request> {
+    // The handler refuses a method that this client cannot call, whatever is wrong with its params.
+    typed(call, params).or_else(|error| match era::check_method(call) {
+        Ok(()) => Err(error),
+        Err(_) => Ok(custom(call, params.to_object())),
+    })
+}
 
-    let meta = RequestMetaObject {
-        protocol_version: Revision::LATEST.as_str().into(),
-        ..Default::default()
-    };
-    let paginated =
-        |meta| Result::<_>::Ok(PaginatedRequestParams { cursor: params.optional("cursor")?, meta });
-    let request_state = params.optional("requestState")?;
-    // Only checked here; `Call::ask` reads the answers.
+pub(super) fn custom(call: &Call, params: Option<Object>) -> Request {
+    Request::CustomRequest(CustomRequest { method: call.method().into(), params })
+}
+
+fn typed(call: &Call, params: &Fields<'_>) -> Result<Request> {
+    let protocol_version = Revision::LATEST.as_str().into();
+    let meta = RequestMetaObject { protocol_version, ..Default::default() };
+    let page =
+        |meta| params.optional("cursor").map(|cursor| PaginatedRequestParams { cursor, meta });
+    // The answers are only checked here; `Call::ask` reads them.
     params.object("inputResponses")?;
-    let input_responses = None;
-    let request = match call.method() {
+    let (input_responses, request_state) = (None, params.optional("requestState")?);
+    Ok(match call.method() {
         "tools/call" => {
             let (name, arguments) = (params.required("name")?, params.optional("arguments")?);
             let params =
                 CallToolRequestParams { name, arguments, meta, input_responses, request_state };
-            Request::CallToolRequest(CallToolRequest::new(id, params))
+            Request::CallToolRequest(params)
         }
-        "tools/list" => Request::ListToolsRequest(ListToolsRequest::new(id, paginated(meta)?)),
-        "resources/list" => {
-            Request::ListResourcesRequest(ListResourcesRequest::new(id, paginated(meta)?))
-        }
-        "resources/templates/list" => Request::ListResourceTemplatesRequest(
-            ListResourceTemplatesRequest::new(id, paginated(meta)?),
-        ),
+        "tools/list" => Request::ListToolsRequest(page(meta)?),
+        "resources/list" => Request::ListResourcesRequest(page(meta)?),
+        "resources/templates/list" => Request::ListResourceTemplatesRequest(page(meta)?),
         "resources/read" => {
             let uri = params.required("uri")?;
             let params = ReadResourceRequestParams { uri, meta, input_responses, request_state };
-            Request::ReadResourceRequest(ReadResourceRequest::new(id, params))
+            Request::ReadResourceRequest(params)
         }
-        "prompts/list" => {
-            Request::ListPromptsRequest(ListPromptsRequest::new(id, paginated(meta)?))
-        }
+        "prompts/list" => Request::ListPromptsRequest(page(meta)?),
         "prompts/get" => {
             let (name, arguments) = (params.required("name")?, params.optional("arguments")?);
             let params =
                 GetPromptRequestParams { name, arguments, meta, input_responses, request_state };
-            Request::GetPromptRequest(GetPromptRequest::new(id, params))
+            Request::GetPromptRequest(params)
         }
         "completion/complete" => {
             let (ref_, argument) = (reference(params)?, params.required("argument")?);
-            let params = CompleteRequestParams {
-                ref_,
-                argument,
-                context: params.optional("context")?,
-                meta,
-            };
-            Request::CompleteRequest(CompleteRequest::new(id, params))
+            let context = params.optional("context")?;
+            Request::CompleteRequest(CompleteRequestParams { ref_, argument, context, meta })
         }
         "subscriptions/listen" => {
             let notifications = params.required("notifications")?;
             let params = SubscriptionsListenRequestParams { notifications, meta };
-            Request::SubscriptionsListenRequest(SubscriptionsListenRequest::new(id, params))
+            Request::SubscriptionsListenRequest(params)
         }
-        "server/discover" => {
-            Request::DiscoverRequest(DiscoverRequest::new(id, RequestParams { meta }))
-        }
-        // A custom method decodes its own params from the call.
-        method => {
-            return Ok(ClientJsonrpcRequest::Custom(JsonrpcRequest::new(id, method.into(), None)));
-        }
-    };
-    Ok(ClientJsonrpcRequest::Standard(request))
+        "server/discover" => Request::DiscoverRequest(RequestParams { meta }),
+        _ => custom(call, params.to_object()),
+    })
 }
 
 fn reference(params: &Fields<'_>) -> Result<CompleteRequestRef> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rust_mcp_schema::{
     Implementation, RequestId, RpcError, ServerCapabilities, ServerResult,
-    schema_utils::{ClientMessage, ClientMessages},
+    schema_utils::{ClientJsonrpcRequest, ClientMessage, ClientMessages, RequestFromClient},
 };
 use rust_mcp_sdk::{
     McpServer, ServerDetails,
@@ -14,60 +14,64 @@ use rust_mcp_sdk::{
 };
 use slab::Slab;
 use tokio::{
-    sync::{OwnedSemaphorePermit, mpsc},
+    sync::{OwnedSemaphorePermit, mpsc, oneshot},
     task::JoinSet,
 };
 
 use super::{
-    Call, Connection, FrameSender, Peer, Result, Server, era, handler::Handler, limits,
+    Call, FrameSender, Server, era, handler::Handler, lifecycle, limits, session::Session,
     supervisor::Supervisor, wire::Wire,
 };
+use crate::protocol::Id;
 
 /// A running server, to which transports connect. It stops when it and its connections are dropped.
 #[derive(Clone)]
 pub struct Runtime {
-    pub(super) server: Server,
+    server: Server,
     inbox: mpsc::Sender<ClientMessages>,
-    flights: Arc<Flights>,
+    pending: Arc<PendingCalls>,
     _background: Arc<JoinSet<()>>,
 }
 
 /// A call between its admission and its reply.
-pub(super) struct Flight {
+pub(super) struct PendingCall {
     pub call: Call,
-    /// Where the reply goes instead of the call's own sender.
-    pub reply_to: Option<FrameSender>,
-    pub _slots: OwnedSemaphorePermit,
+    /// Takes the reply in place of the call's own sender, if the request came in a batch.
+    pub batch: Option<FrameSender>,
+    pub _permit: Option<OwnedSemaphorePermit>,
+    /// Dropped when the call is complete, which wakes a connection that waits for that.
+    pub _done: Option<oneshot::Sender<()>>,
 }
 
-/// The calls in flight, by the ids that the runtime knows them by.
+/// The pending calls, by the ids that the runtime knows them by.
 #[derive(Default)]
-pub(super) struct Flights(Mutex<Slab<Flight>>);
+pub(super) struct PendingCalls(Mutex<Slab<PendingCall>>);
 
-impl Flights {
+impl PendingCalls {
     fn key(id: &RequestId) -> Option<usize> {
-        match id {
-            RequestId::Integer(key) => usize::try_from(*key).ok(),
-            RequestId::String(_) => None,
-        }
+        let RequestId::Integer(key) = id else { return None };
+        usize::try_from(*key).ok()
     }
 
     pub fn call(&self, id: &RequestId) -> Option<Call> {
         Some(self.0.lock().get(Self::key(id)?)?.call.clone())
     }
 
-    /// The one exit: it retires the call, so a cancellation either stops the reply or finds nothing.
-    pub async fn land(&self, id: &RequestId, outcome: Result<ServerResult, RpcError>) {
-        let Some(flight) = Self::key(id).and_then(|key| self.0.lock().try_remove(key)) else {
+    /// Removes the call and sends its reply. Every reply leaves here, so a cancellation either
+    /// stops the reply or finds no call.
+    pub async fn complete(&self, id: &RequestId, outcome: Result<ServerResult, RpcError>) {
+        let Some(pending) = Self::key(id).and_then(|key| self.0.lock().try_remove(key)) else {
             return;
         };
-        let request = &flight.call.request;
-        let own = request.sender.lock().take();
-        if let Some(sender) = flight.reply_to.as_ref().or(own.as_ref())
-            && request.id.is_some()
-            && !request.cancel.is_cancelled()
+        let PendingCall { call, batch, .. } = &pending;
+        let own = call.request.sender.lock().take();
+        if let Some(sender) = batch.as_ref().or(own.as_ref())
+            && !call.request.cancel.is_cancelled()
         {
-            let (frame, kind) = era::reply(&flight.call, outcome);
+            if outcome.is_ok() && call.method() == "initialize" {
+                lifecycle::open_session(call);
+            }
+            let (frame, kind) = era::reply(call, outcome);
             sender.send(frame, kind).await;
         }
     }
@@ -77,66 +81,48 @@ impl Runtime {
     /// Starts the SDK runtime and the server's background tasks.
     pub fn start(server: Server) -> Self {
         let (inbox, messages) = mpsc::channel(limits::RUNTIME_QUEUE_MESSAGES);
-        let flights = Arc::<Flights>::default();
+        let pending = Arc::<PendingCalls>::default();
         let runtime = server_runtime_core::create_server(McpServerOptions {
-            // The runtime only keeps these; the handler introduces the server.
+            // The runtime never sends these; `lifecycle` describes the server to clients.
             server_details: ServerDetails {
                 server_info: Implementation::default(),
                 capabilities: ServerCapabilities::default(),
                 instructions: None,
                 meta: None,
             },
-            transport: Wire::new(messages, flights.clone()),
+            transport: Wire::new(messages, pending.clone()),
             handler: Arc::new(Supervisor {
                 handler: Handler.to_mcp_server_handler(),
-                flights: flights.clone(),
+                pending: pending.clone(),
             }),
             message_observer: None,
         });
         let background =
             server.0.background.iter().map(|task| task.start(server.0.changes.clone())).collect();
         tokio::spawn(runtime.start());
-        Self { server, inbox, flights, _background: Arc::new(background) }
+        Self { server, inbox, pending, _background: Arc::new(background) }
     }
 
     pub fn server(&self) -> &Server {
         &self.server
     }
 
-    pub fn connect(&self, peer: Peer) -> Connection {
-        Connection::new(self.clone(), peer)
+    /// Hands a call to the runtime, under an id that no other connection uses.
+    pub(super) async fn submit(&self, pending: PendingCall, request: RequestFromClient) {
+        // Room is reserved first, so that dropping this future cannot leave the call pending.
+        let Ok(room) = self.inbox.reserve().await else { return };
+        let id = RequestId::Integer(self.pending.0.lock().insert(pending) as i64);
+        let message = ClientMessage::Request(ClientJsonrpcRequest::new(id, request));
+        room.send(ClientMessages::Single(message));
     }
 
-    /// Hands a call to the runtime. `message` is given the id under which it is known there.
-    pub(super) async fn launch(
-        &self,
-        flight: Flight,
-        message: impl FnOnce(RequestId) -> Result<ClientMessage>,
-    ) {
-        // The place is taken first: from here on, dropping this future cannot strand the flight.
-        let Ok(place) = self.inbox.reserve().await else { return };
-        let id = RequestId::Integer(self.flights.0.lock().insert(flight) as i64);
-        match message(id.clone()) {
-            Ok(message) => place.send(ClientMessages::Single(message)),
-            Err(error) => {
-                drop(place);
-                // As with any refusal, earlier calls get to answer first.
-                tokio::task::yield_now().await;
-                self.flights.land(&id, Err(error.into_rpc())).await;
-            }
-        }
-    }
-
-    /// Hands the runtime a message that is not a call.
-    pub(super) async fn report(&self, message: ClientMessage) {
-        // The runtime ends only once every sender is gone.
-        let _ = self.inbox.send(ClientMessages::Single(message)).await;
-    }
-
-    pub(super) fn cancel(&self, is_target: impl Fn(&Call) -> bool) {
-        for (_, Flight { call, .. }) in &*self.flights.0.lock() {
-            if is_target(call) {
-                call.request.cancel.cancel();
+    /// Cancels the session's calls with this id. The specification exempts `initialize`.
+    pub(super) fn cancel(&self, session: &Arc<Session>, id: &Id) {
+        for (_, PendingCall { call: Call { request, .. }, .. }) in &*self.pending.0.lock() {
+            let is_target =
+                Arc::ptr_eq(&request.session, session) && request.id.as_ref() == Some(id);
+            if is_target && request.method != "initialize" {
+                request.cancel.cancel();
             }
         }
     }

@@ -16,11 +16,11 @@ pub(super) struct Session {
     pub recording: Option<Recording>,
     pub unprompted: Mutex<Option<FrameSender>>,
     pub handshake: Mutex<Option<Arc<Client>>>,
-    /// The revision last spoken, in which a frame that cannot be read is refused.
+    /// The revision that the client last used. It decides how an unreadable id is written.
     pub revision: Mutex<Option<Revision>>,
     pub log_level: Mutex<Level>,
     pub interests: Interests,
-    /// Nothing more will come from the client.
+    /// Cancelled once nothing more will come from the client.
     pub closing: CancellationToken,
     pub questions: Questions,
 }

@@ -1,4 +1,4 @@
-//! What the SDK takes for its transport. Its own would drop malformed frames without a reply.
+//! The transport that the SDK runtime is given. The SDK's own drop malformed frames without a reply.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,17 +20,17 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::runtime::Flights;
+use super::runtime::PendingCalls;
 
 pub(super) struct Wire {
     messages: Mutex<Option<mpsc::Receiver<ClientMessages>>>,
-    flights: Arc<Flights>,
+    pending: Arc<PendingCalls>,
     stderr: RwLock<Option<IoStream>>,
 }
 
 impl Wire {
-    pub fn new(messages: mpsc::Receiver<ClientMessages>, flights: Arc<Flights>) -> Self {
-        Self { messages: Mutex::new(Some(messages)), flights, stderr: RwLock::default() }
+    pub fn new(messages: mpsc::Receiver<ClientMessages>, pending: Arc<PendingCalls>) -> Self {
+        Self { messages: Mutex::new(Some(messages)), pending, stderr: RwLock::default() }
     }
 }
 
@@ -51,10 +51,10 @@ impl McpDispatch<ClientMessages, ServerMessages, ClientMessage, ServerMessage> f
                 error,
                 ..
             })) => (id, Err(error)),
-            // All else is sent through a call, which knows its client.
+            // Notifications and questions are sent by `Call`, not through the runtime.
             _ => return Ok(None),
         };
-        self.flights.land(&id, outcome).await;
+        self.pending.complete(&id, outcome).await;
         Ok(None)
     }
 

@@ -1,10 +1,13 @@
 //! `serve` on stdio: what fixtures cannot show, such as limits, kinds of streams and signals.
 
-use std::{collections::HashSet, fs::File, io::Write, process::Stdio};
+use std::{collections::HashSet, fs::File, io::Write, net::TcpStream, process::Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Talk, json_lines, request, tool_call};
+use crate::{
+    http::Listening,
+    support::{Sandbox, Talk, json_lines, request, tool_call},
+};
 
 const PING: &str = r#"{"jsonrpc":"2.0","id":"p","method":"ping"}"#;
 
@@ -149,4 +152,80 @@ fn settings_work_as_hosts_pass_them() {
     command.env("NOTES_DIR", "~/mine").env("MCP_LOUPE_LOG", "").env("MCP_LOUPE_HTTP", "");
     Talk::start(command).tool("add_note", json!({ "title": "a", "body": "b" }));
     assert_eq!(sandbox.read("mine/a.md"), "b");
+}
+
+#[test]
+fn an_oversized_answer_fails_the_asking_call_and_gets_no_reply() {
+    let sandbox = Sandbox::new();
+    let mut server =
+        Talk::start(sandbox.command(&["serve", "--testkit", "-q", "--max-frame-bytes", "2000"]));
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": { "sampling": {} } });
+    server.ask(json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello }));
+    let params = json!({ "name": "test_sampling", "arguments": { "prompt": "?" } });
+    let call = json!({ "jsonrpc": "2.0", "id": "call", "method": "tools/call", "params": params });
+    let result = json!({ "content": { "type": "text", "text": "x".repeat(100_000) } });
+    for is_id_first in [true, false] {
+        let id = server.ask(&call)["id"].take();
+        let reply = server.ask(match is_id_first {
+            true => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+            false => json!({ "result": result, "jsonrpc": "2.0", "id": id }),
+        });
+        assert_eq!(reply["id"], "call");
+        assert!(reply["error"]["message"].as_str().unwrap().contains("over 2000 bytes"), "{reply}");
+    }
+    assert_eq!(server.ask(PING)["id"], "p");
+}
+
+#[test]
+fn the_handler_logs_each_envelope_masked_even_those_that_it_refuses() {
+    let secret = json!({ "password": "s3cr3t-value" });
+    let messages = [
+        ("request ping", request(1, "ping", secret.clone())),
+        ("request no/such", json!({ "id": 2, "method": "no/such", "params": secret })),
+        ("notification my/own", json!({ "method": "my/own", "params": secret })),
+        (
+            "notification notifications/cancelled",
+            json!({ "method": "notifications/cancelled", "params": { "requestId": 1.5, "_meta": secret } }),
+        ),
+        ("error", json!({ "id": 3, "error": { "code": 7, "message": "m", "data": secret } })),
+    ];
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["serve"]);
+    command.env("RUST_LOG", "debug");
+    let mut server = Talk::start(command);
+    for (kind, mut message) in messages.clone() {
+        message["jsonrpc"] = "2.0".into();
+        server.send(message);
+        if kind.starts_with("request") {
+            assert_eq!(server.next().unwrap()["error"]["code"], -32601);
+        }
+    }
+    server.finish();
+    let stderr = std::io::read_to_string(server.child.stderr.take().unwrap()).unwrap();
+    for (kind, _) in messages {
+        let line = stderr.lines().find(|line| line.contains(&format!("DEBUG {kind} ")));
+        assert!(
+            line.is_some_and(|line| line.contains(r#""password":"[masked"#)),
+            "{kind}: {stderr}"
+        );
+    }
+    assert!(!stderr.contains("s3cr3t"), "{stderr}");
+}
+
+#[test]
+fn an_initialize_that_fails_over_http_gets_no_session() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve"]);
+    for (level, opens) in [("loud", false), ("info", true)] {
+        let meta = json!({ "io.modelcontextprotocol/logLevel": level });
+        let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "_meta": meta });
+        let body = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params });
+        let (host, length) = (&server.address, body.to_string().len());
+        let mut socket = TcpStream::connect(host).unwrap();
+        let head = "POST /mcp HTTP/1.1\r\nConnection: close\r\nContent-Type: application/json";
+        write!(socket, "{head}\r\nHost: {host}\r\nContent-Length: {length}\r\n\r\n{body}").unwrap();
+        let response = std::io::read_to_string(socket).unwrap().to_lowercase();
+        let outcome = (response.contains("\"result\""), response.contains("\nmcp-session-id:"));
+        assert_eq!(outcome, (opens, opens), "{response}");
+    }
 }

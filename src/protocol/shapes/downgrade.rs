@@ -114,7 +114,8 @@ fn turn_into_text(kind: &str, block: &mut Object, revision: Revision) {
     *block = kept;
 }
 
-/// Structured content that cannot be sent stands in for the text of a result that has none.
+/// Drops structured content that the revision cannot carry.
+/// A result without a text block gets that content as one.
 fn fit_structured_content(result: &mut Object, revision: Revision) {
     let fits = |value: &Value| revision >= Revision::V2025_06_18 && value.is_object();
     if result.get("structuredContent").is_none_or(fits) {
@@ -160,8 +161,8 @@ fn move_extensions(result: &mut Object) {
     }
 }
 
-/// Titled choices become `enum` and `enumNames`. A choice of several has no older form that keeps
-/// the answer whole, so the server does not ask such a client for one.
+/// Titled choices become `enum` and `enumNames`. A multiple-choice field has no older form that
+/// keeps the whole answer, so the server does not ask such a client for one.
 fn fit_choices(params: &mut Object) {
     let fields = params.get_mut("requestedSchema").into_iter().flat_map(properties);
     for field in fields.filter_map(Value::as_object_mut) {

@@ -1,7 +1,8 @@
 //! The one table of message shapes, which serves both the linter and the downgrade.
 //!
 //! `methods` lists every request and notification, and `parts` what they are made of. A field whose
-//! type changed is listed once for each range of revisions. A field that is not listed is free.
+//! type changed is listed once for each range of revisions. A field that is not listed may
+//! hold anything.
 
 mod downgrade;
 mod methods;
@@ -126,6 +127,14 @@ impl Method {
     pub fn find(name: &str, revision: Revision) -> Option<&'static Self> {
         let named = || METHODS.iter().filter(|method| method.name == name);
         named().find(|method| method.revisions.contains(revision)).or_else(|| named().next())
+    }
+
+    /// A request that the protocol itself gives clients, in any revision. Tasks are left to an
+    /// extension, as in 2026-07-28.
+    pub fn core_request(name: &str, revision: Revision) -> Option<&'static Self> {
+        let is_client_request =
+            |method: &&Self| method.result.is_some() && method.sender != Some(Side::Server);
+        Self::find(name, revision).filter(is_client_request).filter(|_| !name.starts_with("tasks/"))
     }
 
     const fn needs(mut self, capability: &'static [&'static str]) -> Self {

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::{Boxed, boxed};
 use crate::{
-    server::{Access, Builder, Call, Changes, Error, Extension, Object, Result, era, to_object},
+    protocol::{Revision, shapes},
+    server::{Access, Builder, Call, Changes, Error, Extension, Object, Result, to_object},
     traffic::redact::loggable,
 };
 
@@ -57,7 +58,7 @@ impl Method {
 
 impl Extension for Method {
     fn extend(self, mut server: Builder) -> Builder {
-        if era::eras_of(&self.name).is_some() {
+        if shapes::Method::core_request(&self.name, Revision::LATEST).is_some() {
             let name = &self.name;
             server.mistake(format!("the method '{name}' is the protocol's own, so use a Gate"));
         }
@@ -97,7 +98,7 @@ impl Notification {
         Self { name: name.into(), run, access: Access::default() }
     }
 
-    /// Says which callers with a limited grant are heard: none, unless set.
+    /// Says which callers with a limited grant may send it: none, unless set.
     pub fn access(self, access: Access) -> Self {
         Self { access, ..self }
     }
@@ -207,7 +208,7 @@ impl Extension for Background {
 }
 
 /// The answer of the first gate that has one.
-pub async fn pass_gates(call: &Call) -> Result<Option<Object>> {
+pub async fn run_gates(call: &Call) -> Result<Option<Object>> {
     for Gate(inspect) in &call.registry().gates {
         if let Some(answer) = inspect((), call.clone()).await?
             && call.has(Access::FullGrant)

@@ -1,7 +1,8 @@
 //! Prompts: `prompts/list` and `prompts/get`.
 
-use std::{collections::BTreeMap, convert::identity};
+use std::convert::identity;
 
+use rust_mcp_schema::GetPromptRequestParams;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -104,13 +105,9 @@ pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     Ok(cacheable(result, FIXED))
 }
 
-pub async fn get(
-    call: &Call,
-    name: String,
-    arguments: Option<BTreeMap<String, String>>,
-) -> Result<Object> {
-    let arguments = json!(arguments.unwrap_or_default());
-    Ok((find(call, &name)?.run)(arguments, call.clone()).await?.into_prompt())
+pub async fn get(call: &Call, params: GetPromptRequestParams) -> Result<Object> {
+    let arguments = json!(params.arguments.unwrap_or_default());
+    Ok((find(call, &params.name)?.run)(arguments, call.clone()).await?.into_prompt())
 }
 
 pub(super) fn find<'a>(call: &'a Call, name: &str) -> Result<&'a Prompt> {

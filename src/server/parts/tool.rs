@@ -1,5 +1,6 @@
 //! Tools: `tools/list` and `tools/call`.
 
+use rust_mcp_schema::CallToolRequestParams;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -111,7 +112,8 @@ pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     Ok(cacheable(page(call, "tools", cursor, tools, |tool| tool.definition.clone())?, FIXED))
 }
 
-pub async fn call(call: &Call, name: String, arguments: Option<Object>) -> Result<Object> {
+pub async fn call(call: &Call, params: CallToolRequestParams) -> Result<Object> {
+    let CallToolRequestParams { name, arguments, .. } = params;
     let tool = call.registry().tools.get(&name).filter(|_| call.may_use(&name));
     let tool = tool.ok_or_else(|| Error::unknown("tool", &name, "tools/list"))?;
     match (tool.run)(arguments.unwrap_or_default().into(), call.clone()).await {
