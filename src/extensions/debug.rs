@@ -11,7 +11,7 @@ use crate::{
 const ONLY_THIS_REQUEST: &str = "Callers cannot be told apart on stateless HTTP, so this is only \
     the current request. Use stdio or a session to see more, or read the server's capture.";
 
-/// Indenting deeply nested JSON makes it a hundred times as long.
+/// A larger report is not indented, which can make deeply nested JSON a hundred times as long.
 const MAX_INDENTED_BYTES: usize = 64 << 10;
 
 /// The tools `echo` and `inspect_request`, the resources `loupe://traffic` and `loupe://findings`,

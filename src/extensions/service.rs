@@ -1,12 +1,17 @@
-//! What the extensions that reach other services share.
+//! What notes, calendar, music and lights share: foreign text, files and HTTP.
 
-use std::{error::Error, fmt::Display, iter, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    fmt::Display,
+    iter,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use reqwest::{ClientBuilder, Response};
 use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Call, Output};
+use crate::Output;
 
 /// How long a service may take to accept a connection.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -25,12 +30,12 @@ pub fn one_line(text: &str) -> String {
     }
 }
 
-/// A name as it is compared: trimmed, and blind to case and to how its accents are encoded.
+/// A name as it is compared: trimmed, in lower case, and with its accents composed.
 pub fn folded(name: &str) -> String {
     name.trim().to_lowercase().nfc().collect()
 }
 
-/// The choices that an error offers.
+/// Names as a list of bounded length, for an error that offers choices.
 pub fn listed(names: impl Iterator<Item = impl AsRef<str>>) -> String {
     let mut names = names.map(|name| one_line(name.as_ref())).fuse();
     let shown = names.by_ref().take(MAX_LISTED).collect::<Vec<_>>().join(", ");
@@ -41,24 +46,20 @@ pub fn listed(names: impl Iterator<Item = impl AsRef<str>>) -> String {
     }
 }
 
-/// A method of an extension, as the function of a tool, resource, prompt or completion.
-pub fn bound<T, Args, Fut>(
-    extension: &Arc<T>,
-    method: fn(Arc<T>, Args) -> Fut,
-) -> impl Fn(Args, Call) -> Fut + Clone + use<T, Args, Fut> {
-    let extension = extension.clone();
-    move |args, _| method(extension.clone(), args)
-}
-
 /// A tool's result, both as text and as data.
 pub fn output(result: impl Display + Serialize) -> crate::Result<Output> {
     Ok(Output::from(result.to_string()).structured(serde_json::to_value(result)?))
 }
 
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is small and quick to build"
-)]
+/// Whether another write to a file with this modification time would change that time, so that
+/// what was read of it may be cached. Some file systems only keep even seconds.
+pub fn has_settled(modified: SystemTime) -> bool {
+    let is_coarse = modified.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
+    let distance = modified.elapsed().unwrap_or_else(|ahead| ahead.duration());
+    distance > Duration::from_millis(if is_coarse { 2000 } else { 50 })
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
 pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }

@@ -26,7 +26,7 @@ const MAX_PER_CALLER: usize = 1024;
 const INTERNAL_ERROR: i64 = -32603;
 
 type Object = Map<String, Value>;
-/// Tasks by their ids, by the name of the token that made them.
+/// For each caller, its tasks by their ids.
 type Table = HashMap<Option<String>, HashMap<String, watch::Sender<State>>>;
 
 /// Runs the work of tools as tasks, and serves `tasks/get`, `tasks/update` and `tasks/cancel`.
@@ -45,7 +45,7 @@ type Table = HashMap<Option<String>, HashMap<String, watch::Sender<State>>>;
 #[derive(Clone, Default)]
 pub struct Tasks(Arc<Mutex<Table>>);
 
-/// The work of [`Tasks::run`], as it sees itself.
+/// What the work given to [`Tasks::run`] gets, to ask the client for input.
 pub struct Task {
     call: Call,
     /// `None` where the work is done within the call.
@@ -76,16 +76,6 @@ enum Status {
     Cancelled,
 }
 
-impl State {
-    /// A task that has ended stays as it ended.
-    fn advance(&mut self, status: Status) {
-        if matches!(self.status, Status::Working | Status::InputRequired { .. }) {
-            self.status = status;
-            self.last_updated_at = Timestamp::now();
-        }
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Params {
@@ -99,12 +89,8 @@ impl Extension for Tasks {
         server
             .with(Capability::new(EXTENSION, Object::new()))
             .with(self.method("tasks/get", |task, _| json!(*task.borrow())))
-            .with(self.method("tasks/update", |task, answers| {
-                task.send_modify(|state| update(state, answers))
-            }))
-            .with(self.method("tasks/cancel", |task, _| {
-                task.send_modify(|state| state.advance(Status::Cancelled))
-            }))
+            .with(self.method("tasks/update", take_answers))
+            .with(self.method("tasks/cancel", |task, _| advance(task, Status::Cancelled)))
     }
 }
 
@@ -195,7 +181,7 @@ impl Task {
             input_requests.insert(key.into(), json!(input));
         }
         if !input_requests.is_empty() {
-            state.send_modify(|state| state.advance(Status::InputRequired { input_requests }));
+            advance(state, Status::InputRequired { input_requests });
         }
         let mut changes = state.subscribe();
         let answered = changes.wait_for(|state| matches!(state.status, Status::Working)).await?;
@@ -221,17 +207,27 @@ async fn drive(work: impl Future<Output = Result<Output>>, state: watch::Sender<
         }
         Err(error) => Status::Failed { error: json!(error) },
     };
-    state.send_modify(|state| state.advance(status));
+    advance(&state, status);
+}
+
+/// Changes a task's status, unless it has already ended.
+fn advance(task: &watch::Sender<State>, status: Status) {
+    task.send_modify(|state| {
+        if matches!(state.status, Status::Working | Status::InputRequired { .. }) {
+            (state.status, state.last_updated_at) = (status, Timestamp::now());
+        }
+    });
 }
 
 /// Takes the answers to open questions, and ignores any others.
-fn update(state: &mut State, mut answers: Object) {
-    let Status::InputRequired { mut input_requests } = state.status.clone() else { return };
-    answers.retain(|key, _| input_requests.shift_remove(key).is_some());
-    state.answers.append(&mut answers);
-    if input_requests.is_empty() {
-        state.advance(Status::Working);
-    } else {
-        state.advance(Status::InputRequired { input_requests });
-    }
+fn take_answers(task: &watch::Sender<State>, mut answers: Object) {
+    task.send_modify(|state| {
+        let Status::InputRequired { input_requests } = &mut state.status else { return };
+        answers.retain(|key, _| input_requests.shift_remove(key).is_some());
+        if input_requests.is_empty() {
+            state.status = Status::Working;
+        }
+        state.answers.append(&mut answers);
+        state.last_updated_at = Timestamp::now();
+    });
 }

@@ -1,6 +1,6 @@
 //! One day's events from all sources, as data and as text.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use schemars::JsonSchema;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{
     rule::Steps,
     schedule::Schedule,
-    series::{Event, Occurrence, touches},
+    series::{Event, Occurrence, Series, touches},
     time::instant,
 };
 use crate::extensions::service::one_line;
@@ -57,27 +57,32 @@ impl Day {
     pub fn new(date: Date, viewer: &TimeZone, readings: &[Reading]) -> Self {
         let midnight = |date: Date| instant(date.into(), viewer);
         let day = midnight(date)..date.tomorrow().map_or(Timestamp::MAX, midnight);
-        let mut search =
-            Search { date, day, found: Vec::new(), problems: Vec::new(), more: 0, steps: STEPS };
-        // What is wrong with a whole source matters most, so it is never the part that is cut.
-        for Reading { name, problem, .. } in readings {
-            if let Some(problem) = problem {
-                search.report(name, problem);
-            }
-        }
+        let (mut found, mut problems, mut steps) = (Vec::new(), Vec::new(), STEPS);
+        // The problems of whole sources come first, so that they are never the part that is cut.
+        problems
+            .extend(readings.iter().filter_map(|it| Some((&it.name, it.problem.as_ref()?.into()))));
         for Reading { name, schedule, .. } in readings {
-            if let Some(schedule) = schedule {
-                search.add(name, schedule);
+            let Some(schedule) = schedule else { continue };
+            let single = schedule.single.iter().filter(|(time, _)| touches(time, &day));
+            found.extend(single.map(|(time, event)| (time.clone(), event)));
+            for series in schedule.series.iter().filter(|series| series.may_touch(date)) {
+                if let Err(why) = add_series(series, &day, &mut found, &mut steps) {
+                    problems.push((name, Cow::Owned(format!("{:?} {why}", series.event.title))));
+                }
             }
+            problems.extend(schedule.problems.iter().map(|problem| (name, problem.into())));
         }
 
-        let Search { mut found, mut problems, more, .. } = search;
+        let unlisted = problems.len().saturating_sub(MAX_PROBLEMS);
+        let listed = problems.iter().take(MAX_PROBLEMS);
+        let mut problems: Vec<_> =
+            listed.map(|(name, it)| one_line(&format!("{name}: {it}"))).collect();
+        if unlisted > 0 {
+            problems.push(format!("{unlisted} more problems are not listed"));
+        }
         found.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
         // An RDATE may repeat its rule, and two sources may hold the same event.
         found.dedup_by(|a, b| order(a) == order(b));
-        if more > 0 {
-            problems.push(format!("{more} more problems are not listed"));
-        }
         if found.len() > MAX_EVENTS {
             problems
                 .push(format!("only the first {MAX_EVENTS} of {} events are listed", found.len()));
@@ -92,48 +97,23 @@ fn order<'a>((time, event): &Occurrence<'a>) -> impl Ord + use<'a> {
     (time.start, !all_day, time.end, title, location, id)
 }
 
-struct Search<'a> {
-    date: Date,
-    day: Range<Timestamp>,
-    found: Vec<Occurrence<'a>>,
-    problems: Vec<String>,
-    /// The problems past the limit.
-    more: usize,
-    steps: usize,
-}
-
-impl<'a> Search<'a> {
-    fn add(&mut self, name: &str, schedule: &'a Schedule) {
-        let today = schedule.single.iter().filter(|(time, _)| touches(time, &self.day));
-        self.found.extend(today.map(|(time, event)| (time.clone(), event)));
-        let date = self.date;
-        for series in schedule.series.iter().filter(|series| series.may_touch(date)) {
-            let allowed = self.steps.clamp(STEPS_OF_A_SERIES.start, STEPS_OF_A_SERIES.end);
-            let (mut steps, limit) = (Steps(allowed), self.found.len() + MAX_OF_A_SERIES);
-            let outcome = series.find(&self.day, &mut self.found, limit + 1, &mut steps);
-            self.steps = self.steps.saturating_sub(allowed - steps.0);
-            let title = &series.event.title;
-            if outcome.is_err() {
-                self.report(name, format_args!("{title:?} is too costly to work out for this day"));
-            } else if self.found.len() > limit {
-                self.found.truncate(limit);
-                let why =
-                    format_args!("repeats more often than the {MAX_OF_A_SERIES} times listed");
-                self.report(name, format_args!("{title:?} {why}"));
-            }
-        }
-        for problem in &schedule.problems {
-            self.report(name, problem);
-        }
+/// Adds a series' occurrences on `day`, and takes the work from `budget`. Fails if some are left out.
+fn add_series<'a>(
+    series: &'a Series,
+    day: &Range<Timestamp>,
+    found: &mut Vec<Occurrence<'a>>,
+    budget: &mut usize,
+) -> Result<(), String> {
+    let allowed = (*budget).clamp(STEPS_OF_A_SERIES.start, STEPS_OF_A_SERIES.end);
+    let (mut steps, limit) = (Steps(allowed), found.len() + MAX_OF_A_SERIES);
+    let outcome = series.find(day, found, limit + 1, &mut steps);
+    *budget = budget.saturating_sub(allowed - steps.0);
+    outcome.or(Err("is too costly to work out for this day"))?;
+    if found.len() > limit {
+        found.truncate(limit);
+        return Err(format!("repeats more often than the {MAX_OF_A_SERIES} times listed"));
     }
-
-    fn report(&mut self, source: &str, problem: impl fmt::Display) {
-        if self.problems.len() < MAX_PROBLEMS {
-            self.problems.push(one_line(&format!("{source}: {problem}")));
-        } else {
-            self.more += 1;
-        }
-    }
+    Ok(())
 }
 
 impl Entry {

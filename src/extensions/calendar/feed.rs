@@ -41,7 +41,7 @@ pub struct Feed {
     cache: PathBuf,
     last: Mutex<Option<Attempt>>,
     fetching: tokio::sync::Mutex<()>,
-    has_news: AtomicBool,
+    has_changed: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -76,24 +76,18 @@ impl Feed {
         let name = format!("feed {number} ({})", url.host_str().unwrap_or_default());
         let cache =
             folder.join(BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(url.as_str())) + ".ics");
-        Ok(Self {
-            url,
-            name,
-            cache,
-            last: Mutex::default(),
-            fetching: Default::default(),
-            has_news: false.into(),
-        })
+        let (last, fetching, has_changed) = Default::default();
+        Ok(Self { url, name, cache, last, fetching, has_changed })
     }
 
     /// The feed for a query, which waits for the network only if it has to.
     pub async fn read(&self, refresh: Duration, viewer: &TimeZone) -> Reading {
-        // `renew` keeps a good copy fresh. After a slow failure, an old one will do for a while.
-        let stands = |last: &Attempt| match last.problem {
+        // `renew` keeps a good copy fresh. After a slow failure, the old copy spares another wait.
+        let is_usable = |last: &Attempt| match last.problem {
             None => last.age() < refresh.saturating_mul(2),
             Some(_) => last.copy.is_some() && last.took >= CONNECT_TIMEOUT && last.age() < RETRY,
         };
-        let last = self.last.lock().clone().filter(stands);
+        let last = self.last.lock().clone().filter(is_usable);
         let Attempt { copy, problem, .. } = match last {
             Some(last) => last,
             None => self.fetch(viewer).await,
@@ -106,7 +100,7 @@ impl Feed {
         Reading { name: self.name.clone(), schedule: copy.map(|copy| copy.schedule), problem }
     }
 
-    /// Fetches a feed that has been used, if it is due.
+    /// Fetches the feed again if it has been used and its refresh interval has passed.
     pub async fn renew(&self, refresh: Duration, viewer: &TimeZone) {
         let is_due = |last: &Attempt| {
             last.age() >= if last.problem.is_some() { refresh.min(RETRY) } else { refresh }
@@ -117,14 +111,14 @@ impl Feed {
     }
 
     /// Whether what the feed shows has changed since this was last asked.
-    pub fn take_news(&self) -> bool {
-        self.has_news.swap(false, Relaxed)
+    pub fn take_changed(&self) -> bool {
+        self.has_changed.swap(false, Relaxed)
     }
 
     async fn fetch(&self, viewer: &TimeZone) -> Attempt {
         // Callers that arrive during a fetch share its outcome.
         let seen = self.last.lock().as_ref().map(|last| last.ended);
-        let _turn = self.fetching.lock().await;
+        let _guard = self.fetching.lock().await;
         let last = self.last.lock().clone();
         if let Some(last) = last.clone().filter(|last| Some(last.ended) != seen) {
             return last;
@@ -134,16 +128,16 @@ impl Feed {
         let body = self.download().await.map_err(|why| format!("it cannot be fetched: {why}"));
         let old = last.and_then(|last| last.copy);
         let (cache, viewer) = (self.cache.clone(), viewer.clone());
-        let settle = move || match body.and_then(|body| accept(&body, &cache, &viewer)) {
+        let parse = move || match body.and_then(|body| parse_and_cache(&body, &cache, &viewer)) {
             Ok(copy) => (Some(copy), None),
-            Err(problem) => (old.or_else(|| recall(&cache, &viewer)), Some(problem)),
+            Err(problem) => (old.or_else(|| load_cached(&cache, &viewer)), Some(problem)),
         };
         let (copy, problem) =
-            spawn_blocking(settle).await.unwrap_or_else(|error| (None, Some(error.to_string())));
+            spawn_blocking(parse).await.unwrap_or_else(|error| (None, Some(error.to_string())));
         let attempt = Attempt { copy, problem, ended: SystemTime::now(), took: started.elapsed() };
         let last = self.last.lock().replace(attempt.clone());
         if last.is_some_and(|last| last.version() != attempt.version()) {
-            self.has_news.store(true, Relaxed);
+            self.has_changed.store(true, Relaxed);
         }
         attempt
     }
@@ -182,8 +176,7 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-/// Reads a download and, if it is a calendar, keeps it.
-fn accept(body: &[u8], cache: &Path, viewer: &TimeZone) -> Result<Snapshot, String> {
+fn parse_and_cache(body: &[u8], cache: &Path, viewer: &TimeZone) -> Result<Snapshot, String> {
     let schedule = Schedule::read(body, viewer)?;
     if let Err(error) = store(cache, body) {
         tracing::warn!("a calendar feed cannot be kept for use offline: {error}");
@@ -201,7 +194,7 @@ fn store(path: &Path, body: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-fn recall(path: &Path, viewer: &TimeZone) -> Option<Snapshot> {
+fn load_cached(path: &Path, viewer: &TimeZone) -> Option<Snapshot> {
     let fetched = fs::metadata(path).ok()?.modified().ok()?;
     Some(Snapshot { schedule: Arc::new(files::load(path, viewer).ok()?), fetched })
 }

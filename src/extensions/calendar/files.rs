@@ -6,7 +6,7 @@ use std::{
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use jiff::tz::TimeZone;
@@ -16,19 +16,17 @@ use super::{
     day::Reading,
     schedule::{MAX_BYTES, Schedule},
 };
+use crate::extensions::service::has_settled;
 
 /// How many folders deep to look. It also ends a loop of links.
 const MAX_DEPTH: usize = 4;
 
-/// A file this new may be written again without a change to its time.
-const SETTLING: Duration = Duration::from_millis(20);
-
 #[derive(Default)]
 pub struct Files {
     pub paths: Vec<PathBuf>,
-    /// Stands in when no source is given, and need not exist.
+    /// The folder to read when no source is given. It need not exist.
     pub default: Option<PathBuf>,
-    known: Mutex<HashMap<PathBuf, (Stamp, Reading)>>,
+    cache: Mutex<HashMap<PathBuf, (Stamp, Reading)>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,21 +58,21 @@ impl Files {
     }
 
     pub fn read(&self, viewer: &TimeZone) -> Vec<Reading> {
-        let mut known = self.known.lock();
-        let mut before = std::mem::take(&mut *known);
+        let mut cache = self.cache.lock();
+        let mut before = std::mem::take(&mut *cache);
         let read = |(path, stamp): (PathBuf, Result<Stamp, String>)| {
             let stamp = match stamp {
                 Ok(stamp) => stamp,
                 Err(problem) => return reading(&path, Err(problem)),
             };
-            let settled = stamp.modified.elapsed().ok().is_none_or(|age| age > SETTLING);
+            let settled = has_settled(stamp.modified);
             let reading = match before.remove(&path) {
                 Some((old, reading)) if old == stamp => reading,
                 _ => reading(&path, load(&path, viewer)),
             };
             // A failure is not kept: a change of permissions leaves the stamp as it was.
             if settled && reading.problem.is_none() {
-                known.insert(path, (stamp, reading.clone()));
+                cache.insert(path, (stamp, reading.clone()));
             }
             reading
         };
@@ -129,9 +127,6 @@ fn reading(path: &Path, schedule: Result<Schedule, String>) -> Reading {
         }
         _ => name,
     };
-    Reading {
-        name,
-        problem: schedule.as_ref().err().cloned(),
-        schedule: schedule.ok().map(Arc::new),
-    }
+    let problem = schedule.as_ref().err().cloned();
+    Reading { name, problem, schedule: schedule.ok().map(Arc::new) }
 }

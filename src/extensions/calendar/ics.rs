@@ -90,7 +90,7 @@ impl<'a> Component<'a> {
         self.get(name).map(Property::value)
     }
 
-    pub fn says(&self, name: &str, value: &str) -> bool {
+    pub fn has_value(&self, name: &str, value: &str) -> bool {
         self.value(name).is_some_and(|found| found.eq_ignore_ascii_case(value))
     }
 }

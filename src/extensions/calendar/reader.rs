@@ -38,7 +38,7 @@ struct Override {
 }
 
 impl Reader<'_, '_> {
-    /// Adds all that was said under one UID.
+    /// Adds the VEVENTs that share one UID.
     pub fn add(&mut self, mut versions: Vec<&Component>) {
         versions.sort_by_key(|event| Reverse(revision(event)));
         let (overrides, mut masters): (Vec<_>, Vec<_>) =
@@ -57,15 +57,15 @@ impl Reader<'_, '_> {
         }
         let mut overrides: Vec<_> = overrides
             .into_iter()
-            .filter_map(|event| self.attempt(event, |reader| reader.replacement(event)))
+            .filter_map(|event| self.read_or_report(event, |reader| reader.replacement(event)))
             .collect();
         for master in masters {
-            self.attempt(master, |reader| reader.add_master(master, &mut overrides));
+            self.read_or_report(master, |reader| reader.add_master(master, &mut overrides));
         }
         // One can be invited to single occurrences, without their series.
         let mut seen = HashSet::new();
         for Override { replaces, event, .. } in overrides {
-            if seen.insert(replaces.instant(self.home()))
+            if seen.insert(replaces.instant(self.floating_zone()))
                 && let Some(event) = event
             {
                 self.add_single(event);
@@ -74,7 +74,7 @@ impl Reader<'_, '_> {
     }
 
     /// Reads an event, or names it as a problem.
-    fn attempt<T>(
+    fn read_or_report<T>(
         &mut self,
         event: &Component,
         read: impl FnOnce(&mut Self) -> Result<T, String>,
@@ -91,7 +91,7 @@ impl Reader<'_, '_> {
         self.schedule.single.push((event.time(), event));
     }
 
-    /// Adds an event without a RECURRENCE-ID, and takes the overrides for its own.
+    /// Adds an event without a RECURRENCE-ID, and applies and drains the overrides.
     fn add_master(
         &mut self,
         master: &Component,
@@ -104,7 +104,7 @@ impl Reader<'_, '_> {
             return Ok(());
         }
         let mut recurrence = self.recurrence(master, &event)?;
-        let mut stretches = vec![(DateTime::MIN, Some(event.clone()))];
+        let mut parts = vec![(DateTime::MIN, Some(event.clone()))];
         let sequence = revision(master).0;
         for mut change in overrides.drain(..) {
             let original = self.original(&event, &change.replaces);
@@ -120,13 +120,13 @@ impl Reader<'_, '_> {
             // Not new if it was deleted, or a later revision came first.
             let is_new = self.skip(&mut recurrence, &event, &change.replaces);
             if change.and_future {
-                stretches.push((original, change.event.clone()));
+                parts.push((original, change.event.clone()));
             }
             if is_new && let Some(replacement) = change.event {
                 self.add_single(replacement);
             }
         }
-        self.schedule.series.extend(recurrence.split(stretches));
+        self.schedule.series.extend(recurrence.split(parts));
         Ok(())
     }
 
@@ -148,13 +148,13 @@ impl Reader<'_, '_> {
         let start = component.require(start)?;
         let start = self.zones.moment(start, start.value())?;
         let all_day = start.is_date
-            || component.says("X-MICROSOFT-CDO-ALLDAYEVENT", "TRUE")
+            || component.has_value("X-MICROSOFT-CDO-ALLDAYEVENT", "TRUE")
                 && start.wall.time() == Time::midnight();
         let zone = match (&start.zone, &self.home) {
             _ if all_day => self.viewer,
             (Some(_), Some(home)) if start.is_utc() && component.get("RRULE").is_some() => home,
             (Some(zone), _) => zone,
-            (None, _) => self.home(),
+            (None, _) => self.floating_zone(),
         };
         let mut event = Event {
             start: if all_day { start.wall } else { start.wall_in(zone) },
@@ -180,7 +180,7 @@ impl Reader<'_, '_> {
     fn length(&self, event: &Event, start: DateTime, end: &Moment) -> Result<Length, String> {
         let mut length = Length::default();
         if event.all_day {
-            length.days = days_between(start.date(), end.day(self.home())) as i32;
+            length.days = days_between(start.date(), end.day(self.floating_zone())) as i32;
         } else {
             length.exact = end.instant(&event.zone).duration_since(instant(start, &event.zone));
         }
@@ -248,7 +248,7 @@ impl Reader<'_, '_> {
     fn rule(&self, text: &str, event: &Event) -> Result<Rule, String> {
         let rule = Rule::parse(text, event.start, |until| {
             if event.all_day || until.is_date {
-                until.day(self.home()).to_datetime(Time::MAX)
+                until.day(self.floating_zone()).to_datetime(Time::MAX)
             } else {
                 until.wall_in(&event.zone)
             }
@@ -256,7 +256,7 @@ impl Reader<'_, '_> {
         Ok(if event.all_day { rule.at_midnight() } else { rule })
     }
 
-    /// Takes an occurrence out, and says whether it was still in.
+    /// Removes an occurrence. False if it had been removed already.
     fn skip(&self, recurrence: &mut Recurrence, event: &Event, moment: &Moment) -> bool {
         let start = self.original(event, moment);
         if event.all_day || moment.is_date {
@@ -269,14 +269,14 @@ impl Reader<'_, '_> {
     /// The start, on the event's wall clock, of the occurrence that `moment` names.
     fn original(&self, event: &Event, moment: &Moment) -> DateTime {
         if event.all_day || moment.is_date {
-            moment.day(self.home()).to_datetime(event.start.time())
+            moment.day(self.floating_zone()).to_datetime(event.start.time())
         } else {
             moment.wall_in(&event.zone)
         }
     }
 
-    /// The zone of floating times.
-    fn home(&self) -> &TimeZone {
+    /// The zone of times that name none.
+    fn floating_zone(&self) -> &TimeZone {
         self.home.as_ref().unwrap_or(self.viewer)
     }
 }
@@ -299,5 +299,5 @@ fn revision<'a>(event: &'a Component) -> (i64, Option<&'a str>) {
 }
 
 fn is_cancelled(event: &Component) -> bool {
-    event.says("STATUS", "CANCELLED") || event.says("STATUS", "CANCELED")
+    event.has_value("STATUS", "CANCELLED") || event.has_value("STATUS", "CANCELED")
 }

@@ -25,7 +25,7 @@ enum Frequency {
 }
 use Frequency::*;
 
-/// The times, on the wall clock, that follow a start.
+/// A parsed RRULE, in wall-clock time.
 pub struct Rule {
     start: DateTime,
     until: DateTime,
@@ -45,7 +45,7 @@ pub struct Rule {
     count: Option<Mutex<Count>>,
 }
 
-/// How far the walk has come: `left` occurrences remain when `day` begins.
+/// How far COUNT has been counted down: `left` occurrences remain when `day` begins.
 struct Count {
     day: Date,
     left: usize,
@@ -137,7 +137,7 @@ impl Rule {
         Some(())
     }
 
-    /// What a rule leaves unsaid is as at its start.
+    /// Takes the parts that the rule leaves out, such as the weekday or hour, from its start.
     fn fill_from_start(&mut self) {
         let start = self.start;
         if self.weekdays.is_empty() && self.month_days.is_empty() && self.year_days.is_empty() {
@@ -222,10 +222,10 @@ impl Rule {
     }
 
     fn falls_on(&self, day: Date) -> bool {
-        self.allows(day) && (self.frequency < Daily || self.in_step(day.into()))
+        self.allows(day) && (self.frequency < Daily || self.is_on_interval(day.into()))
     }
 
-    fn in_step(&self, wall: DateTime) -> bool {
+    fn is_on_interval(&self, wall: DateTime) -> bool {
         self.interval == 1 || self.period(wall) % self.interval == 0
     }
 
@@ -247,7 +247,7 @@ impl Rule {
         }
     }
 
-    /// Whether every BY part that speaks of days allows this one.
+    /// Whether every BY part that selects days allows this one.
     fn allows(&self, day: Date) -> bool {
         let in_month = || (i32::from(day.day()), i32::from(day.days_in_month()));
         let in_year = |day: Date| (i32::from(day.day_of_year()), i32::from(day.days_in_year()));
@@ -297,7 +297,7 @@ impl Rule {
                 picks(&self.positions, || (before * group + n % group + 1, of * group))
             })
             .map(move |(_, time)| day.to_datetime(time))
-            .filter(|&wall| wall > self.start && self.in_step(wall)))
+            .filter(|&wall| wall > self.start && self.is_on_interval(wall)))
     }
 
     /// How many days of its period the rule allows before `day`, and in all.

@@ -52,7 +52,7 @@ impl Schedule {
             if !head.closed {
                 schedule.problems.push("it is cut short: END:VCALENDAR is missing".into());
             }
-            if head.says("METHOD", "CANCEL") {
+            if head.has_value("METHOD", "CANCEL") {
                 continue;
             }
             let home = head.get("X-WR-TIMEZONE").map(|name| zones.get(&name.text())).transpose();

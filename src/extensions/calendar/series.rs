@@ -16,10 +16,10 @@ use super::{
 /// More than any change of the clocks.
 const SLACK: SignedDuration = SignedDuration::from_hours(3);
 
-/// With the difference between any two zones, this is less than the shortest month.
+/// A span that is shorter than any month, even with the difference between two zones added.
 const WITHIN_A_MONTH: SignedDuration = SignedDuration::from_hours(25 * 24);
 
-/// The work allowed on whether a series has one start.
+/// The work allowed for finding out whether a series has a given start.
 const STEPS_OF_A_LOOKUP: usize = 20_000;
 
 /// One VEVENT, apart from its recurrence.
@@ -49,7 +49,7 @@ pub struct Recurrence {
     pub skipped_days: HashSet<Date>,
 }
 
-/// A stretch of a series that looks alike: all of it, unless RANGE=THISANDFUTURE splits it.
+/// The occurrences that share one [`Event`]: a whole series, unless RANGE=THISANDFUTURE splits it.
 pub struct Series {
     pub event: Event,
     recurrence: Arc<Recurrence>,
@@ -57,7 +57,7 @@ pub struct Series {
     covers: Range<DateTime>,
     /// How far they were moved.
     shift: SignedDuration,
-    /// The months that it may touch, from January. They let a query pass over most birthdays.
+    /// The months that it may touch, from January. A query skips most yearly series by them.
     months: [bool; 12],
 }
 
@@ -86,15 +86,15 @@ impl Recurrence {
             && self.rules.iter().all(lacks)
     }
 
-    /// Each stretch lasts from its original start to the next one's. A cancelled one has no event.
-    pub fn split(self, mut stretches: Vec<(DateTime, Option<Event>)>) -> Vec<Series> {
-        stretches.sort_by_key(|(from, _)| *from);
-        stretches.dedup_by_key(|(from, _)| *from);
+    /// Splits the series at these original starts. A part that was cancelled has no event.
+    pub fn split(self, mut parts: Vec<(DateTime, Option<Event>)>) -> Vec<Series> {
+        parts.sort_by_key(|(from, _)| *from);
+        parts.dedup_by_key(|(from, _)| *from);
         let near_months = self.near_months();
         let recurrence = Arc::new(self);
         let mut all = Vec::new();
         let mut end = DateTime::MAX;
-        for (from, event) in stretches.into_iter().rev() {
+        for (from, event) in parts.into_iter().rev() {
             let covers = from..end;
             end = from;
             let Some(event) = event else { continue };

@@ -10,7 +10,7 @@ use jiff::{
 /// Keeps all arithmetic far from the ends of what `jiff` can hold.
 const LAST: DateTime = Date::constant(9999, 12, 25).at(0, 0, 0, 0);
 
-/// About as many as there are in the years that `jiff` can hold.
+/// About the number of days in the years that `jiff` can hold.
 const MAX_DAYS: i32 = 3_000_000;
 const DAY_SECONDS: i64 = 24 * 60 * 60;
 
@@ -58,8 +58,8 @@ impl Moment {
         }
     }
 
-    /// The day meant where a date was due. Exporters may write its first or last second instead,
-    /// in UTC and without saying of which zone. `home` settles the first second where it can.
+    /// The date that this stands for. In place of a date, exporters may write the day's first or
+    /// last second, converted to UTC from a zone that they do not name. `home` is tried first.
     pub fn day(&self, home: &TimeZone) -> Date {
         if !self.is_utc() {
             return self.wall.date();
@@ -111,7 +111,7 @@ impl Length {
         read().ok_or_else(|| format!("{text:?} is not a duration such as PT1H30M"))
     }
 
-    /// Within a change of the clocks of the true length.
+    /// The length with days of 24 hours, which is off by any change of the clocks.
     pub fn roughly(self) -> SignedDuration {
         self.exact + SignedDuration::from_hours(24 * i64::from(self.days))
     }

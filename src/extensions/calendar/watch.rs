@@ -16,8 +16,8 @@ use super::{Calendar, feed::Feed};
 use crate::Changes;
 
 const POLL: Duration = Duration::from_secs(1);
-/// A huge folder is looked at less often: the pause is this many times as long as the look.
-const REST_PER_LOOK: u32 = 20;
+/// A huge folder is scanned less often: the pause is this many times as long as the scan took.
+const PAUSE_PER_SCAN: u32 = 20;
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
 
 pub async fn run(calendar: Arc<Calendar>, changes: Changes) {
@@ -36,23 +36,22 @@ async fn watch_files(calendar: &Arc<Calendar>, changes: &Changes) {
         let (calendar, began) = (calendar.clone(), Instant::now());
         let Ok(mut listing) = spawn_blocking(move || calendar.files.list()).await else { return };
         match &before {
-            // What was written while this first look was on its way is still news.
+            // A file written before the first scan ended is left out, so the next one announces it.
             None => listing
                 .retain(|(_, stamp)| !stamp.as_ref().is_ok_and(|stamp| stamp.modified > started)),
             Some(before) if *before != listing => changes.resources_under("calendar://"),
             Some(_) => {}
         }
         before = Some(listing);
-        sleep((began.elapsed() * REST_PER_LOOK).clamp(POLL, SLOWEST_POLL)).await;
+        sleep((began.elapsed() * PAUSE_PER_SCAN).clamp(POLL, SLOWEST_POLL)).await;
     }
 }
 
 async fn watch_feed(calendar: &Calendar, feed: &Feed, changes: &Changes) {
     loop {
         sleep(POLL).await;
-        let Ok(viewer) = calendar.viewer().await else { return };
-        feed.renew(calendar.refresh, viewer).await;
-        if feed.take_news() {
+        feed.renew(calendar.refresh, calendar.viewer()).await;
+        if feed.take_changed() {
             changes.resources_under("calendar://");
         }
     }
@@ -61,7 +60,7 @@ async fn watch_feed(calendar: &Calendar, feed: &Feed, changes: &Changes) {
 async fn watch_clock(calendar: &Calendar, mut before: Timestamp, changes: &Changes) {
     loop {
         sleep(POLL).await;
-        let (Ok(viewer), now) = (calendar.viewer().await, Timestamp::now()) else { return };
+        let (viewer, now) = (calendar.viewer(), Timestamp::now());
         if viewer.to_datetime(before).date() != viewer.to_datetime(now).date() {
             changes.resource("calendar://today");
             changes.resource("calendar://tomorrow");

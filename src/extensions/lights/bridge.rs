@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use reqwest::{
-    Client, Method, Response, StatusCode, Url,
+    Client, RequestBuilder, Response, StatusCode, Url,
     header::{HeaderValue, RETRY_AFTER},
     redirect::Policy,
 };
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{sync::OnceCell, task::spawn_blocking, time::sleep};
 
-use super::Trust;
+use super::{Light, Trust};
 use crate::{
     Error, Result,
-    extensions::service::{self, listed},
+    extensions::service::{self, folded, listed, one_line},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,6 +21,7 @@ const MAX_REPLY: usize = 8 << 20;
 /// The pauses before each new try, when the bridge says that it is busy.
 const BACKOFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 const MAX_PAUSE: Duration = Duration::from_secs(2);
+const NOT_HUE: &str = "gave an answer that is not of the Hue v2 API.";
 
 pub struct Bridge {
     /// The collection of lights.
@@ -29,19 +29,6 @@ pub struct Bridge {
     key: HeaderValue,
     trust: Trust,
     client: OnceCell<Client>,
-}
-
-/// Every reply has this form. It may hold errors whatever its status, and data beside them.
-#[derive(Deserialize)]
-struct Reply<T> {
-    #[serde(default = "Vec::new")]
-    data: Vec<T>,
-    errors: Vec<Complaint>,
-}
-
-#[derive(Deserialize)]
-struct Complaint {
-    description: String,
 }
 
 impl Bridge {
@@ -56,16 +43,18 @@ impl Bridge {
         let mut key =
             key.ok_or_else(|| Error::invalid("the Hue key must be one line of ASCII text"))?;
         key.set_sensitive(true);
-        Ok(Self {
-            url,
-            key,
-            trust: trust.checked().map_err(Error::invalid)?,
-            client: OnceCell::new(),
-        })
+        let trust = trust.checked().map_err(Error::invalid)?;
+        Ok(Self { url, key, trust, client: OnceCell::new() })
     }
 
-    pub async fn lights<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        self.request(Method::GET, self.url.clone(), None).await
+    /// All lights, sorted by name.
+    pub async fn lights(&self) -> Result<Vec<Light>> {
+        let reply = self.request(|client| client.get(self.url.clone())).await?;
+        let lights = reply["data"].as_array().into_iter().flatten().map(light);
+        let mut lights: Vec<_> =
+            lights.collect::<Option<_>>().ok_or_else(|| self.failure(NOT_HUE))?;
+        lights.sort_by_cached_key(|light| folded(&light.name));
+        Ok(lights)
     }
 
     pub async fn update(&self, id: &str, change: &Value) -> Result<()> {
@@ -73,51 +62,39 @@ impl Bridge {
         if let Ok(mut path) = url.path_segments_mut() {
             path.push(id);
         }
-        self.request::<Value>(Method::PUT, url, Some(change)).await?;
-        Ok(())
+        self.request(|client| client.put(url.clone()).json(change)).await.map(drop)
     }
 
-    async fn request<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        url: Url,
-        body: Option<&Value>,
-    ) -> Result<Vec<T>> {
-        let unavailable = |why| self.failure(format!("is not available: {why}"));
-        let response = self.send(method, url, body).await.map_err(unavailable)?;
+    async fn request(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Value> {
+        let unavailable = |why| self.failure(&format!("is not available: {why}"));
+        let response = self.send(build).await.map_err(unavailable)?;
         let status = response.status();
         let body = service::body(response, MAX_REPLY).await.map_err(unavailable)?;
-        let what = match (status, serde_json::from_slice::<Reply<T>>(&body)) {
+        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+        // Every reply has a list of errors, and even a successful one may have some.
+        let what = match (status, reply["errors"].as_array()) {
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 format!("refused the key ({status}). Press its link button and get a new one.")
             }
             (StatusCode::TOO_MANY_REQUESTS, _) => format!("is busy ({status}). Try again shortly."),
-            (_, Ok(Reply { errors, .. })) if !errors.is_empty() => {
-                let complaints = errors.iter().map(|error| self.redact(&error.description));
-                format!("reports: {}", listed(complaints))
+            (_, Some(errors)) if !errors.is_empty() => {
+                let key = self.key.to_str().unwrap_or_default();
+                let texts = errors.iter().filter_map(|error| error["description"].as_str());
+                format!("reports: {}", listed(texts.map(|text| text.replace(key, "[key]"))))
             }
             _ if !status.is_success() => format!("answered {status}."),
-            (_, Ok(reply)) => return Ok(reply.data),
-            (_, Err(_)) => "gave an answer that is not of the Hue v2 API.".into(),
+            (_, Some(_)) => return Ok(reply),
+            (_, None) => NOT_HUE.into(),
         };
-        Err(self.failure(what))
+        Err(self.failure(&what))
     }
 
     /// Tries again while the bridge is busy, unless it asks for a long pause.
-    async fn send(
-        &self,
-        method: Method,
-        url: Url,
-        body: Option<&Value>,
-    ) -> Result<Response, String> {
+    async fn send(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Response, String> {
         let client = self.client.get_or_try_init(|| self.connect()).await?;
         let mut backoff = BACKOFF.into_iter();
         loop {
-            let mut request = client.request(method.clone(), url.clone());
-            if let Some(body) = body {
-                request = request.json(body);
-            }
-            let response = request.header("hue-application-key", &self.key).send().await;
+            let response = build(client).header("hue-application-key", &self.key).send().await;
             let response = response.map_err(service::cause)?;
             let is_busy = response.status() == StatusCode::TOO_MANY_REQUESTS;
             match backoff.next().map(|usual| retry_after(&response).unwrap_or(usual)) {
@@ -135,13 +112,18 @@ impl Bridge {
         client.tls_backend_preconfigured(tls).timeout(TIMEOUT).build().map_err(service::cause)
     }
 
-    fn redact(&self, text: &str) -> String {
-        text.replace(&*String::from_utf8_lossy(self.key.as_bytes()), "[key]")
-    }
-
-    fn failure(&self, what: String) -> Error {
+    fn failure(&self, what: &str) -> Error {
         Error::failed(format!("The Hue bridge at {} {what}", self.url.authority()))
     }
+}
+
+fn light(light: &Value) -> Option<Light> {
+    Some(Light {
+        id: light["id"].as_str()?.into(),
+        name: one_line(light["metadata"]["name"].as_str()?),
+        on: light["on"]["on"].as_bool()?,
+        brightness: light["dimming"]["brightness"].as_f64(),
+    })
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {

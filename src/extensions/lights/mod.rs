@@ -11,8 +11,11 @@ use serde_json::json;
 
 use self::bridge::Bridge;
 pub use self::trust::Trust;
-use super::service::{bound, folded, listed, one_line, output};
-use crate::{Builder, Error, Extension, NoArgs, Output, Result, Tool};
+use super::{
+    bind,
+    service::{folded, listed, one_line, output},
+};
+use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool};
 
 /// The tools `list_lights` and `set_light`.
 ///
@@ -51,54 +54,18 @@ struct Light {
     brightness: Option<f64>,
 }
 
-/// A light as the bridge describes it.
-#[derive(Deserialize)]
-struct Described {
-    id: String,
-    metadata: Metadata,
-    on: On,
-    #[serde(default)]
-    dimming: Dimming,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct On {
-    on: bool,
-}
-
-#[derive(Default, Deserialize)]
-struct Dimming {
-    brightness: Option<f64>,
-}
-
 impl Lights {
     /// The lights of the bridge at `HOST` or `HOST:PORT`. It is not contacted until a tool is called.
     pub fn new(address: &str, key: &str, trust: Trust) -> Result<Self> {
         Bridge::new(address, key, trust).map(Self)
     }
 
-    async fn all(&self) -> Result<Vec<Light>> {
-        let light = |Described { id, metadata, on: On { on }, dimming }| Light {
-            id,
-            name: one_line(&metadata.name),
-            on,
-            brightness: dimming.brightness,
-        };
-        let mut lights: Vec<_> = self.0.lights().await?.into_iter().map(light).collect();
-        lights.sort_by_cached_key(|light| folded(&light.name));
-        Ok(lights)
+    async fn list(self: Arc<Self>, _: NoArgs, _: Call) -> Result<Output> {
+        output(Listing { lights: self.0.lights().await? })
     }
 
-    async fn list(self: Arc<Self>, _: NoArgs) -> Result<Output> {
-        output(Listing { lights: self.all().await? })
-    }
-
-    async fn set(self: Arc<Self>, SetLight { name, on, brightness }: SetLight) -> Result<Output> {
+    async fn set(self: Arc<Self>, wanted: SetLight, _: Call) -> Result<Output> {
+        let SetLight { name, on, brightness } = wanted;
         if brightness.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             return Err(Error::invalid("`brightness` must be from 0 to 100."));
         }
@@ -110,12 +77,9 @@ impl Lights {
         let light = self.find(&name).await?;
         let mut change = json!({ "on": { "on": on } });
         if let Some(percent) = brightness {
-            if light.brightness.is_none() {
-                return Err(Error::invalid(format!(
-                    "{} cannot be dimmed; give only `on`.",
-                    light.name
-                )));
-            }
+            let cannot =
+                || Error::invalid(format!("{} cannot be dimmed; give only `on`.", light.name));
+            light.brightness.ok_or_else(cannot)?;
             change["dimming"] = json!({ "brightness": percent });
         }
         self.0.update(&light.id, &change).await?;
@@ -124,17 +88,17 @@ impl Lights {
 
     async fn find(&self, name: &str) -> Result<Light> {
         let key = folded(name);
-        let is_meant = |light: &Light| folded(&light.name) == key || folded(&light.id) == key;
-        let (mut meant, others): (Vec<_>, Vec<_>) =
-            self.all().await?.into_iter().partition(is_meant);
+        let is_match = |light: &Light| folded(&light.name) == key || folded(&light.id) == key;
+        let (mut matches, others): (Vec<_>, Vec<_>) =
+            self.0.lights().await?.into_iter().partition(is_match);
         let name = one_line(name.trim());
-        if meant.len() > 1 {
-            let ids = listed(meant.iter().map(|light| &light.id));
+        if matches.len() > 1 {
+            let ids = listed(matches.iter().map(|light| &light.id));
             let message =
                 format!("Several lights are named {name:?}. Give one of their ids: {ids}.");
             return Err(Error::invalid(message));
         }
-        meant.pop().ok_or_else(|| {
+        matches.pop().ok_or_else(|| {
             let names = listed(others.iter().map(|light| &light.name));
             Error::invalid(format!("No light is named {name:?}. Lights: {names}."))
         })
@@ -145,9 +109,9 @@ impl Extension for Lights {
     fn extend(self, server: Builder) -> Builder {
         let lights = Arc::new(self);
         let about = "Lists the user's lights, each with whether it is on and how bright.";
-        let list = Tool::new("list_lights", about, bound(&lights, Self::list));
+        let list = Tool::new("list_lights", about, bind(&lights, Self::list));
         let about = "Switches a light on or off, or dims it.";
-        let set = Tool::new("set_light", about, bound(&lights, Self::set));
+        let set = Tool::new("set_light", about, bind(&lights, Self::set));
         server
             .with(list.read_only().output::<Listing>())
             .with(set.additive().hint("idempotentHint", true).output::<Light>())

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use crate::extensions::service::crypto;
 
-/// How a bridge proves that it is the user's. There is no way to go without.
+/// How a bridge's certificate is verified. Verification cannot be switched off.
 #[derive(Clone, Debug)]
 pub enum Trust {
     /// The SHA-256 fingerprint of its certificate, in hexadecimal, with or without colons.
@@ -48,7 +48,7 @@ impl Trust {
         Ok(Self::Fingerprint(hex.to_ascii_lowercase()))
     }
 
-    /// Blocks, to read the authority's file.
+    /// The TLS settings. It blocks to read the authority's file.
     pub(super) fn config(self) -> Result<ClientConfig, String> {
         let mut roots = RootCertStore::empty();
         if let Self::Authority { file, .. } = &self {
@@ -62,16 +62,10 @@ impl Trust {
         }
         let provider = crypto();
         let algorithms = provider.signature_verification_algorithms;
-        let config = ClientConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier {
-                trust: self,
-                roots,
-                algorithms,
-            }));
-        Ok(config.with_no_client_auth())
+        let verifier = Arc::new(Verifier { trust: self, roots, algorithms });
+        let config = ClientConfig::builder_with_provider(provider.into());
+        let config = config.with_safe_default_protocol_versions().map_err(|it| it.to_string())?;
+        Ok(config.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
     }
 }
 
@@ -84,35 +78,26 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let refusal = match &self.trust {
-            Trust::Fingerprint(pinned) => {
-                let found: String =
-                    Sha256::digest(certificate).iter().map(|b| format!("{b:02x}")).collect();
-                (found != *pinned)
-                    .then(|| format!("has the fingerprint {found}, not the pinned one"))
-            }
-            Trust::Authority { bridge_id, .. } => {
-                let parsed = ParsedCertificate::try_from(certificate)?;
-                let algorithms = self.algorithms.all;
-                verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
-                    &self.roots,
-                    chain,
-                    now,
-                    algorithms,
-                )?;
-                match bridge_id {
-                    Some(id) => (!has_common_name(certificate, id.trim()))
-                        .then(|| format!("is not that of the bridge {id}")),
-                    None => verify_server_name(&parsed, host).is_err().then(|| {
-                        "does not name this address; give the bridge's id (--hue-id)".into()
-                    }),
+        let refuse = |why: &str| Err(rustls::Error::General(format!("its certificate {why}")));
+        let bridge_id = match &self.trust {
+            Trust::Authority { bridge_id, .. } => bridge_id,
+            Trust::Fingerprint(pinned) => match format!("{:x}", Sha256::digest(certificate)) {
+                found if found == *pinned => return Ok(ServerCertVerified::assertion()),
+                found => {
+                    return refuse(&format!("has the fingerprint {found}, not the pinned one"));
                 }
-            }
+            },
         };
-        match refusal {
-            None => Ok(ServerCertVerified::assertion()),
-            Some(why) => Err(rustls::Error::General(format!("its certificate {why}"))),
+        let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
+        verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms)?;
+        match bridge_id {
+            Some(id) if !has_common_name(certificate, id.trim()) => {
+                refuse(&format!("is not that of the bridge {id}"))
+            }
+            None if verify_server_name(&parsed, host).is_err() => {
+                refuse("does not name this address; give the bridge's id (--hue-id)")
+            }
+            _ => Ok(ServerCertVerified::assertion()),
         }
     }
 

@@ -7,9 +7,12 @@ use std::{fmt, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::mpd::{Address, Connection, quoted, values};
-use super::service::{bound, folded, listed, one_line, output};
-use crate::{Builder, Error, Extension, NoArgs, Output, Result, Tool};
+use self::mpd::{Address, quoted, values};
+use super::{
+    bind,
+    service::{folded, listed, one_line, output},
+};
+use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool};
 
 /// The most tracks that one call adds to the queue.
 const MAX_TRACKS: usize = 100;
@@ -64,7 +67,7 @@ impl Music {
         Address::parse(address).map(Self)
     }
 
-    async fn play(self: Arc<Self>, Play { genre: wanted }: Play) -> Result<Output> {
+    async fn play(self: Arc<Self>, Play { genre: wanted }: Play, _: Call) -> Result<Output> {
         let mut mpd = self.0.connect().await?;
         let genres = mpd.ask("list genre").await?;
         let genres = || values(&genres, "Genre").filter(|genre| !genre.trim().is_empty());
@@ -88,9 +91,8 @@ impl Music {
         }
         let Some(genre) = spellings.first().filter(|_| !tracks.is_empty()) else {
             let (wanted, genres) = (one_line(wanted.trim()), listed(genres()));
-            return Err(Error::invalid(format!(
-                "No music has the genre {wanted:?}. Genres: {genres}."
-            )));
+            let message = format!("No music has the genre {wanted:?}. Genres: {genres}.");
+            return Err(Error::invalid(message));
         };
 
         let adds: String =
@@ -105,7 +107,12 @@ impl Music {
     async fn control(self: Arc<Self>, command: &str) -> Result<Output> {
         let mut mpd = self.0.connect().await?;
         mpd.ask(command).await?;
-        output(Playing::ask(&mut mpd).await?)
+        let state = match values(&mpd.ask("status").await?, "state").next() {
+            Some("play") => "playing",
+            Some("pause") => "paused",
+            _ => return output(Playing { state: "stopped", track: None }),
+        };
+        output(Playing { state, track: Track::all(&mpd.ask("currentsong").await?).next() })
     }
 }
 
@@ -121,23 +128,12 @@ impl Extension for Music {
         let resume = control("resume_music", "Plays on from where the music paused.", "play");
         let status = control("now_playing", "Says which track is playing, if any.", "ping");
         let about = "Adds the tracks of a genre to the end of the user's queue, and plays them.";
-        let play = Tool::new("play_music", about, bound(&music, Self::play));
+        let play = Tool::new("play_music", about, bind(&music, Self::play));
         server
             .with(pause.additive())
             .with(resume.additive())
             .with(status.read_only())
             .with(play.additive().output::<Playlist>())
-    }
-}
-
-impl Playing {
-    async fn ask(mpd: &mut Connection<'_>) -> Result<Self> {
-        let state = match values(&mpd.ask("status").await?, "state").next() {
-            Some("play") => "playing",
-            Some("pause") => "paused",
-            _ => return Ok(Self { state: "stopped", track: None }),
-        };
-        Ok(Self { state, track: Track::all(&mpd.ask("currentsong").await?).next() })
     }
 }
 

@@ -20,7 +20,7 @@ const MAX_REPLY: u64 = 8 << 20;
 
 /// `[PASSWORD@]HOST[:PORT]` or `[PASSWORD@]/SOCKET`. It is displayed without the password.
 pub struct Address {
-    place: String,
+    endpoint: String,
     password: Option<String>,
 }
 
@@ -40,14 +40,16 @@ impl Address {
         let text = text.trim();
         // A socket's path may hold an @, and a password may start with a slash.
         let is_within_path = |rest: &str| text.starts_with('/') && rest.find('/') > Some(0);
-        let (password, place) = match text.rsplit_once('@') {
-            Some((password, place)) if !is_within_path(place) => (Some(password.into()), place),
+        let (password, endpoint) = match text.rsplit_once('@') {
+            Some((password, endpoint)) if !is_within_path(endpoint) => {
+                (Some(password.into()), endpoint)
+            }
             _ => (None, text),
         };
-        let place = with_port(place).ok_or_else(|| {
+        let endpoint = with_port(endpoint).ok_or_else(|| {
             Error::invalid("MPD's address must be HOST, HOST:PORT or a socket's path")
         })?;
-        Ok(Self { place, password })
+        Ok(Self { endpoint, password })
     }
 
     pub async fn connect(&self) -> Result<Connection<'_>> {
@@ -70,10 +72,10 @@ impl Address {
 
     async fn open(&self) -> io::Result<Box<dyn Stream>> {
         #[cfg(unix)]
-        if self.place.starts_with('/') {
-            return Ok(Box::new(tokio::net::UnixStream::connect(&self.place).await?));
+        if self.endpoint.starts_with('/') {
+            return Ok(Box::new(tokio::net::UnixStream::connect(&self.endpoint).await?));
         }
-        Ok(Box::new(TcpStream::connect(&self.place).await?))
+        Ok(Box::new(TcpStream::connect(&self.endpoint).await?))
     }
 
     async fn within<T>(
@@ -90,7 +92,7 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The Music Player Daemon (MPD) at {}", self.place)
+        write!(f, "The Music Player Daemon (MPD) at {}", self.endpoint)
     }
 }
 
@@ -120,21 +122,21 @@ impl Connection<'_> {
 }
 
 /// A socket's path as it is, or a host with its port.
-fn with_port(place: &str) -> Option<String> {
-    if place.starts_with('/') {
-        return Some(place.into());
+fn with_port(endpoint: &str) -> Option<String> {
+    if endpoint.starts_with('/') {
+        return Some(endpoint.into());
     }
-    if let Ok(ip) = place.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
+    if let Ok(ip) = endpoint.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
         return Some(format!("[{ip}]:{DEFAULT_PORT}"));
     }
-    let (host, port) = match place.rsplit_once(':') {
+    let (host, port) = match endpoint.rsplit_once(':') {
         Some((host, port)) => (host, port.parse().ok()?),
-        None => (place, DEFAULT_PORT),
+        None => (endpoint, DEFAULT_PORT),
     };
     (!host.is_empty() && !host.contains('/')).then(|| format!("{host}:{port}"))
 }
 
-/// An argument. The protocol has no way to write a line break, which would start a new command.
+/// Quotes an argument. A line break, which would start a new command, becomes a space.
 pub fn quoted(argument: &str) -> String {
     format!("\"{}\"", argument.replace('\\', r"\\").replace('"', "\\\"").replace('\n', " "))
 }
@@ -150,7 +152,7 @@ mod tests {
 
     #[test]
     fn addresses_get_the_default_port_and_lose_the_password() {
-        for (text, place, password) in [
+        for (text, endpoint, password) in [
             ("music.local", "music.local:6600", None),
             (" p@ss@127.0.0.1:1 ", "127.0.0.1:1", Some("p@ss")),
             ("::1", "[::1]:6600", None),
@@ -161,7 +163,7 @@ mod tests {
             ("word@/run/mpd", "/run/mpd", Some("word")),
         ] {
             let address = Address::parse(text).unwrap();
-            assert_eq!((&*address.place, address.password.as_deref()), (place, password));
+            assert_eq!((&*address.endpoint, address.password.as_deref()), (endpoint, password));
         }
         for text in ["", "host:port", "word@", "tcp://host:6600"] {
             assert!(Address::parse(text).is_err(), "{text}");

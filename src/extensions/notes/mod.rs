@@ -8,10 +8,11 @@ use std::{future::pending, io, path::PathBuf, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::RwLock, task::spawn_blocking};
 
 use self::{name::slug, store::Store, watch::OwnWrites};
+use super::bind;
 use crate::{
     Access, Background, Builder, Call, Changes, Error, Extension, NoArgs, Output, Resource, Result,
     Tool,
@@ -27,8 +28,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Notes {
     store: Arc<Store>,
-    /// Fair, so a read that is piped in behind a write sees it.
-    turns: Arc<RwLock<()>>,
+    /// A fair lock, so that a read which was sent after a write sees what that wrote.
+    lock: Arc<RwLock<()>>,
     own_writes: Arc<OwnWrites>,
 }
 
@@ -65,19 +66,17 @@ struct Saved {
 
 impl Extension for Notes {
     fn extend(self, server: Builder) -> Builder {
-        let list = Tool::new("list_notes", "Lists the names of all notes.", self.bind(Self::list));
-        let read = Tool::new("read_note", "Returns the text of a note.", self.bind(Self::read));
-        let add = Tool::new(
-            "add_note",
-            "Saves a new note. It never overwrites one.",
-            self.bind(Self::add),
-        );
+        let list =
+            Tool::new("list_notes", "Lists the names of all notes.", bind(&self, Self::list));
+        let read = Tool::new("read_note", "Returns the text of a note.", bind(&self, Self::read));
+        let about = "Saves a new note. It never overwrites one.";
+        let add = Tool::new("add_note", about, bind(&self, Self::add));
         let notes = self.clone();
-        let resource = Resource::new("notes:///{name}", "note", self.bind(Self::read_resource))
+        let resource = Resource::new("notes:///{name}", "note", bind(&self, Self::read_resource))
             .set("description", "A note, by its name.")
             .set("mimeType", "text/markdown")
             .list(move |call| notes.clone().visible_names(call))
-            .complete("name", self.bind(Self::complete))
+            .complete("name", bind(&self, Self::complete))
             .access(Access::SameAs("read_note"));
         server
             .with(list.read_only().hint("openWorldHint", false).output::<Listing>())
@@ -91,11 +90,8 @@ impl Extension for Notes {
 impl Notes {
     /// Keeps notes in this folder, which is made if need be.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self {
-            store: Arc::new(Store::new(folder.into())),
-            turns: Arc::default(),
-            own_writes: Arc::default(),
-        }
+        let store = Arc::new(Store::new(folder.into()));
+        Self { store, lock: Arc::default(), own_writes: Arc::default() }
     }
 
     /// Starts to watch at once, and goes on until the future is dropped.
@@ -110,17 +106,8 @@ impl Notes {
         }
     }
 
-    /// A method as a handler.
-    fn bind<A, Fut>(
-        &self,
-        method: fn(Self, A, Call) -> Fut,
-    ) -> impl Fn(A, Call) -> Fut + use<A, Fut> {
-        let notes = self.clone();
-        move |arguments, call| method(notes.clone(), arguments, call)
-    }
-
     async fn list(self, _: NoArgs, _: Call) -> Result<Output> {
-        let notes = self.look(Store::names).await?;
+        let notes = self.with_store(Store::names).await?;
         Ok(Output::from(serde_json::to_string(&notes)?)
             .structured(json!(Listing { notes: &notes })))
     }
@@ -135,13 +122,12 @@ impl Notes {
 
     async fn add(self, Add { title, body }: Add, call: Call) -> Result<Output> {
         let name = slug(&title).ok_or_else(untitled)?;
-        let turn = self.turns.clone().write_owned().await;
-        // All of it on the thread, so that a note saved for a cancelled call is still announced.
+        let guard = self.lock.clone().write_owned().await;
+        // The blocking thread announces the note, which is saved even if the call is cancelled.
         let saved = blocking(move || {
-            let _turn = turn;
-            let is_new = self.store.create(&name, &body, |file| {
-                self.own_writes.note(&name, file);
-            })?;
+            let _guard = guard;
+            let is_new =
+                self.store.create(&name, &body, |file| self.own_writes.add(&name, file))?;
             if is_new {
                 watch::announce(call.changes(), &name, true);
             }
@@ -156,9 +142,7 @@ impl Notes {
     async fn read_resource(self, Read { title }: Read, call: Call) -> Result<String> {
         match self.find(title).await? {
             Some((_, body)) => Ok(body),
-            None => Err(Error::not_found(
-                call.params::<serde_json::Value>()?["uri"].as_str().unwrap_or_default(),
-            )),
+            None => Err(Error::not_found(call.params::<Value>()?["uri"].as_str().unwrap_or(""))),
         }
     }
 
@@ -167,20 +151,24 @@ impl Notes {
         Ok(names.iter().filter(|name| name.to_lowercase().starts_with(&typed)).cloned().collect())
     }
 
-    /// The names are what `list_notes` shows, so they take its grant.
+    /// All names if the caller is granted `list_notes`, and otherwise none.
     async fn visible_names(self, call: Call) -> Result<Arc<[String]>> {
-        if call.may_use("list_notes") { self.look(Store::names).await } else { Ok(Arc::default()) }
+        if call.may_use("list_notes") {
+            self.with_store(Store::names).await
+        } else {
+            Ok(Arc::default())
+        }
     }
 
     async fn find(&self, title: String) -> Result<Option<(String, String)>> {
-        self.look(move |store| store.read(&title)).await
+        self.with_store(move |store| store.read(&title)).await
     }
 
-    async fn look<T: Send + 'static>(
+    async fn with_store<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Store) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (_turn, store) = (self.turns.read().await, self.store.clone());
+        let (_guard, store) = (self.lock.read().await, self.store.clone());
         blocking(move || work(&store)).await
     }
 }

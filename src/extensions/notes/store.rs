@@ -6,12 +6,13 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
 
 use super::name::slug;
+use crate::extensions::service::has_settled;
 
 const MAX_NOTE_BYTES: u64 = 64 << 20;
 const DRAFT_PREFIX: &str = ".mcp-loupe-draft-";
@@ -44,7 +45,7 @@ impl Store {
         {
             return Ok(names.clone());
         }
-        let settled = changed.filter(has_settled);
+        let settled = changed.filter(|changed| has_settled(*changed));
         let mut names = Vec::new();
         self.scan(|name, _| names.push(name))?;
         names.sort_unstable();
@@ -79,7 +80,7 @@ impl Store {
         fs::create_dir_all(&self.folder)?;
         let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(&self.folder)?;
         if body.starts_with(BYTE_ORDER_MARK) {
-            // Reading takes one off.
+            // `read` strips one byte-order mark, so the body's own needs another before it.
             write!(draft, "{BYTE_ORDER_MARK}")?;
         }
         draft.write_all(body.as_bytes())?;
@@ -94,7 +95,7 @@ impl Store {
         Ok(true)
     }
 
-    /// A note of exactly this name comes first, then any with the same slug.
+    /// Finds the note of exactly this name or, failing that, one with the same slug.
     fn find(&self, title: &str) -> io::Result<Option<(String, PathBuf)>> {
         let wanted = slug(title);
         let is_file_name = !title.starts_with('.') && !title.contains(['/', '\\', ':', '\0']);
@@ -124,23 +125,13 @@ impl Store {
         for file in files {
             let file = file?;
             match note_name(&file.file_name()) {
-                Some(name) if file.file_type().is_ok_and(|kind| kind.is_file()) => {
-                    visit(name, &file)
-                }
+                Some(name) if file.file_type().is_ok_and(|it| it.is_file()) => visit(name, &file),
                 Some(_) => {}
                 None => remove_if_abandoned(&file),
             }
         }
         Ok(())
     }
-}
-
-/// Whether another change would show as another time. Some file systems only keep even seconds.
-fn has_settled(changed: &SystemTime) -> bool {
-    let is_coarse = changed.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
-    changed
-        .elapsed()
-        .is_ok_and(|age| age > Duration::from_millis(if is_coarse { 2000 } else { 50 }))
 }
 
 fn remove_if_abandoned(file: &fs::DirEntry) {

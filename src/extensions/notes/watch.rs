@@ -15,21 +15,21 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::store::note_name;
 use crate::Changes;
 
-const REMEMBERED: usize = 256;
+const MAX_OWN_WRITES: usize = 256;
 
-/// The files that this server wrote last. It has announced those itself, before its reply.
+/// The files that this server wrote last. The watcher skips them, as `add_note` announced them.
 #[derive(Default)]
 pub struct OwnWrites(Mutex<VecDeque<(String, SystemTime)>>);
 
 impl OwnWrites {
-    pub fn note(&self, name: &str, file: &File) {
+    pub fn add(&self, name: &str, file: &File) {
         let Ok(written) = file.metadata().and_then(|file| file.modified()) else { return };
         let mut writes = self.0.lock();
-        writes.truncate(REMEMBERED - 1);
+        writes.truncate(MAX_OWN_WRITES - 1);
         writes.push_front((name.into(), written));
     }
 
-    fn include(&self, name: &str, path: &Path) -> bool {
+    fn contains(&self, name: &str, path: &Path) -> bool {
         let written = fs::symlink_metadata(path).and_then(|file| file.modified());
         written.is_ok_and(|written| {
             self.0.lock().iter().any(|(own, time)| own == name && *time == written)
@@ -62,7 +62,7 @@ pub fn watch(
         };
         for path in paths {
             if let Some(name) = path.file_name().and_then(note_name)
-                && !own.include(&name, &path)
+                && !own.contains(&name, &path)
             {
                 announce(&changes, &name, list_changed);
             }

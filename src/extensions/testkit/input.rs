@@ -4,12 +4,9 @@ use std::future::ready;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{content::KIT, plain};
-use crate::{Builder, Call, Input, NoArgs, Prompt, Result, Tool};
-
-const COMPLETED: &str = "Elicitation completed";
+use crate::{Call, Input, NoArgs, Prompt, Result, Tool};
 
 #[derive(Deserialize, JsonSchema)]
 struct Sample {
@@ -23,68 +20,49 @@ struct Elicit {
     message: String,
 }
 
-pub fn add(server: Builder) -> Builder {
+pub fn tools() -> Vec<Tool> {
     let asking = |name: &str, description, ask: fn(&Call) -> Result<String>| {
-        plain(name, description, move |call| ready(ask(&call)))
+        Tool::new(name, description, move |_: NoArgs, call| ready(ask(&call)))
     };
     let round = |name, description, ask| {
         asking(&format!("test_input_required_result_{name}"), description, ask)
     };
-    let sampling =
-        Tool::new("test_sampling", "Asks the client's model.", |Sample { prompt }, call| {
-            ready(sample(&call, "reply", &prompt))
-        });
-    let elicitation = Tool::new(
-        "test_elicitation",
-        "Asks for a user name and an email address.",
-        |Elicit { message }, call| {
-            ready(show(&call, "User response", Input::form(&message, account_form())))
-        },
-    );
-    let prompt = Prompt::new(
-        "test_input_required_result_prompt",
-        "Asks for its context first.",
-        |_: NoArgs, call| {
-            ready(ask_text(&call, "user_context", "What context should the prompt use?", "context"))
-        },
-    );
-    server
-        .with(sampling.read_only())
-        .with(elicitation.read_only())
-        .with(prompt.access(KIT))
-        .with(asking(
-            "test_elicitation_sep1034_defaults",
-            "Shows a form with defaults of each type.",
-            defaults,
-        ))
-        .with(asking(
-            "test_elicitation_sep1330_enums",
-            "Shows a form with each kind of choice.",
-            choices,
-        ))
-        .with(asking("test_elicitation_url", "Asks the user to visit a page.", sign_in))
-        .with(asking("test_streaming_elicitation", "Asks for a name.", greet))
-        .with(asking("test_missing_capability", "Fails unless the client can sample.", capital))
-        .with(round("elicitation", "Asks for a name.", greet))
-        .with(round("sampling", "Asks the client's model for a capital.", capital))
-        .with(round("list_roots", "Asks for the client's roots.", roots))
-        .with(round("request_state", "Asks for a confirmation, with request state.", confirm))
-        .with(round("tampered_state", "Refuses request state that was changed.", confirm))
-        .with(round(
-            "multiple_inputs",
-            "Asks the user, the model and for roots at once.",
-            all_three,
-        ))
-        .with(round("capabilities", "Asks for whatever the client has declared.", all_declared))
-        .with(round("multi_round", "Asks two questions, one after the other.", two_steps))
+    let form = |name, description, input: Input| {
+        let ask = move |_: NoArgs, call| ready(show(&call, "Elicitation completed", input.clone()));
+        Tool::new(format!("test_elicitation_{name}"), description, ask)
+    };
+    let sampling = async |Sample { prompt }, call| sample(&call, "reply", &prompt);
+    let sign_in = Input::url("Sign in to go on.", "https://example.com/sign-in");
+    vec![
+        Tool::new("test_sampling", "Asks the client's model.", sampling),
+        Tool::new("test_elicitation", "Asks for a user name and an email address.", ask_account),
+        form("sep1034_defaults", "Shows a form with defaults of each type.", defaults_form()),
+        form("sep1330_enums", "Shows a form with each kind of choice.", choices_form()),
+        form("url", "Asks the user to visit a page.", sign_in),
+        asking("test_streaming_elicitation", "Asks for a name.", greet),
+        asking("test_missing_capability", "Fails unless the client can sample.", capital),
+        round("elicitation", "Asks for a name.", greet),
+        round("sampling", "Asks the client's model for a capital.", capital),
+        round("list_roots", "Asks for the client's roots.", roots),
+        round("request_state", "Asks for a confirmation, with request state.", confirm),
+        round("tampered_state", "Refuses request state that was changed.", confirm),
+        round("multiple_inputs", "Asks the user, the model and for roots at once.", all_three),
+        round("capabilities", "Asks for whatever the client has declared.", all_declared),
+        round("multi_round", "Asks two questions, one after the other.", two_steps),
+    ]
+}
+
+pub fn prompt() -> Prompt {
+    let ask = async |_: NoArgs, call| {
+        ask_text(&call, "user_context", "What context should the prompt use?", "context")
+    };
+    Prompt::new("test_input_required_result_prompt", "Asks for its context first.", ask)
 }
 
 /// A form with one required field.
 pub fn one_field(message: &str, field: &str, kind: &str) -> Input {
-    Input::form(
-        message,
-        json!({ "type": "object", "properties": { field: { "type": kind } }, "required": [field] }),
-    )
+    let properties = json!({ field: { "type": kind } });
+    Input::form(message, json!({ "type": "object", "properties": properties, "required": [field] }))
 }
 
 pub fn greet(call: &Call) -> Result<String> {
@@ -98,19 +76,14 @@ fn ask_text(call: &Call, key: &str, message: &str, field: &str) -> Result<String
 
 fn show(call: &Call, label: &str, input: Input) -> Result<String> {
     let answer = &call.ask([("form", input)])?["form"];
-    Ok(format!(
-        "{label}: action={}, content={}",
-        answer["action"].as_str().unwrap_or_default(),
-        answer["content"]
-    ))
+    let action = answer["action"].as_str().unwrap_or_default();
+    Ok(format!("{label}: action={action}, content={}", answer["content"]))
 }
 
 fn sample(call: &Call, key: &str, prompt: &str) -> Result<String> {
     let content = &call.ask([(key, Input::sample(prompt, 100))])?[key]["content"];
-    Ok(format!(
-        "LLM response: {}",
-        content["text"].as_str().map_or_else(|| content.to_string(), String::from)
-    ))
+    let text = content["text"].as_str().map_or_else(|| content.to_string(), String::from);
+    Ok(format!("LLM response: {text}"))
 }
 
 fn capital(call: &Call) -> Result<String> {
@@ -124,18 +97,6 @@ fn roots(call: &Call) -> Result<String> {
 fn confirm(call: &Call) -> Result<String> {
     let answers = call.ask([("confirm", one_field("Please confirm", "ok", "boolean"))])?;
     Ok(format!("state-ok: {}", answers["confirm"]["content"]))
-}
-
-fn defaults(call: &Call) -> Result<String> {
-    show(call, COMPLETED, Input::form("Check these details.", defaults_form()))
-}
-
-fn choices(call: &Call) -> Result<String> {
-    show(call, COMPLETED, Input::form("Make your choices.", choices_form()))
-}
-
-fn sign_in(call: &Call) -> Result<String> {
-    show(call, COMPLETED, Input::url("Sign in to go on.", "https://example.com/sign-in"))
 }
 
 fn all_three(call: &Call) -> Result<String> {
@@ -161,22 +122,25 @@ fn one_of_each() -> [(&'static str, Input); 3] {
     ]
 }
 
-fn account_form() -> Value {
+async fn ask_account(Elicit { message }: Elicit, call: Call) -> Result<String> {
     let properties = json!({ "username": { "type": "string" }, "email": { "type": "string" } });
-    json!({ "type": "object", "properties": properties, "required": ["username", "email"] })
+    let form =
+        json!({ "type": "object", "properties": properties, "required": ["username", "email"] });
+    show(&call, "User response", Input::form(&message, form))
 }
 
-fn defaults_form() -> Value {
-    json!({ "type": "object", "properties": {
+fn defaults_form() -> Input {
+    let form = json!({ "type": "object", "properties": {
         "name": { "type": "string", "default": "John Doe" },
         "age": { "type": "integer", "default": 30 },
         "score": { "type": "number", "default": 95.5 },
         "status": { "type": "string", "enum": ["active", "inactive", "pending"], "default": "active" },
         "verified": { "type": "boolean", "default": true },
-    } })
+    } });
+    Input::form("Check these details.", form)
 }
 
-fn choices_form() -> Value {
+fn choices_form() -> Input {
     let options = json!({ "type": "string", "enum": ["option1", "option2", "option3"] });
     let titled = |noun| {
         json!([
@@ -185,7 +149,7 @@ fn choices_form() -> Value {
             { "const": "value3", "title": format!("Third {noun}") },
         ])
     };
-    json!({ "type": "object", "properties": {
+    let form = json!({ "type": "object", "properties": {
         "untitledSingle": options,
         "titledSingle": { "type": "string", "oneOf": titled("Option") },
         "legacyEnum": {
@@ -195,5 +159,6 @@ fn choices_form() -> Value {
         },
         "untitledMulti": { "type": "array", "items": options },
         "titledMulti": { "type": "array", "items": { "anyOf": titled("Choice") } },
-    } })
+    } });
+    Input::form("Make your choices.", form)
 }

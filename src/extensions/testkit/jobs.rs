@@ -3,7 +3,7 @@
 use std::{future::ready, time::Duration};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use tokio::time::sleep;
 
 use super::{
@@ -11,8 +11,8 @@ use super::{
     utilities::panics,
 };
 use crate::{
-    Builder, Call, Error, NoArgs, Output, Result, Tool,
-    extensions::{Task, Tasks},
+    Call, Error, NoArgs, Output, Result, Tool,
+    extensions::{Task, Tasks, bind},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,50 +28,20 @@ struct Compute {
     seconds: f64,
 }
 
-pub fn add(server: Builder) -> Builder {
-    let tasks = Tasks::default();
-    let greet = Tool::new("greet", "Greets at once, never as a task.", |Greet { name }, _| {
-        ready(Ok(format!("Hello, {name}!")))
-    });
-    server
-        .with(greet.read_only())
-        .with(job(
-            &tasks,
-            "slow_compute",
-            "Takes its time, as a task where the client can.",
-            compute,
-        ))
-        .with(job(&tasks, "failing_job", "A task that ends in an isError result.", fail))
-        .with(job(&tasks, "protocol_error_job", "A task that panics.", crash))
-        .with(job(
-            &tasks,
-            "confirm_delete",
-            "A task that waits for one answer. It deletes nothing.",
-            confirm,
-        ))
-        .with(job(&tasks, "multi_input", "A task that waits for two answers.", ask_twice))
-        .with(job(
-            &tasks,
-            "test_tool_with_task",
-            "Asks for a name, then greets as a task.",
-            ask_first,
-        ))
-        .with(tasks)
-}
-
-fn job<A, Fut>(
-    tasks: &Tasks,
-    name: &str,
-    description: &str,
-    handler: fn(Tasks, A, Call) -> Fut,
-) -> Tool
-where
-    A: DeserializeOwned + JsonSchema + 'static,
-    Fut: Future<Output = Result<Output>> + Send + 'static,
-{
-    let tasks = tasks.clone();
-    Tool::new(name, description, move |arguments, call| handler(tasks.clone(), arguments, call))
-        .read_only()
+pub fn tools(tasks: &Tasks) -> Vec<Tool> {
+    let slow = "Takes its time, as a task where the client can.";
+    let waits = "A task that waits for one answer. It deletes nothing.";
+    let asks = "Asks for a name, then greets as a task.";
+    let greet = async |Greet { name }, _| Ok(format!("Hello, {name}!"));
+    vec![
+        Tool::new("greet", "Greets at once, never as a task.", greet),
+        Tool::new("slow_compute", slow, bind(tasks, compute)),
+        Tool::new("failing_job", "A task that ends in an isError result.", bind(tasks, fail)),
+        Tool::new("protocol_error_job", "A task that panics.", bind(tasks, crash)),
+        Tool::new("confirm_delete", waits, bind(tasks, confirm)),
+        Tool::new("multi_input", "A task that waits for two answers.", bind(tasks, ask_twice)),
+        Tool::new("test_tool_with_task", asks, bind(tasks, ask_first)),
+    ]
 }
 
 async fn compute(tasks: Tasks, Compute { seconds }: Compute, call: Call) -> Result<Output> {
@@ -90,7 +60,7 @@ async fn fail(tasks: Tasks, _: NoArgs, call: Call) -> Result<Output> {
 }
 
 async fn crash(tasks: Tasks, _: NoArgs, call: Call) -> Result<Output> {
-    tasks.run(call.clone(), async |_| Ok(panics(call).await?.into())).await
+    tasks.run(call.clone(), async |_| Ok(panics(NoArgs {}, call).await?.into())).await
 }
 
 async fn confirm(tasks: Tasks, _: NoArgs, call: Call) -> Result<Output> {

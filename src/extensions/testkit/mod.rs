@@ -5,10 +5,11 @@ mod input;
 mod jobs;
 mod utilities;
 
-use crate::{Builder, Call, Extension, NoArgs, Output, Result, Tool};
+use super::Tasks;
+use crate::{Access, Builder, Extension, Tool};
 
 /// Exercises each protocol feature, under the names that the official conformance suite expects.
-/// It brings [`Tasks`](super::Tasks) with it.
+/// It brings [`Tasks`] with it.
 ///
 /// ```
 /// let server = mcp_loupe::Server::builder("kit", "1.0.0").with(mcp_loupe::extensions::Testkit);
@@ -17,22 +18,18 @@ pub struct Testkit;
 
 impl Extension for Testkit {
     fn extend(self, server: Builder) -> Builder {
-        let server = content::add(server);
-        let server = utilities::add(server);
-        let server = input::add(server);
-        jobs::add(server)
+        // No tool changes anything, and the resources and prompts show no more than the tools do.
+        const ACCESS: Access = Access::SameAs("test_simple_text");
+        let tasks = Tasks::default();
+        let tools = [content::tools(), utilities::tools(), input::tools(), jobs::tools(&tasks)];
+        let mut server =
+            tools.into_iter().flatten().map(Tool::read_only).fold(server, Builder::with);
+        for resource in content::resources() {
+            server = server.with(resource.access(ACCESS));
+        }
+        for prompt in content::prompts().into_iter().chain([input::prompt()]) {
+            server = server.with(prompt.access(ACCESS));
+        }
+        server.with(tasks)
     }
-}
-
-/// A tool without arguments. Like all in the kit, it changes nothing.
-fn plain<R, Fut>(
-    name: &str,
-    description: &str,
-    handler: impl Fn(Call) -> Fut + Send + Sync + 'static,
-) -> Tool
-where
-    R: Into<Output> + 'static,
-    Fut: Future<Output = Result<R>> + Send + 'static,
-{
-    Tool::new(name, description, move |_: NoArgs, call| handler(call)).read_only()
 }

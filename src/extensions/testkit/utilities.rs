@@ -4,59 +4,37 @@ use std::{future::ready, time::Duration};
 
 use tokio::time::sleep;
 
-use super::plain;
-use crate::{Builder, Call, Changes, Level, Result};
+use crate::{Call, Changes, Level, NoArgs, Result, Tool};
 
 /// Long enough for a client to see that messages come during the call.
 const STEP: Duration = Duration::from_millis(50);
+const WATCHED: &str = "test://watched-resource";
 
-pub fn add(server: Builder) -> Builder {
-    let trigger = |name, description, announce: fn(&Changes)| {
-        plain(name, description, move |call| {
-            announce(call.changes());
-            ready(Ok("Announced."))
-        })
-    };
-    server
-        .with(plain("test_tool_with_progress", "Reports 0, 50 and 100 of 100.", progress))
-        .with(plain("test_tool_with_logging", "Logs three messages at level info.", log_steps))
-        .with(plain("test_logging_tool", "Logs one message at each level.", log_levels))
-        .with(plain(
-            "test_cancellation",
-            "Reports progress once, then waits to be cancelled.",
-            wait,
-        ))
-        .with(plain(
-            "test_reconnection",
-            "Closes its HTTP stream, and answers once it is resumed.",
-            reconnect,
-        ))
-        .with(plain("test_panic", "Panics, which fails this call alone.", panics))
-        .with(trigger(
-            "test_trigger_tool_change",
-            "Announces a change to the tools.",
-            Changes::tools,
-        ))
-        .with(trigger(
-            "test_trigger_prompt_change",
-            "Announces a change to the prompts.",
-            Changes::prompts,
-        ))
-        .with(trigger(
-            "test_trigger_resource_list_change",
-            "Announces a change to the resources.",
-            Changes::resources,
-        ))
-        .with(trigger(
-            "test_trigger_resource_change",
-            "Announces a change to test://watched-resource.",
-            |changes| {
-                changes.resource("test://watched-resource");
-            },
-        ))
+pub fn tools() -> Vec<Tool> {
+    let reconnection = "Closes its HTTP stream, and answers once it is resumed.";
+    vec![
+        Tool::new("test_tool_with_progress", "Reports 0, 50 and 100 of 100.", progress),
+        Tool::new("test_tool_with_logging", "Logs three messages at level info.", log_steps),
+        Tool::new("test_logging_tool", "Logs one message at each level.", log_levels),
+        Tool::new("test_cancellation", "Reports progress once, then waits to be cancelled.", wait),
+        Tool::new("test_reconnection", reconnection, reconnect),
+        Tool::new("test_panic", "Panics, which fails this call alone.", panics),
+        trigger("tool", "the tools", Changes::tools),
+        trigger("prompt", "the prompts", Changes::prompts),
+        trigger("resource_list", "the resources", Changes::resources),
+        trigger("resource", WATCHED, |changes| changes.resource(WATCHED)),
+    ]
 }
 
-async fn progress(call: Call) -> Result<&'static str> {
+fn trigger(kind: &str, subject: &str, announce: fn(&Changes)) -> Tool {
+    let description = format!("Announces a change to {subject}.");
+    Tool::new(format!("test_trigger_{kind}_change"), &description, move |_: NoArgs, call| {
+        announce(call.changes());
+        ready(Ok("Announced."))
+    })
+}
+
+async fn progress(_: NoArgs, call: Call) -> Result<&'static str> {
     for percent in [0.0, 50.0, 100.0] {
         call.progress(percent, Some(100.0), "").await;
         sleep(STEP).await;
@@ -64,7 +42,7 @@ async fn progress(call: Call) -> Result<&'static str> {
     Ok("Progress reported.")
 }
 
-async fn log_steps(call: Call) -> Result<&'static str> {
+async fn log_steps(_: NoArgs, call: Call) -> Result<&'static str> {
     for step in ["Tool execution started", "Tool processing data", "Tool execution completed"] {
         call.log(Level::Info, step).await;
         sleep(STEP).await;
@@ -72,7 +50,7 @@ async fn log_steps(call: Call) -> Result<&'static str> {
     Ok("Logged.")
 }
 
-async fn log_levels(call: Call) -> Result<&'static str> {
+async fn log_levels(_: NoArgs, call: Call) -> Result<&'static str> {
     use Level::{Alert, Critical, Debug, Emergency, Error, Info, Notice, Warning};
     for level in [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency] {
         call.log(level, format!("{level:?} message")).await;
@@ -80,20 +58,20 @@ async fn log_levels(call: Call) -> Result<&'static str> {
     Ok("Logged.")
 }
 
-async fn wait(call: Call) -> Result<&'static str> {
+async fn wait(_: NoArgs, call: Call) -> Result<&'static str> {
     call.progress(0.0, None, "Waiting to be cancelled").await;
-    // Not for ever: a client that forgets the call must not keep the server from exiting.
+    // A limit, so that a client that never cancels does not keep the server from exiting.
     sleep(Duration::from_secs(60)).await;
     Ok("Nobody cancelled this within a minute.")
 }
 
-async fn reconnect(call: Call) -> Result<&'static str> {
+async fn reconnect(_: NoArgs, call: Call) -> Result<&'static str> {
     call.pause_stream().await;
     sleep(2 * STEP).await;
     Ok("Reconnected.")
 }
 
-pub async fn panics(_: Call) -> Result<&'static str> {
-    // Unlike `panic!`, this prints nothing: it is no fault of the program.
+pub async fn panics(_: NoArgs, _: Call) -> Result<&'static str> {
+    // Unlike `panic!`, this prints no report of a bug to stderr.
     std::panic::resume_unwind(Box::new("the test kit was asked to panic"))
 }
