@@ -18,7 +18,7 @@ use crate::{
     protocol::{Entry, Event, Side},
     server::Runtime,
     traffic::Recorder,
-    transport::{lines::Line, stdio},
+    transport::{lines::RawLine, stdio},
 };
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -73,11 +73,11 @@ pub fn to_server(server: Server, io: LinkIo) -> io::Result<()> {
     Ok(())
 }
 
-fn frame_entry(line: &Line) -> Entry {
+fn frame_entry(line: &RawLine) -> Entry {
     line.to_entry(Side::Server)
 }
 
-async fn read(mut output: LineReader, to_entry: fn(&Line) -> Entry, sink: &EntrySink) {
+async fn read(mut output: LineReader, to_entry: fn(&RawLine) -> Entry, sink: &EntrySink) {
     while let Some(line) = output.next().await {
         sink.deliver(to_entry(&line)).await;
     }

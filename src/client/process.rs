@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     protocol::{Entry, Event, MAX_FRAME_BYTES, Side},
     traffic::redact::loggable,
-    transport::lines::{Line, Lines},
+    transport::lines::{Lines, RawLine},
 };
 
 /// How long a server gets to exit after the end of its input, and again after SIGTERM.
@@ -132,7 +132,7 @@ impl LineReader {
     }
 
     /// The next line, or `None` at the end. Cancel safe.
-    pub async fn next(&mut self) -> Option<Line> {
+    pub async fn next(&mut self) -> Option<RawLine> {
         loop {
             if let Some(line) = self.lines.pop() {
                 return Some(line);
@@ -144,7 +144,7 @@ impl LineReader {
     }
 }
 
-pub fn stderr_entry(line: &Line) -> Entry {
+pub fn stderr_entry(line: &RawLine) -> Entry {
     let entry = line.to_entry(Side::Server);
     let text = String::from_utf8_lossy(entry.frame().map_or(&[], |line| line));
     Entry { event: Event::Stderr(text.trim_end_matches('\r').into()), ..entry }

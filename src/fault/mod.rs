@@ -1,28 +1,26 @@
 //! Makes a server misbehave on purpose, as its operator's rules say.
 //!
-//! An [`Injector`] turns a server's frame into a [`Plan`], and a transport only carries that out.
+//! A transport's output is a stream of [`Chunk`]s. [`inject`] adapts that stream, so the same
+//! writer serves with and without faults.
 
 mod edit;
+mod injector;
 mod plan;
 mod rule;
-mod wire;
+mod stream;
 
 use std::sync::{
     Arc,
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use bytes::Bytes;
-use foldhash::HashMap;
-use parking_lot::Mutex;
-
 use self::rule::{Action, Rule};
 pub use self::{
-    plan::Plan,
+    injector::Injector,
+    plan::{Disconnected, Plan},
     rule::FORMS,
-    wire::{Disconnected, when_due, write_lines, writes},
+    stream::{Chunk, inject},
 };
-use crate::protocol::{Envelope, Id, Message, Payload, json::Members};
 
 /// Whether the rules that marked an entry as injected changed only when its frame was sent.
 pub fn only_hold_up(rules: &str) -> bool {
@@ -36,7 +34,7 @@ pub fn only_hold_up(rules: &str) -> bool {
 pub struct Faults(Arc<[(Rule, AtomicU64)]>);
 
 impl Faults {
-    /// `None` if there are no rules. A rule that looks like a slip is logged.
+    /// `None` if there are no rules. A rule that looks like a typo is logged.
     pub fn parse(texts: &[String], listens_on_http: bool) -> Result<Option<Self>, String> {
         let mut rules = Vec::new();
         for text in texts.iter().map(|text| text.trim()).filter(|text| !text.is_empty()) {
@@ -53,156 +51,12 @@ impl Faults {
         Ok((!rules.is_empty()).then(|| Self(rules.into())))
     }
 
-    pub fn injector(&self) -> Injector {
-        Injector { faults: self.clone(), awaited: Mutex::default() }
-    }
-
-    /// Counts a match for each rule that `accepts`, and gives those whose turn it is.
+    /// Counts a match for each rule that `accepts`, and gives those whose `nth` allows this match.
     fn due(&self, accepts: impl Fn(&Rule) -> bool) -> Vec<Rule> {
         let matching = self.0.iter().filter(|(rule, _)| accepts(rule));
         let due = matching.filter(|(rule, matches)| {
             rule.nth.is_none_or(|nth| nth.get() == matches.fetch_add(1, Relaxed) + 1)
         });
         due.map(|(rule, _)| rule.clone()).collect()
-    }
-}
-
-/// Applies the rules to one conversation.
-pub struct Injector {
-    faults: Faults,
-    /// The rules that wait for the reply with this id.
-    awaited: Mutex<HashMap<Id, Vec<Rule>>>,
-}
-
-impl Injector {
-    /// Notes a client's frame, before the server gets it. Where a rule gives it an HTTP status,
-    /// the plan takes the place of whatever the server answers.
-    pub fn note(&self, frame: &[u8]) -> Option<Plan> {
-        let mut overruled = None;
-        for envelope in Payload::parse(frame).ok()?.envelopes() {
-            let (id, rules) = match envelope.message() {
-                Ok(Message::Request { id, method, params }) => {
-                    let params = params.filter(|_| method == "tools/call").and_then(Members::of);
-                    let tool = params.and_then(|params| params.string("name"));
-                    (Some(id), self.faults.due(|rule| rule.matches(&method, tool.as_deref())))
-                }
-                Ok(Message::Notification { method, .. }) => {
-                    (None, self.faults.due(|rule| rule.is_status() && rule.matches(&method, None)))
-                }
-                _ => continue,
-            };
-            if rules.iter().any(Rule::is_status) {
-                overruled = Some(Plan::of_status(id.as_ref(), &rules));
-            } else if let Some(id) = id {
-                // An earlier request with this id may never have been answered.
-                let mut awaited = self.awaited.lock();
-                awaited.remove(&id);
-                if !rules.is_empty() {
-                    awaited.insert(id, rules);
-                }
-            }
-        }
-        overruled
-    }
-
-    /// What is to be sent for a server's frame; `None` if no rule acts on it.
-    pub fn plan(&self, frame: &Bytes) -> Option<Plan> {
-        let (text, payload) = (str::from_utf8(frame).ok()?, Payload::parse(frame).ok()?);
-        let (mut edited, mut rest, mut acting) = (String::new(), 0, Vec::new());
-        for envelope in payload.envelopes() {
-            let mut rules = self.rules_for(&envelope);
-            let start = envelope.text.as_ptr().addr() - text.as_ptr().addr();
-            edited += &text[rest..start];
-            edited += &edit::apply(envelope.text, &mut rules);
-            rest = start + envelope.text.len();
-            acting.append(&mut rules);
-        }
-        (!acting.is_empty()).then(|| Plan::new(text, edited + &text[rest..], &acting))
-    }
-
-    fn rules_for(&self, envelope: &Envelope<'_>) -> Vec<Rule> {
-        match envelope.message() {
-            Ok(Message::Response { id: Some(id), .. }) => {
-                self.awaited.lock().remove(&id).unwrap_or_default()
-            }
-            Ok(Message::Request { method, .. }) => {
-                self.faults.due(|rule| !rule.needs_request() && rule.matches(&method, None))
-            }
-            Ok(Message::Notification { method, .. }) => self.faults.due(|rule| {
-                !rule.needs_request()
-                    && rule.action != Action::WrongId
-                    && rule.matches(&method, None)
-            }),
-            _ => Vec::new(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const REPLY: &str = r#"{"jsonrpc":"2.0", "id":1, "result":{"n":1.50}}"#;
-    const PROGRESS: &str = r#"{"jsonrpc":"2.0","method":"notifications/progress"}"#;
-
-    fn injector(rules: &str) -> Injector {
-        let rules: Vec<_> = rules.split(' ').map(String::from).collect();
-        Faults::parse(&rules, true).unwrap().unwrap().injector()
-    }
-
-    fn call(id: u8, tool: &str) -> String {
-        format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"{tool}"}}}}"#
-        )
-    }
-
-    fn sent(injector: &Injector, frame: &str) -> Option<Vec<Bytes>> {
-        injector.plan(&Bytes::from(frame.to_owned())).map(|plan| plan.frames)
-    }
-
-    #[test]
-    fn each_action_gives_its_frames() {
-        let error =
-            r#"{"jsonrpc":"2.0","id":1,"error":{"code":7,"message":"Injected by --fault"}}"#;
-        let wrong = REPLY.replace(":1,", ":987654321,");
-        for (rules, frames) in [
-            ("*:delay=2s", vec![REPLY]),
-            ("*:drop", vec![]),
-            ("*:disconnect", vec![]),
-            ("*:error=7", vec![error]),
-            ("*:wrong-id", vec![&wrong]),
-            ("*:garbage", vec![plan::GARBAGE, REPLY]),
-            ("*:duplicate *:error=7", vec![error, error]),
-            ("*:disconnect *:truncate", vec![&REPLY[..23]]),
-        ] {
-            let injector = injector(rules);
-            injector.note(call(1, "a").as_bytes());
-            assert_eq!(sent(&injector, REPLY).unwrap(), frames, "{rules}");
-        }
-    }
-
-    #[test]
-    fn matches_are_counted_as_requests_come() {
-        let injector = injector("tools/call,tool=a,nth=2:drop");
-        for (id, tool) in [(1, "a"), (2, "b"), (3, "a"), (4, "a")] {
-            injector.note(call(id, tool).as_bytes());
-        }
-        let is_hit = |id| sent(&injector, &REPLY.replace(":1,", &format!(":{id},"))).is_some();
-        assert_eq!([3, 4, 2, 1].map(is_hit), [true, false, false, false]);
-    }
-
-    #[test]
-    fn what_a_server_starts_goes_by_its_own_method() {
-        assert_eq!(sent(&injector("notifications/progress:drop"), PROGRESS), Some(vec![]));
-        assert_eq!(sent(&injector("*:error *:wrong-id tools/call:drop"), PROGRESS), None);
-    }
-
-    #[test]
-    fn an_edit_in_a_batch_touches_only_its_own_reply() {
-        let injector = injector("tools/call,tool=a:remove=/result/n");
-        injector.note(format!("[{},{}]", call(2, "b"), call(1, "a")).as_bytes());
-        let batch = |last: &str| format!(" [{} , {last}]\r", REPLY.replace(":1,", ":2,"));
-        let edited = batch(&REPLY.replace(r#""n":1.50"#, ""));
-        assert_eq!(sent(&injector, &batch(REPLY)).unwrap(), [edited]);
     }
 }

@@ -14,7 +14,7 @@ A rule is METHOD[,tool=NAME][,nth=N]:ACTION, where METHOD may be * and ACTION is
   disconnect  status=503  set=/POINTER=VALUE  remove=/POINTER
 as in tools/list:error=-32603 or tools/call,tool=echo,nth=2:delay=500ms";
 
-const LONGEST_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
+const LONGEST_DELAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -67,8 +67,7 @@ impl Rule {
         Method::find(self.method.as_deref()?, Revision::LATEST)
     }
 
-    /// Why it could never act.
-    fn futility(&self) -> Option<&'static str> {
+    fn why_it_cannot_act(&self) -> Option<&'static str> {
         if self.tool.is_some() && !self.matches("tools/call", self.tool.as_deref()) {
             return Some("only tools/call names a tool; leave out tool=");
         }
@@ -109,7 +108,7 @@ impl FromStr for Rule {
         }
         let method = (method != "*").then(|| method.into());
         let rule = Self { text: text.into(), method, tool, nth, action: action.parse()? };
-        rule.futility().map_or(Ok(rule), |cause| Err(cause.into()))
+        rule.why_it_cannot_act().map_or(Ok(rule), |cause| Err(cause.into()))
     }
 }
 
@@ -164,7 +163,7 @@ fn pointer(text: &str) -> Result<String, &'static str> {
     pointer.ok_or("a pointer starts with /, as in /result/tools/0")
 }
 
-/// A word needs no quotes, which a shell would take anyway.
+/// A value that is not JSON is a string, since a shell strips the quotes around a word.
 fn json_or_text(text: &str) -> Result<String, String> {
     match serde_json::from_str::<&RawValue>(text) {
         Ok(value) => Ok(json::compact(value.get())),

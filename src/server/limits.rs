@@ -38,3 +38,55 @@ pub const PAGE_SIZE: usize = 500;
 pub const MAX_COMPLETIONS: usize = 100;
 /// The client's own text in an error message, which should stay readable.
 pub const MAX_QUOTED_BYTES: usize = 200;
+
+/// How long calls in flight get to finish after a signal: less than supervisors wait to kill.
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[cfg(feature = "http")]
+pub use http::*;
+
+#[cfg(feature = "http")]
+mod http {
+    use std::time::Duration;
+
+    /// Open connections, unless set, as each takes a file and buffers.
+    pub const CONNECTIONS: usize = 8192;
+    /// Connections that wait to be accepted, so that a burst of clients is not turned away.
+    pub const ACCEPT_BACKLOG: u32 = 4096;
+    /// A connection without progress: longer than load balancers keep theirs, so that they close.
+    pub const CONNECTION_IDLE: Duration = Duration::from_secs(75);
+    /// Silence on a stream before a comment, so that proxies keep it and a vanished client shows.
+    pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+    /// Requests a second for each caller off loopback, unless set: more than any host makes.
+    pub const REQUESTS_PER_SECOND: u32 = 200;
+
+    /// A request's head, which is held before its caller is known.
+    pub const HEAD_BYTES: usize = 64 << 10;
+    /// How long a body may take to arrive, as its start is held meanwhile.
+    pub const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+    /// How long the start of a body that is declared too large may delay its refusal.
+    pub const EXCERPT_TIMEOUT: Duration = Duration::from_secs(1);
+    /// How long the rest of a refused body is read, so that its client gets to see the refusal.
+    pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+    /// Large bodies in flight and large unread replies together, which bounds their memory.
+    pub const HTTP_BYTES: usize = 512 << 20;
+    /// A body or reply up to this size is not counted there, as the limit on requests bounds it.
+    pub const SMALL_BODY_BYTES: usize = 16 << 10;
+
+    /// Open sessions, unless set, as many clients never end theirs.
+    pub const SESSIONS: usize = 4096;
+    /// An unused session, unless set: long enough for a person to come back to it.
+    pub const SESSION_IDLE: Duration = Duration::from_mins(30);
+    /// Events kept for resumption, in equal parts so that no caller pushes out another's.
+    pub const JOURNAL_BYTES: usize = 32 << 20;
+
+    /// Requests and streams in flight. The other connections carry cancellations and answers.
+    pub fn requests_in_flight(connections: usize) -> usize {
+        connections - connections / 4
+    }
+
+    /// What one of several callers may hold of a limit, so that it cannot starve the others.
+    pub fn caller_share(limit: usize, callers: usize) -> usize {
+        if callers > 1 { limit.div_ceil(2) } else { limit }
+    }
+}

@@ -1,71 +1,67 @@
 //! A tap between this process's stdio and an HTTP server, for a host that only starts commands.
 
-use std::{future::pending, io, pin::pin};
+use std::{io, pin::pin};
 
-use futures_util::{FutureExt, future::try_join};
-use tokio::{
-    io::{AsyncWrite, AsyncWriteExt, duplex},
-    time::sleep,
-};
+use bytes::Bytes;
+use futures_util::{FutureExt, future::join};
+use tokio::{sync::mpsc, time::sleep};
+use tokio_stream::wrappers::ReceiverStream;
 
-use super::{
-    pipes::{relay, relay_with_faults},
-    signals::orphaned,
-};
+use super::signals::orphaned;
 use crate::{
     client::{Link, Target, process::LineReader, refusal_of},
-    fault::{Disconnected, Faults},
+    fault::{Chunk, Disconnected, Faults, Injector},
     protocol::{
         Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, frame, holds_message,
         json::compact,
     },
+    server::limits::DRAIN_TIMEOUT,
     traffic::Recording,
-    transport::{DRAIN, lines::Line, standard_streams::StandardStreams, stop_signal},
+    transport::{lines::RawLine, standard_streams::StandardStreams, stdio, stop_signal},
 };
 
-const PIPE_BYTES: usize = 64 << 10;
-
 /// Returns once the input has ended and its requests are answered. It records the HTTP side or,
-/// where there are faults, the side that they show on.
+/// where there are faults, the stdio side, on which they show.
 pub async fn stdio_to_url(
     target: &Target,
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<()> {
-    let client = StandardStreams::open()?;
-    let input = LineReader::new(client.input);
-    let Some(injector) = faults.map(|faults| faults.injector()) else {
-        return bridge(target, input, client.output, Some(recording)).await;
-    };
-    let stop = stop_signal()?;
-    let ((to_bridge, requests), (replies, from_bridge)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
-    let relaying = relay(Side::Client, input, to_bridge, recording, Some(&injector));
-    let bridging = bridge(target, LineReader::new(requests), replies, None).map(Ok);
-    let replying =
-        relay_with_faults(LineReader::new(from_bridge), client.output, recording, &injector);
-    let ending = tokio::select! {
-        ending = try_join(bridging, replying) => ending,
-        never = relaying.then(|_| pending()) => never,
-        () = stop.then(|()| sleep(DRAIN)) => Ok((Ok(()), ())),
-    };
-    match &ending {
-        Ok((Err(error), ())) => recording.close(Side::Server, error.to_string()),
-        Err(error) if Disconnected::caused(error) => {
-            recording.close(Side::Server, error.to_string())
+    let (client, stop) = (StandardStreams::open()?, stop_signal()?);
+    let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
+    let (sender, lines) = mpsc::channel(1);
+    let bridging =
+        bridge(target, LineReader::new(client.input), sender, recording, injector.as_ref());
+    let writing = async {
+        let lines = ReceiverStream::new(lines);
+        tokio::select! {
+            written = stdio::write(lines, injector.clone(), client.output, recording) => written,
+            () = stop.then(|()| sleep(DRAIN_TIMEOUT)) => Ok(()),
         }
-        _ => recording.close(Side::Client, "the client left"),
+    };
+    let (bridged, written) = join(bridging, writing).await;
+    if injector.is_some() {
+        match bridged.as_ref().err().or(written.err().filter(Disconnected::caused).as_ref()) {
+            Some(error) => recording.close(Side::Server, error.to_string()),
+            None => recording.close(Side::Client, "the client left"),
+        }
     }
-    ending.map_or(Ok(()), |(bridged, ())| bridged)
+    bridged
 }
 
 async fn bridge(
     target: &Target,
     mut input: LineReader,
-    mut output: impl AsyncWrite + Unpin,
-    recording: Option<&Recording>,
+    output: mpsc::Sender<io::Result<Chunk>>,
+    recording: &Recording,
+    injector: Option<&Injector>,
 ) -> io::Result<()> {
     let (mut stop, mut orphaned) = (pin!(stop_signal()?), pin!(orphaned()));
-    let (mut link, mut is_reading) = (Link::open(target, recording.cloned())?, true);
+    let http_recording = injector.is_none().then(|| recording.clone());
+    let (mut link, mut is_reading) = (Link::open(target, http_recording)?, true);
+    let record = |line: &RawLine| {
+        injector.inspect(|_| stdio::record_from_client(line, recording, injector));
+    };
     // The request of each exchange that has no response yet.
     let mut asked = foldhash::HashMap::default();
     let outcome = loop {
@@ -77,12 +73,12 @@ async fn bridge(
             (_, http) => answered = http.as_ref().and_then(|http| asked.remove(&http.exchange)),
         };
         let frame = tokio::select! {
-            line = input.next(), if is_reading => match line {
-                Some(Line::Whole(frame)) => {
+            line = input.next(), if is_reading => match line.inspect(record) {
+                Some(RawLine::Whole(frame)) => {
                     link.send(frame);
                     continue;
                 }
-                Some(Line::Oversized(frame)) => frame.request_id().map(|id| error(&id, &too_large())),
+                Some(RawLine::Oversized(frame)) => frame.request_id().map(|id| error(&id, &too_large())),
                 None => {
                     is_reading = false;
                     link.close_input();
@@ -98,12 +94,14 @@ async fn bridge(
                 None => break Ok(()),
             },
             () = &mut orphaned, if !is_reading => break Ok(()),
+            () = output.closed() => break Ok(()),
             () = &mut stop => break Ok(()),
         };
         let Some(frame) = frame else { continue };
-        tokio::select! {
-            written = write(&mut output, frame) => if written.is_err() { break Ok(()) },
-            () = &mut stop => break Ok(()),
+        let mut line = Chunk::line(Entry::new(Side::Server, Event::Frame(frame)));
+        line.entry.take_if(|_| injector.is_none());
+        if output.send(Ok(line)).await.is_err() {
+            break Ok(());
         }
     };
     link.end().await;
@@ -111,7 +109,7 @@ async fn bridge(
 }
 
 /// Stdio has no statuses, so a refusal of the request `id` becomes an error under that id.
-fn for_client(entry: &Entry, id: Option<Id>, target: &Target) -> Option<Vec<u8>> {
+fn for_client(entry: &Entry, id: Option<Id>, target: &Target) -> Option<Bytes> {
     let frame = entry.frame();
     let body = frame.map_or(&[][..], |frame| frame);
     let is_answer =
@@ -123,7 +121,7 @@ fn for_client(entry: &Entry, id: Option<Id>, target: &Target) -> Option<Vec<u8>>
         (Some(_), None) if !holds_message(body, |_| true) => None,
         _ => frame.map(|frame| match str::from_utf8(frame) {
             Ok(text) if text.contains('\n') => compact(text).into(),
-            _ => frame.to_vec(),
+            _ => frame.clone(),
         }),
     }
 }
@@ -139,12 +137,6 @@ fn too_large() -> String {
     format!("a frame of over {} MiB cannot pass between stdio and HTTP", MAX_FRAME_BYTES >> 20)
 }
 
-fn error(id: &Id, message: &str) -> Vec<u8> {
-    frame::error(Some(id.as_json()), code::INTERNAL_ERROR, message).into()
-}
-
-async fn write(output: &mut (impl AsyncWrite + Unpin), mut frame: Vec<u8>) -> io::Result<()> {
-    frame.push(b'\n');
-    output.write_all(&frame).await?;
-    output.flush().await
+fn error(id: &Id, message: &str) -> Bytes {
+    frame::error(Some(id.as_json()), code::INTERNAL_ERROR, message)
 }

@@ -1,13 +1,11 @@
 //! Stands between a real client and a real server, and records what passes.
 //!
-//! Bytes are recorded first and forwarded then, so that no reply is recorded before its request.
+//! Bytes are recorded before they are forwarded, so that no reply is recorded before its request.
 
+mod body;
 mod bridge;
-mod held;
 mod pipes;
 mod proxy;
-mod relay;
-mod sessions;
 mod signals;
 mod upstream;
 

@@ -3,22 +3,20 @@
 use std::{cell::Cell, ffi::OsString, future::pending, io, pin::pin};
 
 use futures_util::{
-    FutureExt,
+    FutureExt, Stream, StreamExt,
     future::{FusedFuture, join},
     stream,
 };
-use tokio::{
-    io::{AsyncWrite, AsyncWriteExt},
-    time::timeout,
-};
+use tokio::time::timeout;
 
 use super::signals::{Signals, exit_code, orphaned};
 use crate::{
     client::process::{LineReader, Pipes, Process, describe, stderr_entry},
-    fault::{self, Disconnected, Faults, Injector},
+    fault::{Chunk, Disconnected, Faults, Injector},
     protocol::{MAX_FRAME_BYTES, Side},
+    server::limits::DRAIN_TIMEOUT,
     traffic::{Recording, stderr},
-    transport::{DRAIN, lines::Line, standard_streams::StandardStreams},
+    transport::{lines::RawLine, standard_streams::StandardStreams, stdio},
 };
 
 /// Runs the server to its end, and gives its exit status.
@@ -27,26 +25,42 @@ pub async fn stdio_to_stdio(
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<u8> {
+    let ending = relay(command, faults, recording).await;
+    match &ending {
+        Ok((_, from, reason)) => recording.close(*from, reason),
+        Err(error) => recording.close(Side::Server, error.to_string()),
+    }
+    ending.map(|(status, ..)| status)
+}
+
+/// Gives the exit status, and who ended the conversation and why.
+async fn relay(
+    command: &[OsString],
+    faults: Option<Faults>,
+    recording: &Recording,
+) -> io::Result<(u8, Side, String)> {
     let (mut signals, orphaned) = (Signals::listen()?, orphaned());
-    let spawned = Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"]);
     let (mut server, Pipes { stdin, stdout, stderr }) =
-        spawned.inspect_err(|error| recording.close(Side::Server, error.to_string()))?;
+        Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"])?;
     // The rest of `client` puts the streams' modes back when it is dropped.
     let client = StandardStreams::open()?;
-    let client_is_done = Cell::new(false);
-    let (injector, disconnected) = (faults.map(|faults| faults.injector()), Cell::new(false));
+    let (client_is_done, disconnected) = (Cell::new(false), Cell::new(false));
+    let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
     let requests = async {
-        let input = LineReader::new(client.input);
-        let relayed = relay(Side::Client, input, stdin, recording, injector.as_ref()).await;
-        client_is_done.set(relayed.is_ok());
+        let chunks = as_they_come(LineReader::new(client.input), |line| {
+            stdio::record_from_client(&line, recording, injector.as_ref());
+        });
+        client_is_done.set(stdio::write(chunks, None, stdin, recording).await.is_ok());
         orphaned.await;
     };
     let replies = async {
-        let Some(injector) = &injector else {
-            return relay(Side::Server, stdout, client.output, recording, None).await;
+        let record = |line: RawLine| recording.record(line.to_entry(Side::Server));
+        let chunks = match injector {
+            None => as_they_come(stdout, record).left_stream(),
+            Some(_) => whole_lines(stdout).right_stream(),
         };
-        let relayed = relay_with_faults(stdout, client.output, recording, injector).await;
-        relayed.inspect_err(|error| disconnected.set(Disconnected::caused(error)))
+        let written = stdio::write(chunks, injector.clone(), client.output, recording).await;
+        written.inspect_err(|error| disconnected.set(Disconnected::caused(error)))
     }
     .fuse();
     let log = pass_on_stderr(stderr, recording).fuse();
@@ -82,16 +96,13 @@ pub async fn stdio_to_stdio(
     };
     tokio::select! {
         () = rest(&mut output) => {}
-        () = signalled => { let _ = timeout(DRAIN, output).await; }
+        () = signalled => { let _ = timeout(DRAIN_TIMEOUT, output).await; }
     }
     let code = status.as_ref().map_or(2, exit_code);
-    let by = if client_is_done.get() { Side::Client } else { Side::Server };
     if disconnected.get() {
-        recording.close(Side::Server, Disconnected.to_string());
-    } else {
-        recording.close(by, describe(status));
+        return Ok((code, Side::Server, Disconnected.to_string()));
     }
-    Ok(code)
+    Ok((code, if client_is_done.get() { Side::Client } else { Side::Server }, describe(status)))
 }
 
 /// Waits for a future that may have completed already.
@@ -101,61 +112,38 @@ async fn rest(future: impl FusedFuture) {
     }
 }
 
-/// Every frame of one side passes here. Bytes go on as they come, whether or not a line is whole.
-pub(super) async fn relay(
-    from: Side,
-    mut source: LineReader,
-    mut sink: impl AsyncWrite + Unpin,
-    recording: &Recording,
-    injector: Option<&Injector>,
-) -> io::Result<()> {
-    let note = |line: Line| {
-        recording.record(line.to_entry(from));
-        if let (Some(injector), Line::Whole(frame)) = (injector, line) {
-            injector.note(&frame);
+/// A pipe's bytes as they come. Each line is given to `record` before its last bytes go on.
+fn as_they_come(
+    source: LineReader,
+    record: impl Fn(RawLine) + Copy,
+) -> impl Stream<Item = io::Result<Chunk>> {
+    stream::unfold(source, move |mut source| async move {
+        let bytes = source.fill().await.to_vec();
+        if bytes.is_empty() {
+            source.lines.rest().map(record);
+            return None;
         }
-    };
-    let mut chunk = Vec::new();
-    loop {
-        source.fill().await.clone_into(&mut chunk);
-        if chunk.is_empty() {
-            source.lines.rest().into_iter().for_each(note);
-            return Ok(());
-        }
-        while let Some(line) = source.lines.pop() {
-            note(line);
-        }
-        sink.write_all(&chunk).await?;
-        sink.flush().await?;
-        recording.recorder().keep_up().await;
-    }
+        std::iter::from_fn(|| source.lines.pop()).for_each(record);
+        Some((Ok(Chunk::new(bytes, None)), source))
+    })
 }
 
-/// Here a server's line is held until it is whole, since a rule may change it.
-pub(super) async fn relay_with_faults(
-    source: LineReader,
-    sink: impl AsyncWrite + Unpin,
-    recording: &Recording,
-    injector: &Injector,
-) -> io::Result<()> {
-    let frames = stream::unfold(source, async |mut source| {
-        let Line::Whole(frame) = source.next().await? else {
+/// A server's lines, each held until it is whole, since a rule may change it.
+fn whole_lines(source: LineReader) -> impl Stream<Item = io::Result<Chunk>> {
+    stream::unfold(source, async |mut source| {
+        let line @ RawLine::Whole(_) = source.next().await? else {
             let limit = MAX_FRAME_BYTES >> 20;
             tracing::error!("a frame of over {limit} MiB cannot be held; tap it without --fault");
             return None;
         };
-        Some((frame, source))
-    });
-    fault::write_lines(injector, frames, sink, recording).await
+        Some((Ok(Chunk::line(line.to_entry(Side::Server))), source))
+    })
 }
 
-async fn pass_on_stderr(mut source: LineReader, recording: &Recording) {
-    while let chunk @ [_, ..] = source.fill().await {
-        stderr::pass_on(chunk);
-        while let Some(line) = source.lines.pop() {
-            recording.record(stderr_entry(&line));
-        }
+async fn pass_on_stderr(source: LineReader, recording: &Recording) {
+    let mut chunks = pin!(as_they_come(source, |line| recording.record(stderr_entry(&line))));
+    while let Some(Ok(chunk)) = chunks.next().await {
+        stderr::pass_on(&chunk.bytes);
         recording.recorder().keep_up().await;
     }
-    source.lines.rest().iter().for_each(|line| recording.record(stderr_entry(line)));
 }

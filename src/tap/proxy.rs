@@ -9,14 +9,17 @@ use http_body_util::BodyExt;
 use reqwest::{Client, Url};
 use tokio_util::sync::CancellationToken;
 
-use super::{held, relay, sessions::Sessions, upstream::Upstream};
+use super::{
+    body,
+    upstream::{SeenEvents, Upstream},
+};
 use crate::{
-    client::remote::{Remote, body::is_event_stream, path_of},
-    protocol::{Http, MAX_FRAME_BYTES, Payload, Side, header::SESSION},
+    client::remote::{Remote, path_of},
+    protocol::{MAX_FRAME_BYTES, Message, Payload, Side, header::SESSION},
     server::Grant,
     traffic::Recorder,
     transport::{
-        http::{Conversation, Exchange, HttpOptions, Listener, Refusal, Reply, needs_permit},
+        http::{Exchange, HttpOptions, Listener, Refusal, Reply, Session, Sessions},
         stop_signal,
     },
 };
@@ -36,8 +39,10 @@ const HOP_BY_HOP: [HeaderName; 8] = [
 pub struct Proxy {
     pub remote: Remote,
     client: Client,
-    pub recorder: Recorder,
-    pub sessions: Sessions,
+    recorder: Recorder,
+    /// By session id or, for HTTP+SSE, by the path to post to.
+    pub sessions: Sessions<SeenEvents>,
+    has_faults: bool,
     /// Whether `Authorization` holds a token of the tap's own.
     has_tokens: bool,
     pub stopping: CancellationToken,
@@ -53,7 +58,7 @@ pub async fn http_to_http(
     let listener = Listener::bind(options, None).await?;
     if listener.callers().any(|caller| caller.grant != Grant::Everything) {
         return Err(io::Error::other(
-            "tap forwards every request as it is, so it cannot hold a token to a grant; \
+            "tap forwards every request as it is, so it cannot enforce a token's grant; \
              give it tokens without one",
         ));
     }
@@ -61,17 +66,16 @@ pub async fn http_to_http(
         client: remote.client()?,
         remote,
         recorder: recorder.clone(),
-        sessions: Sessions::new(options.max_sessions, options.session_idle),
+        sessions: Sessions::new(options),
+        has_faults: options.faults.is_some(),
         has_tokens: options.tokens.is_some(),
         stopping: CancellationToken::new(),
     });
-    let service = {
-        let proxy = proxy.clone();
-        move |exchange| proxy.clone().answer(exchange)
-    };
+    let answering = proxy.clone();
+    let service = move |exchange| answering.clone().answer(exchange);
     listener.announce("/mcp");
     let stop = async {
-        stop.await;
+        proxy.sessions.expire_until(stop).await;
         proxy.stopping.cancel();
     };
     listener.serve(recorder, stop, service).await;
@@ -80,42 +84,17 @@ pub async fn http_to_http(
 
 impl Proxy {
     async fn answer(self: Arc<Self>, mut exchange: Exchange) -> Response {
-        let upstream = match self.forward(&mut exchange).await {
-            Ok(upstream) => upstream,
-            Err(refusal) => return exchange.finish(Err(refusal)),
-        };
-        let (status, mut headers) =
-            (upstream.response.status(), upstream.response.headers().clone());
-        let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
-        for name in HOP_BY_HOP {
-            headers.remove(name);
-        }
-        headers.extend(std::mem::take(&mut exchange.response_headers));
-        if !exchange.has_faults() {
-            let mut response = Response::new(relay::body(exchange, upstream, head));
-            (*response.status_mut(), *response.headers_mut()) = (status, headers);
-            return response;
-        }
-        headers.remove(header::CONTENT_LENGTH);
-        let reply = if status == StatusCode::OK && is_event_stream(&headers) {
-            Ok(Reply::stream(held::events(upstream, exchange.number)))
-        } else {
-            held::body(upstream, status).await
-        };
-        if reply.is_ok() {
-            exchange.response_headers = headers;
-        }
-        Box::pin(exchange.finish_with_faults(reply)).await
+        let outcome = self.forward(&mut exchange).await;
+        exchange.finish(outcome).await
     }
 
-    async fn forward(self: Arc<Self>, exchange: &mut Exchange) -> Result<Upstream, Refusal> {
-        let caller = exchange.caller();
+    async fn forward(self: Arc<Self>, exchange: &mut Exchange) -> Result<Reply, Refusal> {
         let own_path = exchange.uri.path_and_query().map_or("", |path| path.as_str()).to_owned();
-        let session = session_in(&exchange.headers);
-        let known = self.sessions.find(session.as_deref().unwrap_or(&own_path), &caller);
+        let key = session_key(&exchange.headers);
+        let known = self.sessions.find(key.as_deref().unwrap_or(&own_path), exchange);
         let endpoint = self.endpoint_for(exchange.uri.path(), exchange.uri.query());
-        let url = match (endpoint, &known, &session) {
-            // It is some other caller's, or may be.
+        let url = match (endpoint, &known, &key) {
+            // A session that the tap does not know may be another caller's.
             (_, None, Some(_)) if self.has_tokens => Err("No such session; send initialize again"),
             (Some(url), ..) => Ok(url),
             (None, Some(_), None) => self.remote.url.join(&own_path).or(Err("Nothing is here")),
@@ -123,13 +102,15 @@ impl Proxy {
         };
         let url = url.map_err(|message| Refusal::new(StatusCode::NOT_FOUND, message))?;
 
-        let (start, rest) = exchange.read_start(MAX_FRAME_BYTES).await?;
-        let is_seated = exchange.method != Method::DELETE && needs_permit(&Payload::parse(&start));
-        let seat = is_seated.then(|| exchange.admit()).transpose()?;
-        let opens = session.is_some() || exchange.method == Method::GET || is_initialize(&start);
-        let fresh = || Conversation::new(self.recorder.shared_conversation());
-        let conversation = known.or_else(|| opens.then(fresh));
-        exchange.begin(conversation.as_ref());
+        let (start, rest) = exchange.read_body(MAX_FRAME_BYTES).await?;
+        let payload = Payload::parse(&start).ok();
+        let is_delete = exchange.method == Method::DELETE;
+        let permit = if is_delete { None } else { exchange.admit_payload(payload.as_ref())? };
+        let opens = key.is_some() || exchange.method == Method::GET || is_initialize(payload);
+        let new =
+            || Session::new(exchange, self.recorder.shared_conversation(), Default::default());
+        let session = known.or_else(|| opens.then(new));
+        exchange.begin(session.as_ref().map(|session| &session.recording));
 
         let request = self.client.request(exchange.method.clone(), url);
         let request = request.headers(self.headers_for(&exchange.headers));
@@ -145,19 +126,25 @@ impl Proxy {
         let mut response = sent.map_err(|error| bad_gateway(&self.remote.unreachable(error)))?;
         self.keep_redirect_here(&mut response, exchange.uri.query())?;
 
-        let status = response.status();
-        if let Some((id, conversation)) =
-            session.or(session_in(response.headers())).zip(conversation.as_ref())
-        {
+        let (status, mut headers) = (response.status(), response.headers().clone());
+        if let Some((key, session)) = key.or(session_key(&headers)).zip(session.as_ref()) {
             if status == StatusCode::NOT_FOUND {
-                self.sessions.end(&id, Side::Server, "the server does not know the session");
-            } else if status.is_success() && exchange.method == Method::DELETE {
-                self.sessions.end(&id, Side::Client, "the session was deleted");
-            } else if status.is_success() {
-                self.sessions.insert(id, caller, conversation.clone());
+                self.sessions.remove(&key, Side::Server, "the server does not know the session");
+            } else if status.is_success() && is_delete {
+                self.sessions.remove(&key, Side::Client, "the session was deleted");
+            } else if status.is_success() && self.sessions.insert(&key, session).is_err() {
+                tracing::warn!(
+                    "too many sessions are in use to follow another; raise --max-sessions"
+                );
             }
         }
-        Ok(Upstream::new(self, exchange, response, conversation, seat))
+        let has_faults = self.has_faults;
+        let upstream = Upstream::new(self, exchange, response, session, permit);
+        let reply = body::reply(upstream, has_faults).await?;
+        HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(name));
+        headers.extend(std::mem::take(&mut exchange.response_headers));
+        exchange.response_headers = headers;
+        Ok(reply)
     }
 
     /// A client that followed a redirect to the server itself would go on unrecorded. `query` is
@@ -186,7 +173,7 @@ impl Proxy {
         Ok(())
     }
 
-    /// Only the MCP endpoint is reached, so that `--header` lends its secrets to nothing else.
+    /// Only the MCP endpoint is reached, so that the secrets of `--header` go nowhere else.
     fn endpoint_for(&self, path: &str, query: Option<&str>) -> Option<Url> {
         let mut url = self.remote.url.clone();
         if path != "/mcp" {
@@ -214,14 +201,15 @@ impl Proxy {
     }
 }
 
-/// Set apart from the path by which an HTTP+SSE conversation goes.
-fn session_in(headers: &HeaderMap) -> Option<String> {
+/// The session id, with a prefix so that it cannot be taken for the path of an HTTP+SSE session.
+fn session_key(headers: &HeaderMap) -> Option<String> {
     headers.get(&SESSION).map(|id| format!("id {}", id.as_bytes().escape_ascii()))
 }
 
-fn is_initialize(frame: &[u8]) -> bool {
-    let Ok(Payload::Single(envelope)) = Payload::parse(frame) else { return false };
-    envelope.members.string("method").is_some_and(|method| method == "initialize")
+fn is_initialize(payload: Option<Payload<'_>>) -> bool {
+    let Some(Payload::Single(envelope)) = payload else { return false };
+    matches!(envelope.intent(), Some(Message::Request { method, .. }
+        | Message::Notification { method, .. }) if method == "initialize")
 }
 
 pub fn bad_gateway(cause: &str) -> Refusal {

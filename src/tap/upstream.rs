@@ -1,35 +1,40 @@
 //! The server's response to a proxied request, as it comes.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, hash::BuildHasher, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use foldhash::quality::FixedState;
 use http::Method;
+use parking_lot::Mutex;
 use regex::bytes::Regex;
 
 use super::proxy::Proxy;
 use crate::{
     client::remote::{body::is_event_stream, path_of},
     protocol::{Entry, Side, header::SESSION},
-    server::Caller,
-    transport::http::{Conversation, Exchange, RequestPermit},
+    transport::http::{Exchange, RequestPermit, Session},
 };
 
 /// How much of a line is held back to see whether it names an endpoint.
 const MAX_ENDPOINT_BYTES: usize = 4 << 10;
+/// How many of a session's events are remembered, to know them when they come again.
+const REMEMBERED_EVENTS: usize = 1024;
+
+/// Hashes of the latest events that were passed on in a session.
+pub type SeenEvents = Mutex<VecDeque<u64>>;
 
 pub struct Upstream {
     pub response: reqwest::Response,
     proxy: Arc<Proxy>,
-    caller: Arc<Caller>,
-    conversation: Option<Arc<Conversation>>,
+    session: Option<Arc<Session<SeenEvents>>>,
     /// It may be a stream of HTTP+SSE, and its first event has not come yet.
     awaits_endpoint: bool,
     /// Where the stream's `endpoint` event said to post.
     endpoint: Option<String>,
-    /// It would never end by itself.
+    /// It is the stream of a GET, which would never end by itself.
     is_endless: bool,
     is_resumed: bool,
-    _seat: Option<RequestPermit>,
+    _permit: Option<RequestPermit>,
 }
 
 impl Upstream {
@@ -37,8 +42,8 @@ impl Upstream {
         proxy: Arc<Proxy>,
         exchange: &Exchange,
         response: reqwest::Response,
-        conversation: Option<Arc<Conversation>>,
-        seat: Option<RequestPermit>,
+        session: Option<Arc<Session<SeenEvents>>>,
+        permit: Option<RequestPermit>,
     ) -> Self {
         let is_endless = exchange.method == Method::GET;
         Self {
@@ -48,18 +53,17 @@ impl Upstream {
                 && response.content_length().is_none(),
             response,
             proxy,
-            caller: exchange.caller(),
-            conversation,
+            session,
             endpoint: None,
             is_endless,
             is_resumed: exchange.headers.contains_key("last-event-id"),
-            _seat: seat,
+            _permit: permit,
         }
     }
 
     /// The next bytes. They are the server's own, except that an endpoint that is named by its full
     /// address loses the origin, which would lead the client around the tap.
-    pub async fn next(&mut self) -> Option<reqwest::Result<Bytes>> {
+    pub async fn next(&mut self) -> Option<io::Result<Bytes>> {
         if !self.awaits_endpoint {
             return self.chunk().await;
         }
@@ -78,25 +82,37 @@ impl Upstream {
         Some(Ok(lines.into()))
     }
 
-    async fn chunk(&mut self) -> Option<reqwest::Result<Bytes>> {
-        self.proxy.recorder.keep_up().await;
-        tokio::select! {
-            chunk = self.response.chunk() => chunk.transpose(),
-            () = self.proxy.stopping.cancelled(), if self.is_endless => None,
+    async fn chunk(&mut self) -> Option<io::Result<Bytes>> {
+        let chunk = tokio::select! {
+            chunk = self.response.chunk() => chunk,
+            () = self.proxy.stopping.cancelled(), if self.is_endless => Ok(None),
+        };
+        if chunk.is_err() {
+            // Hyper drops what it has not written yet when a body fails.
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
+        chunk.map_err(io::Error::other).transpose()
     }
 
     /// Notes an event that is passed on. Tells whether it is one that a resumed stream repeats.
     pub fn note(&mut self, event: &Entry) -> bool {
         self.awaits_endpoint = false;
-        let Some(conversation) = &self.conversation else { return false };
-        if self.endpoint.is_none()
-            && let Some(path) = self.endpoint_in(event)
-        {
-            self.proxy.sessions.insert(path.clone(), self.caller.clone(), conversation.clone());
-            self.endpoint = Some(path);
+        let Some(session) = &self.session else { return false };
+        if self.endpoint.is_none() {
+            let insert = |path: &String| self.proxy.sessions.insert(path, session).is_ok();
+            self.endpoint = self.endpoint_in(event).filter(insert);
         }
-        conversation.note_relayed(event) && self.is_resumed
+        let Some(id) = event.http.as_ref().and_then(|http| http.event_id.as_ref()) else {
+            return false;
+        };
+        let (hash, mut seen) =
+            (FixedState::default().hash_one((id, event.frame())), session.state.lock());
+        let is_repeat = self.is_resumed && seen.contains(&hash);
+        if !is_repeat {
+            seen.truncate(REMEMBERED_EVENTS - 1);
+            seen.push_front(hash);
+        }
+        is_repeat
     }
 
     /// The path that an `endpoint` event names, if it is on the same server.
@@ -111,7 +127,7 @@ impl Upstream {
 impl Drop for Upstream {
     fn drop(&mut self) {
         if let Some(endpoint) = &self.endpoint {
-            self.proxy.sessions.end(endpoint, Side::Client, "the stream closed");
+            self.proxy.sessions.remove(endpoint, Side::Client, "the stream closed");
         }
     }
 }

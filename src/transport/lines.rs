@@ -9,12 +9,12 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use crate::protocol::{Entry, Event, Id, Side};
 
 const READ_BYTES: usize = 64 << 10;
-/// How much is kept of each end of a line that is over the limit.
-const EXCERPT_BYTES: usize = 1 << 10;
+/// How much is kept of each end of a frame that is over the limit.
+pub(super) const EXCERPT_BYTES: usize = 1 << 10;
 
 /// A line without its line feed.
 #[derive(Debug, PartialEq)]
-pub enum Line {
+pub enum RawLine {
     Whole(Bytes),
     Oversized(Oversized),
 }
@@ -27,7 +27,7 @@ pub struct Oversized {
     pub size: u64,
 }
 
-impl Line {
+impl RawLine {
     pub fn to_entry(&self, from: Side) -> Entry {
         match self {
             Self::Whole(frame) => Entry::new(from, Event::Frame(frame.clone())),
@@ -92,7 +92,7 @@ impl Lines {
     }
 
     /// The next complete line of what has been read.
-    pub fn pop(&mut self) -> Option<Line> {
+    pub fn pop(&mut self) -> Option<RawLine> {
         match memchr::memchr(b'\n', &self.buffer[self.searched..]) {
             Some(at) => {
                 let mut line = self.buffer.split_to(self.searched + at + 1);
@@ -111,7 +111,7 @@ impl Lines {
     }
 
     /// At the end of input: the last line, if it has no line feed.
-    pub fn rest(&mut self) -> Option<Line> {
+    pub fn rest(&mut self) -> Option<RawLine> {
         let rest = self.buffer.split();
         (self.skipping.is_some() || !rest.is_empty()).then(|| self.finish(rest))
     }
@@ -120,7 +120,7 @@ impl Lines {
     pub async fn next(
         &mut self,
         source: &mut (impl AsyncRead + Unpin),
-    ) -> io::Result<Option<Line>> {
+    ) -> io::Result<Option<RawLine>> {
         loop {
             if let Some(line) = self.pop() {
                 return Ok(Some(line));
@@ -131,12 +131,12 @@ impl Lines {
         }
     }
 
-    fn finish(&mut self, end: BytesMut) -> Line {
+    fn finish(&mut self, end: BytesMut) -> RawLine {
         self.searched = 0;
         if self.skipping.is_some() || end.len() > self.limit {
-            Line::Oversized(self.skip(&end))
+            RawLine::Oversized(self.skip(&end))
         } else {
-            Line::Whole(end.freeze())
+            RawLine::Whole(end.freeze())
         }
     }
 
@@ -169,8 +169,8 @@ mod tests {
             for (found, expected) in found.iter().zip(expected) {
                 let expected = expected.strip_suffix(b"\n").unwrap_or(expected);
                 match found {
-                    Line::Whole(frame) => assert!(frame == expected && frame.len() <= 6),
-                    Line::Oversized(line) => assert!(line.tail == expected && line.size > 6),
+                    RawLine::Whole(frame) => assert!(frame == expected && frame.len() <= 6),
+                    RawLine::Oversized(line) => assert!(line.tail == expected && line.size > 6),
                 }
             }
         }

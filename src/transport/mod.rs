@@ -6,10 +6,7 @@ pub mod lines;
 pub mod standard_streams;
 pub mod stdio;
 
-use std::{io, time::Duration};
-
-/// How long calls in flight get to finish after a signal to stop.
-pub const DRAIN: Duration = Duration::from_secs(5);
+use std::io;
 
 /// Starts to listen for SIGTERM and Ctrl-C, and completes at the first of them.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {

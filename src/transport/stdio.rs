@@ -1,33 +1,37 @@
 //! Serves one client over a pair of byte streams: stdin and stdout, or a pipe in memory.
 
 use std::{
+    future::ready,
     io::{self, IsTerminal},
     pin::pin,
 };
 
-use futures_util::{FutureExt, StreamExt, future::try_join, stream};
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::{poll_immediate, try_join},
+    stream,
+};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
+    task::unconstrained,
     time::timeout,
 };
 
 use super::{
-    DRAIN,
-    lines::{Line, Lines},
+    lines::{Lines, RawLine},
     standard_streams::StandardStreams,
     stop_signal,
 };
 use crate::{
     Log, Server,
-    fault::{self, Disconnected, Faults, Injector},
-    protocol::{Payload, Side},
-    server::{Connection, FrameKind, FrameReceiver, FrameSender, Peer, Route, Runtime},
+    fault::{self, Chunk, Disconnected, Faults, Injector},
+    protocol::{Entry, Event, Payload, Side},
+    server::{FrameKind, FrameSender, Peer, Route, Runtime, limits},
     traffic::{Recorder, Recording},
 };
 
-/// How many bytes, and how many frames, one write gathers at most.
+/// How many bytes are gathered for one write.
 const WRITE_BYTES: usize = 64 << 10;
-const WRITE_FRAMES: usize = 1024;
 
 impl Server {
     /// Serves the client on stdin and stdout. It returns at the end of input, once every request
@@ -53,9 +57,8 @@ impl Server {
         }
         let mut streams = StandardStreams::open()?;
         let runtime = Runtime::start(self);
-        let injector = faults.as_ref().map(Faults::injector);
         let (input, output) = (&mut streams.input, &mut streams.output);
-        serve(&runtime, input, output, recorder.conversation(), injector.as_ref(), stop).await;
+        serve(&runtime, input, output, recorder.conversation(), faults, stop).await;
         recorder.finish();
         Ok(())
     }
@@ -64,87 +67,95 @@ impl Server {
 /// Runs one conversation to its end. A client that vanishes is not an error.
 pub async fn serve(
     runtime: &Runtime,
-    input: impl AsyncRead + Unpin,
+    mut input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     recording: Recording,
-    injector: Option<&Injector>,
+    faults: Option<Faults>,
     stop: impl Future<Output = ()>,
 ) {
-    let (outlet, outbox) = FrameSender::new();
-    let peer = Peer {
-        unprompted: Some(outlet.clone()),
-        recording: Some(recording.clone()),
-        ..Peer::default()
+    let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
+    let (sender, mut frames) = FrameSender::new();
+    let reading = async {
+        let connection = runtime.connect(Peer {
+            unprompted: Some(sender.clone()),
+            recording: Some(recording.clone()),
+            ..Peer::default()
+        });
+        let route = Route { sender, headers: None, stateless: false };
+        let mut lines = Lines::new(runtime.server().max_frame_bytes());
+        while let Some(line) = lines.next(&mut input).await? {
+            record_from_client(&line, &recording, injector.as_ref());
+            match line {
+                RawLine::Whole(frame) => {
+                    connection.receive(&frame, Payload::parse(&frame), &route).await
+                }
+                RawLine::Oversized(frame) => {
+                    connection
+                        .refuse_oversized(&frame.head, frame.request_id(), &route.sender)
+                        .await
+                }
+            }
+            recording.recorder().keep_up().await;
+        }
+        io::Result::Ok(())
     };
-    let connection = runtime.connect(peer);
-    let route = Route { sender: outlet, headers: None, stateless: false };
-    let limit = runtime.server().max_frame_bytes();
-    let mut writing = pin!(write(outbox, output, &recording, injector).fuse());
-
-    // The writer is done once the reader and every call have dropped their outlets.
-    let reading = read(connection, route, Lines::new(limit), input, &recording, injector);
-    let conversation = try_join(reading.map(Ok), &mut writing);
-    let (from, reason) = tokio::select! {
-        ending = conversation => match ending {
-            Ok((Ok(()), ())) => (Side::Client, "end of input".to_owned()),
-            Ok((Err(error), ())) => (Side::Client, format!("stdin failed: {error}")),
-            Err(error) if Disconnected::caused(&error) => (Side::Server, error.to_string()),
-            Err(error) => (Side::Client, format!("the client stopped reading: {error}")),
-        },
-        () = stop => {
-            let _ = timeout(DRAIN, writing).await;
-            (Side::Server, "stopped by a signal".to_owned())
+    // These end once the reader and every call have dropped their senders.
+    let lines = stream::poll_fn(move |context| {
+        // The whole receiver moves in here, as dropping it cancels the calls.
+        let frames = &mut frames;
+        frames.queue.poll_recv(context)
+    })
+    .filter(|next| ready(next.kind != FrameKind::Pause))
+    .map(|next| Ok(Chunk::line(Entry::new(Side::Server, Event::Frame(next.frame)))));
+    let (from, reason) = {
+        let mut writing = pin!(write(lines, injector.clone(), output, &recording).fuse());
+        tokio::select! {
+            ending = try_join(reading.map(Ok), &mut writing) => match ending {
+                Ok((Ok(()), ())) => (Side::Client, "end of input".to_owned()),
+                Ok((Err(error), ())) => (Side::Client, format!("stdin failed: {error}")),
+                Err(error) if Disconnected::caused(&error) => (Side::Server, error.to_string()),
+                Err(error) => (Side::Client, format!("the client stopped reading: {error}")),
+            },
+            () = stop => {
+                let _ = timeout(limits::DRAIN_TIMEOUT, writing).await;
+                (Side::Server, "stopped by a signal".to_owned())
+            }
         }
     };
     recording.close(from, reason);
 }
 
-async fn read(
-    connection: Connection,
-    route: Route,
-    mut lines: Lines,
-    mut input: impl AsyncRead + Unpin,
-    recording: &Recording,
-    injector: Option<&Injector>,
-) -> io::Result<()> {
-    while let Some(line) = lines.next(&mut input).await? {
-        recording.record(line.to_entry(Side::Client));
-        match line {
-            Line::Whole(frame) => {
-                if let Some(injector) = injector {
-                    injector.note(&frame);
-                }
-                connection.receive(&frame, Payload::parse(&frame), &route).await
-            }
-            Line::Oversized(frame) => {
-                connection.refuse_oversized(&frame.head, frame.request_id(), &route.sender).await
-            }
-        }
-        recording.recorder().keep_up().await;
+/// Records a client's line, and shows it to the fault rules that will act on its reply.
+pub fn record_from_client(line: &RawLine, recording: &Recording, injector: Option<&Injector>) {
+    recording.record(line.to_entry(Side::Client));
+    if let (Some(injector), RawLine::Whole(frame)) = (injector, line) {
+        injector.note(frame);
     }
-    Ok(())
 }
 
-/// Writes whatever has gathered in one go.
-async fn write(
-    mut outbox: FrameReceiver,
+/// The one writer of stdio. It records each chunk, and writes those that are ready in one go.
+pub async fn write(
+    chunks: impl Stream<Item = io::Result<Chunk>>,
+    injector: Option<Injector>,
     output: impl AsyncWrite + Unpin,
     recording: &Recording,
-    injector: Option<&Injector>,
 ) -> io::Result<()> {
-    if let Some(injector) = injector {
-        let frames = stream::poll_fn(|context| outbox.queue.poll_recv(context))
-            .filter_map(async |next| (next.kind != FrameKind::Pause).then_some(next.frame));
-        return fault::write_lines(injector, frames, output, recording).await;
-    }
-    let (mut output, mut gathered) = (BufWriter::with_capacity(WRITE_BYTES, output), Vec::new());
-    while outbox.queue.recv_many(&mut gathered, WRITE_FRAMES).await > 0 {
-        for outgoing in gathered.drain(..).filter(|outgoing| outgoing.kind != FrameKind::Pause) {
-            recording.frame(Side::Server, outgoing.frame.clone());
-            output.write_all(&outgoing.frame).await?;
-            output.write_all(b"\n").await?;
+    let mut chunks = pin!(fault::inject(injector, chunks, Chunk::line).fuse());
+    let mut output = BufWriter::with_capacity(WRITE_BYTES, output);
+    while let mut next @ Some(_) = chunks.next().await {
+        let mut gathered = 0;
+        while let Some(Ok(chunk)) = next.take_if(|chunk| chunk.is_ok()) {
+            chunk.entry.into_iter().for_each(|entry| recording.record(entry));
+            output.write_all(&chunk.bytes).await?;
+            output.write_all(chunk.suffix).await?;
+            gathered += chunk.bytes.len();
+            if gathered < WRITE_BYTES {
+                // Tokio's budget for a task would otherwise cut the batch short.
+                next = poll_immediate(unconstrained(chunks.next())).await.flatten();
+            }
         }
         output.flush().await?;
+        next.transpose()?;
         recording.recorder().keep_up().await;
     }
     Ok(())

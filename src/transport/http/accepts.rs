@@ -30,13 +30,13 @@ impl Accepts {
         }
     }
 
-    /// The first thing that the client is to be sent.
-    pub async fn first_of(self, outbox: &mut FrameReceiver, polls: bool) -> Option<Outgoing> {
+    /// The first frame of a call that the client is to be sent, or a pause that it can follow.
+    pub async fn first_of(self, frames: &mut FrameReceiver, polls: bool) -> Option<Outgoing> {
         loop {
-            let outgoing = outbox.queue.recv().await?;
+            let outgoing = frames.queue.recv().await?;
             match outgoing.kind {
                 FrameKind::Pause if !polls || self == Self::OnlyJson => {}
-                FrameKind::Interim if self == Self::OnlyJson && is_dispensable(&outgoing.frame) => {
+                FrameKind::Interim if self == Self::OnlyJson && can_be_skipped(&outgoing.frame) => {
                 }
                 _ => return Some(outgoing),
             }
@@ -50,7 +50,7 @@ impl Accepts {
 }
 
 /// Whether the call can end without the client seeing this: not a question or a subscription.
-fn is_dispensable(frame: &[u8]) -> bool {
+fn can_be_skipped(frame: &[u8]) -> bool {
     holds_message(frame, |message| {
         matches!(message, Message::Notification { method, .. }
             if method != "notifications/subscriptions/acknowledged")

@@ -6,58 +6,75 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use http::{Method, StatusCode, header};
+use tokio::sync::mpsc::WeakSender;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Exchange, HttpOptions, Refusal, Reply, SseEvent,
-    exchange::RequestPermit,
-    old_sse, post,
+    Exchange, HttpOptions, Refusal, Reply, RequestPermit, Session, Sessions, old_sse, post,
     reply::{JSON, has_content_type},
-    resume::Reader,
-    sessions::{Session, Sessions},
+    resume::{Reader, Streams},
 };
 use crate::{
     Revision,
+    fault::Chunk,
     protocol::{
         Malformed, Side, code,
         header::{SESSION, VERSION},
     },
-    server::{Caller, Connection, Peer, Runtime},
-    traffic::Recorder,
+    server::{Connection, FrameReceiver, FrameSender, Outgoing, Peer, Runtime},
+    transport::lines::Oversized,
 };
 
 pub struct Endpoint {
     pub runtime: Runtime,
-    pub sessions: Sessions,
-    /// By account, for stateless notifications. Their handlers outlive their exchanges, so it is
-    /// this connection's limit on calls in flight that bounds them.
-    pub notified: Vec<Connection>,
+    pub sessions: Sessions<SessionState>,
     pub stopping: CancellationToken,
 }
 
+pub type ServerSession = Arc<Session<SessionState>>;
+
+pub struct SessionState {
+    pub connection: Connection,
+    pub delivery: Delivery,
+}
+
+/// How a session's frames reach its client.
+pub enum Delivery {
+    Streamable(Streams),
+    /// On the one stream of the HTTP+SSE transport, with which the session ends.
+    OldSse(WeakSender<Outgoing>),
+}
+
+impl SessionState {
+    pub fn streams(&self) -> Result<&Streams, Refusal> {
+        match &self.delivery {
+            Delivery::Streamable(streams) => Ok(streams),
+            Delivery::OldSse(_) => Err(unknown_session()),
+        }
+    }
+
+    /// Whether the client comes back to a stream that the server closes. Earlier ones do not, and
+    /// fail on an event without data.
+    pub fn polls(&self) -> bool {
+        self.connection.handshake() >= Some(Revision::V2025_11_25)
+    }
+}
+
 impl Endpoint {
-    pub fn new(
-        runtime: Runtime,
-        recorder: Recorder,
-        options: &HttpOptions,
-        callers: &[&Caller],
-    ) -> Self {
-        let sessions = Sessions::new(runtime.clone(), recorder, options, callers.len());
-        let connect = |&caller: &&Caller| {
-            runtime.connect(Peer { caller: Arc::new(caller.clone()), ..Peer::default() })
-        };
-        let notified = callers.iter().map(connect).collect();
-        Self { runtime, sessions, notified, stopping: CancellationToken::new() }
+    pub fn new(runtime: Runtime, options: &HttpOptions) -> Self {
+        Self { runtime, sessions: Sessions::new(options), stopping: CancellationToken::new() }
     }
 
     /// Expires sessions until `stop`, and then ends the streams that would never end by themselves.
     pub async fn run_until(&self, stop: impl Future<Output = ()>) {
-        tokio::select! {
-            () = stop => {}
-            () = self.sessions.expire() => {}
-        }
+        self.sessions.expire_until(stop).await;
         self.stopping.cancel();
-        self.sessions.close_all();
+        self.close_sessions();
+    }
+
+    /// Ends every session, but lets their calls finish.
+    pub fn close_sessions(&self) {
+        self.sessions.remove_all().iter().for_each(|session| session.state.connection.close());
     }
 
     pub async fn answer(self: Arc<Self>, mut exchange: Exchange) -> Response {
@@ -72,15 +89,25 @@ impl Endpoint {
             ("/messages", _) => Err(not_allowed("POST")),
             _ => Err(Refusal::new(StatusCode::NOT_FOUND, "Nothing is here; the endpoint is /mcp")),
         };
-        if exchange.has_faults() {
-            return Box::pin(exchange.finish_with_faults(outcome)).await;
-        }
-        exchange.finish(outcome)
+        exchange.finish(outcome).await
     }
 
     /// The body of a POST. Web pages can post other types without asking first, so it must be JSON.
     pub async fn read_frame(&self, exchange: &mut Exchange) -> Result<Bytes, Refusal> {
-        let frame = exchange.read_body(self.runtime.server().max_frame_bytes()).await?;
+        let limit = self.runtime.server().max_frame_bytes();
+        let (frame, rest) = exchange.read_body(limit).await?;
+        if rest.is_some() {
+            exchange.body = rest;
+            let id = session_id(exchange).or(old_sse::session_id(exchange));
+            if let Some(session) = id.and_then(|id| self.sessions.find(id, exchange)) {
+                let id = Oversized::new(&exchange.frame).request_id();
+                session.state.connection.fail_oversized_answer(&exchange.frame, id.as_ref());
+            }
+            let message = format!(
+                "The body is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
+            );
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
         if !has_content_type(&exchange.headers, JSON) {
             let message = "The body is not marked as JSON; send Content-Type: application/json";
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
@@ -88,20 +115,44 @@ impl Endpoint {
         Ok(frame)
     }
 
-    /// The session of a GET or DELETE, which mean nothing without one.
-    fn session(&self, exchange: &Exchange) -> Result<Arc<Session>, Refusal> {
-        let id = exchange.headers.get(&SESSION).ok_or_else(|| not_allowed("POST"))?;
+    /// A session that is not in the table yet. `delivery` is given what is sent outside any call.
+    pub fn new_session(
+        &self,
+        exchange: &Exchange,
+        delivery: impl FnOnce(FrameReceiver) -> Delivery,
+    ) -> ServerSession {
+        let recording = exchange.connection.listener.recorder.conversation();
+        let (sender, unprompted) = FrameSender::new();
+        let connection = self.runtime.connect(Peer {
+            caller: exchange.account.caller.clone(),
+            unprompted: Some(sender),
+            recording: Some(recording.clone()),
+        });
+        Session::new(
+            exchange,
+            recording,
+            SessionState { connection, delivery: delivery(unprompted) },
+        )
+    }
+
+    pub fn find_session(&self, id: &str, exchange: &Exchange) -> Result<ServerSession, Refusal> {
+        self.sessions.find(id, exchange).ok_or_else(unknown_session)
+    }
+
+    /// The session of a GET or DELETE, which mean nothing without one, and its id.
+    fn required_session(&self, exchange: &Exchange) -> Result<(ServerSession, String), Refusal> {
+        let id = session_id(exchange).ok_or_else(|| not_allowed("POST"))?;
         if exchange.headers.get(&VERSION).is_some_and(|name| !has_handshake(name.as_bytes())) {
             let message = "MCP-Protocol-Version is not a revision with sessions; \
                            send the one that initialize settled on";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
         }
-        self.sessions.find(id.as_bytes(), exchange)
+        Ok((self.find_session(id, exchange)?, id.into()))
     }
 
     fn listen(&self, exchange: &mut Exchange) -> Result<Reply, Refusal> {
-        let session = self.session(exchange)?;
-        let (streams, seat) = (session.streams()?, exchange.admit()?);
+        let (session, _) = self.required_session(exchange)?;
+        let (streams, permit) = (session.state.streams()?, exchange.admit()?);
         let reader = match exchange.headers.get("last-event-id") {
             Some(id) => id.to_str().ok().and_then(|id| streams.resume(id)),
             None => streams.listen(),
@@ -110,33 +161,39 @@ impl Endpoint {
             let message = "Nothing is kept after this Last-Event-ID; repeat the request";
             Refusal::new(StatusCode::BAD_REQUEST, message)
         })?;
-        exchange.begin(Some(&session.conversation));
-        Ok(Reply::stream(events(session, reader, Some(seat))))
+        exchange.begin(Some(&session.recording));
+        Ok(Reply::events(events(session, reader, Some(permit))))
     }
 
     fn delete(&self, exchange: &mut Exchange) -> Result<Reply, Refusal> {
-        let session = self.session(exchange)?;
-        exchange.begin(Some(&session.conversation));
-        self.sessions.end(session.id, Side::Client, "the session was deleted");
-        Ok(Reply::Empty(StatusCode::OK))
+        let (session, id) = self.required_session(exchange)?;
+        let streams = session.state.streams()?;
+        exchange.begin(Some(&session.recording));
+        self.sessions.remove(&id, Side::Client, "the session was deleted");
+        session.state.connection.close();
+        streams.end();
+        Ok(Reply::Plain(StatusCode::OK, Bytes::new()))
     }
 }
 
 /// A session's stream for one connection. The session is in use meanwhile.
 pub fn events(
-    session: Arc<Session>,
+    session: ServerSession,
     reader: Reader,
-    seat: Option<RequestPermit>,
-) -> impl Stream<Item = SseEvent> {
-    stream::unfold((session, reader, seat), |(session, mut reader, seat)| async move {
-        Some((reader.next(polls(&session)).await?, (session, reader, seat)))
+    permit: Option<RequestPermit>,
+) -> impl Stream<Item = Chunk> {
+    stream::unfold((session, reader, permit), |(session, mut reader, permit)| async move {
+        Some((reader.next(session.state.polls()).await?, (session, reader, permit)))
     })
 }
 
-/// Whether the client comes back to a stream that the server closes. Earlier ones do not, and
-/// fail on an event without data.
-pub fn polls(session: &Session) -> bool {
-    session.connection.handshake() >= Some(Revision::V2025_11_25)
+pub fn session_id(exchange: &Exchange) -> Option<&str> {
+    exchange.headers.get(&SESSION).map(|id| id.to_str().unwrap_or_default())
+}
+
+pub fn unknown_session() -> Refusal {
+    let message = "The session has ended or is unknown here; start a new one with initialize";
+    Refusal::new(StatusCode::NOT_FOUND, message)
 }
 
 pub fn has_handshake(version: &[u8]) -> bool {

@@ -1,38 +1,34 @@
 //! Who is let in: by host and origin, then by token, then by rate.
 
-use std::{io, net::IpAddr, num::NonZeroU32, sync::Arc};
+use std::{
+    io,
+    net::IpAddr,
+    num::NonZeroU32,
+    sync::{Arc, OnceLock},
+};
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::RateLimiter;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
 use super::{
-    Hosts, HttpOptions, Refusal, invalid,
-    pool::Pool,
+    Hosts, HttpOptions, Refusal,
+    account::{Account, Quota},
+    invalid,
+    resume::Journal,
     tokens::{self, Token},
-    unread::Unread,
 };
-use crate::{Server, server::Caller};
-
-/// Requests a second for each caller, off loopback.
-const DEFAULT_RATE: u32 = 200;
-/// How many bytes of large bodies may be held at once.
-const BODY_BYTES: usize = 512 << 20;
-/// How many bytes of large frames may wait for their clients to read them.
-const UNREAD_BYTES: usize = 512 << 20;
+use crate::{
+    Server,
+    server::{Caller, limits},
+};
 
 pub struct Guard {
     hosts: Hosts,
-    tokens: Vec<Token>,
-    /// One for each token, or one for everybody.
-    pub accounts: Vec<Account>,
-    pub requests: Pool,
-    pub bodies: Pool,
-    pub unread: Unread,
-}
-
-pub struct Account {
-    pub caller: Arc<Caller>,
-    rate: Option<DefaultDirectRateLimiter>,
+    pub tokens: Vec<Token>,
+    /// One for each token.
+    accounts: Vec<Arc<Account>>,
+    /// The account of everybody where there are no tokens, and of a request that is refused.
+    pub anonymous: Arc<Account>,
 }
 
 impl Guard {
@@ -41,53 +37,64 @@ impl Guard {
         server: Option<&Server>,
         connections: usize,
     ) -> io::Result<Self> {
+        let is_loopback = options.address.ip().to_canonical().is_loopback();
         let tokens = match &options.tokens {
             Some(text) => tokens::parse(text, server)?,
-            None => Vec::new(),
-        };
-        let mut callers: Vec<_> = tokens.iter().map(|token| token.caller.clone()).collect();
-        if callers.is_empty() {
-            if !options.is_loopback() {
+            None if is_loopback => Vec::new(),
+            None => {
                 return Err(invalid(format!(
                     "{} is not a loopback address, so anyone could call; give tokens with \
                      --token-file or MCP_LOUPE_TOKENS, or listen on 127.0.0.1",
                     options.address
                 )));
             }
-            callers.push(Caller::default());
-        }
-        let rate = options.rate_limit.or((!options.is_loopback()).then_some(DEFAULT_RATE));
-        let quota = rate.and_then(NonZeroU32::new).map(Quota::per_second);
-        let account =
-            |caller| Account { caller: Arc::new(caller), rate: quota.map(RateLimiter::direct) };
+        };
+        let rate = options.rate_limit.or((!is_loopback).then_some(limits::REQUESTS_PER_SECOND));
+        let rate = rate.and_then(NonZeroU32::new).map(governor::Quota::per_second);
+        let callers = tokens.len().max(1);
+        let share = |limit| limits::caller_share(limit, callers);
+        let [requests, bytes] =
+            [limits::requests_in_flight(connections), limits::HTTP_BYTES].map(|limit| {
+                let total = Quota::new(limit, None);
+                move || Quota::new(share(limit), (callers > 1).then(|| total.clone()))
+            });
+        let account = |caller: &Caller| {
+            Arc::new(Account {
+                caller: Arc::new(caller.clone()),
+                rate: rate.map(RateLimiter::direct),
+                requests: requests(),
+                bytes: bytes(),
+                max_sessions: share(options.max_sessions),
+                journal: Journal::shared(limits::JOURNAL_BYTES / callers),
+                notifications: OnceLock::new(),
+            })
+        };
         Ok(Self {
             hosts: Hosts::new(&options.hosts, &options.origins)?,
+            accounts: tokens.iter().map(|token| account(&token.caller)).collect(),
+            anonymous: account(&Caller::default()),
             tokens,
-            // The connections that are left over carry cancellations, answers and refusals.
-            requests: Pool::new(connections - connections / 4, callers.len()),
-            bodies: Pool::new(BODY_BYTES, callers.len()),
-            unread: Unread::new(UNREAD_BYTES, callers.len()),
-            accounts: callers.into_iter().map(account).collect(),
         })
     }
 
-    /// The index of the caller's account.
-    pub fn check(&self, headers: &HeaderMap, local: IpAddr) -> Result<usize, Refusal> {
+    /// The caller's account, if the request is let in.
+    pub fn check(&self, headers: &HeaderMap, local: IpAddr) -> Result<&Arc<Account>, Refusal> {
         self.hosts.check(headers, local)?;
-        let index = self.authenticate(headers)?;
-        if self.accounts[index].rate.as_ref().is_some_and(|rate| rate.check().is_err()) {
+        let account = self.authenticate(headers)?;
+        if account.rate.as_ref().is_some_and(|rate| rate.check().is_err()) {
             let message = "Too many requests a second; slow down, or raise --rate-limit";
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
         }
-        Ok(index)
+        Ok(account)
     }
 
-    fn authenticate(&self, headers: &HeaderMap) -> Result<usize, Refusal> {
+    fn authenticate(&self, headers: &HeaderMap) -> Result<&Arc<Account>, Refusal> {
         if self.tokens.is_empty() {
-            return Ok(0);
+            return Ok(&self.anonymous);
         }
         let shown = headers.get(header::AUTHORIZATION);
-        shown.and_then(|shown| tokens::find(&self.tokens, shown)).ok_or_else(|| {
+        let index = shown.and_then(|shown| tokens::find(&self.tokens, shown));
+        index.map(|index| &self.accounts[index]).ok_or_else(|| {
             let (fault, challenge) = match shown {
                 Some(_) => ("The token is not valid", r#"Bearer error="invalid_token""#),
                 None => ("A token is required", r#"Bearer realm="mcp""#),
@@ -129,8 +136,7 @@ mod tests {
 
     #[test]
     fn off_loopback_tokens_are_required_and_the_rate_is_limited() {
-        let is_limited =
-            |options| Guard::new(&options, None, 8).unwrap().accounts[0].rate.is_some();
+        let is_limited = |options| Guard::new(&options, None, 8).unwrap().anonymous.rate.is_some();
         let open = HttpOptions::new(([0, 0, 0, 0], 0));
         assert!(Guard::new(&open, None, 8).is_err());
         let guarded = open.tokens("ann aaaaaaaaaaaaaaaa");

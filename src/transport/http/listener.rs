@@ -31,19 +31,22 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
 use super::{
-    Conversation, Exchange, HttpOptions, Reply,
-    exchange::SMALL_BODY,
+    Exchange, HttpOptions, Reply,
+    exchange::SharedRecording,
     guard::Guard,
-    socket::{IDLE, accept, listen, within_file_limit},
+    socket::{accept, listen, within_file_limit},
     tls,
 };
 use crate::{
-    Server, fault::Faults, protocol::Side, server::Caller, traffic::Recorder, transport::DRAIN,
+    Server,
+    fault::Faults,
+    protocol::Side,
+    server::{Caller, limits},
+    traffic::Recorder,
 };
 
 /// How often idle connections are looked for.
 const SWEEP: Duration = Duration::from_secs(5);
-const MAX_HEAD_BYTES: usize = 64 << 10;
 
 pub struct Listener {
     socket: TcpListener,
@@ -55,20 +58,20 @@ pub struct Listener {
 }
 
 /// What all connections share.
-struct Site {
+pub(super) struct ListenerState {
     guard: Guard,
     tls: Option<TlsAcceptor>,
-    recorder: Recorder,
+    pub recorder: Recorder,
     exchanges: AtomicU64,
-    faults: Option<Faults>,
+    pub faults: Option<Faults>,
 }
 
 /// One TCP connection.
-pub(super) struct Link {
-    site: Arc<Site>,
+pub(super) struct HttpConnection {
+    pub listener: Arc<ListenerState>,
     local: IpAddr,
-    shared: OnceLock<Arc<Conversation>>,
-    /// Since when it is the client's turn; `None` while a request is in flight.
+    recording: OnceLock<Arc<SharedRecording>>,
+    /// Since when it has waited for the client; `None` while a request is in flight.
     idle_since: Mutex<Option<Instant>>,
     task: OnceLock<AbortHandle>,
 }
@@ -88,9 +91,9 @@ impl Listener {
         Ok(Self { address, socket, tls, guard, max_connections, faults })
     }
 
-    /// Everyone who may call. Enforcing their grants is up to the service.
+    /// Everyone who has a token. Enforcing their grants is up to the service.
     pub fn callers(&self) -> impl Iterator<Item = &Caller> {
-        self.guard.accounts.iter().map(|account| &*account.caller)
+        self.guard.tokens.iter().map(|token| &token.caller)
     }
 
     /// Logs the URL of this path.
@@ -110,115 +113,73 @@ impl Listener {
         F: Future<Output = Response> + Send + 'static,
     {
         let Self { socket, tls, guard, max_connections, faults, .. } = self;
-        let site =
-            Arc::new(Site { guard, tls, recorder: recorder.clone(), exchanges: 0.into(), faults });
-        let (graceful, mut open) = (GracefulShutdown::new(), Connections::default());
-        let (mut stop, mut sweep) = (pin!(stop), interval(SWEEP));
+        let (recorder, exchanges) = (recorder.clone(), AtomicU64::new(0));
+        let state = Arc::new(ListenerState { guard, tls, recorder, exchanges, faults });
+        let (graceful, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
+        let (mut open, mut stop, mut sweep) = (OpenConnections::new(), pin!(stop), interval(SWEEP));
         loop {
             tokio::select! {
                 () = &mut stop => break,
-                _ = sweep.tick() => open.close_idle(),
-                Some(ended) = open.tasks.join_next_with_id() => {
-                    open.links.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                _ = sweep.tick() => open.values().for_each(|it| it.close_if_idle()),
+                Some(ended) = tasks.join_next_with_id() => {
+                    open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
                 }
                 (stream, local) = accept(&socket) => {
-                    if open.links.len() < max_connections || open.make_room() {
-                        let link = Link::new(site.clone(), local);
-                        let work = link.clone().serve(stream, graceful.watcher(), service.clone());
-                        let task = open.tasks.spawn(work);
-                        open.links.insert(link.task.get_or_init(|| task).id(), link.clone());
+                    if open.len() < max_connections || make_room(&mut open).is_some() {
+                        let new = HttpConnection::new(state.clone(), local);
+                        let work = new.clone().serve(stream, graceful.watcher(), service.clone());
+                        open.insert(new.task.get_or_init(|| tasks.spawn(work)).id(), new);
                     }
                 }
             }
         }
         drop(socket);
-        open.links.values().for_each(|link| link.end("stopped by a signal"));
-        let _ = timeout(DRAIN, graceful.shutdown()).await;
-        open.tasks.shutdown().await;
+        open.values().for_each(|connection| connection.set_ending("stopped by a signal"));
+        let _ = timeout(limits::DRAIN_TIMEOUT, graceful.shutdown()).await;
+        tasks.shutdown().await;
     }
 }
 
-#[derive(Default)]
-struct Connections {
-    tasks: JoinSet<()>,
-    links: HashMap<task::Id, Arc<Link>>,
+type OpenConnections = HashMap<task::Id, Arc<HttpConnection>>;
+
+/// Closes the connection that has been idle longest, so that stalled clients keep nobody out.
+fn make_room(open: &mut OpenConnections) -> Option<()> {
+    let idle = open.iter().filter_map(|(id, it)| Some((*id, (*it.idle_since.lock())?)));
+    let (oldest, _) = idle.min_by_key(|(_, since)| *since)?;
+    open.remove(&oldest).map(|it| it.close("the connection made room for another"))
 }
 
-impl Connections {
-    fn close_idle(&mut self) {
-        for link in self.links.values() {
-            if link.idle_since.lock().is_some_and(|since| since.elapsed() >= IDLE) {
-                link.close("the connection was idle");
-            }
+impl HttpConnection {
+    fn new(listener: Arc<ListenerState>, local: IpAddr) -> Arc<Self> {
+        let (recording, idle_since) = (OnceLock::new(), Mutex::new(Some(Instant::now())));
+        Arc::new(Self { listener, local, recording, idle_since, task: OnceLock::new() })
+    }
+
+    /// The recording of this connection's stateless and refused requests.
+    pub fn recording(&self) -> &Arc<SharedRecording> {
+        let ListenerState { recorder, faults, .. } = &*self.listener;
+        let start = || SharedRecording::new(recorder.shared_conversation(), faults.clone());
+        self.recording.get_or_init(start)
+    }
+
+    /// Only an idle connection is closed for taking too long, or to make room.
+    pub fn set_idle(&self, is_idle: bool) {
+        *self.idle_since.lock() = is_idle.then(Instant::now);
+    }
+
+    fn close_if_idle(&self) {
+        if self.idle_since.lock().is_some_and(|since| since.elapsed() >= limits::CONNECTION_IDLE) {
+            self.close("the connection was idle");
         }
-    }
-
-    /// Closes the connection that has been idle longest, so that stalled clients keep nobody out.
-    fn make_room(&mut self) -> bool {
-        let idle =
-            self.links.iter().filter_map(|(id, link)| Some((*id, (*link.idle_since.lock())?)));
-        let oldest = idle.min_by_key(|(_, since)| *since);
-        let Some(link) = oldest.and_then(|(id, _)| self.links.remove(&id)) else { return false };
-        link.close("the connection made room for another");
-        true
-    }
-}
-
-impl Link {
-    fn new(site: Arc<Site>, local: IpAddr) -> Arc<Self> {
-        let idle_since = Mutex::new(Some(Instant::now()));
-        Arc::new(Self { site, local, shared: OnceLock::new(), idle_since, task: OnceLock::new() })
-    }
-
-    pub fn guard(&self) -> &Guard {
-        &self.site.guard
-    }
-
-    pub fn recorder(&self) -> &Recorder {
-        &self.site.recorder
-    }
-
-    pub fn faults(&self) -> Option<&Faults> {
-        self.site.faults.as_ref()
-    }
-
-    /// The conversation of this connection's stateless and refused requests.
-    pub fn shared(&self) -> &Arc<Conversation> {
-        self.shared.get_or_init(|| Conversation::new(self.recorder().shared_conversation()))
-    }
-
-    /// From now on it counts as idle.
-    pub fn wait_for_client(&self) {
-        *self.idle_since.lock() = Some(Instant::now());
-    }
-
-    /// From now on it is not closed for being idle.
-    pub fn work(&self) {
-        *self.idle_since.lock() = None;
-    }
-
-    /// Gives the same bytes, which count as unread on this connection until they are dropped.
-    pub fn count_unread(self: &Arc<Self>, account: usize, piece: Bytes) -> Bytes {
-        if piece.len() <= SMALL_BODY {
-            return piece;
-        }
-        let link = self.clone();
-        let close = move || link.close("the client did not read, and the room was needed");
-        self.guard().unread.count(account, piece, close)
     }
 
     fn close(&self, reason: &'static str) {
-        self.end(reason);
-        if let Some(task) = self.task.get() {
-            task.abort();
-        }
+        self.set_ending(reason);
+        self.task.get().inspect(|task| task.abort());
     }
 
-    /// Says why the server will have ended it.
-    fn end(&self, reason: &'static str) {
-        if let Some(conversation) = self.shared.get() {
-            conversation.end(Side::Server, reason);
-        }
+    fn set_ending(&self, reason: &'static str) {
+        self.recording.get().inspect(|recording| recording.set_ending(Side::Server, reason));
     }
 
     async fn serve<F: Future<Output = Response> + Send + 'static>(
@@ -227,7 +188,7 @@ impl Link {
         watcher: Watcher,
         service: impl Fn(Exchange) -> F + Clone + Send + Sync + 'static,
     ) {
-        let stream = match &self.site.tls {
+        let stream = match &self.listener.tls {
             None => Either::Left(stream),
             Some(tls) => match Box::pin(tls.accept(stream)).await {
                 Ok(stream) => Either::Right(Box::new(stream)),
@@ -238,7 +199,7 @@ impl Link {
         };
         let service = service_fn(move |request| self.clone().answer(request, service.clone()));
         let connection = http1::Builder::new()
-            .max_header_size(MAX_HEAD_BYTES)
+            .max_header_size(limits::HEAD_BYTES)
             // Hyper then holds a body itself and not a copy, which the count of unread bytes needs.
             .writev(true)
             .serve_connection(TokioIo::new(stream), service);
@@ -256,22 +217,23 @@ impl Link {
         request: Request<Incoming>,
         service: impl Fn(Exchange) -> F,
     ) -> Result<Response, Infallible> {
+        self.set_idle(true);
         if request.uri().path() == "/healthz" {
-            self.wait_for_client();
             return Ok(Response::new("ok\n".into()));
         }
-        let number = self.site.exchanges.fetch_add(1, Relaxed) + 1;
-        let mut exchange = Exchange::new(number, request, self.clone());
-        self.recorder().keep_up().await;
+        let ListenerState { guard, recorder, exchanges, .. } = &*self.listener;
+        let (number, checked) =
+            (exchanges.fetch_add(1, Relaxed) + 1, guard.check(request.headers(), self.local));
+        let account = checked.as_deref().unwrap_or(&guard.anonymous).clone();
+        let mut exchange = Exchange::new(number, request, account, self.clone());
+        recorder.keep_up().await;
         let Exchange { method, headers, response_headers, .. } = &mut exchange;
-        if self.guard().cors(method, headers, response_headers) {
-            return Ok(exchange.finish(Ok(Reply::Empty(StatusCode::NO_CONTENT))));
-        }
-        match self.guard().check(headers, self.local) {
-            Ok(account) => exchange.account = account,
-            Err(refusal) => return Ok(exchange.finish(Err(refusal))),
-        }
-        Ok(service(exchange).await)
+        let outcome = match (guard.cors(method, headers, response_headers), checked) {
+            (true, _) => Ok(Reply::Plain(StatusCode::NO_CONTENT, Bytes::new())),
+            (false, Err(refusal)) => Err(refusal),
+            (false, Ok(_)) => return Ok(service(exchange).await),
+        };
+        Ok(Box::pin(exchange.finish(outcome)).await)
     }
 }
 
@@ -290,7 +252,7 @@ mod tests {
         let closed = async { _ = client.read_to_string(&mut received).await.unwrap() };
         let echo = |mut exchange: Exchange| async {
             let body = exchange.read_body(100).await;
-            exchange.finish(body.map(|body| Reply::Json(StatusCode::OK, body)))
+            exchange.finish(body.map(|(body, _)| Reply::Plain(StatusCode::OK, body))).await
         };
         listener.serve(&Recorder::silent().unwrap(), closed, echo).await;
         received

@@ -5,37 +5,35 @@
 //! service.
 
 mod accepts;
-mod conversation;
+mod account;
 mod endpoint;
 mod exchange;
-mod faulty;
+mod faults;
 mod guard;
 mod hosts;
 mod listener;
 mod mirror;
 mod old_sse;
 mod options;
-mod pool;
 mod post;
+mod refusal;
 mod reply;
 mod resume;
 mod sessions;
 mod socket;
 pub mod tls;
 mod tokens;
-mod unread;
 
 use std::{io, sync::Arc};
 
-pub use conversation::Conversation;
 use endpoint::Endpoint;
-pub use exchange::Exchange;
-#[cfg(feature = "cli")]
-pub use exchange::{RequestPermit, needs_permit};
+pub use exchange::{Exchange, RequestPermit};
 pub use hosts::Hosts;
 pub use listener::Listener;
 pub use options::HttpOptions;
-pub use reply::{EVENT_STREAM, Refusal, Reply, SseEvent, has_content_type};
+pub use refusal::Refusal;
+pub use reply::Reply;
+pub use sessions::{Session, Sessions};
 
 use super::stop_signal;
 use crate::{Log, Server, server::Runtime, traffic::Recorder};
@@ -55,17 +53,13 @@ impl Server {
         let stop = stop_signal()?;
         let listener = Listener::bind(&options, Some(&self)).await?;
         let recorder = Recorder::start(log)?;
-        let callers: Vec<_> = listener.callers().collect();
-        let endpoint = Endpoint::new(Runtime::start(self), recorder.clone(), &options, &callers);
-        let endpoint = Arc::new(endpoint);
-        let service = {
-            let endpoint = endpoint.clone();
-            move |exchange| endpoint.clone().answer(exchange)
-        };
+        let endpoint = Arc::new(Endpoint::new(Runtime::start(self), &options));
+        let answering = endpoint.clone();
+        let service = move |exchange| answering.clone().answer(exchange);
         listener.announce("/mcp");
         listener.serve(&recorder, endpoint.run_until(stop), service).await;
         // A handshake that was under way may have opened a session since.
-        endpoint.sessions.close_all();
+        endpoint.close_sessions();
         recorder.finish();
         Ok(())
     }

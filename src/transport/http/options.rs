@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::fault::Faults;
+use crate::{fault::Faults, server::limits};
 
 /// Where [`Server::serve_http`](crate::Server::serve_http) listens, and whom it lets in. The default
 /// is `127.0.0.1:8000`, for any program on this machine and no foreign web page.
@@ -48,9 +48,9 @@ impl HttpOptions {
             origins: Vec::new(),
             tls: None,
             rate_limit: None,
-            max_connections: 8192,
-            max_sessions: 4096,
-            session_idle: Duration::from_mins(30),
+            max_connections: limits::CONNECTIONS,
+            max_sessions: limits::SESSIONS,
+            session_idle: limits::SESSION_IDLE,
             faults: None,
         }
     }
@@ -98,9 +98,5 @@ impl HttpOptions {
     /// How long a session lasts with no request or open stream: 30 minutes unless set.
     pub fn session_idle(self, limit: Duration) -> Self {
         Self { session_idle: limit, ..self }
-    }
-
-    pub(super) fn is_loopback(&self) -> bool {
-        self.address.ip().to_canonical().is_loopback()
     }
 }

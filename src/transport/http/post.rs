@@ -1,19 +1,19 @@
 //! A POST to `/mcp`: which era it is of, and how that era answers it.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode};
+use uuid::Uuid;
 
 use super::{
-    Exchange, Refusal, Reply, SseEvent,
+    Exchange, Refusal, Reply, RequestPermit,
     accepts::Accepts,
-    endpoint::{Endpoint, blank_body, events, has_handshake, polls},
-    exchange::RequestPermit,
+    endpoint::{Delivery, Endpoint, ServerSession, blank_body, events, has_handshake, session_id},
     mirror,
-    resume::{Reader, Streams},
-    sessions::Session,
+    reply::event,
+    resume::{PendingCall, Streams},
 };
 use crate::{
     Revision,
@@ -30,39 +30,36 @@ use crate::{
 struct Post<'a> {
     frame: &'a Bytes,
     payload: Result<Payload<'a>, Malformed>,
-    kind: Posted<'a>,
+    /// `None` for a batch, and for what is not a message.
+    message: Option<Message<'a>>,
     params: Members<'a>,
     meta: Members<'a>,
-}
-
-enum Posted<'a> {
-    Request(Cow<'a, str>),
-    Notification,
-    Response,
-    Batch { has_request: bool },
-    Invalid,
 }
 
 impl<'a> Post<'a> {
     fn new(frame: &'a Bytes) -> Self {
         let payload = Payload::parse(frame);
-        let (kind, params) = match &payload {
-            Ok(Payload::Single(envelope)) => match envelope.message() {
-                Ok(Message::Request { method, params, .. }) => (Posted::Request(method), params),
-                Ok(Message::Notification { params, .. }) => (Posted::Notification, params),
-                Ok(Message::Response { .. }) => (Posted::Response, None),
-                Err(_) => (Posted::Invalid, None),
-            },
-            Ok(batch) => (Posted::Batch { has_request: has_request(batch) }, None),
-            Err(_) => (Posted::Invalid, None),
+        let message = match &payload {
+            Ok(Payload::Single(envelope)) => envelope.message().ok(),
+            _ => None,
+        };
+        let params = match message {
+            Some(Message::Request { params, .. } | Message::Notification { params, .. }) => params,
+            _ => None,
         };
         let params = params.and_then(Members::of).unwrap_or_default();
         let meta = params.get("_meta").and_then(Members::of).unwrap_or_default();
-        Self { frame, payload, kind, params, meta }
+        Self { frame, payload, message, params, meta }
+    }
+
+    fn is_request(&self) -> bool {
+        matches!(self.message, Some(Message::Request { .. }))
     }
 
     fn expects_reply(&self) -> bool {
-        matches!(self.kind, Posted::Request(_) | Posted::Batch { has_request: true })
+        self.is_request()
+            || matches!(&self.payload, Ok(batch @ Payload::Batch(_))
+                if batch.envelopes().any(|envelope| envelope.request_id().is_some()))
     }
 
     fn is_stateless(&self, headers: &HeaderMap) -> bool {
@@ -73,14 +70,10 @@ impl<'a> Post<'a> {
             || !self.meta.string(meta::VERSION).is_none_or(restates_session)
     }
 
-    /// Only requests wait for a seat: a cancellation or an answer must always get through.
+    /// Only a request needs a permit: a cancellation or an answer must always get through.
     fn admit(&self, exchange: &mut Exchange) -> Result<Option<RequestPermit>, Refusal> {
         self.expects_reply().then(|| exchange.admit()).transpose()
     }
-}
-
-fn has_request(payload: &Payload<'_>) -> bool {
-    payload.envelopes().any(|envelope| envelope.request_id().is_some())
 }
 
 pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply, Refusal> {
@@ -92,49 +85,63 @@ pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Repl
     if post.is_stateless(&exchange.headers) {
         return stateless(endpoint, exchange, post).await;
     }
-    let opens = match (exchange.headers.contains_key(&SESSION), &post.kind) {
-        (true, _) => false,
-        (false, Posted::Request(method)) if method == "initialize" => true,
-        // What is wrong with it matters more than the session that it lacks.
-        (false, Posted::Invalid) => return stateless(endpoint, exchange, post).await,
-        (false, _) => {
+    if let Some(id) = session_id(exchange) {
+        let session = endpoint.find_session(id, exchange)?;
+        return in_session(&session, exchange, post).await;
+    }
+    match (&post.message, &post.payload) {
+        (Some(Message::Request { method, .. }), _) if method == "initialize" => {
+            Box::pin(initialize(endpoint, exchange, post)).await
+        }
+        (Some(_), _) | (_, Ok(Payload::Batch(_))) => {
             let message = format!(
                 "The Mcp-Session-Id header is missing; send the one that the reply to initialize \
                  had, or use revision {}, which needs none",
                 Revision::LATEST
             );
-            return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
+            Err(Refusal::new(StatusCode::BAD_REQUEST, message))
         }
-    };
-    let seat = post.admit(exchange)?;
-    let session = match exchange.headers.get(&SESSION) {
-        Some(id) => endpoint.sessions.find(id.as_bytes(), exchange)?,
-        None => endpoint.sessions.open_streamable(exchange)?,
-    };
-    let reply = in_session(&session, exchange, post, seat).await?;
-    if opens && session.connection.handshake().is_none() {
-        endpoint.sessions.end(session.id, Side::Server, "the handshake failed");
-    } else if opens && let Ok(id) = HeaderValue::try_from(session.id.simple().to_string()) {
-        exchange.response_headers.insert(&SESSION, id);
+        // That it is no message matters more than the session that it lacks.
+        (None, _) => Box::pin(stateless(endpoint, exchange, post)).await,
+    }
+}
+
+/// Only a handshake that succeeds opens a session, or ends another to make room for it.
+async fn initialize(
+    endpoint: &Endpoint,
+    exchange: &mut Exchange,
+    post: Post<'_>,
+) -> Result<Reply, Refusal> {
+    let journal = exchange.account.journal.clone();
+    let session = endpoint.new_session(exchange, |unprompted| {
+        Delivery::Streamable(Streams::new(journal, unprompted))
+    });
+    session.recording.set_ending(Side::Server, "the handshake failed");
+    let reply = in_session(&session, exchange, post).await?;
+    if session.state.connection.handshake().is_some() {
+        let id = Uuid::new_v4().simple().to_string();
+        endpoint.sessions.insert(&id, &session)?;
+        exchange.response_headers.extend(HeaderValue::try_from(id).map(|id| (SESSION.clone(), id)));
     }
     Ok(reply)
 }
 
-/// Here a client that disconnects has cancelled its request.
+/// Answers without a session. A client that disconnects has cancelled its request.
 async fn stateless(
     endpoint: &Endpoint,
     exchange: &mut Exchange,
     post: Post<'_>,
 ) -> Result<Reply, Refusal> {
     let unsupported = check_headers(endpoint, &exchange.headers, &post)?;
-    let seat = post.admit(exchange)?;
+    let permit = post.admit(exchange)?;
     exchange.begin(None);
-    let connection =
-        endpoint.runtime.connect(Peer { caller: exchange.caller(), ..Peer::default() });
-    let is_well_formed = matches!(post.kind, Posted::Request(_))
+    let caller = &exchange.account.caller;
+    let connect = || endpoint.runtime.connect(Peer { caller: caller.clone(), ..Peer::default() });
+    let connection = connect();
+    let is_well_formed = post.is_request()
         && post.meta.get(meta::VERSION).map(Kind::of) == Some(Kind::String)
         && post.meta.get(meta::CAPABILITIES).map(Kind::of) == Some(Kind::Object);
-    let (route, mut outbox) = route(exchange, true);
+    let (route, mut frames) = route(exchange, true);
     match (unsupported, post.payload) {
         (Some(version), Ok(Payload::Single(envelope))) => {
             let (id, error) = (envelope.request_id(), unsupported_version(&version));
@@ -144,40 +151,39 @@ async fn stateless(
             let split = Split { params: post.params, meta: post.meta };
             connection.receive_split(post.frame, &envelope, split, &route).await;
         }
-        (_, payload) if matches!(post.kind, Posted::Notification) => {
-            let receiving =
-                endpoint.notified[exchange.account].receive(post.frame, payload, &route);
-            Box::pin(receiving).await;
+        (_, payload) if matches!(post.message, Some(Message::Notification { .. })) => {
+            let connection = exchange.account.notifications.get_or_init(connect);
+            Box::pin(connection.receive(post.frame, payload, &route)).await;
         }
         (_, payload) => connection.receive(post.frame, payload, &route).await,
     }
     drop(route);
 
     let accepts = Accepts::of(&exchange.headers);
-    let Some(first) = accepts.first_of(&mut outbox, false).await else {
-        return Ok(Reply::Empty(StatusCode::ACCEPTED));
+    let Some(first) = accepts.first_of(&mut frames, false).await else {
+        return Ok(Reply::ACCEPTED);
     };
     let status = stateless_status(first.kind, is_well_formed);
     if accepts.is_plain(&first, status) {
-        return Ok(Reply::Json(status, first.frame));
+        return Ok(Reply::Plain(status, first.frame));
     }
-    let call = (connection, outbox, seat, endpoint.stopping.clone());
+    let call = (connection, frames, permit, endpoint.stopping.clone());
     let rest = stream::unfold(call, |mut call| async move {
-        let (connection, outbox, _, stopping) = &mut call;
-        let next = match stopping.run_until_cancelled(outbox.queue.recv()).await {
+        let (connection, frames, _, stopping) = &mut call;
+        let next = match stopping.run_until_cancelled(frames.queue.recv()).await {
             Some(next) => next,
             None => {
                 // A subscription ends with its result, and any other call is finished.
                 connection.close();
-                outbox.queue.recv().await
+                frames.queue.recv().await
             }
         };
         Some((next?, call))
     });
     let frames = stream::iter([first]).chain(rest).filter_map(|outgoing| async move {
-        (outgoing.kind != FrameKind::Pause).then(|| SseEvent::plain(outgoing.frame))
+        (outgoing.kind != FrameKind::Pause).then(|| event(outgoing.frame, None))
     });
-    Ok(Reply::stream(frames))
+    Ok(Reply::events(frames))
 }
 
 fn stateless_status(first: FrameKind, is_well_formed: bool) -> StatusCode {
@@ -191,13 +197,13 @@ fn stateless_status(first: FrameKind, is_well_formed: bool) -> StatusCode {
     }
 }
 
-/// Holds a stateless POST's headers against its body. Gives the version, if it is not supported.
+/// Checks a stateless POST's headers against its body. Gives the version, if it is not supported.
 fn check_headers(
     endpoint: &Endpoint,
     headers: &HeaderMap,
     post: &Post<'_>,
 ) -> Result<Option<String>, Refusal> {
-    if matches!(post.kind, Posted::Invalid | Posted::Batch { .. }) {
+    if post.message.is_none() {
         return Ok(None);
     }
     if let Some(version) = post.meta.string(meta::VERSION) {
@@ -208,11 +214,11 @@ fn check_headers(
     {
         return Ok(Some(String::from_utf8_lossy(version.as_bytes()).into()));
     }
-    match &post.kind {
-        Posted::Request(method) => {
+    match &post.message {
+        Some(Message::Request { method, .. }) => {
             mirror::check_request(headers, method, &post.params, endpoint.runtime.server())?;
         }
-        Posted::Response => {
+        Some(Message::Response { .. }) => {
             let message = "A stateless client sends no responses; \
                            repeat the request with inputResponses instead";
             return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
@@ -222,69 +228,55 @@ fn check_headers(
     Ok(None)
 }
 
-/// Here a call goes on when its client disconnects.
+/// Answers in a session. The call goes on if its client disconnects.
 async fn in_session(
-    session: &Arc<Session>,
+    session: &ServerSession,
     exchange: &mut Exchange,
     post: Post<'_>,
-    seat: Option<RequestPermit>,
 ) -> Result<Reply, Refusal> {
-    let streams = session.streams()?;
-    exchange.begin(Some(&session.conversation));
-    let expects_reply = post.expects_reply();
-    let is_request = matches!(post.kind, Posted::Request(_));
-    let (route, outbox) = route(exchange, false);
-    let mut running = Running { streams, number: exchange.number, call: None };
-    let (outbox, _) = running.call.insert((outbox, seat));
-    session.connection.receive(post.frame, post.payload, &route).await;
+    let (streams, _permit) = (session.state.streams()?, post.admit(exchange)?);
+    exchange.begin(Some(&session.recording));
+    let (expects_reply, is_request) = (post.expects_reply(), post.is_request());
+    let (route, frames) = route(exchange, false);
+    let mut guard = KeepRunning { streams, number: exchange.number, call: None };
+    let call = guard.call.insert(PendingCall { first: None, frames, _permit });
+    session.state.connection.receive(post.frame, post.payload, &route).await;
     drop(route);
 
     let accepts = Accepts::of(&exchange.headers);
-    let Some(first) = accepts.first_of(outbox, polls(session)).await else {
-        running.call = None;
+    let first = accepts.first_of(&mut call.frames, session.state.polls()).await;
+    let Some((call, first)) = guard.call.take().zip(first) else {
         // A request that was cancelled gets a stream without a response.
-        let cancelled = || Reply::stream(stream::empty());
-        return Ok(if expects_reply { cancelled() } else { Reply::Empty(StatusCode::ACCEPTED) });
+        return Ok(if expects_reply { Reply::events(stream::empty()) } else { Reply::ACCEPTED });
     };
     let status = match first.kind {
         FrameKind::Error(_) if !is_request => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     };
     if accepts.is_plain(&first, status) {
-        running.call = None;
-        return Ok(Reply::Json(status, first.frame));
+        return Ok(Reply::Plain(status, first.frame));
     }
-    let is_paused = first.kind == FrameKind::Pause;
-    let reader = running.make_stream((!is_paused).then_some(first.frame));
-    let primer = reader.as_ref().filter(|_| polls(session)).map(Reader::event_id);
-    let rest = reader.filter(|_| !is_paused).map(|reader| events(session.clone(), reader, None));
-    Ok(Reply::stream(
-        stream::iter(primer.map(SseEvent::Primer)).chain(stream::iter(rest).flatten()),
-    ))
+    let reader = streams.open(exchange.number, PendingCall { first: Some(first), ..call });
+    let primer = session.state.polls().then(|| reader.primer());
+    Ok(Reply::events(stream::iter(primer).chain(events(session.clone(), reader, None))))
 }
 
-/// A session's call before its first frame. If this is dropped, the call runs on unheard.
-struct Running<'a> {
+/// Holds a call until its first frame. If the client disconnects by then, the call runs on, and its
+/// frames go to the journal.
+struct KeepRunning<'a> {
     streams: &'a Streams,
     number: u64,
-    call: Option<(FrameReceiver, Option<RequestPermit>)>,
+    call: Option<PendingCall>,
 }
 
-impl Running<'_> {
-    fn make_stream(&mut self, first: Option<Bytes>) -> Option<Reader> {
-        let (outbox, seat) = self.call.take()?;
-        Some(self.streams.open(self.number, outbox, seat, first))
-    }
-}
-
-impl Drop for Running<'_> {
+impl Drop for KeepRunning<'_> {
     fn drop(&mut self) {
-        self.make_stream(None);
+        self.call.take().map(|call| self.streams.open(self.number, call));
     }
 }
 
-/// The way back for one POST.
+/// The route on which a POST's frames come back, and its receiving end.
 pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
-    let (outlet, outbox) = FrameSender::new();
-    (Route { sender: outlet, headers: Some(exchange.headers.clone()), stateless }, outbox)
+    let (sender, frames) = FrameSender::new();
+    (Route { sender, headers: Some(exchange.headers.clone()), stateless }, frames)
 }

@@ -1,140 +1,163 @@
-//! What a request can be answered with.
+//! What a request can be answered with, and the one writer of HTTP responses.
 
-use std::pin::Pin;
+use std::{io, mem};
 
+use axum::{body::Body, response::Response};
 use bytes::Bytes;
-use futures_util::Stream;
-use http::{
-    HeaderMap, HeaderName, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
 };
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use tokio::time::timeout;
 
-use crate::protocol::{Entry, Id, code, frame, header::media_types};
+use super::{Exchange, Refusal};
+use crate::{
+    fault::{Chunk, Disconnected},
+    protocol::{Entry, Event, Http, Payload, Side, header::media_types},
+    server::limits,
+};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 /// Only the first type counts, as it does when a browser decides what a page may post.
 pub fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
-    media_types(headers, CONTENT_TYPE).next().is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
+    let first = media_types(headers, header::CONTENT_TYPE).next();
+    first.is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
 }
 
+pub type Chunks = BoxStream<'static, io::Result<Chunk>>;
+
 pub enum Reply {
-    Empty(StatusCode),
-    Json(StatusCode, Bytes),
-    Stream(Pin<Box<dyn Stream<Item = SseEvent> + Send>>),
+    /// One frame, or no body if it is empty.
+    Plain(StatusCode, Bytes),
+    /// One frame in several chunks. The head is recorded with the first entry among them.
+    Pieces(StatusCode, Chunks),
+    /// Server-sent events, which get their headers and keep-alive comments here.
+    Events(Chunks),
+    /// Another server's events, to which nothing is added.
+    Relayed(StatusCode, Chunks),
 }
 
 impl Reply {
-    pub fn stream(events: impl Stream<Item = SseEvent> + Send + 'static) -> Self {
-        Self::Stream(Box::pin(events))
+    pub(super) const ACCEPTED: Self = Self::Plain(StatusCode::ACCEPTED, Bytes::new());
+
+    pub(super) fn events(events: impl Stream<Item = Chunk> + Send + 'static) -> Self {
+        Self::Events(events.map(Ok).boxed())
     }
 }
 
-pub enum SseEvent {
-    /// A frame. It is a `repeat` if an earlier connection was sent it too.
-    Message { frame: Bytes, id: Option<String>, repeat: bool },
-    /// No frame, only the id from which to resume.
-    Primer(String),
-    /// Where a client of the HTTP+SSE transport is to post.
-    Endpoint(String),
-    /// A piece of another server's stream as it came, and the event that it completes.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    Relayed { text: Bytes, entry: Option<Box<Entry>>, repeat: bool },
-    /// Another server's stream broke off, so this one must.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    Break,
+/// A frame as a server-sent event. Only one with an id can be resumed from.
+pub(super) fn event(frame: Bytes, event_id: Option<String>) -> Chunk {
+    let http = Some(Box::new(Http { event_id, ..Http::default() }));
+    encode_event(Entry { http, ..Entry::new(Side::Server, Event::Frame(frame)) })
 }
 
-impl SseEvent {
-    /// A frame of a stream that cannot be resumed.
-    pub fn plain(frame: Bytes) -> Self {
-        Self::Message { frame, id: None, repeat: false }
+pub(super) fn encode_event(mut entry: Entry) -> Chunk {
+    let frame = entry.frame().cloned().unwrap_or_default();
+    let mut text = Vec::with_capacity(frame.len() + 64);
+    text.extend(b"event: message\n");
+    if let Some(id) = &entry.http.get_or_insert_default().event_id {
+        text.extend(format!("id: {id}\n").bytes());
     }
-
-    /// Its frame and id, if it holds a whole frame that is sent for the first time.
-    pub(super) fn news(&self) -> Option<(&Bytes, &Option<String>)> {
-        match self {
-            Self::Message { frame, id, repeat: false } => Some((frame, id)),
-            Self::Relayed { entry: Some(entry), repeat: false, .. } if entry.cut.is_none() => {
-                Some((entry.frame()?, &entry.http.as_ref()?.event_id))
-            }
-            _ => None,
-        }
+    for line in frame.split(|byte| matches!(byte, b'\r' | b'\n')) {
+        text.extend(b"data: ");
+        text.extend(line);
+        text.push(b'\n');
     }
+    text.push(b'\n');
+    Chunk::new(text, Some(entry))
+}
 
-    /// Takes back that it is a repeat, if `is_new` holds for its id.
-    pub(super) fn renew_if(&mut self, is_new: impl FnOnce(&str) -> bool) {
-        let (id, repeat) = match self {
-            Self::Message { id, repeat, .. } => (id.as_deref(), repeat),
-            Self::Relayed { entry: Some(entry), repeat, .. } => {
-                (entry.http.as_ref().and_then(|http| http.event_id.as_deref()), repeat)
-            }
-            _ => return,
+impl Exchange {
+    /// Records the outcome and makes it the response. Faults act on anything but a refusal.
+    pub async fn finish(mut self, outcome: Result<Reply, Refusal>) -> Response {
+        let injector = self.record_request(None).injector.clone();
+        let reply = match (outcome, injector) {
+            (Err(refusal), _) => self.refuse(refusal),
+            (Ok(reply), None) => reply,
+            (Ok(reply), Some(injector)) => match Box::pin(self.inject(injector, reply)).await {
+                Ok(reply) => reply,
+                // A body that fails at once takes the head with it.
+                Err(Disconnected) => {
+                    let failure = stream::iter([Err::<Bytes, _>(Disconnected)]);
+                    return Response::new(Body::from_stream(failure));
+                }
+            },
         };
-        *repeat = *repeat && !id.is_some_and(is_new);
-    }
-
-    pub fn encode(&self) -> Bytes {
-        match self {
-            Self::Relayed { text, .. } => text.clone(),
-            Self::Break => Bytes::new(),
-            Self::Primer(id) => format!("id: {id}\nretry: 500\ndata: \n\n").into(),
-            Self::Endpoint(path) => format!("event: endpoint\ndata: {path}\n\n").into(),
-            Self::Message { frame, id, .. } => {
-                let mut text = Vec::with_capacity(frame.len() + 64);
-                text.extend(b"event: message\n");
-                if let Some(id) = id {
-                    text.extend(format!("id: {id}\n").bytes());
-                }
-                for line in frame.split(|byte| matches!(byte, b'\r' | b'\n')) {
-                    text.extend(b"data: ");
-                    text.extend(line);
-                    text.push(b'\n');
-                }
-                text.push(b'\n');
-                text.into()
+        self.discard_body();
+        let (fixed, mut headers) =
+            (HeaderValue::from_static, mem::take(&mut self.response_headers));
+        let status = match &reply {
+            Reply::Plain(status, frame) if !frame.is_empty() => {
+                headers.entry(header::CONTENT_TYPE).or_insert(fixed(JSON));
+                *status
             }
+            Reply::Plain(status, _) | Reply::Pieces(status, _) | Reply::Relayed(status, _) => {
+                *status
+            }
+            Reply::Events(_) => {
+                headers.insert(header::CONTENT_TYPE, fixed(EVENT_STREAM));
+                headers.insert(header::CACHE_CONTROL, fixed("no-cache"));
+                headers.insert("x-accel-buffering", fixed("no"));
+                StatusCode::OK
+            }
+        };
+        let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
+        self.unrecorded_head = Some(Box::new(head));
+        let mut response = Response::new(self.into_body(reply));
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
+    }
+
+    fn refuse(&mut self, refusal: Refusal) -> Reply {
+        if let Some((name, value)) = &refusal.header {
+            self.response_headers.insert(name, HeaderValue::from_static(value));
         }
-    }
-}
-
-/// A request that is turned away before it reaches the server.
-#[derive(Debug)]
-pub struct Refusal {
-    pub status: StatusCode,
-    pub message: String,
-    code: i64,
-    pub(super) header: Option<(HeaderName, &'static str)>,
-}
-
-impl Refusal {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        let code =
-            if status.is_server_error() { code::INTERNAL_ERROR } else { code::INVALID_REQUEST };
-        Self { status, message: message.into(), code, header: None }
+        let id = match Payload::parse(&self.frame) {
+            Ok(Payload::Single(envelope)) => envelope.request_id(),
+            _ => None,
+        };
+        Reply::Plain(refusal.status, refusal.to_frame(id))
     }
 
-    /// A 400 with this JSON-RPC error code.
-    pub(super) fn bad_request(code: i64, message: impl Into<String>) -> Self {
-        Self { code, ..Self::new(StatusCode::BAD_REQUEST, message) }
+    fn into_body(mut self, reply: Reply) -> Body {
+        let keeps_alive = matches!(reply, Reply::Events(_));
+        let chunks = match reply {
+            Reply::Plain(_, frame) => {
+                self.record_head(frame.clone());
+                return self.account.count_unread(frame).into();
+            }
+            Reply::Pieces(_, chunks) => chunks,
+            Reply::Events(chunks) | Reply::Relayed(_, chunks) => {
+                self.record_head(Bytes::new());
+                chunks
+            }
+        };
+        // The chunks are dropped before the exchange, whose end may close the recording.
+        Body::from_stream(stream::unfold((chunks, self), move |mut state| async move {
+            let (chunks, exchange) = &mut state;
+            exchange.connection.listener.recorder.keep_up().await;
+            let chunk = if keeps_alive {
+                let comment = |_| Some(Ok(Chunk::new(":\n\n", None)));
+                timeout(limits::KEEP_ALIVE, chunks.next()).await.unwrap_or_else(comment)
+            } else {
+                chunks.next().await
+            };
+            Some((chunk?.map(|chunk| exchange.record_chunk(chunk)), state))
+        }))
     }
 
-    /// A limit is reached for now.
-    pub(super) fn busy(message: &str) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_soon()
-    }
-
-    pub(super) fn with(self, name: HeaderName, value: &'static str) -> Self {
-        Self { header: Some((name, value)), ..self }
-    }
-
-    pub(super) fn retry_soon(self) -> Self {
-        self.with(RETRY_AFTER, "1")
-    }
-
-    /// As a JSON-RPC error, which HTTP lets go without an id.
-    pub(super) fn to_frame(&self, id: Option<Id>) -> Bytes {
-        frame::error(id.as_ref().map(Id::as_json), self.code, &self.message)
+    fn record_chunk(&mut self, chunk: Chunk) -> Bytes {
+        match chunk.entry {
+            // A repeat is recorded by its id alone, or it would read as a second answer.
+            Some(it) if chunk.is_repeat => {
+                self.record(Entry { event: Event::Head, cut: None, ..it })
+            }
+            Some(entry) => self.record(entry),
+            None => {}
+        }
+        self.account.count_unread(chunk.bytes)
     }
 }

@@ -12,17 +12,20 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{SseEvent, exchange::RequestPermit};
-use crate::server::{FrameKind, FrameReceiver, Outgoing};
+use super::{RequestPermit, reply::event};
+use crate::{
+    fault::Chunk,
+    server::{FrameKind, FrameReceiver, Outgoing},
+};
 
 /// The number of the stream that a plain GET opens. A POST's has the number of its exchange.
 const UNPROMPTED: u64 = 0;
 /// What keeping an event costs besides its frame.
 const EVENT_BYTES: usize = 256;
 
-/// Which event. Those of one stream sort together, in their order.
+/// The events of one stream sort together, in their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct EventKey {
     session: Uuid,
     stream: u64,
     /// Counted from 1; 0 is the start of the stream.
@@ -30,24 +33,25 @@ struct Key {
 }
 
 /// One caller's latest events. The oldest make room for new ones.
+#[derive(Default)]
 pub struct Journal {
-    events: BTreeMap<Key, Kept>,
-    order: VecDeque<Key>,
+    events: BTreeMap<EventKey, KeptEvent>,
+    order: VecDeque<EventKey>,
     bytes: usize,
     capacity: usize,
 }
 
-struct Kept {
+struct KeptEvent {
     frame: Bytes,
     sent: bool,
 }
 
 impl Journal {
-    pub fn new(capacity: usize) -> Self {
-        Self { events: BTreeMap::new(), order: VecDeque::new(), bytes: 0, capacity }
+    pub fn shared(capacity: usize) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self { capacity, ..Self::default() }))
     }
 
-    fn keep(&mut self, key: Key, frame: Bytes) {
+    fn keep(&mut self, key: EventKey, frame: Bytes) {
         self.bytes += frame.len() + EVENT_BYTES;
         while self.bytes > self.capacity
             && let Some(oldest) = self.order.pop_front().and_then(|key| self.events.remove(&key))
@@ -55,63 +59,62 @@ impl Journal {
             self.bytes -= oldest.frame.len() + EVENT_BYTES;
         }
         self.order.push_back(key);
-        self.events.insert(key, Kept { frame, sent: false });
+        self.events.insert(key, KeptEvent { frame, sent: false });
     }
 
     /// The events of a stream that follow this one, with their places.
-    fn after(&mut self, key: Key) -> impl DoubleEndedIterator<Item = (u64, &mut Kept)> {
-        let range =
-            Key { place: key.place.saturating_add(1), ..key }..=Key { place: u64::MAX, ..key };
+    fn after(&mut self, key: EventKey) -> impl DoubleEndedIterator<Item = (u64, &mut KeptEvent)> {
+        let range = EventKey { place: key.place.saturating_add(1), ..key }..=EventKey {
+            place: u64::MAX,
+            ..key
+        };
         self.events.range_mut(range).map(|(key, kept)| (key.place, kept))
     }
 }
 
-/// The streams of one session.
+/// The streams of one session. Dropping this ends them.
 pub struct Streams {
     session: Uuid,
     journal: Arc<Mutex<Journal>>,
-    /// Those on which more may come. Their readers keep them alive.
+    /// The streams on which more may come. Their readers keep them alive.
     live: Mutex<HashMap<u64, Weak<Mutex<Source>>>>,
     ended: CancellationToken,
 }
 
+/// A call whose frames are still to come.
+pub struct PendingCall {
+    /// A frame that has been taken from `frames` already, and comes before them.
+    pub first: Option<Outgoing>,
+    pub frames: FrameReceiver,
+    pub _permit: Option<RequestPermit>,
+}
+
 /// Where a stream's new events come from.
 struct Source {
-    call: Option<(FrameReceiver, Option<RequestPermit>)>,
+    call: Option<PendingCall>,
+    /// The place of the latest event.
     last: u64,
     /// Stops the one reader that the stream has.
     reader: CancellationToken,
 }
 
 impl Streams {
-    pub fn new(session: Uuid, journal: Arc<Mutex<Journal>>, unprompted: FrameReceiver) -> Self {
-        let streams =
-            Self { session, journal, live: Mutex::default(), ended: CancellationToken::new() };
+    pub fn new(journal: Arc<Mutex<Journal>>, unprompted: FrameReceiver) -> Self {
+        let (session, ended) = (Uuid::new_v4(), CancellationToken::new());
+        let streams = Self { session, journal, live: Mutex::default(), ended };
         // Until a GET comes it has no reader, so its events go to the journal.
-        streams.open(UNPROMPTED, unprompted, None, None);
+        streams.open(UNPROMPTED, PendingCall { first: None, frames: unprompted, _permit: None });
         streams
     }
 
-    /// Makes a stream of what a call sends, starting with what has been taken from it already.
-    pub fn open(
-        &self,
-        number: u64,
-        outbox: FrameReceiver,
-        seat: Option<RequestPermit>,
-        first: Option<Bytes>,
-    ) -> Reader {
-        let last = u64::from(first.is_some());
-        if let Some(frame) = &first {
-            self.journal.lock().keep(self.key(number, last), frame.clone());
-        }
-        let source = Source { call: Some((outbox, seat)), last, reader: CancellationToken::new() };
+    /// Makes a stream of what a call sends.
+    pub fn open(&self, number: u64, call: PendingCall) -> Reader {
+        let source = Source { call: Some(call), last: 0, reader: CancellationToken::new() };
         let source = Arc::new(Mutex::new(source));
         let mut live = self.live.lock();
         live.retain(|_, source| source.strong_count() > 0);
         live.insert(number, Arc::downgrade(&source));
-        let mut reader = self.read(number, 0, Some(source));
-        reader.first = first;
-        reader
+        self.read(number, 0, Some(source))
     }
 
     /// Reads what is sent outside any call, from the first event that no connection has had.
@@ -149,143 +152,141 @@ impl Streams {
             std::mem::replace(&mut source.lock().reader, stop.clone()).cancel();
         }
         let at = self.key(number, place);
-        Reader { at, first: None, source, journal: self.journal.clone(), stop }
+        Reader { at, source, journal: self.journal.clone(), stop }
     }
 
-    fn key(&self, stream: u64, place: u64) -> Key {
-        Key { session: self.session, stream, place }
+    fn key(&self, stream: u64, place: u64) -> EventKey {
+        EventKey { session: self.session, stream, place }
+    }
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        self.end();
     }
 }
 
 /// Reads a stream for one connection. Once it is dropped, new events go to the journal alone.
 pub struct Reader {
-    at: Key,
-    /// Held here too, since a reader that keeps up must not depend on the journal having room.
-    first: Option<Bytes>,
+    at: EventKey,
     source: Option<Arc<Mutex<Source>>>,
     journal: Arc<Mutex<Journal>>,
     stop: CancellationToken,
 }
 
-/// What a source had.
-enum Taken {
-    Event(u64, Bytes),
-    Pause,
-    End,
-}
-
 impl Reader {
-    /// The id of the last event read, or of the stream's start.
-    pub fn event_id(&self) -> String {
-        format!("{}-{}", self.at.stream, self.at.place)
+    /// An event with no data, only the id from which to resume.
+    pub fn primer(&self) -> Chunk {
+        Chunk::new(format!("id: {}\nretry: 500\ndata: \n\n", self.event_id()), None)
     }
 
-    /// The next event. A client that `polls` is let go where the call asks for a pause.
-    pub async fn next(&mut self, polls: bool) -> Option<SseEvent> {
-        while !self.stop.is_cancelled() {
-            if let Some((place, frame)) = self.next_at_hand() {
-                return Some(self.deliver(place, frame));
-            }
-            match take(self.source.as_ref()?, self.at, &self.journal, &self.stop).await {
-                Taken::Event(place, frame) => return Some(self.deliver(place, frame)),
-                Taken::Pause if polls => break,
-                Taken::Pause => {}
-                Taken::End => self.source = None,
-            }
+    /// The next event. For a client that `polls`, the stream ends where the call asks for a pause.
+    pub async fn next(&mut self, polls: bool) -> Option<Chunk> {
+        if self.stop.is_cancelled() {
+            return None;
         }
-        None
-    }
-
-    fn next_at_hand(&mut self) -> Option<(u64, Bytes)> {
-        if let Some(first) = self.first.take() {
-            return Some((1, first));
-        }
-        let mut journal = self.journal.lock();
-        journal.after(self.at).next().map(|(place, kept)| (place, kept.frame.clone()))
-    }
-
-    fn deliver(&mut self, place: u64, frame: Bytes) -> SseEvent {
+        let kept = self.journal.lock().after(self.at).next().map(|(at, it)| (at, it.frame.clone()));
+        let (place, frame) = match kept {
+            Some(kept) => kept,
+            None => take(self.source.as_ref()?, self.at, &self.journal, &self.stop, polls).await?,
+        };
         let missed = place.saturating_sub(self.at.place + 1);
         if missed > 0 && self.at.stream != UNPROMPTED {
             tracing::warn!("a stream resumed too late for {missed} events");
         }
         self.at.place = place;
-        let mut journal = self.journal.lock();
-        let kept = journal.events.get_mut(&self.at);
-        let repeat = kept.is_some_and(|kept| std::mem::replace(&mut kept.sent, true));
-        SseEvent::Message { frame, id: Some(self.event_id()), repeat }
+        let mark_sent = |kept: &mut KeptEvent| std::mem::replace(&mut kept.sent, true);
+        let is_repeat = self.journal.lock().events.get_mut(&self.at).is_some_and(mark_sent);
+        Some(Chunk { is_repeat, ..event(frame, Some(self.event_id())) })
+    }
+
+    fn event_id(&self) -> String {
+        format!("{}-{}", self.at.stream, self.at.place)
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        if let Some(source) = self.source.take().filter(|_| !self.stop.is_cancelled())
+        if let Some(source) = self.source.take().filter(|source| source.lock().call.is_some())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let (at, journal, stop) = (self.at, self.journal.clone(), self.stop.clone());
             runtime.spawn(async move {
-                while !matches!(take(&source, at, &journal, &stop).await, Taken::End) {}
+                while take(&source, at, &journal, &stop, false).await.is_some() {}
             });
         }
     }
 }
 
-/// Moves the next event from a source into the journal, unless `stop` comes first.
+/// Moves a source's next event into the journal, and gives it with its place, so that a reader that
+/// keeps up needs no room there. `None` at the end, at `stop`, and at a pause if the client `polls`.
 async fn take(
     source: &Mutex<Source>,
-    at: Key,
+    at: EventKey,
     journal: &Mutex<Journal>,
     stop: &CancellationToken,
-) -> Taken {
+    polls: bool,
+) -> Option<(u64, Bytes)> {
     let poll = |context: &mut Context<'_>| {
         let Source { call, last, .. } = &mut *source.lock();
-        // Looked at under the lock, so that a reader that was replaced takes nothing more.
-        let Some((outbox, _)) = call.as_mut().filter(|_| !stop.is_cancelled()) else {
-            return Poll::Ready(Taken::End);
-        };
-        Poll::Ready(match ready!(outbox.queue.poll_recv(context)) {
-            Some(Outgoing { kind: FrameKind::Pause, .. }) => Taken::Pause,
-            Some(Outgoing { frame, .. }) => {
-                *last += 1;
-                journal.lock().keep(Key { place: *last, ..at }, frame.clone());
-                Taken::Event(*last, frame)
+        // `stop` is checked under the lock, so that a reader that was replaced takes nothing more.
+        while let Some(pending) = call.as_mut().filter(|_| !stop.is_cancelled()) {
+            let first = pending.first.take().map(|first| Poll::Ready(Some(first)));
+            match ready!(first.unwrap_or_else(|| pending.frames.queue.poll_recv(context))) {
+                Some(Outgoing { kind: FrameKind::Pause, .. }) if polls => break,
+                Some(Outgoing { kind: FrameKind::Pause, .. }) => {}
+                Some(Outgoing { frame, .. }) => {
+                    *last += 1;
+                    journal.lock().keep(EventKey { place: *last, ..at }, frame.clone());
+                    return Poll::Ready(Some((*last, frame)));
+                }
+                None => *call = None,
             }
-            None => {
-                *call = None;
-                Taken::End
-            }
-        })
+        }
+        Poll::Ready(None)
     };
-    stop.run_until_cancelled(poll_fn(poll)).await.unwrap_or(Taken::End)
+    stop.run_until_cancelled(poll_fn(poll)).await.flatten()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::server::FrameSender;
+    use crate::{
+        Server,
+        protocol::Payload,
+        server::{FrameSender, Peer, Route, Runtime},
+    };
 
     #[tokio::test]
     async fn a_connected_client_loses_nothing_to_a_full_journal() {
-        let journal = Arc::new(Mutex::new(Journal::new(0)));
-        let streams = Streams::new(Uuid::new_v4(), journal, FrameSender::new().1);
-        let open = |number| streams.open(number, FrameSender::new().1, None, Some("reply".into()));
-        for mut reader in [1, 2].map(open) {
-            let event = reader.next(true).await;
-            assert!(matches!(event, Some(SseEvent::Message { frame, .. }) if frame == "reply"));
+        let runtime = Runtime::start(Server::builder("test", "1").build().unwrap());
+        let streams = Streams::new(Journal::shared(0), FrameSender::new().1);
+        let (connection, mut readers) = (runtime.connect(Peer::default()), Vec::new());
+        for number in [1, 2] {
+            let (sender, frames) = FrameSender::new();
+            let route = Route { sender, headers: None, stateless: false };
+            connection.receive(&"{".into(), Payload::parse(b"{"), &route).await;
+            readers.push(streams.open(number, PendingCall { first: None, frames, _permit: None }));
+        }
+        for mut reader in readers {
+            let event = reader.next(true).await.unwrap();
+            assert!(String::from_utf8_lossy(&event.bytes).contains("-32700"));
         }
     }
 
     #[test]
     fn the_journal_keeps_the_newest_events_that_fit_and_keeps_streams_apart() {
         let (session, frame) = (Uuid::new_v4(), Bytes::from(vec![b'x'; 1000 - EVENT_BYTES]));
-        let mut journal = Journal::new(4000);
+        let mut journal = Journal { capacity: 4000, ..Journal::default() };
         for place in 1..=50 {
-            journal.keep(Key { session, stream: 1, place }, frame.clone());
-            journal.keep(Key { session, stream: 2, place }, frame.clone());
+            journal.keep(EventKey { session, stream: 1, place }, frame.clone());
+            journal.keep(EventKey { session, stream: 2, place }, frame.clone());
             assert!(journal.bytes <= 4000);
         }
         let mut places = |session, stream, place| {
-            Vec::from_iter(journal.after(Key { session, stream, place }).map(|(place, _)| place))
+            Vec::from_iter(
+                journal.after(EventKey { session, stream, place }).map(|(place, _)| place),
+            )
         };
         assert_eq!(places(session, 1, 0), [49, 50]);
         assert_eq!(places(session, 2, 49), [50]);

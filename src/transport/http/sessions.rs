@@ -1,186 +1,110 @@
-//! The open sessions. Each belongs to the caller that opened it.
+//! The one table of sessions, for both HTTP transports and for a proxy.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use http::StatusCode;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::{Instant, interval};
-use uuid::Uuid;
 
-use super::{
-    Conversation, Exchange, HttpOptions, Refusal,
-    old_sse::Feed,
-    pool::{Lease, Pool},
-    resume::{Journal, Streams},
-};
-use crate::{
-    protocol::Side,
-    server::{Connection, FrameReceiver, FrameSender, Peer, Runtime},
-    traffic::Recorder,
-};
+use super::{Exchange, HttpOptions, Refusal, account::Account, exchange::SharedRecording};
+use crate::{protocol::Side, traffic::Recording};
 
-/// How many bytes of events are kept for resumption. Callers have equal shares.
-const JOURNAL_BYTES: usize = 32 << 20;
-
-pub struct Sessions {
-    runtime: Runtime,
-    recorder: Recorder,
-    open: Mutex<HashMap<Uuid, Arc<Session>>>,
-    places: Pool,
-    /// By account.
-    journals: Vec<Arc<Mutex<Journal>>>,
+/// The open sessions by id. `T` is what the service keeps for each.
+pub struct Sessions<T> {
+    open: Mutex<HashMap<String, Arc<Session<T>>>>,
+    limit: usize,
     idle: Duration,
 }
 
-/// It is in use while anything but the table of sessions holds it.
-pub struct Session {
-    pub id: Uuid,
-    pub connection: Connection,
-    pub conversation: Arc<Conversation>,
-    pub delivery: Delivery,
-    account: usize,
-    used: Mutex<Instant>,
-    _place: Lease,
+/// It belongs to the caller that opened it, and is in use while anything but the table holds it.
+pub struct Session<T> {
+    pub state: T,
+    pub recording: Arc<SharedRecording>,
+    owner: Arc<Account>,
+    last_used: Mutex<Instant>,
 }
 
-/// How a session's frames reach its client.
-pub enum Delivery {
-    Streamable(Streams),
-    /// On the one stream of the HTTP+SSE transport, with which the session ends.
-    OldSse(Feed),
+impl<T> Session<T> {
+    pub fn new(exchange: &Exchange, recording: Recording, state: T) -> Arc<Self> {
+        let recording =
+            SharedRecording::new(recording, exchange.connection.listener.faults.clone());
+        let (owner, last_used) = (exchange.account.clone(), Mutex::new(Instant::now()));
+        Arc::new(Self { state, recording, owner, last_used })
+    }
 }
 
-impl Sessions {
-    pub fn new(
-        runtime: Runtime,
-        recorder: Recorder,
-        options: &HttpOptions,
-        callers: usize,
-    ) -> Self {
-        let journal = |_| Arc::new(Mutex::new(Journal::new(JOURNAL_BYTES / callers)));
-        Self {
-            runtime,
-            recorder,
-            open: Mutex::default(),
-            places: Pool::new(options.max_sessions, callers),
-            journals: (0..callers).map(journal).collect(),
-            idle: options.session_idle,
+impl<T> Sessions<T> {
+    pub fn new(options: &HttpOptions) -> Self {
+        Self { open: Mutex::default(), limit: options.max_sessions, idle: options.session_idle }
+    }
+
+    /// Many clients never end their sessions, so at a limit the longest unused one makes room. A
+    /// caller that holds its whole share can only replace its own.
+    pub fn insert(&self, id: &str, session: &Arc<Session<T>>) -> Result<(), Refusal> {
+        let mut open = self.open.lock();
+        if open.contains_key(id) {
+            return Ok(());
         }
-    }
-
-    pub fn open_streamable(&self, exchange: &Exchange) -> Result<Arc<Session>, Refusal> {
-        let journal = self.journals[exchange.account].clone();
-        self.open(exchange, |id, outbox| Delivery::Streamable(Streams::new(id, journal, outbox)))
-    }
-
-    /// `delivery` is given the session's id and what will be sent outside any call.
-    pub fn open(
-        &self,
-        exchange: &Exchange,
-        delivery: impl FnOnce(Uuid, FrameReceiver) -> Delivery,
-    ) -> Result<Arc<Session>, Refusal> {
-        let account = exchange.account;
-        let _place = self.place(account)?;
-        let (id, recording) = (Uuid::new_v4(), self.recorder.conversation());
-        let (outlet, unprompted) = FrameSender::new();
-        let session = Arc::new(Session {
-            id,
-            connection: self.runtime.connect(Peer {
-                caller: exchange.caller(),
-                unprompted: Some(outlet),
-                recording: Some(recording.clone()),
-            }),
-            conversation: Conversation::new(recording),
-            delivery: delivery(id, unprompted),
-            account,
-            used: Mutex::new(Instant::now()),
-            _place,
-        });
-        self.open.lock().insert(id, session.clone());
-        Ok(session)
-    }
-
-    /// Many clients never end their sessions, so the caller's own stalest one makes room.
-    fn place(&self, account: usize) -> Result<Lease, Refusal> {
-        let make_room = || {
-            let stalest = self.stalest_unused(account)?;
-            self.end(stalest, Side::Server, "the session made room for another");
-            self.places.take(account, 1)
-        };
-        self.places.take(account, 1).or_else(make_room).ok_or_else(|| {
-            Refusal::busy("Too many sessions are in use; end some, or raise --max-sessions")
-        })
-    }
-
-    fn stalest_unused(&self, account: usize) -> Option<Uuid> {
-        let open = self.open.lock();
-        let own = open.values().filter(|session| session.account == account && is_unused(session));
-        own.min_by_key(|session| *session.used.lock()).map(|session| session.id)
-    }
-
-    /// Another caller's session is no more to be found than one that never was.
-    pub fn find(&self, id: &[u8], exchange: &Exchange) -> Result<Arc<Session>, Refusal> {
-        let found =
-            Uuid::try_parse_ascii(id).ok().and_then(|id| self.open.lock().get(&id).cloned());
-        let session =
-            found.filter(|found| found.account == exchange.account).ok_or_else(not_found)?;
-        *session.used.lock() = Instant::now();
-        Ok(session)
-    }
-
-    pub fn end(&self, id: Uuid, from: Side, reason: &'static str) {
-        let Some(session) = self.open.lock().remove(&id) else { return };
-        session.close(from, reason);
-        if let Delivery::Streamable(streams) = &session.delivery {
-            streams.end();
+        let is_own = |other: &&Arc<Session<T>>| Arc::ptr_eq(&other.owner, &session.owner);
+        let share = session.owner.max_sessions;
+        let has_share = open.len() >= share && open.values().filter(is_own).count() >= share;
+        if has_share || open.len() >= self.limit {
+            let unused = open.iter().filter(|(_, it)| is_unused(it) && (!has_share || is_own(it)));
+            let (oldest, other) =
+                unused.min_by_key(|(_, it)| *it.last_used.lock()).ok_or_else(|| {
+                    Refusal::busy("Too many sessions are in use; end some, or raise --max-sessions")
+                })?;
+            other.recording.set_ending(Side::Server, "the session made room for another");
+            let oldest = oldest.clone();
+            open.remove(&oldest);
         }
+        open.insert(id.into(), session.clone());
+        Ok(())
     }
 
-    /// Ends every session, but lets their calls finish.
-    pub fn close_all(&self) {
-        let open = std::mem::take(&mut *self.open.lock());
-        open.values().for_each(|session| session.close(Side::Server, "stopped by a signal"));
+    /// Finds only the caller's own sessions.
+    pub fn find(&self, id: &str, exchange: &Exchange) -> Option<Arc<Session<T>>> {
+        let session = self.open.lock().get(id).cloned();
+        let own = session.filter(|session| Arc::ptr_eq(&session.owner, &exchange.account));
+        own.inspect(|session| *session.last_used.lock() = Instant::now())
     }
 
-    /// Ends sessions as they expire, for ever.
-    pub async fn expire(&self) {
+    pub fn remove(&self, id: &str, from: Side, reason: &'static str) {
+        let removed = self.open.lock().remove(id);
+        removed.inspect(|session| session.recording.set_ending(from, reason));
+    }
+
+    /// Empties the table, as the server stops.
+    pub fn remove_all(&self) -> Vec<Arc<Session<T>>> {
+        let all = Vec::from_iter(self.open.lock().drain().map(|(_, session)| session));
+        all.iter().for_each(|it| it.recording.set_ending(Side::Server, "stopped by a signal"));
+        all
+    }
+
+    /// Removes sessions as they expire, until `stop`.
+    pub async fn expire_until(&self, stop: impl Future<Output = ()>) {
         let period = (self.idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(10));
-        let mut sweep = interval(period);
+        let (mut sweep, mut stop) = (interval(period), std::pin::pin!(stop));
         loop {
-            sweep.tick().await;
-            let mut expired = Vec::new();
-            for session in self.open.lock().values() {
-                let mut used = session.used.lock();
-                if !is_unused(session) {
-                    *used = Instant::now();
-                } else if used.elapsed() >= self.idle {
-                    expired.push(session.id);
-                }
+            tokio::select! {
+                () = &mut stop => return,
+                _ = sweep.tick() => self.open.lock().retain(|_, session| self.is_live(session)),
             }
-            expired.into_iter().for_each(|id| self.end(id, Side::Server, "the session was idle"));
-        }
-    }
-}
-
-impl Session {
-    pub fn streams(&self) -> Result<&Streams, Refusal> {
-        match &self.delivery {
-            Delivery::Streamable(streams) => Ok(streams),
-            Delivery::OldSse(_) => Err(not_found()),
         }
     }
 
-    fn close(&self, from: Side, reason: &'static str) {
-        self.conversation.end(from, reason);
-        self.connection.close();
+    fn is_live(&self, session: &Arc<Session<T>>) -> bool {
+        let mut last_used = session.last_used.lock();
+        if !is_unused(session) {
+            *last_used = Instant::now();
+        } else if last_used.elapsed() >= self.idle {
+            session.recording.set_ending(Side::Server, "the session was idle");
+            return false;
+        }
+        true
     }
 }
 
-fn is_unused(session: &Arc<Session>) -> bool {
-    Arc::strong_count(session) == 1 && matches!(session.delivery, Delivery::Streamable(_))
-}
-
-pub fn not_found() -> Refusal {
-    let message = "The session has ended or is unknown here; start a new one with initialize";
-    Refusal::new(StatusCode::NOT_FOUND, message)
+fn is_unused<T>(session: &Arc<Session<T>>) -> bool {
+    Arc::strong_count(session) == 1
 }

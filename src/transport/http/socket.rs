@@ -11,11 +11,8 @@ use tokio::{
     time::sleep,
 };
 
-/// How long a connection may go without a whole request head, or without taking what is written
-/// to it. Longer than load balancers keep theirs, so that it is they who close.
-pub const IDLE: Duration = Duration::from_secs(75);
-/// How many connections may wait to be accepted.
-const QUEUE: u32 = 4096;
+use crate::server::limits;
+
 /// The pause after a failure to accept, such as for lack of file descriptors.
 const BACK_OFF: Duration = Duration::from_millis(100);
 
@@ -24,7 +21,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     // On Windows this would let another process take the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
-    socket.listen(QUEUE)
+    socket.listen(limits::ACCEPT_BACKLOG)
 }
 
 /// The next connection, and the address that it came to.
@@ -34,8 +31,10 @@ pub async fn accept(socket: &TcpListener) -> (TcpStream, IpAddr) {
             // These fail only for a client that has already gone.
             Ok((stream, _)) => {
                 #[cfg(target_os = "linux")]
-                let _ =
-                    rustix::net::sockopt::set_tcp_user_timeout(&stream, IDLE.as_millis() as u32);
+                let _ = rustix::net::sockopt::set_tcp_user_timeout(
+                    &stream,
+                    limits::CONNECTION_IDLE.as_millis() as u32,
+                );
                 if let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) {
                     return (stream, local.ip());
                 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Listening, listening::PATIENCE};
+use super::{Listening, listening::TIMEOUT};
 
 #[derive(Clone)]
 pub struct Request {
@@ -73,7 +73,7 @@ pub struct Wire(BufReader<TcpStream>);
 impl Wire {
     pub fn open(server: &Listening) -> Self {
         let stream = TcpStream::connect(&server.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self(BufReader::new(stream))
     }
 
@@ -181,20 +181,20 @@ impl<'a> Session<'a> {
         session
     }
 
-    pub fn dress(&self, request: Request) -> Request {
+    pub fn with_headers(&self, request: Request) -> Request {
         self.headers.iter().fold(request, |request, (name, value)| request.with(name, value))
     }
 
     pub fn post(&self, message: Value) -> Response {
-        self.dress(Request::post(message)).send(self.server)
+        self.with_headers(Request::post(message)).send(self.server)
     }
 
     pub fn ask(&self, method: &str) -> Response {
-        self.dress(Request::new(method, "/mcp")).send(self.server)
+        self.with_headers(Request::new(method, "/mcp")).send(self.server)
     }
 
     pub fn resume(&self, id: &str) -> Response {
-        self.dress(Request::new("GET", "/mcp").with("last-event-id", id)).send(self.server)
+        self.with_headers(Request::new("GET", "/mcp").with("last-event-id", id)).send(self.server)
     }
 }
 

@@ -153,7 +153,7 @@ fn sessions_tasks_and_request_state_belong_to_their_token() {
     let session = Session::open(&server, "2025-11-25", Some(ANN));
     let ping = || Request::post(old_request(1, "ping", json!({})));
     for sent in [ping(), Request::new("GET", "/mcp"), Request::new("DELETE", "/mcp")] {
-        let sent = session.dress(sent);
+        let sent = session.with_headers(sent);
         assert_eq!([BO, ANN].map(|token| sent.clone().by(token).send(&server).status), [404, 200]);
     }
     let mut stream = Request::new("GET", "/sse").by(ANN).send(&server);

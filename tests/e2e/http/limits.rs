@@ -10,7 +10,7 @@ use super::{
         Request, Session, Wire, echo, initialize, listen, notification, old_call, old_request,
         text, watched_call,
     },
-    listening::PATIENCE,
+    listening::TIMEOUT,
     serve, serve_with_tokens,
 };
 use crate::support::Sandbox;
@@ -19,7 +19,7 @@ use crate::support::Sandbox;
 pub fn until(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "it never came to hold");
+        assert!(start.elapsed() < TIMEOUT, "it never came to hold");
     }
 }
 
@@ -90,7 +90,7 @@ fn a_client_that_does_not_read_holds_up_no_other() {
     // More than the sockets can buffer.
     let large = "x".repeat(8 << 20);
     let call = Request::post(old_call(1, "echo", json!({ "message": large })));
-    let mut unread = session.dress(call).with("accept", "text/event-stream").send(&server);
+    let mut unread = session.with_headers(call).with("accept", "text/event-stream").send(&server);
     assert_eq!(text(&session.post(old_call(2, "echo", json!({ "message": "hi" }))).json()), "hi");
     assert_eq!(echo(1, "hi").send(&server).status, 200);
     assert!(text(&unread.messages()[0]) == large);
@@ -142,7 +142,7 @@ fn a_thousand_clients_of_mixed_eras_each_get_their_own_replies_once() {
         let send = |(client, wire): (usize, Wire)| {
             let call = old_call(id, "echo", json!({ "message": words(client) }));
             let request = match &sessions[client] {
-                Some(session) => session.dress(Request::post(call)),
+                Some(session) => session.with_headers(Request::post(call)),
                 None => echo(id, &words(client)),
             };
             wire.write(&request.with("accept", accept).text())

@@ -11,7 +11,7 @@ use std::{
 use crate::support::Sandbox;
 
 /// How long a test waits for something that should happen at once.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A process that listens on HTTP. It is killed on drop.
 pub struct Listening {
@@ -45,7 +45,7 @@ impl Listening {
     pub fn logs(&self, text: &str) -> String {
         let mut passed = Vec::new();
         loop {
-            match self.stderr.recv_timeout(PATIENCE) {
+            match self.stderr.recv_timeout(TIMEOUT) {
                 Ok(line) if line.contains(text) => return line,
                 Ok(line) => passed.push(line),
                 Err(_) => panic!("stderr never said {text:?}: {passed:#?}"),

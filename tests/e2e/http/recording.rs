@@ -82,10 +82,10 @@ fn no_refusal_draws_a_finding_against_the_server() {
     for sent in [
         call(),
         call().with("mcp-session-id", "gone"),
-        session.dress(call()).with("mcp-protocol-version", "1.0"),
-        session.dress(Request::post("{")),
-        session.dress(Request::post("")),
-        session.dress(Request::new("GET", "/mcp").with("last-event-id", "9-9")),
+        session.with_headers(call()).with("mcp-protocol-version", "1.0"),
+        session.with_headers(Request::post("{")),
+        session.with_headers(Request::post("")),
+        session.with_headers(Request::new("GET", "/mcp").with("last-event-id", "9-9")),
         Request::post("{"),
         Request::post("{").with("mcp-protocol-version", "2026-07-28"),
         Request::new("GET", "/mcp"),
@@ -102,4 +102,32 @@ fn no_refusal_draws_a_finding_against_the_server() {
         let mut findings = entry["findings"].as_array().into_iter().flatten();
         assert!(findings.all(|finding| finding["from"] == "client"), "{entry}");
     }
+}
+
+#[test]
+fn a_post_that_is_refused_unread_is_not_taken_for_one_without_a_body() {
+    let sandbox = Sandbox::new();
+    let server =
+        serve_with_tokens(&sandbox, &["--log", "capture.jsonl", "--max-frame-bytes", "500"]);
+    let large = echo(1, &"x".repeat(5000)).by(ANN);
+    for (sent, status) in [
+        (echo(1, "hi"), 401),
+        (echo(1, "hi").by(ANN).with("origin", "null"), 403),
+        (echo(1, "hi").by(ANN).at("/other"), 404),
+        (large, 413),
+        (Request::post("").by(ANN), 400),
+    ] {
+        assert_eq!(sent.send(&server).status, status);
+    }
+    assert_eq!(server.stop(), Some(0));
+
+    let entries = entries(&sandbox);
+    let posts = Vec::from_iter(entries.iter().filter(|entry| entry["http"]["method"] == "POST"));
+    for unread in &posts[..3] {
+        let length = unread["http"]["headers"]["content-length"].as_str().unwrap();
+        assert!(unread["message"].is_null() && length != "0", "{unread}");
+    }
+    assert!(posts[3]["cut"].as_u64() > Some(5000) && posts[3]["raw"].is_string(), "{}", posts[3]);
+    let checked = sandbox.run(&["check", "--json", "capture.jsonl"]).stdout;
+    assert_eq!(checked.matches("the POST has no body").count(), 1, "{checked}");
 }

@@ -18,7 +18,7 @@ fn a_session_lasts_from_initialize_to_delete() {
     let server = serve(&sandbox, &[]);
     for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
         let session = Session::open(&server, revision, None);
-        let sent = session.dress(Request::post(ping()));
+        let sent = session.with_headers(Request::post(ping()));
         assert_eq!(sent.send(&server).json()["result"], json!({}));
         assert_eq!(sent.clone().without("mcp-protocol-version").send(&server).status, 200);
         assert_eq!(sent.clone().with("mcp-protocol-version", "1.0").send(&server).status, 400);
@@ -26,7 +26,7 @@ fn a_session_lasts_from_initialize_to_delete() {
         assert_eq!(sent.clone().with("mcp-session-id", "other").send(&server).status, 404);
         // Here a 404 would tell the client that its session is gone.
         assert_eq!(session.post(old_request(2, "no/such", json!({}))).failure(), (200, -32601));
-        assert_eq!(session.dress(Request::post("{")).send(&server).failure(), (400, -32700));
+        assert_eq!(session.with_headers(Request::post("{")).send(&server).failure(), (400, -32700));
 
         let mut stream = session.ask("GET");
         assert_eq!(session.ask("DELETE").status, 200);
@@ -106,7 +106,7 @@ fn a_call_that_is_cut_off_before_its_first_frame_still_runs() {
     let session = Session::open(&server, "2025-11-25", None);
     let slow = |id| old_call(id, "slow_compute", json!({ "seconds": 60 }));
     for id in 1..=3 {
-        let wire = Wire::open(&server).write(&session.dress(Request::post(slow(id))).text());
+        let wire = Wire::open(&server).write(&session.with_headers(Request::post(slow(id))).text());
         server.logs("slow_compute");
         drop(wire);
     }
@@ -162,4 +162,43 @@ fn the_old_transport_answers_on_its_one_stream_and_ends_with_it() {
 
     drop(stream);
     super::limits::until(|| post(ping()) == 404);
+}
+
+#[test]
+fn a_failed_handshake_opens_no_session_and_ends_no_other() {
+    let sandbox = Sandbox::new();
+    let server = serve(&sandbox, &["--max-sessions", "1"]);
+    let session = Session::open(&server, "2025-11-25", None);
+    for accept in ["application/json", "text/event-stream"] {
+        let failing = Request::post(old_request(0, "initialize", json!({})));
+        assert!(
+            !failing.with("accept", accept).send(&server).headers.contains_key("mcp-session-id")
+        );
+    }
+    assert_eq!(session.post(ping()).status, 200);
+}
+
+#[test]
+fn an_answer_over_the_limit_fails_the_call_that_asked() {
+    let sandbox = Sandbox::new();
+    let server = serve(&sandbox, &["--max-frame-bytes", "2000"]);
+    let call = old_call(1, "test_streaming_elicitation", json!({}));
+    let answer = |question: Value| {
+        let result = json!({ "action": "accept", "content": { "name": "x".repeat(100_000) } });
+        json!({ "jsonrpc": "2.0", "id": question["id"], "result": result })
+    };
+    let session = Session::open(&server, "2025-11-25", None);
+    let mut stream = session.post(call.clone());
+    assert_eq!(session.post(answer(stream.message().unwrap())).status, 413);
+
+    let mut old = Request::new("GET", "/sse").send(&server);
+    let endpoint = old.event().unwrap();
+    let post = |message| Request::post(message).at(&endpoint["data"]).send(&server).status;
+    post(initialize("2025-11-25"));
+    old.message();
+    post(call);
+    assert_eq!(post(answer(old.message().unwrap())), 413);
+    for reply in [stream.message().unwrap(), old.message().unwrap()] {
+        assert!(reply["id"] == 1 && reply.to_string().contains("over 2000 bytes"), "{reply}");
+    }
 }
