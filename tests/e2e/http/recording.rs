@@ -128,6 +128,6 @@ fn a_post_that_is_refused_unread_is_not_taken_for_one_without_a_body() {
         assert!(unread["message"].is_null() && length != "0", "{unread}");
     }
     assert!(posts[3]["cut"].as_u64() > Some(5000) && posts[3]["raw"].is_string(), "{}", posts[3]);
-    let checked = sandbox.run(&["check", "--json", "capture.jsonl"]).stdout;
+    let checked = sandbox.run(&["check", "capture.jsonl"]).stdout;
     assert_eq!(checked.matches("the POST has no body").count(), 1, "{checked}");
 }
