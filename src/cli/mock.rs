@@ -6,8 +6,10 @@ use std::{
     process::ExitCode,
 };
 
+use anyhow::ensure;
+
 use super::listen::ListenArgs;
-use crate::fixture;
+use crate::{fixture, traffic::run::runs};
 
 /// Be the server that a capture recorded, on stdio unless --http is given
 #[derive(clap::Args)]
@@ -15,15 +17,23 @@ use crate::fixture;
   mcp-loupe mock session.jsonl
   mcp-loupe mock session.jsonl --http 127.0.0.1:8001")]
 pub struct Args {
-    /// A capture or fixture
-    file: PathBuf,
+    /// A capture or fixture; for a capture that was split, its parts or their folder
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
 
     #[command(flatten)]
     pub listen: ListenArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (server, notes) = fixture::mock(&args.file)?;
+    let files = args.paths.iter().map(|path| fixture::find(path));
+    let runs = runs(files.collect::<Result<Vec<_>, _>>()?.concat());
+    ensure!(
+        runs.len() == 1,
+        "these are {} separate recordings; give one file, or all the parts of one capture",
+        runs.len()
+    );
+    let (server, notes) = fixture::mock(&runs[0])?;
     for note in notes {
         let _ = writeln!(io::stderr(), "note: {note}");
     }

@@ -22,13 +22,14 @@ use crate::{
     fixture::{self, Options, Report},
     text::{Escaped, counted},
     timeline::Stamp,
+    traffic::run::runs,
 };
 
 /// How often progress is shown: as a bar on a terminal, and as a line elsewhere.
 const BAR_INTERVAL: Duration = Duration::from_millis(200);
 const LINE_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A limit that a clock can still add.
+/// The longest time limit. A longer one could overflow the clock.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
 
 /// Run fixtures or captures as tests; against the built-in server, unless a target is given
@@ -60,7 +61,7 @@ pub struct Args {
     target: TargetArgs,
 }
 
-/// What became of one file.
+/// The outcome of one fixture.
 enum Verdict {
     Passed(Report),
     Updated(Report),
@@ -70,7 +71,7 @@ enum Verdict {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?;
-    let files = files(&args.paths)?;
+    let fixtures = runs(files(&args.paths)?);
     let mut options = Options { step_limit: args.timeout.min(FOREVER), ..Options::default() };
     if args.update {
         options.failure_limit = usize::MAX;
@@ -78,12 +79,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut suite = TestSuite::new("replay");
     let mut updated = 0;
-    for file in &files {
-        let started = Instant::now();
-        let verdict = judge(file, target.clone(), options, args.update).await;
+    for parts in &fixtures {
+        let (file, started) = (&parts[0], Instant::now());
+        let verdict = replay(parts, target.clone(), options, args.update).await;
         let verdict = verdict.unwrap_or_else(Verdict::Unusable);
-        // With nobody reading, the exit status and the report still have to be right.
-        let _ = verdict.print(file);
+        // A closed stdout must not change the exit status or the JUnit report.
+        let _ = verdict.print(parts);
         updated += usize::from(matches!(verdict, Verdict::Updated(_)));
         let mut case = TestCase::new(file.display().to_string(), verdict.status());
         case.set_time(started.elapsed());
@@ -91,7 +92,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let (failed, unusable) = (suite.failures, suite.errors);
-    let passed = files.len() - updated - failed - unusable;
+    let passed = fixtures.len() - updated - failed - unusable;
     let others = [(updated, "updated"), (failed, "failed"), (unusable, "could not run")];
     let others = others.iter().filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, word)| format!(", {count} {word}")).collect();
@@ -105,12 +106,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(if unusable > 0 { 2 } else { u8::from(failed > 0) }))
 }
 
-async fn judge(
-    file: &Path,
+async fn replay(
+    parts: &[PathBuf],
     target: Option<Target>,
     options: Options,
     update: bool,
 ) -> anyhow::Result<Verdict> {
+    let file = &parts[0];
     let scratch;
     let target = match target {
         Some(target) => target,
@@ -119,16 +121,24 @@ async fn judge(
             Target::Server(builtin::for_fixture(file, scratch.path())?)
         }
     };
-    let stamp = || fs::metadata(file).ok().map(|metadata| Stamp::of(&metadata));
-    let (before, mut progress) = (stamp(), Progress::new(file));
+    let stamp = |part| fs::metadata(part).ok().map(|metadata| Stamp::of(&metadata));
+    let stamps = || Vec::from_iter(parts.iter().map(stamp));
+    let (before, mut progress) = (stamps(), Progress::new(file));
     let report =
-        fixture::replay(file, &target, options, |done, all| progress.show(done, all)).await?;
+        fixture::replay(parts, &target, options, |(done, all)| progress.show(done, all)).await?;
     Ok(if report.failures.is_empty() {
         Verdict::Passed(report)
     } else if update && report.is_whole && report.is_acceptable() {
         // The edits are for the bytes that were read.
-        ensure!(stamp() == before, "{} changed during its replay; update it again", file.display());
-        fixture::update(&report).with_context(|| format!("cannot update {}", file.display()))?;
+        ensure!(
+            stamps() == before,
+            "{} changed during its replay; update it again",
+            file.display()
+        );
+        for part in parts {
+            let updated = fixture::update(&report, part);
+            updated.with_context(|| format!("cannot update {}", part.display()))?;
+        }
         Verdict::Updated(report)
     } else {
         Verdict::Failed(report)
@@ -136,7 +146,7 @@ async fn judge(
 }
 
 impl Verdict {
-    fn print(&self, file: &Path) -> io::Result<()> {
+    fn print(&self, parts: &[PathBuf]) -> io::Result<()> {
         let (word, color, detail) = match self {
             Self::Passed(report) => ("ok", AnsiColor::Green, counted(report.matched, "message")),
             Self::Updated(report) => {
@@ -148,7 +158,10 @@ impl Verdict {
         let (style, mut out) =
             (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
         let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
-        writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&file.to_string_lossy()))?;
+        writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&parts[0].to_string_lossy()))?;
+        for part in &parts[1..] {
+            writeln!(out, "  continued in {}", Escaped(&part.to_string_lossy()))?;
+        }
         match self {
             Self::Passed(report) | Self::Updated(report) | Self::Failed(report) => {
                 report.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;

@@ -60,7 +60,7 @@ impl<'a> Observation<'a> {
 }
 
 /// The part that a message plays, going by what its sender meant: it may be invalid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     Request {
         key: RequestKey,
@@ -79,6 +79,7 @@ pub enum Role {
     /// Holds the request in flight that its subscription id names.
     Notification(Option<RequestKey>),
     /// JSON that is not meant as a message.
+    #[default]
     Other,
 }
 

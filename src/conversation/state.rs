@@ -167,6 +167,17 @@ impl Conversation {
     ) -> Role {
         match envelope.intent() {
             _ if from == Side::Client && route.carrier == Carrier::Other => Role::Other,
+            // A server that means `"result": undefined` sends only the id.
+            Some(Message::Request { id, .. })
+                if from == Side::Server
+                    && envelope.members.get("method").is_none()
+                    && self
+                        .requests
+                        .find(Name::id(Side::Client, &id), Side::Client, route)
+                        .is_some() =>
+            {
+                self.response(Side::Client, Some(&id), Err(RawValue::NULL), route)
+            }
             Some(Message::Request { id, method, params }) => {
                 self.request(from, &id, Some((&method, params)), route, next)
             }

@@ -143,3 +143,70 @@ fn a_client_that_cannot_poll_gets_the_result_of_a_task() {
     assert_eq!(client.initialize("2025-11-25")["result"]["capabilities"], json!({ "tools": {} }));
     assert_eq!(text(&client.ask(tool("slow_compute", json!({})))), "Computed for 0 s.");
 }
+
+/// A mock of these lines: `>` and a client's message, or `<` and a server's, without `jsonrpc`.
+fn written(lines: &[&str]) -> Sandbox {
+    let entry = |line: &&str| {
+        let from = if line.starts_with('>') { "client" } else { "server" };
+        format!("{{\"from\":\"{from}\",\"message\":{{\"jsonrpc\":\"2.0\",{}}}}}\n", &line[1..])
+    };
+    let sandbox = Sandbox::new();
+    sandbox.write("capture.jsonl", String::from_iter(lines.iter().map(entry)));
+    sandbox
+}
+
+#[test]
+fn calls_in_flight_under_one_id_are_answered_in_turn() {
+    let sandbox = written(&[
+        r#">"id":1,"method":"tools/call","params":{"name":"a"}"#,
+        r#">"id":1.0,"method":"tools/call","params":{"name":"b"}"#,
+        r#"<"id":1,"result":{"content":[{"type":"text","text":"for a"}]}"#,
+        r#"<"id":1,"result":{"content":[{"type":"text","text":"for b"}]}"#,
+    ]);
+    let mut client = mock(&sandbox);
+    for name in ["b", "a"] {
+        assert_eq!(text(&client.ask(stateless(tool(name, json!({}))))), format!("for {name}"));
+    }
+}
+
+#[test]
+fn errors_and_numbers_are_served_as_recorded() {
+    let error = r#""error":{"code":-32602,"message":"no","data":{"uri":"a://b","n":1e999}}"#;
+    let number = r#""structuredContent":{"n":1234567890123456789012}"#;
+    let sandbox = written(&[
+        r#">"id":1,"method":"resources/read","params":{"uri":"a://b"}"#,
+        &format!(r#"<"id":1,{error}"#),
+        r#">"id":2,"method":"tools/call","params":{"name":"a"}"#,
+        &format!(r#"<"id":2,"result":{{"content":[],{number}}}"#),
+    ]);
+    for revision in ["2025-06-18", "2026-07-28"] {
+        for (method, params, recorded) in [
+            ("resources/read", r#"{"uri":"a://b"}"#, error),
+            ("tools/call", r#"{"name":"a"}"#, number),
+        ] {
+            let target = ["--", BINARY, "mock", "capture.jsonl", "--log=served.jsonl"];
+            sandbox.write("served.jsonl", "");
+            let ran = sandbox
+                .run(&[&["call", method, params, "--revision", revision], &target[..]].concat());
+            assert!(sandbox.read("served.jsonl").contains(recorded), "{revision}: {ran:?}");
+        }
+    }
+}
+
+#[test]
+fn a_refused_handshake_is_refused_again() {
+    let refused = [
+        r#">"id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}"#,
+        r#"<"id":0,"error":{"code":-32602,"message":"too new"}"#,
+    ];
+    let accepted = [
+        r#">"id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}"#,
+        r#"<"id":1,"result":{"protocolVersion":"2025-06-18","capabilities":{}}"#,
+    ];
+    let error = |sandbox, revision| mock(sandbox).initialize(revision)["error"].take();
+    let (only, both) = (written(&refused), written(&[refused, accepted].concat()));
+    let recorded = json!({ "code": -32602, "message": "too new" });
+    assert_eq!(error(&only, "2025-06-18"), recorded);
+    assert_eq!(error(&both, "2025-11-25"), recorded);
+    assert_eq!(error(&both, "2025-06-18"), Value::Null);
+}

@@ -1,6 +1,7 @@
 //! `replay`: verdicts, reports and updates, on fixtures and on real captures.
 
 mod damaged;
+mod split;
 mod update;
 
 use serde_json::{Value, json};

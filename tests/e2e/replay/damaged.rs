@@ -66,3 +66,19 @@ fn a_reply_whose_request_was_lost_in_a_gap_is_not_expected() {
     let ran = replay_text(&[PING, PONG, gap, &PONG.replace('1', "2"), PING, PONG].join("\n"));
     assert_says(&ran, 0, &["2 messages", "the disk was full"]);
 }
+
+#[test]
+fn a_gap_excuses_only_the_conversations_that_span_it() {
+    let gap = r#"{"from":"server","gap":"the disk was full"}"#;
+    let closed = r#"{"from":"client","closed":"done"}"#;
+    // The server answers this too, and the fixture has no reply for it.
+    let extra = &PING.replace('1', "2");
+    assert_says(&replay_text(&[PING, PONG, extra, gap, PING, PONG].join("\n")), 0, &[]);
+    for lines in [
+        &[gap, PING, PONG, extra][..],
+        &[PING, PONG, gap, closed, PING, PONG, extra],
+        &[PING, PONG, extra, closed, PING, PONG, gap],
+    ] {
+        assert_says(&replay_text(&lines.join("\n")), 1, &["an unexpected message"]);
+    }
+}
