@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Access, Background, Changes, Gate, Method, Notification, Object, Prompt, Resource, Tool,
+    Access, Background, Changes, Gate, Method, Object, Prompt, Resource, Tool,
     limits::{INPUT_TIMEOUT, PAGE_SIZE},
 };
 use crate::protocol::MAX_FRAME_BYTES;
 
 /// Something that adds to a server: a [`Tool`], [`Resource`], [`Prompt`], [`Method`],
-/// [`Notification`], [`Capability`](super::Capability), [`Gate`] or [`Background`] task, or a type
-/// of your own that adds several.
+/// [`Notification`](super::Notification), [`Capability`](super::Capability), [`Gate`] or
+/// [`Background`] task, or a type of your own that adds several.
 ///
 /// ```
 /// use mcp_loupe::{Builder, Capability, Extension, NoArgs, Tool};
@@ -64,7 +64,7 @@ pub(super) struct Registry {
     pub resources: BTreeMap<String, Resource>,
     pub prompts: BTreeMap<String, Prompt>,
     pub methods: BTreeMap<String, Method>,
-    pub notifications: BTreeMap<String, Notification>,
+    pub notifications: BTreeMap<String, Method>,
     pub capabilities: BTreeMap<String, Object>,
     pub gates: Vec<Gate>,
     pub background: Vec<Background>,
@@ -193,7 +193,7 @@ impl Builder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::NoArgs;
+    use crate::{NoArgs, Notification};
 
     #[test]
     fn every_mistake_is_named() {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Access, Changes, Error, FrameKind, FrameSender, Grant, Result,
     builder::Registry,
-    decode::{self, Fields},
+    decode::{self, Fields, value_or_null},
     era::{self, Client},
     object,
     session::Session,
@@ -104,9 +104,14 @@ impl Call {
         Fields::new("params", Some(self.raw_params()?))
     }
 
+    /// The members of the envelope.
+    pub(super) fn members(&self) -> Fields<'_> {
+        Fields::of("", serde_json::from_str(self.envelope()).unwrap_or_default())
+    }
+
     fn raw_params(&self) -> Result<&RawValue> {
-        let sent = || Fields::of("", serde_json::from_str(self.envelope()).ok()?).raw("params");
-        Ok(self.retry.as_deref().or_else(sent).map_or_else(|| serde_json::from_str("{}"), Ok)?)
+        let params = self.retry.as_deref().or_else(|| self.members().raw("params"));
+        Ok(params.map_or_else(|| serde_json::from_str("{}"), Ok)?)
     }
 
     /// The headers of the request, if it came over HTTP. They may hold credentials.
@@ -121,12 +126,12 @@ impl Call {
 
     /// The capabilities that the client declared, in its handshake or on this request.
     pub fn capabilities(&self) -> Value {
-        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), to_value)
+        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), value_or_null)
     }
 
     /// What the client says it is. It is not verified; see [`Call::caller`].
     pub fn client_info(&self) -> Value {
-        self.request.client.info.as_deref().map(to_value).unwrap_or_default()
+        self.request.client.info.as_deref().map(value_or_null).unwrap_or_default()
     }
 
     /// The name of the bearer token that the request came with.

@@ -1,16 +1,12 @@
 //! One client's conversation with the server. No request that comes in here goes unanswered.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
-use rust_mcp_schema::schema_utils::RequestFromClient;
 use serde_json::value::RawValue;
-use tokio::{
-    sync::{OwnedSemaphorePermit, oneshot},
-    time::timeout,
-};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -57,16 +53,6 @@ pub struct Split<'a> {
     pub meta: Members<'a>,
 }
 
-/// One message of a frame, and how it came.
-#[derive(Clone, Copy)]
-struct Incoming<'a> {
-    frame: &'a Bytes,
-    envelope: &'a Envelope<'a>,
-    route: &'a Route,
-    /// Collects the replies, if the frame is a batch.
-    batch: Option<&'a FrameSender>,
-}
-
 /// The server's end of a conversation. Dropping it is [`Connection::close`].
 pub struct Connection {
     runtime: Runtime,
@@ -97,11 +83,12 @@ impl Connection {
     ) {
         let (id, error) = match payload {
             Ok(Payload::Single(ref envelope)) => {
-                return self.dispatch(Incoming { frame, envelope, route, batch: None }, None).await;
+                let incoming = Incoming { connection: self, frame, envelope, route, batch: None };
+                return incoming.dispatch(None).await;
             }
-            Ok(Payload::Batch(items)) => match Box::pin(self.batch(frame, items, route)).await {
-                Ok(()) => return,
-                Err(fault) => (None, invalid_request(fault)),
+            Ok(Payload::Batch(items)) => match self.check_batch(items.len()) {
+                Ok(()) => return Box::pin(self.dispatch_batch(frame, items, route)).await,
+                Err(error) => (None, error),
             },
             Err(Malformed::Blank) => return,
             Err(ref fault @ Malformed::TooDeep(ref id)) => (id.clone(), invalid_request(fault)),
@@ -118,7 +105,9 @@ impl Connection {
         split: Split<'_>,
         route: &Route,
     ) {
-        self.dispatch(Incoming { frame, envelope, route, batch: None }, Some(split)).await;
+        Incoming { connection: self, frame, envelope, route, batch: None }
+            .dispatch(Some(split))
+            .await;
     }
 
     /// Answers a frame with an error, without the handler.
@@ -148,8 +137,7 @@ impl Connection {
             return false;
         }
         for id in id.map_or_else(|| questions.open_ids(), |id| vec![id.clone()]) {
-            questions
-                .answer(&id, Err(Error::failed(format!("its answer is {}", self.over_limit()))));
+            questions.answer(&id, Err(format!("its answer is {}", self.over_limit())));
         }
         true
     }
@@ -165,20 +153,19 @@ impl Connection {
         self.session.unprompted.lock().take();
     }
 
-    /// Dispatches the messages of a batch, or says why it is refused.
-    async fn batch(
-        &self,
-        frame: &Bytes,
-        items: Vec<&RawValue>,
-        route: &Route,
-    ) -> Result<(), String> {
-        if items.is_empty() {
-            return Err("the batch is empty".into());
+    fn check_batch(&self, length: usize) -> Result<()> {
+        Err(invalid_request(if length == 0 {
+            "the batch is empty".into()
         } else if !self.handshake().is_some_and(Revision::has_batches) {
-            return Err("only revision 2025-03-26 has batches; send each message by itself".into());
-        } else if items.len() > MAX_BATCH {
-            return Err(format!("a batch holds at most {MAX_BATCH} messages; split it"));
-        }
+            "only revision 2025-03-26 has batches; send each message by itself".into()
+        } else if length > MAX_BATCH {
+            format!("a batch holds at most {MAX_BATCH} messages; split it")
+        } else {
+            return Ok(());
+        }))
+    }
+
+    async fn dispatch_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
         let (batch, mut replies) = FrameSender::new();
         let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
@@ -195,36 +182,73 @@ impl Connection {
             }
             drop(permit);
         });
-        for envelope in items.into_iter().map(Envelope::new) {
-            let incoming = Incoming { frame, envelope: &envelope, route, batch: Some(&batch) };
-            self.dispatch(incoming, None).await;
+        for item in items {
+            let (envelope, batch) = (&Envelope::new(item), Some(&batch));
+            Incoming { connection: self, frame, envelope, route, batch }.dispatch(None).await;
         }
-        Ok(())
     }
+}
 
-    async fn dispatch(&self, incoming: Incoming<'_>, split: Option<Split<'_>>) {
-        // The rarer kinds are boxed, so that the future of a request stays small.
-        let outcome = match incoming.envelope.message() {
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// One message of a frame, on its way to the runtime.
+struct Incoming<'a> {
+    connection: &'a Connection,
+    frame: &'a Bytes,
+    envelope: &'a Envelope<'a>,
+    route: &'a Route,
+    /// Collects the replies, if the frame is a batch.
+    batch: Option<&'a FrameSender>,
+}
+
+impl Incoming<'_> {
+    async fn dispatch(&self, split: Option<Split<'_>>) {
+        let Connection { runtime, session, .. } = self.connection;
+        // Cancellations and answers take no permit: they must get through when none is left.
+        let (method, permit) = match self.envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                self.request(incoming, id, &method, params, split).await
+                match self.request(id, &method, params, split).await {
+                    Ok(()) => return,
+                    Err(error) => return self.refuse(error).await,
+                }
             }
-            Ok(Message::Notification { method, params }) => {
-                return Box::pin(self.notification(incoming, &method, params)).await;
+            Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
+                if let Some(id) = Members::or_empty(params).get("requestId").and_then(Id::new) {
+                    runtime.cancel(session, &id);
+                }
+                (method, None)
             }
+            Ok(Message::Notification { method, .. }) => match self.permit().await {
+                Ok(permit) => (method, Some(permit)),
+                Err(error) => return tracing::warn!("a notification was dropped: {error}"),
+            },
             Ok(Message::Response { id, outcome }) => {
-                return Box::pin(self.response(incoming, id, outcome)).await;
+                if let Some(id) = id {
+                    session.questions.answer(&id, questions::read_answer(outcome));
+                }
+                let Err(_) = outcome else { return };
+                ("".into(), None)
             }
-            Err(fault) => Err(invalid_request(fault)),
+            Err(fault) => return self.refuse(invalid_request(fault)).await,
         };
-        if let Err(error) = outcome {
-            let sender = incoming.batch.unwrap_or(&incoming.route.sender);
-            self.refuse(incoming.envelope.request_id().as_ref(), error, sender).await;
-        }
+        // The runtime keeps an id only for a request, so it carries a notification or an error
+        // response as one, and the supervisor gives the handler the message that came.
+        let handshake = session.handshake.lock().clone();
+        let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
+        // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
+        let call = Call::from(self.context(client, &method, CancellationToken::new()));
+        let request = request::custom(&call, None);
+        let pending = PendingCall { call, batch: None, _permit: permit, _done: None };
+        // The client's next message may count on this one having been handled.
+        runtime.submit_and_wait(pending, request, MAX_READ_DELAY).await;
     }
 
     async fn request(
         &self,
-        incoming: Incoming<'_>,
         id: Id,
         method: &str,
         params: Option<&RawValue>,
@@ -240,117 +264,50 @@ impl Connection {
                 (params, meta)
             }
         };
-        let Route { sender, stateless, .. } = incoming.route;
-        let client = era::identify(&self.session, method, &params, &request_meta, *stateless)?;
+        let Connection { runtime, session, .. } = self.connection;
+        let client = era::identify(session, method, &params, &request_meta, self.route.stateless)?;
         let call = Call::from(Request {
             id: Some(id),
             progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
             log_level: request_meta.optional(meta::LOG_LEVEL)?,
-            sender: Mutex::new(Some(sender.clone())),
-            ..self.new_request(incoming, client, method, sender.cancellation())
+            sender: Mutex::new(Some(self.route.sender.clone())),
+            ..self.context(client, method, self.route.sender.cancellation())
         });
-        let _permit = Some(self.permits.acquire(incoming.envelope.text.len(), sender).await?);
+        let _permit = Some(self.permit().await?);
         let request = request::decode(&call, &params)?;
-        let pending = PendingCall { call, batch: incoming.batch.cloned(), _permit, _done: None };
-        if method == "initialize" {
+        let pending = PendingCall { call, batch: self.batch.cloned(), _permit, _done: None };
+        match method {
             // Requests that are piped in behind it need the session that it opens.
-            Box::pin(self.submit_and_wait(pending, request, MAX_HANDSHAKE_DELAY)).await;
-        } else {
-            self.runtime.submit(pending, request).await;
+            "initialize" => runtime.submit_and_wait(pending, request, MAX_HANDSHAKE_DELAY).await,
+            _ => runtime.submit(pending, request).await,
         }
         Ok(())
     }
 
-    async fn notification(&self, incoming: Incoming<'_>, method: &str, params: Option<&RawValue>) {
-        if method == "notifications/cancelled" {
-            if let Some(id) = Members::or_empty(params).get("requestId").and_then(Id::new) {
-                self.runtime.cancel(&self.session, &id);
-            }
-            // It takes no permit, since it must get through when there are none left.
-            return self.deliver(incoming, method, None).await;
-        }
-        match self.permits.acquire(incoming.envelope.text.len(), &incoming.route.sender).await {
-            Ok(permit) => self.deliver(incoming, method, Some(permit)).await,
-            Err(error) => tracing::warn!("a notification was dropped: {error}"),
-        }
+    async fn permit(&self) -> Result<OwnedSemaphorePermit> {
+        self.connection.permits.acquire(self.envelope.text.len(), &self.route.sender).await
     }
 
-    async fn response(
-        &self,
-        incoming: Incoming<'_>,
-        id: Option<Id>,
-        outcome: Result<&RawValue, &RawValue>,
-    ) {
-        let failure = |error| {
-            let error = questions::client_error(&json::to_value(error));
-            Error::failed(format!("answered with error {}: {}", error.code, error.message))
-        };
-        let unreadable = |error| Error::failed(format!("its answer cannot be read: {error}"));
-        if let Some(id) = id {
-            let result = |result: &RawValue| serde_json::from_str(result.get()).map_err(unreadable);
-            self.session.questions.answer(&id, outcome.map_err(failure).and_then(result));
-        }
-        if outcome.is_err() {
-            self.deliver(incoming, "", None).await;
-        }
-    }
-
-    /// Gives the handler a notification or an error response. The runtime keeps an id only for a
-    /// request, so it carries these as one, and the supervisor hands on the message that came.
-    async fn deliver(
-        &self,
-        incoming: Incoming<'_>,
-        method: &str,
-        _permit: Option<OwnedSemaphorePermit>,
-    ) {
-        let handshake = self.session.handshake.lock().clone();
-        let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
-        // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
-        let call = Call::from(self.new_request(incoming, client, method, CancellationToken::new()));
-        let request = request::custom(&call, None);
-        // The client's next message may count on this one having been handled.
-        let pending = PendingCall { call, batch: None, _permit, _done: None };
-        self.submit_and_wait(pending, request, MAX_READ_DELAY).await;
-    }
-
-    async fn submit_and_wait(
-        &self,
-        pending: PendingCall,
-        request: RequestFromClient,
-        limit: Duration,
-    ) {
-        let (done, finished) = oneshot::channel();
-        self.runtime.submit(PendingCall { _done: Some(done), ..pending }, request).await;
-        let _ = timeout(limit, finished).await;
+    async fn refuse(&self, error: Error) {
+        let sender = self.batch.unwrap_or(&self.route.sender);
+        self.connection.refuse(self.envelope.request_id().as_ref(), error, sender).await;
     }
 
     /// The context of a message that gets no reply, and the base for that of a request.
-    fn new_request(
-        &self,
-        incoming: Incoming<'_>,
-        client: Arc<Client>,
-        method: &str,
-        cancel: CancellationToken,
-    ) -> Request {
+    fn context(&self, client: Arc<Client>, method: &str, cancel: CancellationToken) -> Request {
         Request {
-            session: self.session.clone(),
+            session: self.connection.session.clone(),
             client,
             id: None,
             method: method.into(),
-            envelope: incoming.frame.slice_ref(incoming.envelope.text.as_bytes()),
-            headers: incoming.route.headers.clone(),
+            envelope: self.frame.slice_ref(self.envelope.text.as_bytes()),
+            headers: self.route.headers.clone(),
             progress_token: None,
             log_level: None,
             raw_reply: Mutex::default(),
             cancel,
             sender: Mutex::default(),
         }
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.close();
     }
 }
 

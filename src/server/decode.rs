@@ -1,11 +1,11 @@
-//! Decodes params and arguments, and says in JSON's terms what is wrong with them.
+//! Decodes params and arguments. Errors name the field and JSON types, not Rust types.
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{Error, Object, Result, limits::MAX_QUOTED_BYTES};
 use crate::{
-    protocol::json::{Kind, Members, to_value},
+    protocol::json::{Kind, Members},
     text::clip,
 };
 
@@ -33,7 +33,8 @@ impl<'a> Fields<'a> {
 
     /// All members, decoded. `None` if there are none.
     pub fn to_object(&self) -> Option<Object> {
-        let members = self.members.iter().map(|(key, value)| (key.to_owned(), to_value(value)));
+        let members =
+            self.members.iter().map(|(key, value)| (key.to_owned(), value_or_null(value)));
         Some(Object::from_iter(members)).filter(|members| !members.is_empty())
     }
 
@@ -54,6 +55,11 @@ impl<'a> Fields<'a> {
             value => Ok(value),
         }
     }
+}
+
+/// Null where the JSON is beyond a `Value`, as with a number out of range or half a surrogate pair.
+pub fn value_or_null(raw: &RawValue) -> Value {
+    serde_json::from_str(raw.get()).unwrap_or_default()
 }
 
 /// Decodes all of `params`.

@@ -22,8 +22,8 @@ use crate::protocol::{
     meta, shapes,
 };
 
-/// What a client has declared, in its handshake or on one request. It stays undecoded, since the
-/// SDK's types refuse settings that the specification allows.
+/// What a client has declared, in its handshake or on one request. The JSON stays undecoded, since
+/// the SDK's types refuse settings that the specification allows.
 pub(super) struct Client {
     pub revision: Revision,
     /// False if there was neither a handshake nor `_meta`, so that the revision is a guess.

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tracing::debug;
 
 use super::{
-    Call, Object, Result, changes, era, lifecycle,
+    Call, Error, Object, Result, changes, era, lifecycle,
     parts::{completion, custom, prompt, resource, tool},
     supervisor::current_call,
 };
@@ -32,7 +32,7 @@ impl ServerHandlerCore for Handler {
 
         let call = &current_call()?;
         log_envelope("request", call);
-        era::check_method(call).map_err(|error| error.into_rpc())?;
+        era::check_method(call).map_err(Error::into_rpc)?;
         if let Some(outcome) = custom::run_gates(call).await.transpose() {
             return into_server_result(call, outcome);
         }

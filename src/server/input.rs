@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Call, Error, Object, Result, decode::bad_params, error::Kind, object};
-use crate::protocol::{Revision, code};
+use crate::protocol::{Revision, code, shapes};
 
 /// Something to ask the client for with [`Call::ask`]. It serializes as the request that it is.
 ///
@@ -53,18 +53,16 @@ impl Input {
 
     /// The capability that the client would have to declare, if it has not.
     fn missing_capability(&self, call: &Call) -> Option<Value> {
-        let name = self.method.split('/').next().unwrap_or_default();
+        let method = shapes::Method::find(self.method, Revision::LATEST_HANDSHAKE)?;
+        let (name, since) = (*method.capability.first()?, method.revisions.first);
         let declared = &call.capabilities()[name];
-        let (has, needed, since) = match name {
-            "elicitation" if self.params["mode"] == "url" => {
-                (declared["url"].is_object(), json!({ "url": {} }), Revision::V2025_11_25)
-            }
-            // Without modes, the capability means forms.
-            "elicitation" if declared["url"].is_object() => {
-                (declared["form"].is_object(), json!({ "form": {} }), Revision::V2025_06_18)
-            }
-            "elicitation" => (declared.is_object(), json!({}), Revision::V2025_06_18),
-            _ => (declared.is_object(), json!({}), Revision::V2024_11_05),
+        let (has, needed, since) = if self.params["mode"] == "url" {
+            (declared["url"].is_object(), json!({ "url": {} }), Revision::V2025_11_25)
+        } else if name == "elicitation" && declared["url"].is_object() {
+            // A capability that lists modes means forms only if it lists them.
+            (declared["form"].is_object(), json!({ "form": {} }), since)
+        } else {
+            (declared.is_object(), json!({}), since)
         };
         (!has || call.revision() < since).then(|| json!({ name: needed }))
     }

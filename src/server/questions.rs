@@ -6,14 +6,17 @@ use std::collections::HashMap;
 use futures_util::{TryStreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use rust_mcp_schema::{RequestId, RpcError, ServerResult, schema_utils::ClientJsonrpcRequest};
-use serde::Deserialize;
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 use tokio::{sync::oneshot, time::sleep};
 
-use super::{
-    Call, Error, FrameKind, Object, Result, era, error::rpc, limits::INPUT_TIMEOUT, object, request,
-};
-use crate::protocol::{Id, code};
+use super::{Call, Error, FrameKind, Object, Result, era, limits::INPUT_TIMEOUT, object, request};
+use crate::protocol::Id;
+
+/// A result from the client, or the end of a sentence that says why there is none.
+type Answer = Result<Value, String>;
 
 /// The unanswered questions of one session.
 #[derive(Default)]
@@ -22,12 +25,12 @@ pub(super) struct Questions(Mutex<State>);
 #[derive(Default)]
 struct State {
     last_id: u64,
-    open: HashMap<Id, oneshot::Sender<Result<Value>>>,
+    open: HashMap<Id, oneshot::Sender<Answer>>,
 }
 
 impl Questions {
-    /// Passes an answer, or why there is none, to the call that waits for it, if one still does.
-    pub fn answer(&self, id: &Id, answer: Result<Value>) {
+    /// Passes an answer to the call that waits for it, if one still does.
+    pub fn answer(&self, id: &Id, answer: Answer) {
         if let Some(waiting) = self.0.lock().open.remove(id) {
             let _ = waiting.send(answer);
         }
@@ -62,10 +65,16 @@ impl Drop for CancelOnDrop<'_> {
     }
 }
 
-/// The `error` of a response from the client.
-pub(super) fn client_error(error: &Value) -> RpcError {
-    RpcError::deserialize(error)
-        .unwrap_or_else(|_| rpc(code::PARSE_ERROR, "the error has no code and message"))
+/// Decodes the `result` or the `error` of a response from the client.
+pub(super) fn read_answer(outcome: Result<&RawValue, &RawValue>) -> Answer {
+    let unreadable = |error| format!("its answer cannot be read: {error}");
+    match outcome {
+        Ok(result) => serde_json::from_str(result.get()).map_err(unreadable),
+        Err(error) => {
+            let error: RpcError = serde_json::from_str(error.get()).map_err(unreadable)?;
+            Err(format!("answered with error {}: {}", error.code, error.message))
+        }
+    }
 }
 
 /// Whether the result has questions that this client must be sent as requests.
@@ -114,7 +123,7 @@ async fn ask(call: &Call, question: &Value) -> Result<Value> {
         biased;
         Ok(answer) = answered => match answer {
             Ok(result) => return Ok(result),
-            Err(failure) => failure.to_string(),
+            Err(failure) => failure,
         },
         () = session.closing.cancelled() => "went away before it answered".into(),
         () = sleep(INPUT_TIMEOUT) => "did not answer in time".into(),

@@ -1,8 +1,9 @@
 //! The bridge to the SDK runtime: calls go in under ids of our own, and replies come out by one
 //! exit. One runtime serves every connection.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use rust_mcp_schema::{
     Implementation, RequestId, RpcError, ServerCapabilities, ServerResult,
@@ -98,7 +99,7 @@ impl Runtime {
             message_observer: None,
         });
         let background =
-            server.0.background.iter().map(|task| task.start(server.0.changes.clone())).collect();
+            server.0.background.iter().map(|task| task.0(server.0.changes.clone())).collect();
         tokio::spawn(runtime.start());
         Self { server, inbox, pending, _background: Arc::new(background) }
     }
@@ -114,6 +115,21 @@ impl Runtime {
         let id = RequestId::Integer(self.pending.0.lock().insert(pending) as i64);
         let message = ClientMessage::Request(ClientJsonrpcRequest::new(id, request));
         room.send(ClientMessages::Single(message));
+    }
+
+    /// Also waits, for at most `limit`, until the call is complete. The future is boxed, so that it
+    /// does not enlarge that of each plain request.
+    pub(super) fn submit_and_wait(
+        &self,
+        pending: PendingCall,
+        request: RequestFromClient,
+        limit: Duration,
+    ) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let (done, finished) = oneshot::channel();
+            self.submit(PendingCall { _done: Some(done), ..pending }, request).await;
+            let _ = tokio::time::timeout(limit, finished).await;
+        })
     }
 
     /// Cancels the session's calls with this id. The specification exempts `initialize`.

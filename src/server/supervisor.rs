@@ -9,9 +9,10 @@ use rust_mcp_schema::{
     schema_utils::{ClientJsonrpcNotification, ClientJsonrpcRequest},
 };
 use rust_mcp_sdk::{McpServer, error::SdkResult, mcp_server::McpServerHandler};
+use serde::Deserialize;
 
 use super::{Call, Error, error::rpc, limits::MAX_INPUT_ROUNDS, questions, runtime::PendingCalls};
-use crate::protocol::{code, json};
+use crate::protocol::code;
 
 tokio::task_local! {
     static CALL: Call;
@@ -56,16 +57,17 @@ impl Supervisor {
 
     /// Gives the handler a notification or an error response, decoded from what the client sent.
     async fn deliver(&self, call: &Call, runtime: Arc<dyn McpServer>) -> SdkResult<()> {
-        let message = serde_json::from_str(call.envelope()).map(json::to_value).unwrap_or_default();
-        if message.get("method").is_none() {
-            return self.handle_error(&questions::client_error(&message["error"]), runtime).await;
+        let message = call.members().to_object().unwrap_or_default();
+        if !message.contains_key("method") {
+            let error = message.get("error").and_then(|error| RpcError::deserialize(error).ok());
+            return self.handle_error(&error.unwrap_or_else(RpcError::parse_error), runtime).await;
         }
         // The SDK's types cannot hold params that are no object.
         let without_params = |_| {
             let notification = JsonrpcNotification::new(call.method().into(), None);
             ClientJsonrpcNotification::CustomNotification(notification)
         };
-        let notification = serde_json::from_value(message).unwrap_or_else(without_params);
+        let notification = serde_json::from_value(message.into()).unwrap_or_else(without_params);
         self.handle_notification(notification, runtime).await
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Boxed, prompt};
 use crate::server::{Call, Error, Object, Result, limits::MAX_COMPLETIONS, object};
 
-/// By the name of an argument: from what has been typed to the values that it could become.
+/// For each argument by name, the function that suggests values from what has been typed.
 pub type Completers = BTreeMap<String, Boxed<String, Vec<String>>>;
 
 pub async fn complete(

@@ -77,11 +77,7 @@ impl Extension for Method {
 /// });
 /// ```
 #[must_use]
-pub struct Notification {
-    name: String,
-    run: Boxed<(), ()>,
-    pub(in crate::server) access: Access,
-}
+pub struct Notification(Method);
 
 impl Notification {
     /// A handler whose params are decoded into `P`. Nothing is sent back: a failure is logged.
@@ -94,23 +90,22 @@ impl Notification {
         P: DeserializeOwned + 'static,
         Fut: Future<Output = Result<()>> + Send + 'static,
     {
-        let run = boxed(|(), call| call.params(), handler, identity);
-        Self { name: name.into(), run, access: Access::default() }
+        Self(Method::new(name, handler))
     }
 
     /// Says which callers with a limited grant may send it: none, unless set.
     pub fn access(self, access: Access) -> Self {
-        Self { access, ..self }
+        Self(self.0.access(access))
     }
 }
 
 impl Extension for Notification {
     fn extend(self, mut server: Builder) -> Builder {
-        let name = self.name.clone();
+        let name = self.0.name.clone();
         if name == "notifications/cancelled" {
             server.mistake(format!("the server handles '{name}' itself, so use Call::cancelled"));
         }
-        server.register("notification", |registry| &mut registry.notifications, name, self)
+        server.register("notification", |registry| &mut registry.notifications, name, self.0)
     }
 }
 
@@ -184,7 +179,9 @@ impl Extension for Gate {
 /// });
 /// ```
 #[must_use]
-pub struct Background(Box<dyn Fn(Changes) -> BoxFuture<'static, ()> + Send + Sync>);
+pub struct Background(
+    pub(in crate::server) Box<dyn Fn(Changes) -> BoxFuture<'static, ()> + Send + Sync>,
+);
 
 impl Background {
     /// The function is called when the server starts, before any request is read.
@@ -193,10 +190,6 @@ impl Background {
         Fut: Future<Output = ()> + Send + 'static,
     {
         Self(Box::new(move |changes| task(changes).boxed()))
-    }
-
-    pub(in crate::server) fn start(&self, changes: Changes) -> BoxFuture<'static, ()> {
-        (self.0)(changes)
     }
 }
 

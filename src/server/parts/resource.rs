@@ -109,14 +109,14 @@ impl Resource {
         self.template.as_ref().map_or(0, Template::variable_count)
     }
 
-    /// The definition, led by `uri` or `uriTemplate`.
+    /// The definition, with the URI first as `member`: `uri` or `uriTemplate`.
     fn describe(&self, member: &str) -> Object {
         let mut described = object([(member, json!(self.uri))]);
         described.extend(self.definition.clone());
         described
     }
 
-    /// How `resources/list` shows this resource, or the one for a value of this template.
+    /// The item of `resources/list`: for a template, the resource whose variable has this value.
     fn listed(&self, value: &str) -> Object {
         match &self.template {
             Some(template) if self.list.is_some() => {
@@ -147,7 +147,7 @@ impl Extension for Resource {
     }
 }
 
-/// A cursor is a place in the order of the values, so any other order would skip some.
+/// A cursor holds the last value that was listed, so paging would skip values that are not sorted.
 fn sorted(values: impl Into<Arc<[String]>>) -> Arc<[String]> {
     let mut values = values.into();
     if !values.is_sorted() {

@@ -24,7 +24,7 @@ struct Variable {
 }
 
 impl Template {
-    /// `None` if the template uses anything else.
+    /// `None` if the template has an expression other than `{name}` and `{+name}`.
     pub fn parse(template: &str) -> Option<Self> {
         let mut pieces = template.split('{');
         let prefix = pieces.next()?.to_owned();

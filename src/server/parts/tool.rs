@@ -38,7 +38,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// A tool that, until told otherwise, clients take to be destructive.
+    /// Clients treat a tool as destructive unless it is [`Tool::read_only`] or [`Tool::additive`].
     pub fn new<A, R, Fut>(
         name: impl Into<String>,
         description: &str,
@@ -123,8 +123,8 @@ pub async fn call(call: &Call, params: CallToolRequestParams) -> Result<Object> 
 }
 
 impl Error {
-    /// The `isError` result that a tool's failure becomes, or the error if it is not the model's
-    /// to see.
+    /// The `isError` result that a tool's failure becomes, or the error itself if it is a
+    /// protocol error or a request for input.
     pub fn into_tool_result(self) -> Result<serde_json::Map<String, Value>> {
         let Kind::Reportable = self.0.kind else { return Err(self) };
         let mut result = Output::from(self.0.rpc.message).into_result();
