@@ -126,27 +126,29 @@ impl HttpLink {
             pending.wait_for(|posts| !posts.values().any(|post| is_awaited(&post.method))).await;
     }
 
-    /// Marks the frame's requests as pending. `None` for a stateless cancellation, which is not posted.
+    /// Marks the frame's requests as pending. A stateless cancellation is not posted: `None`.
     fn prepare(&self, frame: &Bytes) -> Option<Arc<Post>> {
         let payload = Payload::parse(frame);
-        let single =
-            if let Ok(Payload::Single(envelope)) = &payload { envelope.intent() } else { None };
-        let (method, params) = match single {
-            Some(
-                Message::Request { method, params, .. } | Message::Notification { method, params },
-            ) => (method.into(), Members::or_empty(params)),
-            _ => (String::new(), Members::default()),
-        };
+        let (mut method, mut params) = (String::new(), Members::default());
+        if let Ok(Payload::Single(envelope)) = &payload {
+            method = envelope.members.string("method").unwrap_or_default().into();
+            params = Members::or_empty(envelope.members.get("params"));
+        }
         let (headers, is_stateless) = self.headers.lock().for_message(&method, &params);
-        if method == "notifications/cancelled" {
-            let id = params.get("requestId").and_then(Id::new);
-            let cancelled = id.and_then(|id| self.complete(&id)).filter(|post| post.is_stateless);
-            if cancelled.inspect(|post| post.abort.cancel()).is_some() || is_stateless {
-                return None;
+        let mut requests = Vec::new();
+        for message in payload.iter().flat_map(Payload::envelopes).flat_map(|it| it.message()) {
+            match message {
+                Message::Request { id, .. } => requests.push(id),
+                Message::Notification { method, params } if method == "notifications/cancelled" => {
+                    let id = Members::or_empty(params).get("requestId").and_then(Id::new);
+                    let post = id.and_then(|id| self.complete(&id)).filter(|it| it.is_stateless);
+                    if post.inspect(|post| post.abort.cancel()).is_some() || is_stateless {
+                        return None;
+                    }
+                }
+                _ => {}
             }
         }
-        let valid = payload.iter().flat_map(Payload::envelopes).filter(|it| it.validate().is_ok());
-        let requests = valid.filter_map(|envelope| envelope.request_id()).collect();
         let (frame, abort) = (frame.clone(), CancellationToken::new());
         let post = Arc::new(Post { frame, headers, is_stateless, method, requests, abort });
         let requests = post.requests.iter().map(|id| (id.clone(), post.clone()));
@@ -161,7 +163,7 @@ impl HttpLink {
         post
     }
 
-    /// Posts a frame and passes on all that comes of it. Signals `accepted` once the next may follow.
+    /// Posts a frame and passes on the response. Signals `accepted` once the next frame may follow.
     async fn post(&self, post: &Post, accepted: oneshot::Sender<()>) -> Result<(), String> {
         let response = self.http.post(post.headers.clone(), &post.frame).await?;
         if post.method == "initialize" {

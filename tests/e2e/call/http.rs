@@ -136,6 +136,22 @@ fn a_stateless_request_is_cancelled_by_closing_its_stream() {
 }
 
 #[test]
+fn a_request_that_a_batch_cancels_is_not_waited_for() {
+    let mut held = Vec::new();
+    let origin = canned::serve(move |mut request| {
+        if request.body.starts_with(b"[") {
+            return request.answer("202 Accepted", "");
+        }
+        request.answer("200 OK\r\ncontent-type: text/event-stream", "");
+        held.push(request);
+    });
+    let input = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}
+        [{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1.0}}]"#;
+    let ran = Sandbox::new().feed(&["tap", "--url", &origin], input);
+    assert_eq!((ran.status, &*ran.stdout), (Some(0), ""), "{ran:#?}");
+}
+
+#[test]
 fn a_response_that_is_no_answer_is_explained_at_once() {
     for (head, body, cause) in [
         ("200 OK\r\ncontent-type: text/html", "<html>".into(), "no reply to the request"),
