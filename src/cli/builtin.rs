@@ -46,7 +46,7 @@ struct Settings {
     page_size: usize,
 }
 
-/// For a fixture that does not say.
+/// The settings for a fixture whose header has none.
 impl Default for Settings {
     fn default() -> Self {
         Self { testkit: true, page_size: PAGE_SIZE }
@@ -54,7 +54,7 @@ impl Default for Settings {
 }
 
 impl BuiltinArgs {
-    /// For the header of a capture.
+    /// The settings to note in the header of a capture.
     pub fn settings(&self) -> Value {
         json!(self.settings)
     }

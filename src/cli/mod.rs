@@ -129,13 +129,13 @@ fn ignore_blank_variable(arg: Arg) -> Arg {
     if value.is_some_and(|value| value.is_empty()) { arg.env(None) } else { arg }
 }
 
-/// A host starts its servers without a shell to expand `~`.
+/// Expands a leading `~`, since a host starts its servers without a shell.
 fn with_home(path: impl AsRef<Path>) -> PathBuf {
     let expanded = || Some(dirs::home_dir()?.join(path.as_ref().strip_prefix("~").ok()?));
     expanded().unwrap_or_else(|| path.as_ref().into())
 }
 
-/// Only a bare one: with context, it was some other pipe.
+/// Whether stdout was closed. An error about any other pipe has context added to it.
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     let cause = error.chain().next().and_then(|cause| cause.downcast_ref::<io::Error>());
     cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)

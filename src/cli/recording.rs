@@ -27,7 +27,7 @@ pub struct RecordingArgs {
     #[arg(long, short, env = "MCP_LOUPE_QUIET", value_parser = BoolishValueParser::new())]
     quiet: bool,
 
-    /// How the built-in server is set up, where that is what is recorded.
+    /// The built-in server's settings, for the capture's header; `None` for any other server.
     #[arg(skip)]
     pub server: Option<serde_json::Value>,
 }

@@ -39,7 +39,7 @@ impl TargetArgs {
     }
 }
 
-/// Leaving out `--` or `--url` makes a server look like some other argument.
+/// Advice for an argument that may be a server, given without `--` or `--url`.
 pub const HOW_TO_NAME: &str = "a server is named with `-- COMMAND ARGS...` or `--url URL`";
 
 /// The captures that the arguments before a target name: files, those in folders, and `-`.

@@ -153,7 +153,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         Ok(())
     }
 
-    /// Sends a frame, and waits for the response whose id `is_own`. `name` is for the timeout's text.
+    /// Sends a frame, and waits for the response whose id `is_own`. A timeout calls it `name`.
     async fn exchange(
         &mut self,
         name: &str,
@@ -168,7 +168,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         })
     }
 
-    /// Waits for the reply to the frame that was `sent`, and answers the server's requests meanwhile.
+    /// Waits for the reply to `sent`, and answers the server's requests meanwhile.
     async fn receive(
         &mut self,
         sent: &Bytes,

@@ -19,7 +19,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// The value under these keys of nested objects, if it is there and is a `T`.
+    /// The value under these keys of nested objects, if it is a `T` and not null.
     pub fn get<'a, T: serde::Deserialize<'a>>(&'a self, keys: &[&str]) -> Option<T> {
         serde_json::from_str(json::at(&self.json, keys)?.get()).ok()?
     }

@@ -97,7 +97,7 @@ fn order<'a>((time, event): &Occurrence<'a>) -> impl Ord + use<'a> {
     (time.start, !all_day, time.end, title, location, id)
 }
 
-/// Adds a series' occurrences on `day`, and takes the work from `budget`. Fails if some are left out.
+/// Adds a series' occurrences on `day`, at the cost of `budget`. Fails if some are left out.
 fn add_series<'a>(
     series: &'a Series,
     day: &Range<Timestamp>,

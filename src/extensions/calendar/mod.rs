@@ -71,8 +71,8 @@ struct WhenOrToday {
 }
 
 impl Calendar {
-    /// A calendar of `.ics` files, folders of them, and `https` or `webcal` feeds. Feeds are kept in
-    /// `data/feeds`. With no source, it is the folder `data/calendars`.
+    /// A calendar of `.ics` files, folders of them, and `https` or `webcal` feeds. Feeds are kept
+    /// in `data/feeds`. With no source, it is the folder `data/calendars`.
     pub fn new(sources: impl IntoIterator<Item = impl AsRef<OsStr>>, data: &Path) -> Result<Self> {
         let (mut files, mut feeds) = (Files::default(), Vec::new());
         for source in sources {

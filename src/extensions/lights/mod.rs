@@ -55,7 +55,7 @@ struct Light {
 }
 
 impl Lights {
-    /// The lights of the bridge at `HOST` or `HOST:PORT`. It is not contacted until a tool is called.
+    /// The lights of the bridge at `HOST` or `HOST:PORT`. Only a tool call contacts it.
     pub fn new(address: &str, key: &str, trust: Trust) -> Result<Self> {
         Bridge::new(address, key, trust).map(Self)
     }
