@@ -1,5 +1,6 @@
 //! How a request ended, and the one meaning of "failed".
 
+use http::StatusCode;
 use serde_json::value::RawValue;
 
 use crate::protocol::json;
@@ -48,6 +49,12 @@ impl Outcome {
             _ => None,
         });
         unusual.unwrap_or(Self::Ok)
+    }
+
+    /// The outcome that an HTTP status gives, unless it is a success.
+    pub fn of_status(status: StatusCode) -> Option<Self> {
+        let outcome = if status.is_redirection() { Self::Redirected } else { Self::Refused };
+        (!status.is_success()).then_some(outcome)
     }
 
     /// The outcome that a cancellation gives. Only its reason, which is free text, tells of a timeout.

@@ -112,11 +112,8 @@ impl Conversation {
             && let Some((first, last)) = route.requests
         {
             let is_encoded = |http: &Http| http.headers.contains_key(CONTENT_ENCODING);
-            let outcome = match route.status {
-                Some(status) if status.is_redirection() => Some(Outcome::Redirected),
-                _ if route.is_refusal() => Some(Outcome::Refused),
-                _ => entry.http.as_deref().is_some_and(is_encoded).then_some(Outcome::Unknown),
-            };
+            let unknown = entry.http.as_deref().is_some_and(is_encoded).then_some(Outcome::Unknown);
+            let outcome = route.status.and_then(Outcome::of_status).or(unknown);
             self.end_requests(first..=last, outcome, &mut ended);
         }
         Observation { line, entry, payload, state, route, roles, unreadable, ended }

@@ -1,18 +1,21 @@
-//! A file that is read into a timeline a piece at a time, and may grow meanwhile.
+//! A file that is read into a timeline an entry at a time, and may grow meanwhile.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::{self, BufReader, Read, Seek, SeekFrom},
     ops::Range,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use super::Timeline;
 use crate::{
     protocol::Entry,
-    traffic::{Cause, Located, Mistake, Reader, folder},
+    traffic::{Cause, Located, Mistake, Reader, folder, run},
 };
+
+/// Where no lock can tell, a recording that has not changed for this long is taken to be over.
+const MAX_IDLE: Duration = Duration::from_secs(30);
 
 /// Where captures are looked for.
 pub enum Place {
@@ -35,15 +38,7 @@ impl Place {
     }
 }
 
-pub struct Capture {
-    pub timeline: Timeline,
-    path: PathBuf,
-    reader: Reader<BufReader<File>>,
-    stamp: Stamp,
-    last: Option<Located>,
-}
-
-/// Tells whether a file has changed.
+/// A file's size and time of modification, which tell whether it has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp(u64, Option<SystemTime>);
 
@@ -53,18 +48,29 @@ impl Stamp {
     }
 }
 
+pub struct Capture {
+    pub timeline: Timeline,
+    pub path: PathBuf,
+    /// The file as it was when it was opened, or last checked for a rewrite.
+    pub stamp: Stamp,
+    reader: Reader<BufReader<File>>,
+    /// A second handle, to read entries again: rows keep only where they are. A pipe has none.
+    file: Option<File>,
+    last: Option<Located>,
+}
+
 impl Capture {
     /// With `following`, an unfinished last entry is waited for.
     pub fn open(path: &Path, following: bool) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let stamp = Stamp::of(&file.metadata()?);
-        let file = BufReader::with_capacity(64 << 10, file);
-        let reader = if following { Reader::following(file) } else { Reader::new(file) };
-        Ok(Self { timeline: Timeline::default(), path: path.into(), reader, stamp, last: None })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
+        let source = BufReader::with_capacity(64 << 10, File::open(path)?);
+        Ok(Self {
+            timeline: Timeline::default(),
+            path: path.into(),
+            stamp: Stamp::of(&source.get_ref().metadata()?),
+            reader: if following { Reader::following(source) } else { Reader::new(source) },
+            file: path.is_file().then(|| File::open(path)).transpose()?,
+            last: None,
+        })
     }
 
     /// Reads one more entry, unless the file has none for now.
@@ -78,55 +84,57 @@ impl Capture {
         Ok(true)
     }
 
-    /// Whether a recorder wrote the file. One without times is edited, not appended to.
-    pub fn is_recorded(&self) -> bool {
-        self.timeline.summary.period.is_some()
+    /// Ends the timeline, once the whole file is read.
+    pub fn finish(&mut self) {
+        let continues = self.timeline.rows.has_in_flight() && self.has_next_part().unwrap_or(false);
+        self.timeline.finish(continues);
+    }
+
+    /// Whether the recorder went on in another file of the same folder.
+    fn has_next_part(&self) -> Option<bool> {
+        let path = fs::canonicalize(&self.path).ok()?;
+        let files = folder::list(path.parent()?).ok()?.into_iter().map(|(file, _)| file);
+        let runs = run::runs(files.collect());
+        Some(runs.iter().any(|parts| parts.contains(&path) && parts.last() != Some(&path)))
+    }
+
+    /// Whether a recorder has the file open. On Unix, it holds a shared lock for as long as it does.
+    pub fn is_locked(&self) -> bool {
+        let probe = self.file.as_ref().map(|file| file.try_lock().map(|()| file.unlock()));
+        matches!(probe, Some(Err(TryLockError::WouldBlock)))
+    }
+
+    /// Whether more entries are likely to come. A file without times is edited, not appended to.
+    pub fn may_grow(&self) -> bool {
+        if cfg!(unix) && !self.reader.header().is_null() {
+            return self.is_locked();
+        }
+        let idle = self.stamp.1.and_then(|modified| modified.elapsed().ok());
+        self.timeline.summary.period.is_some() && idle.is_none_or(|idle| idle < MAX_IDLE)
     }
 
     /// Whether the file has changed since the last call, other than by growing.
     pub fn was_rewritten(&mut self) -> io::Result<bool> {
         let stamp = Stamp::of(&fs::metadata(&self.path)?);
-        if std::mem::replace(&mut self.stamp, stamp) == stamp {
+        if std::mem::replace(&mut self.stamp, stamp) == stamp || self.file.is_none() {
             return Ok(false);
         }
-        let Some(last) = &self.last else { return Ok(true) };
-        Ok(!self.entries().get(&last.span).is_ok_and(|entry| entry == last.entry))
+        // The path may name another file by now.
+        self.file = Some(File::open(&self.path)?);
+        let is_there = |last: &Located| self.entry(&last.span).is_ok_and(|now| now == last.entry);
+        Ok(!self.last.as_ref().is_some_and(is_there))
     }
 
-    /// Whether the file has changed in any way since it was opened or last asked about.
-    pub fn has_changed(&self) -> io::Result<bool> {
-        Ok(Stamp::of(&fs::metadata(&self.path)?) != self.stamp)
-    }
-
-    pub fn entries(&self) -> Entries {
-        Entries { path: self.path.clone(), file: None }
-    }
-}
-
-/// Reads entries again, since rows keep only where they are.
-pub struct Entries {
-    path: PathBuf,
-    file: Option<File>,
-}
-
-impl Entries {
-    pub fn get(&mut self, span: &Range<u64>) -> io::Result<Entry> {
+    pub fn entry(&self, span: &Range<u64>) -> io::Result<Entry> {
         let text = self.text(span)?;
         let entry = Reader::new(&text[..]).next().and_then(Result::ok).map(|found| found.entry);
         entry.ok_or_else(|| io::Error::other("the file was rewritten meanwhile; read it again"))
     }
 
     /// An entry as it stands in the file.
-    pub fn text(&mut self, span: &Range<u64>) -> io::Result<Vec<u8>> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            None if fs::metadata(&self.path)?.is_file() => {
-                self.file.insert(File::open(&self.path)?)
-            }
-            None => {
-                return Err(io::Error::other("a pipe can be read only once; save it to a file"));
-            }
-        };
+    pub fn text(&self, span: &Range<u64>) -> io::Result<Vec<u8>> {
+        let advice = "a pipe can be read only once; save it to a file";
+        let mut file = self.file.as_ref().ok_or_else(|| io::Error::other(advice))?;
         file.seek(SeekFrom::Start(span.start))?;
         let mut text = Vec::with_capacity((span.end - span.start) as usize);
         file.take(span.end - span.start).read_to_end(&mut text)?;

@@ -1,32 +1,28 @@
 //! Cuts a fixture out of a capture: some rows, and all that they need in order to replay.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    io,
-    ops::Range,
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::{self, BufReader},
 };
 
 use foldhash::HashMap;
-use serde_json::{Value, value::RawValue};
+use serde_json::{json, value::RawValue};
 
-use super::{Entries, Kind, Listing, Outcome, Part, Row, gist};
+use super::{Capture, Kind, Listing, Part, Row};
 use crate::{
+    conversation::Outcome,
     fixture::is_refusal,
     protocol::{
-        Side,
+        Side, edit,
         json::{self, Members},
-        meta,
     },
+    traffic::Reader,
 };
 
-/// What sets the terms for the rest of a conversation.
-const OPENING: [&str; 5] = [
-    "initialize",
-    "notifications/initialized",
-    "logging/setLevel",
-    "resources/subscribe",
-    "resources/unsubscribe",
-];
+const HANDSHAKE: [&str; 2] = ["initialize", "notifications/initialized"];
+/// The other messages that change how the server behaves for the rest of a conversation.
+const SETTINGS: [&str; 3] = ["logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
 
 /// Where a reply hands out a value, and where a later message brings one back.
 const HANDED_OUT: [&str; 4] =
@@ -34,184 +30,187 @@ const HANDED_OUT: [&str; 4] =
 const BROUGHT_BACK: [&str; 3] = ["/params/cursor", "/params/requestState", "/params/taskId"];
 
 /// The fixture's text, or `None` if the rows hold nothing from the server that it could expect.
-pub fn excerpt(
-    rows: &VecDeque<Row>,
-    mut chosen: Vec<usize>,
-    entries: &mut Entries,
-) -> io::Result<Option<String>> {
-    let mut needs = Needs { of: vec![Vec::new(); rows.len()], ..Needs::default() };
-    for (number, row) in rows.iter().enumerate().filter(|(_, row)| is_replayable(row)) {
-        needs.add(rows, number, row, entries)?;
-    }
-    let mut spans = BTreeMap::<u64, &Range<u64>>::new();
-    let mut conns = BTreeSet::new();
+/// No row of the capture may have been taken.
+pub fn excerpt(capture: &Capture, mut chosen: Vec<usize>) -> io::Result<Option<String>> {
+    let rows = capture.timeline.rows.held();
+    let mut needs = dependencies(capture)?;
+    let (mut spans, mut conns, mut lacks_reply) = (BTreeMap::new(), BTreeSet::new(), false);
     while let Some(number) = chosen.pop() {
         let Some(row) = rows.get(number).filter(|row| is_replayable(row)) else { continue };
-        chosen.append(&mut needs.of[number]);
+        chosen.append(&mut needs[number]);
         spans.extend(row.parts.iter().map(|part| (part.line, &part.span)));
         conns.insert(&row.conn);
+        let is_open = matches!(row.outcome, None | Some(Outcome::Unanswered | Outcome::Unknown));
+        lacks_reply |= is_open && row.request.is_some() && !row.is_subscription();
     }
-    let (mut fixture, mut expects) = (String::new(), false);
+    let Some(&first_line) = spans.keys().next() else { return Ok(None) };
+    let (mut fixture, mut expects) = (header(capture, first_line)?, false);
     for span in spans.into_values() {
-        let entry = entries.get(span)?;
+        let entry = capture.entry(span)?;
         if entry.frame().is_some() || is_refusal(&entry) {
             expects |= entry.from == Side::Server && !is_refusal(&entry);
-            fixture += &without_noise(&entries.text(span)?, conns.len() > 1)?;
+            // In a recording that was never closed, `replay` lets a request in flight get any reply.
+            fixture +=
+                &stripped(&capture.text(span)?, lacks_reply, lacks_reply || conns.len() > 1)?;
         }
     }
     Ok(expects.then_some(fixture))
 }
 
-/// An entry on one line, with only what `replay` acts on. It is not encoded anew, since that would
-/// lose what marks its masks and wildcards as such.
-fn without_noise(entry: &[u8], keeps_conn: bool) -> io::Result<String> {
+/// A header that says how the built-in server was set up at this line, if that is what was recorded.
+fn header(capture: &Capture, line: u64) -> io::Result<String> {
+    let mut reader = Reader::new(BufReader::new(File::open(&capture.path)?));
+    reader.by_ref().take(line as usize).flatten().find(|entry| entry.line >= line);
+    let server = Some(reader.server()).filter(|server| !server.is_null());
+    Ok(server
+        .map(|server| json!({ "loupe": 1, "server": server }).to_string() + "\n")
+        .unwrap_or_default())
+}
+
+/// An entry on one line, with only what `replay` acts on. It is edited as text, because encoding it
+/// anew would lose what marks its masks and wildcards as such.
+fn stripped(entry: &[u8], keeps_time: bool, keeps_conn: bool) -> io::Result<String> {
     let entry = String::from_utf8_lossy(entry);
-    let members: Members = serde_json::from_str(entry.trim_start_matches('\u{feff}'))?;
-    let message = gist::members(members.get("message"));
-    let status = gist::members(message.get("result")).string("status");
+    let entry: &RawValue = serde_json::from_str(entry.trim_start_matches('\u{feff}'))?;
+    let has = |pointer, text| string_at(entry.get(), pointer).as_deref() == Some(text);
     // A time tells `replay` that a cancellation or a task's poll shows one outcome of a race.
-    let keeps_time = message.string("method").as_deref() == Some("notifications/cancelled")
-        || status.as_deref() == Some("working");
-    Ok(object(&members, |key, value| match key {
+    let keeps_time = keeps_time
+        || has("/message/method", "notifications/cancelled")
+        || has("/message/result/status", "working");
+    let members = Members::or_empty(Some(entry));
+    let kept = members.iter().filter_map(|(key, value)| match key {
         "findings" => None,
         "time" if !keeps_time => None,
         "conn" if !keeps_conn => None,
-        "http" => Some(object(&Members::of(value)?, |key, value| {
-            matches!(key, "exchange" | "method" | "status").then(|| value.get().into())
-        })),
-        _ if value.get().contains(['\n', '\r']) => Some(json::compact(value.get())),
-        _ => Some(value.get().into()),
-    }) + "\n")
+        "http" => {
+            let http = Members::of(value)?;
+            let kept =
+                http.iter().filter(|(key, _)| ["exchange", "method", "status"].contains(key));
+            Some((key, edit::object(kept.map(|(key, value)| (key, value.get())))))
+        }
+        _ if value.get().contains(['\n', '\r']) => Some((key, json::compact(value.get()))),
+        _ => Some((key, value.get().into())),
+    });
+    Ok(edit::object(kept) + "\n")
 }
 
-/// An object of those members to which `rewrite` gives a value.
-fn object(members: &Members<'_>, rewrite: impl Fn(&str, &RawValue) -> Option<String>) -> String {
-    let member = |(key, value)| Some(format!("{}:{}", Value::from(key), rewrite(key, value)?));
-    format!("{{{}}}", members.iter().filter_map(member).collect::<Vec<_>>().join(","))
+fn string_at(text: &str, pointer: &str) -> Option<String> {
+    Some(json::string(json::find(text, pointer)?)?.into())
 }
 
 fn is_replayable(row: &Row) -> bool {
     matches!(row.kind, Kind::Request | Kind::Notification | Kind::Reply | Kind::Malformed)
 }
 
-/// Whether the row can be refused only with a null id. Such rows and their refusals go together.
-fn is_fault(row: &Row) -> bool {
-    row.kind == Kind::Malformed && row.id.is_none()
-}
+/// For each row, the numbers of the rows that it needs.
+fn dependencies(capture: &Capture) -> io::Result<Vec<Vec<usize>>> {
+    let rows = capture.timeline.rows.held();
+    let mut needs = vec![Vec::new(); rows.len()];
+    let mut handed_out = HashMap::<String, usize>::default();
+    let mut histories = HashMap::<_, History>::default();
+    for (number, row) in rows.iter().enumerate().filter(|(_, row)| is_replayable(row)) {
+        let read = |part: &Part| Ok(Listing::source(&capture.entry(&part.span)?, part).into());
+        let messages: Vec<String> = row.parts.iter().map(read).collect::<io::Result<_>>()?;
+        let [message, replies @ ..] = &messages[..] else { continue };
+        let history = histories.entry(&row.conn).or_default();
 
-/// Which rows each row needs, by number.
-#[derive(Default)]
-struct Needs<'a> {
-    of: Vec<Vec<usize>>,
-    handed_out: HashMap<String, usize>,
-    conversations: HashMap<Option<&'a str>, Conversation>,
-}
-
-#[derive(Default)]
-struct Conversation {
-    last_opening: Option<usize>,
-    /// The client has done more than open and list. Until then, what the server sends of its own
-    /// accord is part of the opening.
-    has_acted: bool,
-    last_from_client: Option<usize>,
-    /// The last request that was answered with a request for input.
-    last_round: Option<usize>,
-    last_fault: Option<usize>,
-    /// The client's requests by the JSON of their ids, and of their progress tokens.
-    ids: HashMap<String, usize>,
-    tokens: HashMap<String, usize>,
-    /// The client's answered requests, by the line of the reply.
-    answered: BTreeSet<(u64, usize)>,
-}
-
-impl<'a> Needs<'a> {
-    fn add(
-        &mut self,
-        rows: &VecDeque<Row>,
-        number: usize,
-        row: &'a Row,
-        entries: &mut Entries,
-    ) -> io::Result<()> {
-        let mut read = |part: &Part| {
-            let entry = entries.get(&part.span)?;
-            io::Result::Ok(serde_json::from_str(&Listing::source(&entry, part)).unwrap_or_default())
-        };
-        let messages: Vec<Value> = row.parts.iter().map(&mut read).collect::<Result<_, _>>()?;
-        let [message, replies @ ..] = &messages[..] else { return Ok(()) };
-        let conversation = self.conversations.entry(row.conn.as_deref()).or_default();
-
-        let rounds = texts(message, &BROUGHT_BACK).filter_map(|value| self.handed_out.get(value));
-        self.of[number].extend(rounds.copied().chain(conversation.last_opening));
-        let params = &message["params"];
-        if params.get("inputResponses").is_some() && params.get("requestState").is_none() {
-            self.of[number].extend(conversation.last_round);
+        let brought_back = BROUGHT_BACK.iter().filter_map(|pointer| string_at(message, pointer));
+        needs[number].extend(brought_back.filter_map(|value| handed_out.get(&value)));
+        needs[number].extend(history.last_setting);
+        let has = |pointer| json::find(message, pointer).is_some();
+        if has("/params/inputResponses") && !has("/params/requestState") {
+            needs[number].extend(history.last_input_required);
         }
+        let values = replies.iter().flat_map(|reply| HANDED_OUT.map(|at| string_at(reply, at)));
         // What is said about a task depends on all that was asked of it before.
-        let handed_out = replies.iter().flat_map(|reply| texts(reply, &HANDED_OUT));
-        let values = handed_out.chain(params["taskId"].as_str().filter(|_| row.id.is_some()));
-        self.handed_out.extend(values.map(|value| (value.into(), number)));
+        let task = string_at(message, "/params/taskId").filter(|_| row.request.is_some());
+        handed_out.extend(values.chain([task]).flatten().map(|value| (value, number)));
 
         let batch = number.checked_sub(1).filter(|&before| rows[before].line == row.line);
-        for other in conversation.causes(row, params).into_iter().chain(batch) {
-            self.of[number].push(other);
-            self.of[other].push(number);
+        let causes = match row.belongs_to {
+            _ if row.from == Side::Client => history.add_client_row(number, row),
+            // A subscription only carries a notification: something else brought it about.
+            Some(request) if !rows[request].is_subscription() => Vec::new(),
+            Some(_) if row.name.ends_with("/acknowledged") => Vec::new(),
+            _ => history.add_server_row(number, row),
+        };
+        for other in causes.into_iter().chain(row.belongs_to).chain(batch) {
+            needs[number].push(other);
+            needs[other].push(number);
         }
-        if row.from == Side::Client {
-            conversation.remember(number, row, params);
-        }
-        Ok(())
     }
+    Ok(needs)
 }
 
-impl Conversation {
-    /// The rows without which this one would not have come, and which do not replay without it.
-    fn causes(&self, row: &Row, params: &Value) -> Vec<usize> {
-        let named = |rows: &HashMap<String, usize>, name: &Value| {
-            rows.get(&name.to_string()).copied().filter(|_| !name.is_null())
-        };
-        if row.from == Side::Client {
-            let fault = self.last_fault.filter(|_| is_fault(row));
-            return named(&self.ids, &params["requestId"]).into_iter().chain(fault).collect();
+/// What has happened so far in one conversation. Rows go by their numbers.
+#[derive(Default)]
+struct History {
+    last_handshake: Option<usize>,
+    /// The last row that every later one needs. It needs the one before it in turn.
+    last_setting: Option<usize>,
+    last_from_client: Option<usize>,
+    last_input_required: Option<usize>,
+    /// The last frame without an id that the client sent, to which a null-id error may reply.
+    last_malformed: Option<usize>,
+    /// The client's requests that ended, by their last line, and whether each only reads a list.
+    requests: BTreeMap<(u64, usize), bool>,
+    /// The client has done more than open, list and ping.
+    has_acted: bool,
+    was_asked_for_roots: bool,
+    /// The line of the handshake's end or of the first roots, to which a server may react. It has
+    /// done so by the second line, where it first answers a request that was sent later.
+    reaction: (u64, u64),
+}
+
+impl History {
+    /// Gives the rows that go together with this one.
+    fn add_client_row(&mut self, number: usize, row: &Row) -> Vec<usize> {
+        let name = &*row.name;
+        let only_reads = name.ends_with("/list") || ["ping", "server/discover"].contains(&name);
+        self.last_from_client = Some(number);
+        if HANDSHAKE.contains(&name) {
+            (self.last_handshake, self.last_setting) = (Some(number), Some(number));
+            self.reaction = (row.line, u64::MAX);
+        } else if SETTINGS.contains(&name) {
+            self.last_setting = Some(number);
+        } else {
+            self.has_acted |= !only_reads;
         }
-        let subscription = named(&self.ids, &params["_meta"][meta::SUBSCRIPTION_ID]);
-        let sole_cause = named(&self.tokens, &params[meta::PROGRESS_TOKEN])
-            .or(subscription.filter(|_| &*row.name == "notifications/subscriptions/acknowledged"))
-            .or(self.last_fault.filter(|_| row.kind == Kind::Reply))
-            .or(self.last_opening.filter(|_| !self.has_acted && row.kind != Kind::Reply));
-        if let Some(cause) = sole_cause {
-            return vec![cause];
+        if row.outcome == Some(Outcome::InputRequired) {
+            self.last_input_required = Some(number);
         }
-        // Any request that is in flight could have brought it about.
-        let mut causes: Vec<_> = self.answered.range((row.line, 0)..).map(|&(_, n)| n).collect();
+        if row.request.is_some() && !row.is_subscription() {
+            self.requests.insert((row.last_line(), number), only_reads);
+            if row.line > self.reaction.0 {
+                self.reaction.1 = self.reaction.1.min(row.last_line());
+            }
+        }
+        let is_unanswerable = row.kind == Kind::Malformed && row.request.is_none();
+        Vec::from_iter(is_unanswerable.then(|| self.last_malformed.replace(number)).flatten())
+    }
+
+    /// Gives the rows that may have made the server send this one, which names no cause.
+    fn add_server_row(&mut self, number: usize, row: &Row) -> Vec<usize> {
+        if let Some(malformed) = self.last_malformed.filter(|_| row.kind == Kind::Reply) {
+            return vec![malformed];
+        }
+        let is_first_roots =
+            &*row.name == "roots/list" && !std::mem::replace(&mut self.was_asked_for_roots, true);
+        if is_first_roots {
+            self.reaction = (row.last_line(), u64::MAX);
+        }
+        // What a server may send unprompted as it starts would come in a replay of any row.
+        let is_reaction = row.kind == Kind::Notification && row.line < self.reaction.1;
+        let is_startup =
+            row.kind != Kind::Reply && (!self.has_acted || is_first_roots || is_reaction);
+        let handshake = self.last_handshake.filter(|_| is_startup);
+        if is_startup && handshake.is_none() {
+            self.last_setting = Some(number);
+        }
+        let in_flight = self.requests.range((row.line, 0)..);
+        let calls = in_flight.filter(|(_, only_reads)| !(**only_reads && handshake.is_some()));
+        let mut causes: Vec<_> = calls.map(|(&(_, call), _)| call).chain(handshake).collect();
         causes.extend(self.last_from_client.filter(|_| causes.is_empty()));
-        causes.extend(subscription);
         causes
     }
-
-    fn remember(&mut self, number: usize, row: &Row, params: &Value) {
-        self.last_from_client = Some(number);
-        if OPENING.contains(&&*row.name) {
-            self.last_opening = Some(number);
-        } else if !row.name.ends_with("/list") && &*row.name != "ping" {
-            self.has_acted = true;
-        }
-        if is_fault(row) {
-            self.last_fault = Some(number);
-        }
-        if row.outcome == Some(Outcome::Input) {
-            self.last_round = Some(number);
-        }
-        let Some(id) = &row.id else { return };
-        self.ids.insert(id.as_json().into(), number);
-        if let Some(token) = params["_meta"].get(meta::PROGRESS_TOKEN) {
-            self.tokens.insert(token.to_string(), number);
-        }
-        if let Some(reply) = row.parts.last().filter(|_| !row.is_stream()) {
-            self.answered.insert((reply.line, number));
-        }
-    }
-}
-
-fn texts<'v>(message: &'v Value, pointers: &[&str]) -> impl Iterator<Item = &'v str> {
-    pointers.iter().filter_map(|pointer| message.pointer(pointer)?.as_str())
 }

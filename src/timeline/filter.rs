@@ -4,28 +4,19 @@ use std::{borrow::Cow, io};
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Entries, Listing, Row, gist::legible};
+use super::{Capture, Listing, Row, label::legible};
 
 /// The options of `show`, and the query of `view`'s page.
-#[derive(Default, Deserialize, clap::Args)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
-#[command(next_help_heading = "Filters")]
 pub struct Filter {
-    /// Only this method, such as tools/call, or family, such as tools (repeatable)
-    #[arg(long, short)]
+    /// Methods, or families of them such as `tools`. Without any, all pass.
     #[serde(deserialize_with = "one")]
     pub method: Vec<String>,
-    /// Only errors, malformed frames and requests that were never answered
-    #[arg(long)]
+    /// With both of these, a row passes if it has failed or has findings.
     pub errors: bool,
-    /// Only rows with findings; with --errors, rows with either
-    #[arg(long)]
     pub findings: bool,
-    /// Only this connection
-    #[arg(long, value_name = "NAME")]
     pub conn: Option<String>,
-    /// Only rows whose messages or findings hold this text, in any letter case
-    #[arg(long, value_name = "TEXT")]
     pub search: Option<String>,
 }
 
@@ -50,7 +41,7 @@ impl Filter {
     }
 
     /// Whether a row passes the search, which may read its messages.
-    pub fn finds(&self, row: &Row, entries: &mut Entries) -> io::Result<bool> {
+    pub fn finds(&self, row: &Row, capture: &Capture) -> io::Result<bool> {
         let Some(wanted) = self.search.as_deref().map(str::to_lowercase) else { return Ok(true) };
         let holds = |text: &str| text.to_lowercase().contains(&wanted);
         if [&row.name, &row.subject, &row.answer].into_iter().any(|text| holds(text))
@@ -59,7 +50,7 @@ impl Filter {
             return Ok(true);
         }
         for part in &row.parts {
-            let entry = entries.get(&part.span)?;
+            let entry = capture.entry(&part.span)?;
             let source = Listing::source(&entry, part);
             if holds(&source) || matches!(legible(&source), Cow::Owned(text) if holds(&text)) {
                 return Ok(true);

@@ -16,7 +16,7 @@ pub struct Listing<'a> {
     marks: Vec<(&'a Finding, Range<usize>)>,
 }
 
-pub struct Line<'a> {
+pub struct ListingLine<'a> {
     pub depth: usize,
     /// Safe to display.
     pub text: String,
@@ -55,7 +55,7 @@ impl<'a> Listing<'a> {
         let item = part.item.map(|item| format!("/{item}")).unwrap_or_default();
         let marks = findings.iter().filter(|finding| finding.line == part.line).map(|finding| {
             let pointer = finding.pointer.strip_prefix(&item).unwrap_or("");
-            // To mark all of a message would say nothing.
+            // A finding about the whole message marks nothing.
             let value = json::locate(&text, pointer).filter(|value| value.start > 0);
             (finding, value.unwrap_or(0..0))
         });
@@ -66,19 +66,19 @@ impl<'a> Listing<'a> {
         self.is_json
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = Line<'a>> {
+    pub fn lines(&self) -> impl Iterator<Item = ListingLine<'a>> {
         let indented = self.is_json.then(|| json::lines(&self.text)).into_iter().flatten();
         let whole = json::Line { depth: 0, key: 0..0, rest: 0..self.text.len() };
         let plain = (!self.is_json && !self.text.is_empty()).then_some(whole);
         indented.chain(plain).map(|line| self.line(line))
     }
 
-    fn line(&self, json::Line { depth, key, rest }: json::Line) -> Line<'a> {
+    fn line(&self, json::Line { depth, key, rest }: json::Line) -> ListingLine<'a> {
         let span = key.start..rest.end;
         let (key, value) = (&self.text[key], &self.text[rest]);
         let gap = if key.is_empty() { "" } else { " " };
         let starting = self.marks.iter().filter(|(_, value)| span.contains(&value.start));
-        Line {
+        ListingLine {
             depth,
             text: format!("{}{gap}{}", Escaped(key), Escaped(value)),
             marked: self.marks.iter().any(|(_, at)| at.start < span.end && span.start < at.end),
@@ -115,7 +115,7 @@ mod tests {
 
     fn listing<'a>(frame: &str, item: Option<usize>, findings: &'a [Finding]) -> Listing<'a> {
         let entry = Entry::new(Side::Server, Event::Frame(frame.to_owned().into()));
-        Listing::new(&entry, &Part { line: 1, span: 0..0, item }, findings)
+        Listing::new(&entry, &Part { line: 1, span: 0..0, item, size: 0 }, findings)
     }
 
     fn indented(listing: &Listing<'_>) -> String {

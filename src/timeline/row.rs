@@ -1,13 +1,15 @@
-//! One line of a timeline. It holds no payload, and its texts are short and safe to display.
+//! One row of a timeline. It holds no payload, and its texts are short and safe to display.
 
 use std::{ops::Range, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::label;
 use crate::{
+    conversation::{Outcome, RequestKey},
     lint::Finding,
-    protocol::{Id, Side},
+    protocol::{Entry, Side},
 };
 
 /// What began a row.
@@ -30,27 +32,15 @@ pub enum Kind {
     Note,
 }
 
-/// How a row ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Waiting,
-    Ok,
-    /// The server asked for input, and the client is to try again.
-    Input,
-    /// A JSON-RPC error, a tool's `isError`, an HTTP refusal or an unreadable frame.
-    Error,
-    Cancelled,
-    Unanswered,
-}
-
 /// Where to read one of a row's entries again.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     pub line: u64,
     pub span: Range<u64>,
     /// Which message of a batch is meant.
     pub item: Option<usize>,
+    /// The size of the message in bytes.
+    pub size: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -59,43 +49,44 @@ pub struct Row {
     pub from: Side,
     pub line: u64,
     pub conn: Option<Arc<str>>,
-    pub id: Option<Id>,
+    /// Set if the row is a request, even a malformed one.
+    pub request: Option<RequestKey>,
+    /// The number of the request's row that this message names, or on whose stream it came.
+    pub belongs_to: Option<usize>,
     /// The method, or what stands in its place.
     pub name: Box<str>,
     /// What it is about: a tool and its arguments, a URI, a line of text.
     pub subject: Box<str>,
     pub outcome: Option<Outcome>,
-    /// The gist of the reply.
+    /// A few words of the reply.
     pub answer: Box<str>,
     pub status: Option<u16>,
     pub start: Option<Timestamp>,
     pub end: Option<Timestamp>,
-    /// The bytes of all its messages.
-    pub size: u64,
     /// The fault rule that made or changed one of its frames.
     pub injected: Option<Box<str>>,
-    /// The row was taken while it waited, and is back with its outcome.
+    /// The row was taken while its request was in flight. This copy brings the outcome.
     pub resumed: bool,
     pub parts: Vec<Part>,
     pub findings: Vec<Finding>,
 }
 
 impl Row {
-    pub fn new(kind: Kind, from: Side, line: u64, name: &str) -> Self {
+    pub(super) fn new(kind: Kind, from: Side, line: u64, name: &str) -> Self {
         Self {
             kind,
             from,
             line,
             conn: None,
-            id: None,
-            name: super::gist::label(name),
+            request: None,
+            belongs_to: None,
+            name: label::new(name),
             subject: Box::default(),
             outcome: None,
             answer: Box::default(),
             status: None,
             start: None,
             end: None,
-            size: 0,
             injected: None,
             resumed: false,
             parts: Vec::new(),
@@ -103,22 +94,63 @@ impl Row {
         }
     }
 
+    /// A row that begins with this part of an entry.
+    pub(super) fn of(entry: &Entry, part: Part, kind: Kind, name: &str, subject: Box<str>) -> Self {
+        let conn = entry.conn.as_deref().map(|conn| label::new(conn).into());
+        let mut row = Self::new(kind, entry.from, part.line, name);
+        (row.conn, row.subject, row.start) = (conn, subject, entry.time);
+        row.attach(entry, part);
+        row
+    }
+
+    pub(super) fn attach(&mut self, entry: &Entry, part: Part) {
+        let status = entry.http.as_ref().and_then(|http| http.status);
+        self.status = status.map(|status| status.as_u16()).or(self.status);
+        self.injected = entry.injected.as_deref().map(label::new).or(self.injected.take());
+        self.parts.reserve_exact(1);
+        self.parts.push(part);
+    }
+
+    pub fn last_line(&self) -> u64 {
+        self.parts.last().map_or(self.line, |part| part.line)
+    }
+
     pub fn took(&self) -> Option<SignedDuration> {
         Some(self.end?.duration_since(self.start?))
     }
 
     pub fn failed(&self) -> bool {
-        self.kind == Kind::Malformed
-            || matches!(self.outcome, Some(Outcome::Error | Outcome::Unanswered))
+        self.outcome.is_some_and(Outcome::is_failure)
     }
 
-    /// Whether a reply may still come: one can cross with a cancellation.
-    pub fn is_open(&self) -> bool {
-        matches!(self.outcome, Some(Outcome::Waiting | Outcome::Cancelled))
+    /// The outcome in words, if the row has or awaits one.
+    pub fn outcome_text(&self) -> Option<&'static str> {
+        let Some(outcome) = self.outcome else { return self.request.map(|_| "waiting") };
+        Some(match outcome {
+            // The row's name says so already.
+            Outcome::Error if self.kind == Kind::Malformed && self.request.is_none() => {
+                return None;
+            }
+            Outcome::Ok | Outcome::Task => "ok",
+            Outcome::InputRequired => "needs input",
+            Outcome::ToolError | Outcome::Error | Outcome::Refused => "error",
+            Outcome::Redirected => "redirected",
+            Outcome::Cancelled => "cancelled",
+            Outcome::TimedOut => "timed out",
+            Outcome::Unanswered => "no reply",
+            Outcome::Unknown => "unknown",
+        })
     }
 
-    /// Whether the request is a subscription, which is meant to stay open.
-    pub fn is_stream(&self) -> bool {
+    /// The answer, after its HTTP status where that is worth reading.
+    pub fn answer_text(&self) -> String {
+        match self.status.filter(|&status| status >= 300 || self.kind == Kind::Http) {
+            Some(status) => format!("HTTP {status} {}", self.answer),
+            None => self.answer.to_string(),
+        }
+    }
+
+    pub fn is_subscription(&self) -> bool {
         &*self.name == "subscriptions/listen"
     }
 }

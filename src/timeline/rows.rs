@@ -1,22 +1,27 @@
 //! Holds a timeline's rows, which can be taken from the front while more arrive.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    ops::{Index, IndexMut},
+};
 
 use foldhash::HashMap;
 
 use super::{Kind, Part, Row};
-use crate::{lint::Finding, text::Escaped};
+use crate::{conversation::RequestKey, lint::Finding, protocol::Entry, text::Escaped};
 
-/// Rows are numbered from 0 as they come, and keep their numbers.
+/// Rows are numbered from 0 as they come. A number that a method gives is valid until a row is taken.
 #[derive(Default)]
 pub struct Rows {
     held: VecDeque<Row>,
     /// The number of the first row held.
     first: usize,
-    /// Rows that were taken while a reply could still come.
-    parked: HashMap<usize, Row>,
-    /// A line and its row, for each part that is held, in the order of the file.
-    owners: VecDeque<(u64, usize)>,
+    /// The rows of the requests in flight. The tracker ends each of them, which bounds this.
+    in_flight: HashMap<RequestKey, usize>,
+    /// Copies of those of them that were taken.
+    taken: HashMap<usize, Row>,
+    /// The line and the row of each part that is held, in the order of the file.
+    lines: VecDeque<(u64, usize)>,
 }
 
 impl Rows {
@@ -25,58 +30,86 @@ impl Rows {
         &self.held
     }
 
-    /// Takes the first row. If it is open, it comes again when it ends.
+    /// Takes the first row. A request in flight comes again, as `resumed`, with its outcome.
     pub fn take(&mut self) -> Option<Row> {
         let row = self.held.pop_front()?;
-        if row.is_open() {
-            let again = Row { resumed: true, findings: Vec::new(), ..row.clone() };
-            self.parked.insert(self.first, again);
+        if row.request.is_some_and(|request| self.in_flight.contains_key(&request)) {
+            let copy = Row { resumed: true, findings: Vec::new(), ..row.clone() };
+            self.taken.insert(self.first, copy);
         }
         self.first += 1;
-        while self.owners.pop_front_if(|(_, owner)| *owner < self.first).is_some() {}
+        while self.lines.pop_front_if(|(_, number)| *number < self.first).is_some() {}
         Some(row)
     }
 
     pub(super) fn add(&mut self, row: Row) -> usize {
+        let number = self.first + self.held.len();
+        self.in_flight.extend(row.request.map(|request| (request, number)));
+        self.lines.extend(row.parts.iter().filter(|_| !row.resumed).map(|at| (at.line, number)));
         self.held.push_back(row);
-        self.first + self.held.len() - 1
+        number
     }
 
-    pub(super) fn get(&mut self, number: usize) -> Option<&mut Row> {
-        match number.checked_sub(self.first) {
-            Some(place) => self.held.get_mut(place),
-            None => self.parked.get_mut(&number),
+    /// Adds an entry to a row, unless the row began with it.
+    pub(super) fn attach(&mut self, number: usize, entry: &Entry, part: Part) -> &mut Row {
+        if self[number].parts.last() != Some(&part) {
+            self.lines.push_back((part.line, number));
+            self[number].attach(entry, part);
+        }
+        &mut self[number]
+    }
+
+    pub(super) fn has_in_flight(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
+    pub(super) fn of_request(&self, request: RequestKey) -> Option<usize> {
+        self.in_flight.get(&request).copied()
+    }
+
+    /// The row of a request in flight, which is held again if it was taken.
+    pub(super) fn resume(&mut self, request: RequestKey) -> Option<usize> {
+        let number = self.of_request(request)?;
+        Some(self.taken.remove(&number).map_or(number, |row| self.add(row)))
+    }
+
+    /// Forgets a request that has ended.
+    pub(super) fn retire(&mut self, request: RequestKey) {
+        if let Some(number) = self.in_flight.remove(&request) {
+            self.taken.remove(&number);
         }
     }
 
-    /// Brings back a row that was taken, and gives the number that it has now.
-    pub(super) fn resume(&mut self, number: usize) -> usize {
-        self.parked.remove(&number).map_or(number, |row| self.add(row))
+    /// The row that holds this message of a line, unless it was taken.
+    pub(super) fn at_line(&self, line: u64, item: usize) -> Option<usize> {
+        let first = self.lines.partition_point(|(earlier, _)| *earlier < line);
+        let &(found, number) = self.lines.get(first.checked_add(item)?)?;
+        (found == line && number >= self.first).then_some(number)
     }
 
-    pub(super) fn attach(&mut self, number: usize, part: Part) -> Option<&mut Row> {
-        self.owners.push_back((part.line, number));
-        let row = self.get(number)?;
-        row.parts.reserve_exact(1);
-        row.parts.push(part);
-        Some(row)
-    }
-
-    /// Puts a finding on the row of the message that it points into.
-    pub(super) fn blame(&mut self, mut finding: Finding) {
+    /// Puts a finding on the row of the message that it points into, or else on a row of its own.
+    pub(super) fn add_finding(&mut self, mut finding: Finding) {
         finding.message = Escaped(&finding.message).to_string();
-        let first = self.owners.partition_point(|(line, _)| *line < finding.line);
         let item = finding.pointer.split('/').nth(1).and_then(|item| item.parse().ok());
-        let owner = [first.saturating_add(item.unwrap_or(0)), first]
+        let number = (item
             .into_iter()
-            .filter_map(|at| self.owners.get(at))
-            .find(|(line, owner)| *line == finding.line && *owner >= self.first);
-        let number = match owner {
-            Some(&(_, owner)) => owner,
-            None => self.add(Row::new(Kind::Note, finding.from, finding.line, "earlier")),
-        };
-        if let Some(row) = self.get(number) {
-            row.findings.push(finding);
-        }
+            .chain([0])
+            .find_map(|item| self.at_line(finding.line, item)))
+        .unwrap_or_else(|| self.add(Row::new(Kind::Note, finding.from, finding.line, "earlier")));
+        self[number].findings.push(finding);
+    }
+}
+
+impl Index<usize> for Rows {
+    type Output = Row;
+
+    fn index(&self, number: usize) -> &Row {
+        self.taken.get(&number).unwrap_or_else(|| &self.held[number - self.first])
+    }
+}
+
+impl IndexMut<usize> for Rows {
+    fn index_mut(&mut self, number: usize) -> &mut Row {
+        self.taken.get_mut(&number).unwrap_or_else(|| &mut self.held[number - self.first])
     }
 }

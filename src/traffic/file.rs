@@ -78,7 +78,6 @@ impl CaptureFile {
                     _ => folder::make_room(&folder::default()?)?,
                 };
                 let file = none.insert(open_private(&path)?);
-                folder::mark_in_use(file);
                 info!("recording to {}", path.display());
                 file
             }
@@ -128,6 +127,7 @@ fn open_private(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let file = options.open(path)?;
+    folder::mark_in_use(&file);
     #[cfg(unix)]
     if file.metadata()?.is_file() {
         // The file may have been there already; one of another owner stays as its owner set it.

@@ -83,8 +83,8 @@ fn is_finished_capture(path: &Path) -> bool {
     })
 }
 
-/// Keeps other processes from pruning a file while it is open. On Windows, locks would also keep
-/// readers out.
+/// Tells other processes that the file is being written, so that they do not prune it or take it
+/// for finished. On Windows, locks would also keep readers out.
 pub(super) fn mark_in_use(file: &File) {
     if cfg!(unix) {
         let _ = file.try_lock_shared();

@@ -6,7 +6,7 @@ use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, Query, State},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{MethodFilter, MethodRouter, get, on},
 };
 use bytes::Bytes;
 use http::StatusCode;
@@ -15,9 +15,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    BUDGET, detail,
-    open::Open,
-    shelf::{self, Shelf},
+    BUDGET,
+    capture_list::{CaptureList, name},
+    detail,
+    open_capture::OpenCapture,
 };
 use crate::timeline::{Filter, Place, Row, excerpt};
 
@@ -30,27 +31,26 @@ const MAX_BODY_BYTES: usize = 16 << 20;
 pub fn routes(place: Place) -> Router {
     Router::new()
         .route("/captures", get(captures))
-        .route("/rows", get(rows))
-        .route("/numbers", get(numbers))
-        .route("/parts", get(parts))
-        .route("/frame", get(frame))
-        .route("/fixture", post(fixture).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
-        .with_state(Arc::new(Library { place, shelf: Mutex::default(), open: Mutex::default() }))
+        .route("/rows", on_capture(MethodFilter::GET, rows))
+        .route("/numbers", on_capture(MethodFilter::GET, numbers))
+        .route("/parts", on_capture(MethodFilter::GET, parts))
+        .route("/frame", on_capture(MethodFilter::GET, frame))
+        .route("/fixture", on_capture(MethodFilter::POST, fixture))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(Arc::new(Captures { place, list: Mutex::default(), open: Mutex::default() }))
 }
 
-struct Library {
+struct Captures {
     place: Place,
-    shelf: Mutex<Shelf>,
+    list: Mutex<CaptureList>,
     /// The most recently used is last.
-    open: Mutex<Vec<Open>>,
+    open: Mutex<Vec<OpenCapture>>,
 }
 
-type Shared = State<Arc<Library>>;
-
-/// The query of every route about one capture. Each takes what it needs.
-#[derive(Clone, Default, Deserialize)]
+/// A request about one capture. Each route takes what it needs.
+#[derive(Default, Deserialize)]
 #[serde(default)]
-struct Ask {
+struct Params {
     capture: String,
     /// A range of positions among the rows that pass the filter.
     offset: usize,
@@ -58,133 +58,106 @@ struct Ask {
     /// The number of a row, and one of its parts.
     row: Option<usize>,
     part: usize,
+    #[serde(skip)]
+    filter: Filter,
+    #[serde(skip)]
+    body: Bytes,
 }
 
-async fn captures(State(library): Shared) -> Result<Json<Value>, Failure> {
-    let list = move || library.shelf.lock().list(&library.place, Instant::now() + BUDGET);
-    blocking(list).await.map(Json)
+async fn captures(State(all): State<Arc<Captures>>) -> Response {
+    blocking(move || all.list.lock().list(&all.place, Instant::now() + BUDGET).map(Json)).await
 }
 
-async fn rows(
-    State(library): Shared,
-    Query(ask): Query<Ask>,
-    Query(filter): Query<Filter>,
-) -> Result<Json<Value>, Failure> {
-    with_capture(library, ask, move |open, ask| {
-        let is_read = open.catch_up(Instant::now() + BUDGET)?;
-        let (numbers, is_searched) = open.select(&filter, Instant::now() + BUDGET)?;
-        let timeline = &open.capture.timeline;
-        let row = |&number: &usize| Some(detail::row(number, timeline.rows.held().get(number)?));
-        let window = numbers.iter().skip(ask.offset).take(ask.limit.min(MAX_ROWS));
-        let period = timeline.summary.period.map(|(first, last)| [first, last].map(detail::millis));
-        Ok(Json(json!({
-            "edition": open.edition,
-            "loading": !(is_read && is_searched),
-            "all": timeline.rows.held().len(),
-            "total": numbers.len(),
-            "offset": ask.offset,
-            "rows": window.filter_map(row).collect::<Value>(),
-            "current": ask.row.as_ref().and_then(row),
-            "position": ask.row.and_then(|number| numbers.binary_search(&number).ok()),
-            "period": period,
-            "summary": timeline.summary,
-        })))
-    })
-    .await
+fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
+    let is_read = open.catch_up(Instant::now() + BUDGET)?;
+    let (numbers, is_searched) = open.select(&params.filter, Instant::now() + BUDGET)?;
+    let timeline = &open.capture.timeline;
+    let row = |&number: &usize| Some(detail::row(number, timeline.rows.held().get(number)?));
+    let window = numbers.iter().skip(params.offset).take(params.limit.min(MAX_ROWS));
+    Ok(Json(json!({
+        "edition": open.edition,
+        "loading": !(is_read && is_searched),
+        "all": timeline.rows.held().len(),
+        "total": numbers.len(),
+        "offset": params.offset,
+        "rows": window.filter_map(row).collect::<Value>(),
+        "current": params.row.as_ref().and_then(row),
+        "position": params.row.and_then(|number| numbers.binary_search(&number).ok()),
+        "period": timeline.summary.period.map(|(first, last)| [first, last].map(detail::millis)),
+        "summary": detail::summary(&timeline.summary),
+    })))
 }
 
 /// The numbers of a range of rows, for a selection that reaches beyond those on the screen.
-async fn numbers(
-    State(library): Shared,
-    Query(ask): Query<Ask>,
-    Query(filter): Query<Filter>,
-) -> Result<Json<Vec<usize>>, Failure> {
-    with_capture(library, ask, move |open, ask| {
-        let (numbers, _) = open.select(&filter, Instant::now() + BUDGET)?;
-        Ok(Json(numbers.into_iter().skip(ask.offset).take(ask.limit).collect()))
-    })
-    .await
+fn numbers(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Vec<usize>>> {
+    let (numbers, _) = open.select(&params.filter, Instant::now() + BUDGET)?;
+    Ok(Json(numbers.into_iter().skip(params.offset).take(params.limit).collect()))
 }
 
-async fn parts(State(library): Shared, Query(ask): Query<Ask>) -> Result<Json<Value>, Failure> {
-    with_capture(library, ask, |open, ask| {
-        detail::parts(row(open, ask)?, &mut open.capture.entries()).map(Json)
-    })
-    .await
+fn parts(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
+    let row = row(open, params)?;
+    let parts = row.parts.iter().map(|part| detail::part(&open.capture, row, part));
+    parts.collect::<io::Result<_>>().map(Json)
 }
 
-async fn frame(State(library): Shared, Query(ask): Query<Ask>) -> Result<Bytes, Failure> {
-    with_capture(library, ask, |open, ask| {
-        let part = row(open, ask)?.parts.get(ask.part).ok_or_else(|| missing("part"))?;
-        open.capture.entries().get(&part.span)?.frame().cloned().ok_or_else(|| missing("frame"))
-    })
-    .await
+fn frame(open: &mut OpenCapture, params: &Params) -> io::Result<Bytes> {
+    let part = row(open, params)?.parts.get(params.part).ok_or_else(|| missing("part"))?;
+    open.capture.entry(&part.span)?.frame().cloned().ok_or_else(|| missing("frame"))
 }
 
-async fn fixture(
-    State(library): Shared,
-    Query(ask): Query<Ask>,
-    Json(chosen): Json<Vec<usize>>,
-) -> Result<String, Failure> {
-    with_capture(library, ask, |Open { capture, .. }, _| {
-        excerpt(capture.timeline.rows.held(), chosen, &mut capture.entries())?.ok_or_else(|| {
-            let advice = "these rows leave nothing to expect; select a request that has a reply";
-            io::Error::new(io::ErrorKind::InvalidInput, advice)
-        })
-    })
-    .await
+fn fixture(open: &mut OpenCapture, params: &Params) -> io::Result<String> {
+    let invalid = |advice| io::Error::new(io::ErrorKind::InvalidInput, advice);
+    let chosen = serde_json::from_slice(&params.body);
+    excerpt(&open.capture, chosen.map_err(|_| invalid("send a JSON array of row numbers"))?)?
+        .ok_or_else(|| invalid("these rows hold no reply to expect; select a request that has one"))
 }
 
-fn row<'a>(open: &'a Open, ask: &Ask) -> io::Result<&'a Row> {
+fn row<'a>(open: &'a OpenCapture, params: &Params) -> io::Result<&'a Row> {
     let rows = open.capture.timeline.rows.held();
-    ask.row.and_then(|number| rows.get(number)).ok_or_else(|| missing("row"))
+    params.row.and_then(|number| rows.get(number)).ok_or_else(|| missing("row"))
 }
 
 fn missing(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::NotFound, format!("there is no such {what}"))
 }
 
-async fn with_capture<T: Send + 'static>(
-    library: Arc<Library>,
-    ask: Ask,
-    job: impl FnOnce(&mut Open, &Ask) -> io::Result<T> + Send + 'static,
-) -> Result<T, Failure> {
-    blocking(move || {
-        let mut all = library.open.lock();
-        let known = all.iter().position(|open| shelf::name(open.capture.path()) == ask.capture);
-        let open = if let Some(place) = known {
-            all.remove(place)
-        } else {
-            let files = library.place.captures()?;
-            let file = files.iter().find(|(path, _)| shelf::name(path) == ask.capture);
-            Open::new(&file.ok_or_else(|| missing("capture"))?.0)?
-        };
-        if all.len() == MAX_OPEN {
-            all.remove(0);
-        }
-        job(all.push_mut(open), &ask)
-    })
-    .await
+/// A route that runs `job` on the capture that the query names.
+fn on_capture<T: IntoResponse + Send + 'static>(
+    method: MethodFilter,
+    job: fn(&mut OpenCapture, &Params) -> io::Result<T>,
+) -> MethodRouter<Arc<Captures>> {
+    on(
+        method,
+        move |State(all): State<Arc<Captures>>, Query::<Params>(params), Query(filter), body| {
+            blocking(move || {
+                let mut open = all.open.lock();
+                let is_named = |path: &_| name(path) == params.capture;
+                let capture = if let Some(index) =
+                    open.iter().position(|it| is_named(&it.capture.path))
+                {
+                    open.remove(index)
+                } else {
+                    let file = all.place.captures()?.into_iter().find(|(path, _)| is_named(path));
+                    OpenCapture::new(&file.ok_or_else(|| missing("capture"))?.0)?
+                };
+                if open.len() == MAX_OPEN {
+                    open.remove(0);
+                }
+                job(open.push_mut(capture), &Params { filter, body, ..params })
+            })
+        },
+    )
 }
 
-async fn blocking<T: Send + 'static>(
+/// Runs a job that reads files, and turns its error into a status.
+async fn blocking<T: IntoResponse + Send + 'static>(
     job: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(job)
-        .await
-        .unwrap_or_else(|error| Err(error.into()))
-        .map_err(Failure)
-}
-
-struct Failure(io::Error);
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let status = match self.0.kind() {
-            io::ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            io::ErrorKind::InvalidInput => StatusCode::UNPROCESSABLE_ENTITY,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        (status, self.0.to_string()).into_response()
-    }
+) -> Response {
+    let result = tokio::task::spawn_blocking(job).await.unwrap_or_else(|error| Err(error.into()));
+    let status = |error: &io::Error| match error.kind() {
+        io::ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        io::ErrorKind::InvalidInput => StatusCode::UNPROCESSABLE_ENTITY,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    result.map_err(|error| (status(&error), error.to_string())).into_response()
 }

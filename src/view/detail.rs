@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    lint::Finding,
-    protocol::Entry,
-    text::clip,
-    timeline::{Entries, Listing, Part, Row, exact, head},
+    conversation::Peer,
+    text::{Escaped, clip},
+    timeline::{Capture, Listing, Part, Row, Summary, exact, head},
 };
 
 /// How much of a message is drawn. All of it can be downloaded.
@@ -31,25 +30,41 @@ pub fn row(number: usize, row: &Row) -> Value {
         "conn": row.conn,
         "name": row.name,
         "subject": row.subject,
-        "outcome": row.outcome,
-        "answer": row.answer,
-        "status": row.status,
+        "outcome": row.outcome_text(),
+        "failed": row.failed(),
+        "answer": row.answer_text(),
         "start": row.start.map(millis),
         "took": row.took().map(|took| took.as_secs_f64() * 1e3),
-        "size": row.size,
+        "size": row.parts.iter().map(|part| part.size).fold(0, u64::saturating_add),
         "injected": row.injected,
         "findings": row.findings,
     })
 }
 
-/// Each of a row's entries in full.
-pub fn parts(row: &Row, entries: &mut Entries) -> io::Result<Value> {
-    let describe = |part: &Part| Ok(describe(&entries.get(&part.span)?, part, &row.findings));
-    row.parts.iter().map(describe).collect()
+pub fn summary(summary: &Summary) -> Value {
+    let Summary { requests, failed, errors, warnings, methods, .. } = summary;
+    let text = |text: &str| Escaped(text).to_string();
+    let peer =
+        |it: &Peer| json!({ "name": text(&it.name), "capabilities": text(&it.capabilities) });
+    let listed = summary.listed.iter().map(|(conn, peers)| {
+        let (conn, revision) = (conn.as_deref().map(text), text(&peers.version));
+        let (client, server) = (peer(&peers.client), peer(&peers.server));
+        json!({ "conn": conn, "revision": revision, "client": client, "server": server })
+    });
+    json!({
+        "requests": requests,
+        "failed": failed,
+        "errors": errors,
+        "warnings": warnings,
+        "methods": methods,
+        "listed": listed.collect::<Value>(),
+    })
 }
 
-fn describe(entry: &Entry, part: &Part, findings: &[Finding]) -> Value {
-    let listing = Listing::new(entry, part, findings);
+/// One of a row's entries in full.
+pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
+    let entry = &capture.entry(&part.span)?;
+    let listing = Listing::new(entry, part, &row.findings);
     let mut lines = listing.lines();
     let drawn = lines.by_ref().take(MAX_LINES).map(|line| {
         let text = clip(&line.text, MAX_LINE_BYTES);
@@ -66,7 +81,7 @@ fn describe(entry: &Entry, part: &Part, findings: &[Finding]) -> Value {
         let start = &frame[..frame.len().min(MAX_EXACT_BYTES)];
         json!({ "text": exact(start), "size": frame.len(), "omitted": frame.len() - start.len() })
     });
-    json!({
+    Ok(json!({
         "from": entry.from,
         "line": part.line,
         "head": head(entry),
@@ -75,5 +90,5 @@ fn describe(entry: &Entry, part: &Part, findings: &[Finding]) -> Value {
         "more": lines.next().is_some(),
         "cut": entry.cut,
         "frame": frame,
-    })
+    }))
 }

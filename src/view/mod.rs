@@ -1,9 +1,9 @@
 //! The browser's view of captures: an embedded page and the read-only API that it draws from.
 
 mod api;
+mod capture_list;
 mod detail;
-mod open;
-mod shelf;
+mod open_capture;
 
 use std::{
     io,
@@ -58,7 +58,7 @@ const HEADERS: [(HeaderName, &str); 5] = [
 
 pub struct Viewer {
     listener: TcpListener,
-    /// The first step of every path. Unlike a cookie, it is not sent to the host's other ports.
+    /// The first segment of every path. Unlike a cookie, it is not sent to the host's other ports.
     token: Arc<str>,
 }
 

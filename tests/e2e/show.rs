@@ -213,3 +213,27 @@ fn a_finding_about_a_value_that_was_then_masked_is_shown_once() {
     assert_eq!(output.matches("/params/arguments/api_key").count(), 1, "{output}");
     assert!(!output.contains("12345678"), "{output}");
 }
+
+#[test]
+fn a_reply_may_spell_its_id_as_another_number_for_show_as_for_check() {
+    let capture = opening() + &call(10, 1, "a").replace(r#""id":1"#, r#""id":1.0"#);
+    let capture = capture + &result(11, 1, "done");
+    let output = show(&capture, &[]);
+    assert!(output.contains("ok done") && output.contains(" 0 failed"), "{output}");
+    let sandbox = Sandbox::new();
+    sandbox.write("c.jsonl", capture);
+    assert_eq!(sandbox.run(&["check", "c.jsonl"]).status, Some(0));
+}
+
+#[test]
+fn a_request_that_is_answered_in_the_next_part_of_a_run_has_not_failed() {
+    let sandbox = Sandbox::new();
+    let header =
+        |second| json!({ "loupe": 1, "pid": 1, "time": format!("2026-08-01T10:00:0{second}Z") });
+    let gap = json!({ "from": "server", "gap": "this run's earlier entries are in another file" });
+    sandbox.write("1.jsonl", format!("{}\n{}{}", header(0), opening(), call(10, 1, "slow")));
+    assert!(sandbox.run(&["show", "1.jsonl"]).stdout.contains(" 1 failed"));
+    sandbox.write("2.jsonl", format!("{}\n{gap}\n{}", header(1), result(1000, 1, "done")));
+    let output = sandbox.run(&["show", "1.jsonl"]).stdout;
+    assert!(output.contains(" unknown") && output.contains(" 0 failed"), "{output}");
+}

@@ -5,10 +5,11 @@ use std::{
     net::TcpStream,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    show::{Running, append, call, conversation, opening, result},
+    replay::{Client, tool},
+    show::{Running, append, call, conversation, entry, opening, result},
     support::{Sandbox, json_lines},
 };
 
@@ -124,8 +125,84 @@ fn a_fixture_has_its_opening_and_no_times() {
     let chosen = Value::from(view.column("number", "errors=true")).to_string();
     let (_, fixture) = view.api("POST", "fixture?capture=c.jsonl", &chosen);
     let capture = json_lines(&conversation());
-    let bare =
-        |entry: &Value| serde_json::json!({ "from": entry["from"], "message": entry["message"] });
+    let bare = |entry: &Value| json!({ "from": entry["from"], "message": entry["message"] });
     assert_eq!(json_lines(&fixture), [0, 1, 2, 3, 6].map(|line| bare(&capture[line])));
     assert_eq!(view.api("POST", "fixture?capture=c.jsonl", "[99]").0, 422);
+}
+
+/// How many failures `captures/c.jsonl` has, by each way of asking.
+fn failures(sandbox: &Sandbox, view: &View) -> [u64; 5] {
+    let shown = sandbox.run(&["show", "--errors"]).stdout;
+    let (before, _) = shown.rsplit_once(" failed").expect(&shown);
+    [
+        before.rsplit(' ').next().unwrap().parse().unwrap(),
+        shown.lines().filter(|line| line.contains(['→', '←'])).count() as u64,
+        view.get("captures")["captures"][0]["about"]["failed"].as_u64().unwrap(),
+        view.get("rows?capture=c.jsonl")["summary"]["failed"].as_u64().unwrap(),
+        view.column("line", "errors=true").len() as u64,
+    ]
+}
+
+#[test]
+fn timeouts_and_refusals_count_the_same_everywhere() {
+    let sandbox = Sandbox::new();
+    let params = json!({ "requestId": 1, "reason": "McpError: Request timed out" });
+    let cancel =
+        entry(20, "client", json!({ "method": "notifications/cancelled", "params": params }));
+    let mut capture = opening() + &call(10, 1, "slow") + &cancel;
+    let ping = json!({ "jsonrpc": "2.0", "id": 2, "method": "ping" });
+    let notification = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
+    for (exchange, message) in [Some(ping), Some(notification), None].into_iter().enumerate() {
+        let http = json!({ "exchange": exchange, "method": "POST", "path": "/mcp" });
+        let mut post = json!({ "from": "client", "http": http });
+        post.as_object_mut().unwrap().extend(message.map(|message| ("message".into(), message)));
+        let refusal = json!({ "from": "server", "http": { "exchange": exchange, "status": 401 } });
+        capture += &format!("{post}\n{refusal}\n");
+    }
+    sandbox.write("captures/c.jsonl", capture);
+    let view = View::start(&sandbox, &[]);
+    assert_eq!(failures(&sandbox, &view), [4; 5]);
+    assert_eq!(view.column("outcome", "errors=true"), ["timed out", "error", "error", "error"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_request_waits_only_for_as_long_as_its_recorder_lives() {
+    let sandbox = Sandbox::new();
+    sandbox.write("captures/c.jsonl", "");
+    let view = View::start(&sandbox, &[]);
+    // `sort` says nothing before its input ends.
+    let args = ["tap", "--quiet", "--log=captures/c.jsonl", "--", "sort"];
+    let mut recorder = sandbox.command(&args).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let ping = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" });
+    writeln!(recorder.stdin.as_ref().unwrap(), "{ping}").unwrap();
+    while view.column("outcome", "").is_empty() {}
+    assert_eq!(view.column("outcome", ""), ["waiting"]);
+    assert_eq!(failures(&sandbox, &view), [0; 5]);
+
+    recorder.kill().unwrap();
+    recorder.wait().unwrap();
+    assert_eq!(failures(&sandbox, &view), [1; 5]);
+    assert_eq!(view.column("outcome", ""), ["no reply"]);
+}
+
+#[test]
+fn a_fixture_from_plain_serve_replays_on_the_built_in_server() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::start(&sandbox, &["serve", "--log=c.jsonl"]);
+    client.initialize("2025-11-25");
+    client.ask(json!({ "id": 1, "method": "prompts/list" }));
+    client.ask(tool("test_simple_text", json!({})));
+    drop(client);
+    let view = View::start(&sandbox, &["c.jsonl"]);
+    for number in view
+        .column("number", "method=prompts")
+        .into_iter()
+        .chain(view.column("number", "method=tools"))
+    {
+        let (_, fixture) = view.api("POST", "fixture?capture=c.jsonl", &format!("[{number}]"));
+        sandbox.write("fixture.jsonl", fixture);
+        let ran = sandbox.run(&["replay", "fixture.jsonl"]);
+        assert_eq!(ran.status, Some(0), "{ran:?}");
+    }
 }

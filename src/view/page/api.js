@@ -21,9 +21,9 @@
  * @property {?string} conn
  * @property {string} name
  * @property {string} subject
- * @property {?string} outcome
+ * @property {?string} outcome In words.
+ * @property {boolean} failed
  * @property {string} answer
- * @property {?number} status
  * @property {?number} start
  * @property {?number} took
  * @property {number} size
@@ -32,8 +32,8 @@
  *
  * @typedef {{ name: string, capabilities: string }} Peer
  * @typedef {{ conn: ?string, revision: string, client: Peer, server: Peer }} Conversation
- * @typedef {{ requests: number, errors: number, warnings: number }} Counts
- * @typedef {Counts & { failed: number, methods: string[], listed: Conversation[] }} Summary
+ * @typedef {{ requests: number, failed: number, errors: number, warnings: number }} Counts
+ * @typedef {Counts & { methods: string[], listed: Conversation[] }} Summary
  *
  * @typedef {object} Page Some of the rows that pass a filter.
  * @property {number} edition Changes when the file is rewritten.
@@ -64,9 +64,9 @@
  * @property {?number} cut
  * @property {?{ text: string, size: number, omitted: number }} frame
  *
- * @typedef {Counts & { client: string, server: string, problem: ?string }} About
- * @typedef {{ name: string, modified?: ?string, about: About }} Capture
- * @typedef {{ folder: ?string, captures: Capture[], unlisted?: number, loading?: boolean }} Shelf
+ * @typedef {Counts & { client: ?string, server: ?string }} About
+ * @typedef {{ name: string, modified?: ?string, about?: ?(About | { problem: string }) }} Capture
+ * @typedef {{ folder: ?string, captures: Capture[], unlisted?: number, loading?: boolean }} CaptureList
  *
  * @typedef {Record<string, string | number | null>} Query
  */
@@ -86,7 +86,7 @@ async function ask(route, query, options) {
   return response;
 }
 
-/** @type {() => Promise<Shelf>} */
+/** @type {() => Promise<CaptureList>} */
 export const captures = async () => (await ask("captures")).json();
 
 /** @type {(query: Query) => Promise<Page>} */

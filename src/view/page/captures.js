@@ -2,9 +2,9 @@
 
 import { changed, count, find, make, tally } from "./dom.js";
 
-/** @import { Capture, Shelf } from "./api.js" */
+/** @import { Capture, CaptureList } from "./api.js" */
 
-/** @type {(shelf: Shelf, shown: string) => void} */
+/** @type {(list: CaptureList, shown: string) => void} */
 export function drawCaptures({ folder, captures, unlisted = 0 }, shown) {
   find("captures").hidden = folder === null || captures.length === 0;
   find("empty").hidden = captures.length > 0;
@@ -18,17 +18,20 @@ export function drawCaptures({ folder, captures, unlisted = 0 }, shown) {
 
 /** @type {(capture: Capture, isShown: boolean) => HTMLElement} */
 function link({ name, modified, about }, isShown) {
+  const read = about && "requests" in about ? about : null;
+  const problem = about && "problem" in about ? about.problem : null;
+  const facts = [
+    modified && when(new Date(modified)),
+    read && count(read.requests, "request"),
+    read?.failed && `${read.failed} failed`,
+  ];
   const element = make(
     "a",
     "",
-    make("b", "", about.client || name),
-    make("span", "", about.problem ?? (about.server ? `→ ${about.server}` : "no server named")),
-    make(
-      "small",
-      "",
-      [modified && when(new Date(modified)), count(about.requests, "request")].join(" · "),
-    ),
-    make("span", "", ...tally(about)),
+    make("b", "", read?.client ?? name),
+    make("span", "", problem ?? (read?.server ? `→ ${read.server}` : "no server named")),
+    make("small", "", facts.filter(Boolean).join(" · ")),
+    make("span", "", ...(read ? tally(read) : [])),
   );
   const href = `#${new URLSearchParams({ capture: name })}`;
   return Object.assign(element, { href, title: name, ariaCurrent: `${isShown}` });

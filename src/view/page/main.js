@@ -41,8 +41,8 @@ async function attempt(job, run) {
 
 /** Shows the capture that the URL names, or else each new one, unless a row is being read. */
 async function loadCaptures() {
-  const shelf = await api.captures();
-  const names = shelf.captures.map(({ name }) => name);
+  const list = await api.captures();
+  const names = list.captures.map(({ name }) => name);
   const named = new URLSearchParams(location.hash.slice(1)).get("capture");
   const fresh = table.current === null ? names.find((name) => !known.has(name)) : null;
   const next = [named, fresh, capture, names[0]].find((name) => name && names.includes(name));
@@ -53,8 +53,8 @@ async function loadCaptures() {
     filters.reset();
     table.deselect();
   }
-  drawCaptures(shelf, capture);
-  return shelf.loading;
+  drawCaptures(list, capture);
+  return list.loading;
 }
 
 async function loadRows() {

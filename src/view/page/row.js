@@ -4,24 +4,20 @@ import { duration, make, size } from "./dom.js";
 
 /** @import { Row } from "./api.js" */
 
-/** @type {Record<string, string>} */
-const WORDS = { input: "needs input", unanswered: "no reply" };
-
 /** @type {(row: Row, period: ?[number, number]) => HTMLElement} */
 export function drawRow(row, period) {
   const isMessage = !["stderr", "closed", "note"].includes(row.kind);
   const arrow = make("span", "arrow", isMessage ? (row.from === "client" ? "→" : "←") : "·");
   arrow.title = `From the ${row.from}`;
-  const status = (row.status ?? 0) >= 300 || row.kind === "http" ? row.status : null;
   const cells = [
     make("span", "line", `${row.line}`),
-    make("span", "message", arrow, make("b", "", row.name), gist(row.subject)),
+    make("span", "message", arrow, make("b", "", row.name), snippet(row.subject)),
     make(
       "span",
       "reply",
-      row.outcome && make("span", "outcome", WORDS[row.outcome] ?? row.outcome),
+      row.outcome && make("span", "outcome", row.outcome),
       ...badges(row),
-      gist(status ? `HTTP ${status} ${row.answer}` : row.answer),
+      snippet(row.answer),
     ),
     make("span", "size", row.size > 0 && size(row.size)),
     make("span", "took", row.took !== null && duration(row.took)),
@@ -31,13 +27,14 @@ export function drawRow(row, period) {
   const element = make("div", `row ${row.kind} ${row.from}`, ...cells);
   element.role = "row";
   element.id = `row-${row.number}`;
+  element.classList.toggle("failed", row.failed);
   element.dataset.outcome = row.outcome ?? "";
   return element;
 }
 
 /** @param {string} text */
-function gist(text) {
-  return text !== "" && Object.assign(make("span", "gist", text), { title: text });
+function snippet(text) {
+  return text !== "" && Object.assign(make("span", "snippet", text), { title: text });
 }
 
 /** The worst finding by name, and how many more there are. @param {Row} row */
@@ -56,7 +53,7 @@ function badges({ findings, injected }) {
 /** @type {(row: Row, period: [number, number]) => ?HTMLElement} */
 function bar({ start, took, outcome }, [first, last]) {
   if (start === null) return null;
-  const neverEnded = outcome === "waiting" || outcome === "unanswered";
+  const neverEnded = outcome === "waiting" || outcome === "no reply";
   const share = (/** @type {number} */ millis) => `${(100 * millis) / (last - first || 1)}%`;
   const element = make("i", "bar");
   element.style.left = share(start - first);

@@ -1,31 +1,28 @@
-//! A few words for a message.
+//! Short texts for rows: what a message is about, and what its reply says.
 
 use std::borrow::Cow;
 
 use serde_json::{Value, value::RawValue};
 
-use super::Outcome;
 use crate::{
-    protocol::json::{self, Members},
+    protocol::{
+        Envelope, Message,
+        json::{self, Members},
+    },
     text::{Escaped, clip, counted},
 };
 
 const MAX_LABEL_BYTES: usize = 240;
 
 /// The start of a text from the wire, safe to display.
-pub fn label(text: &str) -> Box<str> {
+pub fn new(text: &str) -> Box<str> {
     let more = if text.len() > MAX_LABEL_BYTES { "…" } else { "" };
     format!("{}{more}", Escaped(clip(text, MAX_LABEL_BYTES))).into()
 }
 
 /// The start of a frame, whatever its bytes.
 pub fn frame(frame: &[u8]) -> Box<str> {
-    label(&String::from_utf8_lossy(&frame[..frame.len().min(2 * MAX_LABEL_BYTES)]))
-}
-
-/// The members of a value; none unless it is an object.
-pub fn members(value: Option<&RawValue>) -> Members<'_> {
-    value.and_then(Members::of).unwrap_or_default()
+    new(&String::from_utf8_lossy(&frame[..frame.len().min(2 * MAX_LABEL_BYTES)]))
 }
 
 /// A string's text, or any other value's JSON.
@@ -43,7 +40,7 @@ fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
     serde_json::from_str(value.get()).ok()
 }
 
-/// The values under those of `keys` that are there and say something, in a line.
+/// The values under those of `keys` that are present and not empty, joined by spaces.
 fn values(object: &Members<'_>, keys: &[&str]) -> String {
     let mut line = String::new();
     for value in keys.iter().filter_map(|key| object.get(key)).map(text) {
@@ -55,17 +52,14 @@ fn values(object: &Members<'_>, keys: &[&str]) -> String {
     line
 }
 
-/// The name and version of a client or server.
-pub fn program(info: Option<&RawValue>) -> Box<str> {
-    label(&values(&members(info), &["name", "version"]))
-}
-
 /// What a request or notification is about.
-pub fn subject(method: &str, params: &Members<'_>) -> Box<str> {
-    let of = |keys| values(params, keys);
-    label(&match method {
-        "initialize" => return program(params.get("clientInfo")),
-        "completion/complete" => values(&members(params.get("argument")), &["name", "value"]),
+pub fn subject(method: &str, params: Option<&RawValue>) -> Box<str> {
+    let params = Members::or_empty(params);
+    let of = |keys| values(&params, keys);
+    let within = |key, keys| values(&Members::or_empty(params.get(key)), keys);
+    new(&match method {
+        "initialize" => within("clientInfo", &["name", "version"]),
+        "completion/complete" => within("argument", &["name", "value"]),
         "notifications/cancelled" => format!("id {}", of(&["requestId", "reason"])),
         "notifications/progress" if params.get("total").is_some() => {
             format!("{} of {}", of(&["progress"]), of(&["total", "message"]))
@@ -86,23 +80,26 @@ pub fn subject(method: &str, params: &Members<'_>) -> Box<str> {
     })
 }
 
-/// How a request ended, given its `result` or `error`.
-pub fn answer(outcome: Result<&Members<'_>, &Members<'_>>) -> (Outcome, Box<str>) {
-    let result = match outcome {
-        Ok(result) => result,
-        Err(error) => return (Outcome::Error, label(&values(error, &["code", "message"]))),
-    };
-    if result.string("resultType").as_deref() == Some("input_required") {
-        let requests = members(result.get("inputRequests"));
-        let methods: Vec<_> =
-            requests.iter().filter_map(|(_, asked)| Members::of(asked)?.string("method")).collect();
-        return (Outcome::Input, label(&methods.join(", ")));
+/// What a response says. One that `is_refusal` of an HTTP request need not be a valid message.
+pub fn answer(envelope: &Envelope<'_>, is_refusal: bool) -> Box<str> {
+    new(&match envelope.message() {
+        Ok(Message::Response { outcome: Ok(body), .. }) => result(&Members::or_empty(Some(body))),
+        Ok(Message::Response { outcome: Err(error), .. }) => {
+            values(&Members::or_empty(Some(error)), &["code", "message"])
+        }
+        Err(cause) if !is_refusal => cause.to_string(),
+        _ => return frame(envelope.text.as_bytes()),
+    })
+}
+
+fn result(result: &Members<'_>) -> String {
+    if let Some(requests) = result.get("inputRequests").and_then(Members::of) {
+        let methods = requests.iter().filter_map(|(_, asked)| Members::of(asked)?.string("method"));
+        return methods.collect::<Vec<_>>().join(", ");
     }
-    let is_error = result.get("isError").is_some_and(|flag| flag.get() == "true");
-    let gist = content(result).or_else(|| list(result)).unwrap_or_else(|| {
+    content(result).or_else(|| list(result)).unwrap_or_else(|| {
         values(result, &["protocolVersion", "supportedVersions", "status", "action", "model"])
-    });
-    (if is_error { Outcome::Error } else { Outcome::Ok }, label(&gist))
+    })
 }
 
 /// The first text of a tool's result or a resource, or else its type.

@@ -1,20 +1,21 @@
-//! A capture that the page is looking at, kept up to date with its file.
+//! A capture that is kept up to date with its file.
 
 use std::{io, path::Path, time::Instant};
 
 use crate::timeline::{Capture, Filter};
 
-pub struct Open {
+pub struct OpenCapture {
     pub capture: Capture,
-    /// Counts the times that the file was read anew, after which row numbers mean other rows.
+    /// Counts the times that the file was rewritten, after which row numbers mean other rows.
     pub edition: u64,
-    is_finished: bool,
+    /// The file was read to its end, and nobody was writing it.
+    pub is_finished: bool,
     search: Option<String>,
     /// For each row searched: how many parts and findings it had then, and whether it passed.
     searched: Vec<Option<(usize, bool)>>,
 }
 
-impl Open {
+impl OpenCapture {
     pub fn new(path: &Path) -> io::Result<Self> {
         let capture = Capture::open(path, true)?;
         Ok(Self { capture, edition: 0, is_finished: false, search: None, searched: Vec::new() })
@@ -22,17 +23,19 @@ impl Open {
 
     /// Reads on until `deadline`, and tells whether it reached the end of the file.
     pub fn catch_up(&mut self, deadline: Instant) -> io::Result<bool> {
-        if (self.is_finished && self.capture.has_changed()?) || self.capture.was_rewritten()? {
-            *self = Self { edition: self.edition + 1, ..Self::new(self.capture.path())? };
+        let (before, was_rewritten) = (self.capture.stamp, self.capture.was_rewritten()?);
+        // A file that grows after it was finished may answer requests that were given up.
+        if was_rewritten || (self.is_finished && self.capture.stamp != before) {
+            let edition = self.edition + u64::from(was_rewritten);
+            *self = Self { edition, ..Self::new(&self.capture.path)? };
         }
         while !self.is_finished && self.capture.advance()? {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
         }
-        // A recording may yet go on, but a file that was written by hand is all there.
-        if !self.is_finished && !self.capture.is_recorded() {
-            self.capture.timeline.finish();
+        if !self.is_finished && !self.capture.may_grow() {
+            self.capture.finish();
             self.is_finished = true;
         }
         Ok(true)
@@ -50,13 +53,13 @@ impl Open {
             self.searched.clear();
         }
         self.searched.resize(rows.len(), None);
-        let (mut numbers, mut entries) = (Vec::new(), self.capture.entries());
+        let mut numbers = Vec::new();
         for (number, row) in admitted {
             let extent = row.parts.len() + row.findings.len();
             let found = match self.searched[number] {
                 Some((searched, found)) if searched == extent => found,
                 _ if Instant::now() >= deadline => return Ok((numbers, false)),
-                _ => self.searched[number].insert((extent, filter.finds(row, &mut entries)?)).1,
+                _ => self.searched[number].insert((extent, filter.finds(row, &self.capture)?)).1,
             };
             numbers.extend(found.then_some(number));
         }

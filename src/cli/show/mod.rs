@@ -1,5 +1,7 @@
 //! `mcp-loupe show`: a capture as a timeline in the terminal.
 
+mod printer;
+
 use std::{
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
@@ -10,8 +12,9 @@ use std::{
 use anyhow::{Context, bail};
 use foldhash::HashMap;
 
+use self::printer::Printer;
 use crate::{
-    timeline::{Capture, Filter, Place, Printer, Stamp},
+    timeline::{Capture, Filter, Place, Stamp},
     traffic::folder,
 };
 
@@ -37,8 +40,21 @@ pub struct Args {
     /// Print every message in full, with its HTTP headers
     #[arg(long, short, visible_alias = "full")]
     payloads: bool,
-    #[command(flatten)]
-    filter: Filter,
+    /// Only this method, such as tools/call, or family, such as tools (repeatable)
+    #[arg(long, short, help_heading = "Filters")]
+    method: Vec<String>,
+    /// Only what failed: errors, refusals, timeouts, malformed frames and unanswered requests
+    #[arg(long, help_heading = "Filters")]
+    errors: bool,
+    /// Only rows with findings; with --errors, rows with either
+    #[arg(long, help_heading = "Filters")]
+    findings: bool,
+    /// Only this connection
+    #[arg(long, value_name = "NAME", help_heading = "Filters")]
+    conn: Option<String>,
+    /// Only rows whose messages or findings hold this text, in any letter case
+    #[arg(long, value_name = "TEXT", help_heading = "Filters")]
+    search: Option<String>,
 }
 
 /// Where `show` and `view` find captures.
@@ -63,15 +79,12 @@ impl Source {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let columns = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-    let out = BufWriter::new(anstream::stdout());
-    let mut show = Show {
-        printer: Printer::new(out, columns),
-        filter: args.filter,
-        payloads: args.payloads,
-        current: None,
-    };
-    let place = args.source.resolve()?;
-    if args.follow { show.follow(&place).await } else { show.once(&place) }?;
+    let printer = Printer::new(BufWriter::new(anstream::stdout()), columns);
+    let Args { source, follow, payloads, method, errors, findings, conn, search } = args;
+    let filter = Filter { method, errors, findings, conn, search };
+    let mut show = Show { printer, filter, payloads, current: None };
+    let place = source.resolve()?;
+    if follow { show.follow(&place).await } else { show.once(&place) }?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -101,8 +114,6 @@ impl<W: Write> Show<W> {
             );
         };
         let mut capture = Capture::open(path, false).with_context(|| cannot_read(path))?;
-        self.read(&mut capture)?;
-        capture.timeline.finish();
         self.conclude(&mut capture)?;
         match capture.timeline.summary.unreadable {
             0 => Ok(()),
@@ -126,7 +137,7 @@ impl<W: Write> Show<W> {
             for (path, file) in list()?.into_iter().rev() {
                 let stamp = Stamp::of(&file);
                 let changed = stamps.insert(path.clone(), stamp) != Some(stamp);
-                let known = followed.iter().position(|capture| capture.path() == path);
+                let known = followed.iter().position(|capture| capture.path == path);
                 if changed || known.is_some() {
                     let known = known.map(|place| followed.remove(place));
                     match self.catch_up(&path, known) {
@@ -152,16 +163,16 @@ impl<W: Write> Show<W> {
             Some(capture) => capture,
             None => Capture::open(path, true).with_context(|| cannot_read(path))?,
         };
-        let ripe = capture.timeline.rows.held().len();
+        let waited = capture.timeline.rows.held().len();
         let printed = self.read(&mut capture)?;
-        self.print(&mut capture, ripe.saturating_sub(printed))?;
+        self.print(&mut capture, waited.saturating_sub(printed))?;
         Ok(capture)
     }
 
-    /// Reads to the end of the file, and gives the number of rows that had to make room.
+    /// Reads to the end of the file, and gives the number of rows printed to keep memory bounded.
     fn read(&mut self, capture: &mut Capture) -> anyhow::Result<usize> {
         let mut printed = 0;
-        while capture.advance().with_context(|| cannot_read(capture.path()))? {
+        while capture.advance().with_context(|| cannot_read(&capture.path))? {
             if capture.timeline.rows.held().len() >= 2 * LOOK_AHEAD {
                 self.print(capture, LOOK_AHEAD)?;
                 printed += LOOK_AHEAD;
@@ -171,29 +182,35 @@ impl<W: Write> Show<W> {
     }
 
     fn print(&mut self, capture: &mut Capture, rows: usize) -> anyhow::Result<()> {
-        let mut entries = capture.entries();
         for _ in 0..rows {
             let Some(row) = capture.timeline.rows.take() else { break };
-            if !self.filter.admits(&row) || !self.filter.finds(&row, &mut entries)? {
+            if !self.filter.admits(&row) || !self.filter.finds(&row, capture)? {
                 continue;
             }
-            self.name(capture.path())?;
+            self.heading(&capture.path)?;
             self.printer.row(&row, &capture.timeline.summary)?;
             for part in row.parts.iter().filter(|_| self.payloads) {
-                self.printer.payload(&row, part, &entries.get(&part.span)?)?;
+                self.printer.payload(&row, part, &capture.entry(&part.span)?)?;
             }
         }
         Ok(())
     }
 
+    /// Prints the rest and the summary. Requests go on waiting only if a recorder is still writing.
     fn conclude(&mut self, capture: &mut Capture) -> anyhow::Result<()> {
-        self.name(capture.path())?;
+        let is_live = capture.is_locked();
+        self.read(capture)?;
+        if !is_live {
+            capture.finish();
+        }
+        self.heading(&capture.path)?;
         self.print(capture, usize::MAX)?;
         self.printer.summary(&capture.timeline.summary)?;
         Ok(self.printer.out.flush()?)
     }
 
-    fn name(&mut self, path: &Path) -> io::Result<()> {
+    /// Names the capture, unless the last row was from it too.
+    fn heading(&mut self, path: &Path) -> io::Result<()> {
         if self.current.as_deref() == Some(path) {
             return Ok(());
         }

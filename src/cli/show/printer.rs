@@ -9,13 +9,15 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use jiff::{SignedDuration, tz::TimeZone};
+use textwrap::{Options, WordSplitter};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{Kind, Listing, Outcome, Part, Row, Summary, exact, head};
 use crate::{
+    conversation::Outcome,
     lint::{Finding, Severity},
     protocol::{Entry, Side},
     text::{Escaped, counted},
+    timeline::{Kind, Listing, Part, Row, Summary, exact, head},
 };
 
 const PLAIN: Style = Style::new();
@@ -59,11 +61,11 @@ impl<W: Write> Printer<W> {
     /// Prints a row and its findings. `summary` tells what the rest of the capture is like.
     pub fn row(&mut self, row: &Row, summary: &Summary) -> io::Result<()> {
         if let Some(conn) = &row.conn {
-            let is_news = match self.conn.replace(conn.clone()) {
+            let has_changed = match self.conn.replace(conn.clone()) {
                 Some(last) => last != *conn,
                 None => summary.conversations > 1,
             };
-            if is_news {
+            if has_changed {
                 writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
             }
         }
@@ -82,7 +84,7 @@ impl<W: Write> Printer<W> {
         };
         write!(self.out, "{DIM}{lead}{DIM:#}{colour}{arrow}{colour:#} ")?;
         let room = self.columns.map(|columns| columns.saturating_sub(lead.len() + 2));
-        if let Some(outcome) = row.outcome {
+        if let Some(outcome) = row.outcome_text() {
             self.exchange(row, outcome, room, timed)?;
         } else {
             self.title(row, room)?;
@@ -110,36 +112,32 @@ impl<W: Write> Printer<W> {
         Ok(name.width() + gap.len() + subject.width())
     }
 
+    /// Prints a row that has an outcome: its title, how long it took, and its answer.
     fn exchange(
         &mut self,
         row: &Row,
-        outcome: Outcome,
+        word: &str,
         room: Option<usize>,
         timed: bool,
     ) -> io::Result<()> {
         let column = room.map_or(TITLE_WIDTH, |room| room / 2);
         let padding = column.saturating_sub(self.title(row, room.map(|_| column))?);
-        let (word, style) = match outcome {
-            Outcome::Waiting => ("waiting", DIM),
-            Outcome::Ok => ("ok", GREEN),
-            Outcome::Input => ("needs input", CYAN),
-            Outcome::Error => ("error", RED),
-            Outcome::Cancelled => ("cancelled", YELLOW),
-            Outcome::Unanswered => ("no reply", RED),
+        let style = match row.outcome {
+            _ if row.failed() => RED,
+            Some(Outcome::Ok | Outcome::Task) => GREEN,
+            Some(Outcome::InputRequired) => CYAN,
+            Some(Outcome::Cancelled | Outcome::Redirected) => YELLOW,
+            _ => DIM,
         };
         let took = row.took().map(duration).unwrap_or_default();
         let took = if timed { format!(" {took:>7}") } else { took };
         write!(self.out, "{:padding$}{DIM}{took}{DIM:#} {style}{word}{style:#}", "")?;
 
-        let status = row.status.filter(|&status| status >= 300 || row.kind == Kind::Http);
-        let answer = match status {
-            Some(status) => format!("HTTP {status} {}", row.answer).into(),
-            None => Cow::from(&*row.answer),
-        };
+        let answer = row.answer_text();
         let used = column + took.width() + word.len() + 2;
         match fit(&answer, room.map(|room| room.saturating_sub(used))) {
             // The text of an error is what the reader came for, so it is never cut.
-            Cow::Owned(_) if outcome == Outcome::Error => {
+            Cow::Owned(_) if row.failed() => {
                 let lines = wrap(&answer, self.columns.map(|columns| columns - INDENT));
                 lines.iter().try_for_each(|line| write!(self.out, "\n{:INDENT$}{line}", ""))
             }
@@ -150,7 +148,10 @@ impl<W: Write> Printer<W> {
 
     fn finding(&mut self, finding: &Finding) -> io::Result<()> {
         let Finding { rule, from, line, message, remedy, .. } = finding;
-        let (severity, style) = severity(finding);
+        let (severity, style) = match finding.severity {
+            Severity::Error => ("error", RED),
+            Severity::Warning => ("warning", YELLOW.bold()),
+        };
         let pointer = Escaped(&finding.pointer);
         let at = if finding.pointer.is_empty() { "" } else { " at " };
         let label = format!("{severity}[{rule}] ");
@@ -162,7 +163,7 @@ impl<W: Write> Printer<W> {
     fn paragraph(&mut self, style: Style, label: &str, text: &str) -> io::Result<()> {
         let whole = format!("{label}{text}");
         for line in wrap(&whole, self.columns.map(|columns| columns - INDENT)) {
-            let (label, text) = line.strip_prefix(label).map_or(("", line), |text| (label, text));
+            let (label, text) = line.strip_prefix(label).map_or(("", &*line), |text| (label, text));
             writeln!(self.out, "{:INDENT$}{style}{label}{style:#}{text}", "")?;
         }
         Ok(())
@@ -195,7 +196,7 @@ impl<W: Write> Printer<W> {
     pub fn summary(&mut self, summary: &Summary) -> io::Result<()> {
         writeln!(self.out)?;
         let mut seen = Vec::new();
-        for peers in summary.listed.iter().map(|conversation| &conversation.peers) {
+        for peers in summary.listed.iter().map(|(_, peers)| peers) {
             if seen.contains(&peers) {
                 continue;
             }
@@ -207,7 +208,7 @@ impl<W: Write> Printer<W> {
                     (name, capabilities) => self.fact(side, &format!("{name} ({capabilities})")),
                 }?;
             }
-            self.fact("revision", &peers.revision)?;
+            self.fact("revision", &peers.version)?;
         }
         let mut traffic = format!(
             "{}, {}, {} failed",
@@ -240,18 +241,13 @@ impl<W: Write> Printer<W> {
         self.fact("findings", &findings)
     }
 
+    /// Prints a line of the summary, unless it is empty.
     fn fact(&mut self, mut label: &str, text: &str) -> io::Result<()> {
-        for line in wrap(text, self.columns.map(|columns| columns - LABEL_WIDTH)) {
+        let text = Escaped(text).to_string();
+        for line in wrap(&text, self.columns.map(|columns| columns - LABEL_WIDTH)) {
             writeln!(self.out, "{DIM}{:<LABEL_WIDTH$}{DIM:#}{line}", std::mem::take(&mut label))?;
         }
         Ok(())
-    }
-}
-
-fn severity(finding: &Finding) -> (&'static str, Style) {
-    match finding.severity {
-        Severity::Error => ("error", RED),
-        Severity::Warning => ("warning", YELLOW.bold()),
     }
 }
 
@@ -278,18 +274,10 @@ fn fit(text: &str, room: Option<usize>) -> Cow<'_, str> {
 }
 
 /// The text in lines no wider than `room`, broken at spaces.
-fn wrap(mut text: &str, room: Option<usize>) -> Vec<&str> {
-    let mut lines = Vec::new();
-    while !text.is_empty() {
-        let ends = text.match_indices(' ').map(|(at, _)| at).chain([text.len()]);
-        let fitting = ends.enumerate().take_while(|&(word, end)| {
-            word == 0 || room.is_none_or(|room| text[..end].width() <= room)
-        });
-        let (line, rest) = text.split_at(fitting.last().map_or(text.len(), |(_, end)| end));
-        lines.push(line);
-        text = rest.trim_start();
-    }
-    lines
+fn wrap(text: &str, room: Option<usize>) -> Vec<Cow<'_, str>> {
+    let options = Options::new(room.unwrap_or(usize::MAX)).break_words(false);
+    let lines = textwrap::wrap(text, options.word_splitter(WordSplitter::NoHyphenation));
+    lines.into_iter().filter(|line| !line.is_empty()).collect()
 }
 
 #[cfg(test)]
