@@ -14,7 +14,7 @@ pub struct FaultArgs {
 }
 
 impl FaultArgs {
-    /// Call it once the log has started, which takes its warnings.
+    /// Call it after the log has started, so that its warnings are shown.
     pub fn faults(&self, listens_on_http: bool) -> anyhow::Result<Option<Faults>> {
         Faults::parse(&self.fault, listens_on_http).map_err(anyhow::Error::msg)
     }

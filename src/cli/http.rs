@@ -78,7 +78,7 @@ impl HttpArgs {
             tokens.is_some() || env::var_os("MCP_LOUPE_TOKEN_FILE").is_none(),
             "MCP_LOUPE_TOKEN_FILE is empty; name the file, or unset it to serve without tokens"
         );
-        let usual = HttpOptions::new(address);
+        let defaults = HttpOptions::new(address);
         let seconds = |count: NonZeroU64| Duration::from_secs(count.get());
         Ok(Some(HttpOptions {
             tokens,
@@ -86,10 +86,12 @@ impl HttpArgs {
             origins: self.allow_origin,
             tls: self.tls_cert.map(with_home).zip(self.tls_key.map(with_home)),
             rate_limit: self.rate_limit,
-            max_connections: self.max_connections.map_or(usual.max_connections, NonZeroUsize::get),
-            max_sessions: self.max_sessions.map_or(usual.max_sessions, NonZeroUsize::get),
-            session_idle: self.session_idle.map_or(usual.session_idle, seconds),
-            ..usual
+            max_connections: self
+                .max_connections
+                .map_or(defaults.max_connections, NonZeroUsize::get),
+            max_sessions: self.max_sessions.map_or(defaults.max_sessions, NonZeroUsize::get),
+            session_idle: self.session_idle.map_or(defaults.session_idle, seconds),
+            ..defaults
         }))
     }
 }

@@ -19,7 +19,7 @@ pub struct ListenArgs {
     #[arg(long, value_name = "BYTES", env = "MCP_LOUPE_MAX_FRAME_BYTES", default_value_t = MAX_FRAME_BYTES)]
     max_frame_bytes: usize,
 
-    /// Sign request state with the key in this file, which instances that take turns must share;
+    /// Sign request state with the key in this file, which instances behind a balancer must share;
     /// MCP_LOUPE_STATE_KEY can hold the key instead [default: a random key]
     #[arg(long, value_name = "FILE", env = "MCP_LOUPE_STATE_KEY_FILE")]
     state_key_file: Option<PathBuf>,

@@ -16,7 +16,7 @@ Examples:
   mcp-loupe tap -- python server.py
   mcp-loupe tap --log session.jsonl --http 127.0.0.1:8001 --url http://127.0.0.1:8000/mcp")]
 pub struct Args {
-    /// A command without its `--`, taken only to say so.
+    /// A command given without `--`. It is accepted here so that the error can explain the form.
     #[arg(hide = true)]
     stray: Vec<OsString>,
 

@@ -1,6 +1,7 @@
 //! A proxied response's body as a reply, with the very bytes that it came as.
 //!
-//! Bytes go on as they come. Where there are faults, each frame is held until it is whole.
+//! Bytes go on as they come. Where there are faults, each frame is held until it is whole. So is
+//! the first event of HTTP+SSE, which names the endpoint.
 
 use std::{io, mem};
 
@@ -75,7 +76,8 @@ impl EventSplitter {
             while let Some(line) = self.next_line() {
                 self.held.extend_from_slice(&line);
                 let entry = self.parser.push(&line).pop();
-                let is_due = !self.holds_frames && self.unparsed.is_empty();
+                let holds = self.holds_frames || self.upstream.awaits_endpoint;
+                let is_due = !holds && self.unparsed.is_empty();
                 if entry.is_some() || is_due || has_no_frame_to_hold(&self.held) {
                     return Some(Ok(self.release(entry)));
                 }
@@ -98,8 +100,9 @@ impl EventSplitter {
         (length > 0).then(|| self.unparsed.split_to(length))
     }
 
-    fn release(&mut self, entry: Option<Entry>) -> Chunk {
-        let is_repeat = entry.as_ref().is_some_and(|entry| self.upstream.note(entry));
+    fn release(&mut self, mut entry: Option<Entry>) -> Chunk {
+        entry.as_mut().and_then(|event| self.upstream.follow_endpoint(event, &mut self.held));
+        let is_repeat = entry.as_ref().is_some_and(|entry| self.upstream.is_repeat(entry));
         Chunk { is_repeat, ..Chunk::new(mem::take(&mut self.held), entry) }
     }
 }

@@ -9,7 +9,7 @@ use futures_util::{
 };
 use tokio::time::timeout;
 
-use super::signals::{Signals, exit_code, orphaned};
+use super::signals::{exit_code, orphaned, signals};
 use crate::{
     client::process::{LineReader, Pipes, Process, describe, stderr_entry},
     fault::{Chunk, Disconnected, Faults, Injector},
@@ -39,7 +39,7 @@ async fn relay(
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<(u8, Side, String)> {
-    let (mut signals, orphaned) = (Signals::listen()?, orphaned());
+    let (mut signals, orphaned) = (signals()?, orphaned());
     let (mut server, Pipes { stdin, stdout, stderr }) =
         Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"])?;
     // The rest of `client` puts the streams' modes back when it is dropped.
@@ -70,17 +70,17 @@ async fn relay(
     let exited = loop {
         tokio::select! {
             status = server.wait() => break Some(status),
-            signal = signals.next() => {
+            Some(pass_signal_to) = signals.next() => {
                 is_signalled = true;
-                signal.pass_to(&server);
+                pass_signal_to(&server);
             }
             () = &mut requests => break None,
-            // Nothing more can reach the client, which would wait in vain.
+            // The server has closed its output early, so the client would wait for ever.
             relayed = &mut replies => if relayed.is_err() || !client_is_done.get() { break None },
             () = &mut log => {}
         }
     };
-    let mut output = pin!(join(rest(replies), rest(log)).fuse());
+    let mut output = pin!(join(finish(replies), finish(log)).fuse());
     let status = match exited {
         Some(status) => status,
         None => tokio::select! {
@@ -95,7 +95,7 @@ async fn relay(
         }
     };
     tokio::select! {
-        () = rest(&mut output) => {}
+        () = finish(&mut output) => {}
         () = signalled => { let _ = timeout(DRAIN_TIMEOUT, output).await; }
     }
     let code = status.as_ref().map_or(2, exit_code);
@@ -106,7 +106,7 @@ async fn relay(
 }
 
 /// Waits for a future that may have completed already.
-async fn rest(future: impl FusedFuture) {
+async fn finish(future: impl FusedFuture) {
     if !future.is_terminated() {
         future.await;
     }

@@ -1,104 +1,53 @@
 //! What passes between a host and its server besides bytes: signals, and how each of them ended.
 
-pub use platform::{Signals, exit_code, orphaned};
+use std::{future::pending, io, process::ExitStatus};
 
+use futures_util::{Stream, StreamExt, stream};
+
+use crate::client::process::Process;
+
+/// The signals that this process gets, each as a function that passes it to the server.
 #[cfg(unix)]
-mod platform {
-    use std::{
-        future::poll_fn,
-        io,
-        os::unix::process::{ExitStatusExt, parent_id},
-        process::ExitStatus,
-        task::Poll,
-        time::Duration,
-    };
-
+pub fn signals() -> io::Result<impl Stream<Item = impl FnOnce(&Process)> + Unpin> {
     use rustix::process::Signal;
     use tokio::signal::unix::{self, SignalKind};
 
-    use crate::client::process::Process;
-
-    pub struct Signals(Vec<(Signal, unix::Signal)>);
-
-    pub struct Received(Signal);
-
-    impl Signals {
-        pub fn listen() -> io::Result<Self> {
-            let passed_on =
-                [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
-            let listen =
-                |signal: Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
-            passed_on.into_iter().map(listen).collect::<io::Result<_>>().map(Self)
-        }
-
-        pub async fn next(&mut self) -> Received {
-            poll_fn(|cx| {
-                let mut all = self.0.iter_mut();
-                let ready = all.find_map(|(signal, stream)| {
-                    stream.poll_recv(cx).is_ready().then_some(*signal)
-                });
-                ready.map(Received).map_or(Poll::Pending, Poll::Ready)
-            })
-            .await
-        }
+    let mut streams = Vec::new();
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2]
+    {
+        let mut listener = unix::signal(SignalKind::from_raw(signal.as_raw()))?;
+        let received = stream::poll_fn(move |context| listener.poll_recv(context));
+        streams.push(received.map(move |()| move |server: &Process| server.signal(signal)));
     }
-
-    impl Received {
-        pub fn pass_to(self, server: &Process) {
-            server.signal(self.0);
-        }
-    }
-
-    /// As a shell has it: 128 and the number of the signal, where one ended the process.
-    pub fn exit_code(status: &ExitStatus) -> u8 {
-        let code = status.code().or(status.signal().map(|signal| 128 + signal));
-        code.and_then(|code| code.try_into().ok()).unwrap_or(1)
-    }
-
-    /// Completes once the process that started this one is gone, and so can end the server no more.
-    pub fn orphaned() -> impl Future<Output = ()> {
-        let host = parent_id();
-        async move {
-            while parent_id() == host {
-                tokio::time::sleep(Duration::from_millis(500)).await;
-            }
-        }
-    }
+    Ok(stream::select_all(streams))
 }
 
 /// A console gives Ctrl-C to the server by itself.
 #[cfg(not(unix))]
-mod platform {
-    use std::{future::pending, io, process::ExitStatus};
+pub fn signals() -> io::Result<impl Stream<Item = impl FnOnce(&Process)> + Unpin> {
+    let stop = stream::once(crate::transport::stop_signal()?).chain(stream::pending());
+    Ok(Box::pin(stop).map(|()| |_: &Process| {}))
+}
 
-    use crate::client::process::Process;
+/// As a shell has it: 128 and the number of the signal, where one ended the process.
+pub fn exit_code(status: &ExitStatus) -> u8 {
+    let code = status.code();
+    #[cfg(unix)]
+    let code = code.or(std::os::unix::process::ExitStatusExt::signal(status).map(|it| 128 + it));
+    code.and_then(|code| code.try_into().ok()).unwrap_or(1)
+}
 
-    pub struct Signals;
-
-    pub struct Received;
-
-    impl Signals {
-        pub fn listen() -> io::Result<Self> {
-            Ok(Self)
+/// Completes once the process that started this one is gone, and so can no longer end the server.
+pub fn orphaned() -> impl Future<Output = ()> {
+    #[cfg(unix)]
+    let host = std::os::unix::process::parent_id();
+    async move {
+        #[cfg(unix)]
+        while std::os::unix::process::parent_id() == host {
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
         }
-
-        pub async fn next(&mut self) -> Received {
-            if tokio::signal::ctrl_c().await.is_err() {
-                pending::<()>().await;
-            }
-            Received
+        if cfg!(not(unix)) {
+            pending().await
         }
-    }
-
-    impl Received {
-        pub fn pass_to(self, _: &Process) {}
-    }
-
-    pub fn exit_code(status: &ExitStatus) -> u8 {
-        status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)
-    }
-
-    pub async fn orphaned() {
-        pending().await
     }
 }

@@ -6,17 +6,14 @@ use bytes::Bytes;
 use foldhash::quality::FixedState;
 use http::Method;
 use parking_lot::Mutex;
-use regex::bytes::Regex;
 
 use super::proxy::Proxy;
 use crate::{
-    client::remote::{body::is_event_stream, path_of},
+    client::remote::path_of,
     protocol::{Entry, Side, header::SESSION},
     transport::http::{Exchange, RequestPermit, Session},
 };
 
-/// How much of a line is held back to see whether it names an endpoint.
-const MAX_ENDPOINT_BYTES: usize = 4 << 10;
 /// How many of a session's events are remembered, to know them when they come again.
 const REMEMBERED_EVENTS: usize = 1024;
 
@@ -28,7 +25,7 @@ pub struct Upstream {
     proxy: Arc<Proxy>,
     session: Option<Arc<Session<SeenEvents>>>,
     /// It may be a stream of HTTP+SSE, and its first event has not come yet.
-    awaits_endpoint: bool,
+    pub awaits_endpoint: bool,
     /// Where the stream's `endpoint` event said to post.
     endpoint: Option<String>,
     /// It is the stream of a GET, which would never end by itself.
@@ -47,10 +44,7 @@ impl Upstream {
     ) -> Self {
         let is_endless = exchange.method == Method::GET;
         Self {
-            awaits_endpoint: is_endless
-                && !exchange.headers.contains_key(&SESSION)
-                && is_event_stream(response.headers())
-                && response.content_length().is_none(),
+            awaits_endpoint: is_endless && !exchange.headers.contains_key(&SESSION),
             response,
             proxy,
             session,
@@ -61,28 +55,7 @@ impl Upstream {
         }
     }
 
-    /// The next bytes. They are the server's own, except that an endpoint that is named by its full
-    /// address loses the origin, which would lead the client around the tap.
     pub async fn next(&mut self) -> Option<io::Result<Bytes>> {
-        if !self.awaits_endpoint {
-            return self.chunk().await;
-        }
-        let mut lines = Vec::new();
-        while !matches!(lines.last(), Some(b'\n' | b'\r')) && lines.len() < MAX_ENDPOINT_BYTES {
-            match self.chunk().await {
-                Some(Ok(chunk)) => lines.extend(chunk),
-                None if !lines.is_empty() => break,
-                end => return end,
-            }
-        }
-        let origin = regex::escape(&self.proxy.remote.origin());
-        if let Ok(address) = Regex::new(&format!("(?mR)^(data: ?){origin}/")) {
-            lines = address.replace(&lines, b"$1/").into_owned();
-        }
-        Some(Ok(lines.into()))
-    }
-
-    async fn chunk(&mut self) -> Option<io::Result<Bytes>> {
         let chunk = tokio::select! {
             chunk = self.response.chunk() => chunk,
             () = self.proxy.stopping.cancelled(), if self.is_endless => Ok(None),
@@ -94,14 +67,32 @@ impl Upstream {
         chunk.map_err(io::Error::other).transpose()
     }
 
-    /// Notes an event that is passed on. Tells whether it is one that a resumed stream repeats.
-    pub fn note(&mut self, event: &Entry) -> bool {
+    /// If this event names an endpoint on the same server, takes the origin out of it, which would
+    /// lead the client around the tap, and lets the client post to that path.
+    pub fn follow_endpoint(&mut self, event: &mut Entry, text: &mut Vec<u8>) -> Option<()> {
         self.awaits_endpoint = false;
-        let Some(session) = &self.session else { return false };
-        if self.endpoint.is_none() {
-            let insert = |path: &String| self.proxy.sessions.insert(path, session).is_ok();
-            self.endpoint = self.endpoint_in(event).filter(insert);
+        let (base, named) = (&self.proxy.remote.url, event.http.as_mut()?.path.as_mut()?);
+        let (url, origin) = (base.join(named).ok()?, self.proxy.remote.origin());
+        // Joined to the server's URL again, `//` would name another host.
+        if self.endpoint.is_some() || url.origin() != base.origin() || url.path().starts_with("//")
+        {
+            return None;
         }
+        let path = path_of(&url);
+        // A body of a declared length cannot be shortened.
+        if named.starts_with(&origin) && self.response.content_length().is_none() {
+            let at = memchr::memmem::rfind(text, named.as_bytes())?;
+            text.splice(at..at + named.len(), path.bytes());
+            named.clone_from(&path);
+        }
+        self.proxy.sessions.insert(&path, self.session.as_ref()?).ok()?;
+        self.endpoint = Some(path);
+        Some(())
+    }
+
+    /// Remembers an event that is passed on. Tells whether it is one that a resumed stream repeats.
+    pub fn is_repeat(&self, event: &Entry) -> bool {
+        let Some(session) = &self.session else { return false };
         let Some(id) = event.http.as_ref().and_then(|http| http.event_id.as_ref()) else {
             return false;
         };
@@ -113,14 +104,6 @@ impl Upstream {
             seen.push_front(hash);
         }
         is_repeat
-    }
-
-    /// The path that an `endpoint` event names, if it is on the same server.
-    fn endpoint_in(&self, event: &Entry) -> Option<String> {
-        let base = &self.proxy.remote.url;
-        let url = base.join(event.http.as_ref()?.path.as_deref()?).ok()?;
-        // Joined to the server's URL again, `//` would name another host.
-        (url.origin() == base.origin() && !url.path().starts_with("//")).then(|| path_of(&url))
     }
 }
 

@@ -12,7 +12,6 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -218,10 +217,6 @@ impl Recording {
         };
         let bytes = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HEADER_BYTES);
         self.push(bytes, Job::Record(entry, self.recent.clone()));
-    }
-
-    pub fn frame(&self, from: Side, frame: Bytes) {
-        self.record(Entry::new(from, Event::Frame(frame)));
     }
 
     /// Records that `from` ended the conversation, and why.

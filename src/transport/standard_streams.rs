@@ -28,7 +28,7 @@ impl StandardStreams {
     pub fn open() -> io::Result<Self> {
         use tokio::net::unix::pipe::{Receiver, Sender};
 
-        // Both are noted before either is changed, since they may be one socket.
+        // Both modes are saved before either is changed, since they may be one socket.
         let modes = [unix::Mode::of_pipe(io::stdin())?, unix::Mode::of_pipe(io::stdout())?];
         Ok(Self {
             input: match &modes[0] {

@@ -135,7 +135,7 @@ fn a_disconnect_ends_the_output_while_the_input_is_open() {
 }
 
 #[test]
-fn slips_are_refused_or_logged() {
+fn mistaken_rules_are_refused_or_logged() {
     let sandbox = Sandbox::new();
     for (rule, cause) in [("ping:status=503", "add --http"), ("ping:dorp", "wrong-id")] {
         let ran = sandbox.run(&["serve", "--fault", rule]);

@@ -128,7 +128,10 @@ impl Streams {
     pub fn remember(&mut self, entry: &Entry, report: &Report) {
         let Some(http) = entry.http.as_ref().filter(|_| entry.from == Side::Client) else { return };
         if entry.frame().is_none() && http.method == Some(Method::POST) {
-            self.faulty.insert(http.exchange, Fault::NoBody);
+            // A 400 too can come before the body is read, as for a missing `Host`.
+            let is_unread = http.headers.get(header::CONTENT_LENGTH).is_some_and(|it| it != "0");
+            self.faulty
+                .insert(http.exchange, if is_unread { Fault::Reported } else { Fault::NoBody });
         } else if report.errors > 0 || entry.cut.is_some() {
             self.faulty.insert(http.exchange, Fault::Reported);
         }

@@ -8,7 +8,7 @@ use crate::{
     server::{FrameKind, FrameReceiver, Outgoing},
 };
 
-/// A client must accept both forms of reply. One that names only one gets that, where it can be.
+/// A client must accept both forms of reply. One that accepts only one gets it where possible.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Accepts {
     Both,

@@ -21,7 +21,7 @@ impl Hosts {
     pub fn new(hosts: &[String], origins: &[String]) -> io::Result<Self> {
         let hosts = hosts.iter().map(|host| {
             let fault =
-                || invalid(format!("{host:?} is no host name; write it as mcp.example.com"));
+                || invalid(format!("{host:?} is not a host name; write it as mcp.example.com"));
             name_of(host.trim()).map(String::from).ok_or_else(fault)
         });
         let origins = origins.iter().map(|origin| {
@@ -50,7 +50,7 @@ impl Hosts {
                     || self.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
             })
         };
-        let is_welcome = |origin: &HeaderValue| {
+        let is_allowed = |origin: &HeaderValue| {
             self.names_origin(origin)
                 || origin.to_str().ok().and_then(name_of_origin).is_some_and(is_loopback)
         };
@@ -60,7 +60,7 @@ impl Hosts {
         if let Some(host) = headers.get_all(HOST).iter().find(|host| !is_ours(host)) {
             return Err(foreign("host", host));
         }
-        let origin = headers.get_all(ORIGIN).iter().find(|origin| !is_welcome(origin));
+        let origin = headers.get_all(ORIGIN).iter().find(|origin| !is_allowed(origin));
         origin.map_or(Ok(()), |origin| Err(foreign("origin", origin)))
     }
 

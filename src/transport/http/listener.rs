@@ -50,7 +50,7 @@ const SWEEP: Duration = Duration::from_secs(5);
 
 pub struct Listener {
     socket: TcpListener,
-    address: SocketAddr,
+    pub(super) address: SocketAddr,
     tls: Option<TlsAcceptor>,
     guard: Guard,
     max_connections: usize,
@@ -259,7 +259,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_client_that_stalls_at_any_point_is_let_go() {
+    async fn a_client_that_stalls_at_any_point_is_disconnected() {
         let head = "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n";
         assert_eq!(stall_after("").await, "");
         assert_eq!(stall_after(&head[..20]).await, "");

@@ -27,7 +27,7 @@ pub fn check_request(
     server: &Server,
 ) -> Result<(), Refusal> {
     compare(headers, &METHOD, Some(method.into()))?;
-    // Params that lack the name are refused for that.
+    // If the params lack the name, the handler refuses them.
     let name = mirror::named_by(method).and_then(|key| params.string(key));
     let Some(name) = name else { return Ok(()) };
     compare(headers, &NAME, Some((*name).into()))?;

@@ -22,7 +22,7 @@ pub struct Token {
 
 /// Reads entries of the form `NAME TOKEN [GRANT]`, each ended by a line break or a semicolon.
 /// An error quotes nothing, since any word may be a token in the wrong place. A proxy has no
-/// `server` to hold the entries against.
+/// `server` to check the grants against.
 pub fn parse(text: &str, server: Option<&Server>) -> io::Result<Vec<Token>> {
     let mut tokens: Vec<Token> = Vec::new();
     for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
@@ -72,7 +72,7 @@ fn parse_entry(
 
 fn check_tools(secret: &str, grant: &Grant, server: &Server) -> Result<(), &'static str> {
     let is_tool = |name: &str| server.tool_definition(name).is_some();
-    // With a word missing, the grant moves up, and a name that everybody knows would let them in.
+    // With the name left out, a granted tool is read as the token, and anybody could guess it.
     if is_tool(secret) {
         return Err("a tool's name stands where the token belongs; write NAME TOKEN GRANT");
     }

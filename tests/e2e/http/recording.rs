@@ -116,6 +116,7 @@ fn a_post_that_is_refused_unread_is_not_taken_for_one_without_a_body() {
         (echo(1, "hi").by(ANN).at("/other"), 404),
         (large, 413),
         (Request::post("").by(ANN), 400),
+        (echo(1, "hi").without("host"), 400),
     ] {
         assert_eq!(sent.send(&server).status, status);
     }
