@@ -213,19 +213,30 @@ fn the_handler_logs_each_envelope_masked_even_those_that_it_refuses() {
 }
 
 #[test]
-fn an_initialize_that_fails_over_http_gets_no_session() {
-    let sandbox = Sandbox::new();
-    let server = Listening::start(&sandbox, &["serve"]);
-    for (level, opens) in [("loud", false), ("info", true)] {
+fn an_initialize_that_fails_or_is_refused_over_http_gets_no_session() {
+    let initialize = |level: &str| {
         let meta = json!({ "io.modelcontextprotocol/logLevel": level });
         let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "_meta": meta });
-        let body = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params });
+        json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
+    };
+    let refusal = json!({ "jsonrpc": "2.0", "id": 0, "error": { "code": 403, "message": "no" } });
+    let sent = json!({ "from": "client", "message": initialize("info") });
+    let refused = json!({ "from": "server", "message": refusal });
+    let sandbox = Sandbox::new();
+    sandbox.write("refused.jsonl", format!("{sent}\n{refused}\n"));
+    // The mock refuses from a gate.
+    for (args, level, reply) in [
+        (&["serve"][..], "info", r#""result""#),
+        (&["serve"], "loud", r#""code":-32602"#),
+        (&["mock", "refused.jsonl"], "info", r#""code":403"#),
+    ] {
+        let (server, body) = (Listening::start(&sandbox, args), initialize(level));
         let (host, length) = (&server.address, body.to_string().len());
         let mut socket = TcpStream::connect(host).unwrap();
         let head = "POST /mcp HTTP/1.1\r\nConnection: close\r\nContent-Type: application/json";
         write!(socket, "{head}\r\nHost: {host}\r\nContent-Length: {length}\r\n\r\n{body}").unwrap();
         let response = std::io::read_to_string(socket).unwrap().to_lowercase();
-        let outcome = (response.contains("\"result\""), response.contains("\nmcp-session-id:"));
-        assert_eq!(outcome, (opens, opens), "{response}");
+        assert!(response.contains(reply), "{response}");
+        assert_eq!(response.contains("\nmcp-session-id:"), reply.contains("result"), "{response}");
     }
 }
