@@ -179,6 +179,7 @@ impl Timeline {
             number = self.rows.resume(request).unwrap_or(number);
             self.set_outcome(number, outcome);
         }
+        self.summary.unknown += u64::from(outcome == Outcome::Unknown);
         self.summary.rank_by_duration(&self.rows[number]);
         self.rows.retire(request);
     }

@@ -51,8 +51,9 @@ impl Stamp {
 pub struct Capture {
     pub timeline: Timeline,
     pub path: PathBuf,
-    /// The file as it was when it was opened, or last checked for a rewrite.
+    /// The file as it was when it was opened or refreshed.
     pub stamp: Stamp,
+    pub is_finished: bool,
     reader: Reader<BufReader<File>>,
     /// A second handle, to read entries again: rows keep only where they are. A pipe has none.
     file: Option<File>,
@@ -69,6 +70,7 @@ impl Capture {
             stamp: Stamp::of(&source.get_ref().metadata()?),
             reader: if following { Reader::following(source) } else { Reader::new(source) },
             file: path.is_file().then(|| File::open(path)).transpose()?,
+            is_finished: false,
             last: None,
         })
     }
@@ -88,6 +90,7 @@ impl Capture {
     pub fn finish(&mut self) {
         let continues = self.timeline.rows.has_in_flight() && self.has_next_part().unwrap_or(false);
         self.timeline.finish(continues);
+        self.is_finished = true;
     }
 
     /// Whether the recorder went on in another file of the same folder.
@@ -113,8 +116,9 @@ impl Capture {
         self.timeline.summary.period.is_some() && idle.is_none_or(|idle| idle < MAX_IDLE)
     }
 
-    /// Whether the file has changed since the last call, other than by growing.
-    pub fn was_rewritten(&mut self) -> io::Result<bool> {
+    /// Starts again if the file was rewritten, and tells whether it was. It also does if the file
+    /// has grown since it was finished, because requests that were given up may have replies now.
+    pub fn refresh(&mut self) -> io::Result<bool> {
         let stamp = Stamp::of(&fs::metadata(&self.path)?);
         if std::mem::replace(&mut self.stamp, stamp) == stamp || self.file.is_none() {
             return Ok(false);
@@ -122,7 +126,11 @@ impl Capture {
         // The path may name another file by now.
         self.file = Some(File::open(&self.path)?);
         let is_there = |last: &Located| self.entry(&last.span).is_ok_and(|now| now == last.entry);
-        Ok(!self.last.as_ref().is_some_and(is_there))
+        let was_rewritten = !self.last.as_ref().is_some_and(is_there);
+        if was_rewritten || self.is_finished {
+            *self = Self::open(&self.path, true)?;
+        }
+        Ok(was_rewritten)
     }
 
     pub fn entry(&self, span: &Range<u64>) -> io::Result<Entry> {

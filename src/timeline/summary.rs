@@ -22,6 +22,8 @@ pub struct Summary {
     pub requests: u64,
     /// How many rows have [failed](Row::failed).
     pub failed: u64,
+    /// Requests of which the capture cannot tell whether they failed.
+    pub unknown: u64,
     pub errors: u64,
     pub warnings: u64,
     /// Lines that are not entries, besides any that a crash cut short.

@@ -87,8 +87,8 @@ impl Listed {
             "errors": summary.errors,
             "warnings": summary.warnings,
         });
-        self.finished = open.is_finished.then_some(open.capture.stamp);
-        self.open = (!open.is_finished).then_some(open);
+        self.finished = open.capture.is_finished.then_some(open.capture.stamp);
+        self.open = (!open.capture.is_finished).then_some(open);
         Ok(is_read)
     }
 }

@@ -42,7 +42,7 @@ pub fn row(number: usize, row: &Row) -> Value {
 }
 
 pub fn summary(summary: &Summary) -> Value {
-    let Summary { requests, failed, errors, warnings, methods, .. } = summary;
+    let Summary { requests, failed, unknown, errors, warnings, methods, .. } = summary;
     let text = |text: &str| Escaped(text).to_string();
     let peer =
         |it: &Peer| json!({ "name": text(&it.name), "capabilities": text(&it.capabilities) });
@@ -54,6 +54,7 @@ pub fn summary(summary: &Summary) -> Value {
     json!({
         "requests": requests,
         "failed": failed,
+        "unknown": unknown,
         "errors": errors,
         "warnings": warnings,
         "methods": methods,

@@ -8,8 +8,6 @@ pub struct OpenCapture {
     pub capture: Capture,
     /// Counts the times that the file was rewritten, after which row numbers mean other rows.
     pub edition: u64,
-    /// The file was read to its end, and nobody was writing it.
-    pub is_finished: bool,
     search: Option<String>,
     /// For each row searched: how many parts and findings it had then, and whether it passed.
     searched: Vec<Option<(usize, bool)>>,
@@ -18,25 +16,22 @@ pub struct OpenCapture {
 impl OpenCapture {
     pub fn new(path: &Path) -> io::Result<Self> {
         let capture = Capture::open(path, true)?;
-        Ok(Self { capture, edition: 0, is_finished: false, search: None, searched: Vec::new() })
+        Ok(Self { capture, edition: 0, search: None, searched: Vec::new() })
     }
 
     /// Reads on until `deadline`, and tells whether it reached the end of the file.
     pub fn catch_up(&mut self, deadline: Instant) -> io::Result<bool> {
-        let (before, was_rewritten) = (self.capture.stamp, self.capture.was_rewritten()?);
-        // A file that grows after it was finished may answer requests that were given up.
-        if was_rewritten || (self.is_finished && self.capture.stamp != before) {
-            let edition = self.edition + u64::from(was_rewritten);
-            *self = Self { edition, ..Self::new(&self.capture.path)? };
+        if self.capture.refresh()? {
+            self.edition += 1;
+            self.searched.clear();
         }
-        while !self.is_finished && self.capture.advance()? {
+        while !self.capture.is_finished && self.capture.advance()? {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
         }
-        if !self.is_finished && !self.capture.may_grow() {
+        if !self.capture.is_finished && !self.capture.may_grow() {
             self.capture.finish();
-            self.is_finished = true;
         }
         Ok(true)
     }

@@ -235,5 +235,5 @@ fn a_request_that_is_answered_in_the_next_part_of_a_run_has_not_failed() {
     assert!(sandbox.run(&["show", "1.jsonl"]).stdout.contains(" 1 failed"));
     sandbox.write("2.jsonl", format!("{}\n{gap}\n{}", header(1), result(1000, 1, "done")));
     let output = sandbox.run(&["show", "1.jsonl"]).stdout;
-    assert!(output.contains(" unknown") && output.contains(" 0 failed"), "{output}");
+    assert!(output.contains(" 0 failed, 1 unknown"), "{output}");
 }

@@ -8,26 +8,34 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
 
-import { Client } from "@modelcontextprotocol/client";
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-import { binary, here, npmBin, python, run, scratch } from "./support.mjs";
+import { binary, here, listen, npmBin, python, run, scratch } from "./support.mjs";
 
 const EVERYTHING = ["--", process.execPath, npmBin("mcp-server-everything"), "stdio"];
 const echo = (message) => ({ name: "echo", arguments: { message } });
 
 /** Connects a TypeScript client that has roots, runs `use`, and leaves. */
-const typescript = (use) => async (args, env) => {
+const typescript = (use) => async (args, env, url) => {
   const capabilities = { roots: { listChanged: true }, elicitation: {} };
   const client = new Client({ name: "interop", version: "1.0.0" }, { capabilities });
   client.setRequestHandler("roots/list", () => ({ roots: [{ uri: "file:///project" }] }));
   client.setRequestHandler("elicitation/create", () => ({ action: "decline" }));
   const logged = () =>
     new Promise((resolve) => client.setNotificationHandler("notifications/message", resolve));
-  await client.connect(new StdioClientTransport({ command: binary, args, env, stderr: "ignore" }));
+  const stdio = { command: binary, args, env, stderr: "ignore" };
+  await client.connect(url ? new StreamableHTTPClientTransport(url) : new StdioClientTransport(stdio));
   await use(client, logged);
   await client.close();
 };
+
+const useAssistant = typescript(async (client) => {
+  await client.listTools();
+  await client.listPrompts();
+  await client.callTool({ name: "add_note", arguments: { title: "Plan", body: "Ship it" } });
+  await client.ping();
+});
 
 const recordings = {
   "server-everything and the Python client": {
@@ -60,14 +68,14 @@ const recordings = {
       await client.callTool(echo("after"));
     }),
   },
-  "plain serve": {
+  "plain serve": { target: [], record: (args, env) => useAssistant(args, env) },
+  "plain serve over HTTP": {
     target: [],
-    record: typescript(async (client) => {
-      await client.listTools();
-      await client.listPrompts();
-      await client.callTool({ name: "add_note", arguments: { title: "Plan", body: "Ship it" } });
-      await client.ping();
-    }),
+    async record(args, env, t) {
+      const { url, stop } = await listen(t, args, env);
+      await useAssistant(args, env, new URL(url));
+      await stop();
+    },
   },
 };
 
@@ -83,7 +91,7 @@ async function excerpts(t, capture, env) {
   for (const { number, kind } of page.rows) {
     const options = { method: "POST", body: `[${number}]` };
     const response = await fetch(`${url}api/fixture?capture=capture.jsonl`, options);
-    assert.equal(response.ok, !["stderr", "closed"].includes(kind), `row ${number}`);
+    assert.equal(response.ok, !["stderr", "closed", "http"].includes(kind), `row ${number}`);
     if (response.ok) fixtures.add(await response.text());
   }
   return fixtures;
@@ -93,7 +101,7 @@ for (const [name, { target, record }] of Object.entries(recordings)) {
   test(`every row of ${name} replays alone`, async (t) => {
     const { dir, env } = scratch(t);
     const [capture, fixture] = [join(dir, "capture.jsonl"), join(dir, "fixture.jsonl")];
-    await record([target.length > 0 ? "tap" : "serve", "--log", capture, ...target], env);
+    await record([target.length > 0 ? "tap" : "serve", "--log", capture, ...target], env, t);
     const fixtures = await excerpts(t, capture, env);
     assert.ok(fixtures.size >= 3, "the excerpts hardly differ");
     for (const text of [readFileSync(capture, "utf8"), ...fixtures]) {

@@ -155,14 +155,12 @@ impl<W: Write> Show<W> {
     }
 
     /// Prints the rows that were there at the last poll: a quick reply has joined them by now.
-    fn catch_up(&mut self, path: &Path, mut known: Option<Capture>) -> anyhow::Result<Capture> {
-        if known.as_mut().map(Capture::was_rewritten).transpose()? == Some(true) {
-            (known, self.current) = (None, None);
+    fn catch_up(&mut self, path: &Path, known: Option<Capture>) -> anyhow::Result<Capture> {
+        let open = || Capture::open(path, true).with_context(|| cannot_read(path));
+        let mut capture = known.map_or_else(open, Ok)?;
+        if capture.refresh()? {
+            self.current = None;
         }
-        let mut capture = match known {
-            Some(capture) => capture,
-            None => Capture::open(path, true).with_context(|| cannot_read(path))?,
-        };
         let waited = capture.timeline.rows.held().len();
         let printed = self.read(&mut capture)?;
         self.print(&mut capture, waited.saturating_sub(printed))?;

@@ -216,6 +216,9 @@ impl<W: Write> Printer<W> {
             counted(summary.requests, "request"),
             summary.failed
         );
+        if summary.unknown > 0 {
+            traffic += &format!(", {} unknown", summary.unknown);
+        }
         if summary.conversations > 1 {
             traffic += &format!(", in {} conversations", summary.conversations);
         }

@@ -33,7 +33,7 @@
  * @typedef {{ name: string, capabilities: string }} Peer
  * @typedef {{ conn: ?string, revision: string, client: Peer, server: Peer }} Conversation
  * @typedef {{ requests: number, failed: number, errors: number, warnings: number }} Counts
- * @typedef {Counts & { methods: string[], listed: Conversation[] }} Summary
+ * @typedef {Counts & { unknown: number, methods: string[], listed: Conversation[] }} Summary
  *
  * @typedef {object} Page Some of the rows that pass a filter.
  * @property {number} edition Changes when the file is rewritten.

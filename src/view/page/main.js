@@ -84,7 +84,7 @@ async function loadDetail(row) {
 
 /** @param {import("./api.js").Page} page */
 function drawSummary({ summary, total, all, loading }) {
-  const { listed, methods, requests, failed } = summary;
+  const { listed, methods, requests, failed, unknown } = summary;
   const conns = listed.flatMap(({ conn, client }) => (conn ? [[conn, client.name]] : []));
   offer(
     "methods",
@@ -103,7 +103,8 @@ function drawSummary({ summary, total, all, loading }) {
   }
 
   const rows = total === all ? count(all, "row") : `${total} of ${count(all, "row")}`;
-  const totals = `${rows}${loading ? "…" : ""} · ${count(requests, "request")}, ${failed} failed`;
+  const outcomes = `${failed} failed${unknown > 0 ? `, ${unknown} unknown` : ""}`;
+  const totals = `${rows}${loading ? "…" : ""} · ${count(requests, "request")}, ${outcomes}`;
   find("totals").replaceChildren(make("span", "", totals, ...tally(summary)));
   find("nothing").hidden = total > 0 || loading;
   find("nothing").textContent = all > 0 ? "No row passes the filters." : "No message yet.";
