@@ -10,6 +10,8 @@ mod music;
 #[cfg(feature = "assistant")]
 mod notes;
 #[cfg(feature = "assistant")]
+mod polling;
+#[cfg(feature = "assistant")]
 mod service;
 mod tasks;
 mod testkit;

@@ -1,11 +1,6 @@
-//! What notes, calendar, music and lights share: foreign text, files and HTTP.
+//! What notes, calendar, music and lights share: foreign text and HTTP.
 
-use std::{
-    error::Error,
-    fmt::Display,
-    iter,
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
+use std::{error::Error, fmt::Display, iter, time::Duration};
 
 use reqwest::{ClientBuilder, Response};
 use serde::Serialize;
@@ -49,14 +44,6 @@ pub fn listed(names: impl Iterator<Item = impl AsRef<str>>) -> String {
 /// A tool's result, both as text and as data.
 pub fn output(result: impl Display + Serialize) -> crate::Result<Output> {
     Ok(Output::from(result.to_string()).structured(serde_json::to_value(result)?))
-}
-
-/// Whether another write to a file with this modification time would change that time, so that
-/// what was read of it may be cached. Some file systems only keep even seconds.
-pub fn has_settled(modified: SystemTime) -> bool {
-    let is_coarse = modified.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
-    let distance = modified.elapsed().unwrap_or_else(|ahead| ahead.duration());
-    distance > Duration::from_millis(if is_coarse { 2000 } else { 50 })
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]

@@ -127,3 +127,23 @@ fn subscribers_hear_of_a_note_that_another_program_saves() {
     assert_eq!(update["method"], "notifications/resources/updated");
     assert_eq!(update["params"]["uri"], "notes:///My%20plan");
 }
+
+#[test]
+fn subscribers_still_hear_once_the_folder_is_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.write("notes/old.md", "");
+    let mut server = serve(&sandbox);
+    let filter = json!({ "notifications": { "resourceSubscriptions": ["notes:///new"] } });
+    server.ask(request(1, "subscriptions/listen", filter));
+    fs::rename(sandbox.path("notes"), sandbox.path("backup")).unwrap();
+    sandbox.write("notes/new.md", "");
+    assert_eq!(server.next().unwrap()["params"]["uri"], "notes:///new");
+}
+
+#[test]
+fn a_note_in_another_encoding_is_called_that() {
+    let sandbox = Sandbox::new();
+    sandbox.write("notes/menu.md", b"Caf\xe9");
+    let said = read(&mut serve(&sandbox), "menu");
+    assert_eq!(said, "The note menu is not UTF-8 text. Save it as that.");
+}

@@ -6,7 +6,6 @@ use std::{
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
 };
 
 use jiff::tz::TimeZone;
@@ -16,7 +15,7 @@ use super::{
     day::Reading,
     schedule::{MAX_BYTES, Schedule},
 };
-use crate::extensions::service::has_settled;
+use crate::extensions::polling::Stamp;
 
 /// How many folders deep to look. It also ends a loop of links.
 const MAX_DEPTH: usize = 4;
@@ -27,12 +26,6 @@ pub struct Files {
     /// The folder to read when no source is given. It need not exist.
     pub default: Option<PathBuf>,
     cache: Mutex<HashMap<PathBuf, (Stamp, Reading)>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Stamp {
-    pub modified: SystemTime,
-    size: u64,
 }
 
 /// Each calendar file, or why a path gives none.
@@ -65,7 +58,7 @@ impl Files {
                 Ok(stamp) => stamp,
                 Err(problem) => return reading(&path, Err(problem)),
             };
-            let settled = has_settled(stamp.modified);
+            let settled = stamp.has_settled();
             let reading = match before.remove(&path) {
                 Some((old, reading)) if old == stamp => reading,
                 _ => reading(&path, load(&path, viewer)),
@@ -89,9 +82,7 @@ fn visit(path: &Path, depth: usize, listing: &mut Listing) {
         },
         _ if !wanted => return,
         Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
-        Ok(metadata) => {
-            metadata.modified().map(|modified| Stamp { modified, size: metadata.len() })
-        }
+        Ok(metadata) => Stamp::of(&metadata),
         Err(error) => Err(error),
     };
     listing.push((path.to_owned(), found.map_err(|error| error.to_string())));

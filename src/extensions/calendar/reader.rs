@@ -150,14 +150,10 @@ impl Reader<'_, '_> {
         let all_day = start.is_date
             || component.has_value("X-MICROSOFT-CDO-ALLDAYEVENT", "TRUE")
                 && start.wall.time() == Time::midnight();
-        let zone = match (&start.zone, &self.home) {
-            _ if all_day => self.viewer,
-            (Some(_), Some(home)) if start.is_utc() && component.get("RRULE").is_some() => home,
-            (Some(zone), _) => zone,
-            (None, _) => self.floating_zone(),
-        };
+        let zone =
+            if all_day { self.viewer } else { start.zone.as_ref().unwrap_or(self.floating_zone()) };
         let mut event = Event {
-            start: if all_day { start.wall } else { start.wall_in(zone) },
+            start: start.wall,
             zone: zone.clone(),
             length: Length::default(),
             all_day,

@@ -41,10 +41,6 @@ impl Moment {
         Ok(Self { wall: wall.min(LAST), zone, is_date })
     }
 
-    pub fn is_utc(&self) -> bool {
-        self.zone == Some(TimeZone::UTC)
-    }
-
     /// The instant, taking a date or a floating time to be in `zone`.
     pub fn instant(&self, zone: &TimeZone) -> Timestamp {
         instant(self.wall, self.zone.as_ref().unwrap_or(zone))
@@ -61,7 +57,7 @@ impl Moment {
     /// The date that this stands for. In place of a date, exporters may write the day's first or
     /// last second, converted to UTC from a zone that they do not name. `home` is tried first.
     pub fn day(&self, home: &TimeZone) -> Date {
-        if !self.is_utc() {
+        if self.zone != Some(TimeZone::UTC) {
             return self.wall.date();
         }
         let at_home = self.wall_in(home);

@@ -2,17 +2,17 @@
 
 mod name;
 mod store;
-mod watch;
 
-use std::{future::pending, io, path::PathBuf, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::RwLock, task::spawn_blocking};
 
-use self::{name::slug, store::Store, watch::OwnWrites};
-use super::bind;
+use self::{name::slug, store::Store};
+use super::{bind, polling};
 use crate::{
     Access, Background, Builder, Call, Changes, Error, Extension, NoArgs, Output, Resource, Result,
     Tool,
@@ -30,7 +30,6 @@ pub struct Notes {
     store: Arc<Store>,
     /// A fair lock, so that a read which was sent after a write sees what that wrote.
     lock: Arc<RwLock<()>>,
-    own_writes: Arc<OwnWrites>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,20 +89,17 @@ impl Extension for Notes {
 impl Notes {
     /// Keeps notes in this folder, which is made if need be.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        let store = Arc::new(Store::new(folder.into()));
-        Self { store, lock: Arc::default(), own_writes: Arc::default() }
+        Self { store: Arc::new(Store::new(folder.into())), lock: Arc::default() }
     }
 
-    /// Starts to watch at once, and goes on until the future is dropped.
+    /// Tells subscribers of notes that another server or an editor has changed.
     fn watch(&self, changes: Changes) -> impl Future<Output = ()> + use<> {
-        let watcher = watch::watch(&self.store.folder, self.own_writes.clone(), changes);
-        if let Err(error) = &watcher {
-            tracing::warn!("changes to the notes folder will not be announced: {error}");
-        }
-        async move {
-            let _watching = watcher;
-            pending().await
-        }
+        let store = self.store.clone();
+        polling::watch(
+            store.announced.clone(),
+            move || store.stamps(),
+            move |names, list_changed| announce(&changes, &names, list_changed),
+        )
     }
 
     async fn list(self, _: NoArgs, _: Call) -> Result<Output> {
@@ -126,10 +122,9 @@ impl Notes {
         // The blocking thread announces the note, which is saved even if the call is cancelled.
         let saved = blocking(move || {
             let _guard = guard;
-            let is_new =
-                self.store.create(&name, &body, |file| self.own_writes.add(&name, file))?;
+            let is_new = self.store.create(&name, &body)?;
             if is_new {
-                watch::announce(call.changes(), &name, true);
+                announce(call.changes(), &[&name], true);
             }
             Ok(is_new.then_some(name))
         });
@@ -177,9 +172,23 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     spawn_blocking(work).await?.map_err(|error| {
-        let remedy = "Check --notes-dir, its permissions and its disk.";
-        Error::failed(format!("The notes folder cannot be used: {error}. {remedy}"))
+        let remedy = "Check its path, its permissions and its disk.";
+        Error::failed(match error.kind() {
+            io::ErrorKind::InvalidData => format!("The note {error}"),
+            _ => format!("The notes folder cannot be used: {error}. {remedy}"),
+        })
     })
+}
+
+fn announce(changes: &Changes, names: &[&String], list_changed: bool) {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    if list_changed {
+        changes.resources();
+    }
+    for name in names {
+        changes.resource(&format!("notes:///{}", utf8_percent_encode(name, ESCAPED)));
+    }
 }
 
 fn untitled() -> Error {

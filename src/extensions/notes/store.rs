@@ -1,18 +1,19 @@
 //! The folder of notes: one Markdown file each. Everything here blocks.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     fs::{self, File, OpenOptions},
     io::{self, ErrorKind, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 
 use super::name::slug;
-use crate::extensions::service::has_settled;
+use crate::extensions::polling::{Stamp, Stamps};
 
 const MAX_NOTE_BYTES: u64 = 64 << 20;
 const DRAFT_PREFIX: &str = ".mcp-loupe-draft-";
@@ -21,12 +22,14 @@ const DRAFT_LIFETIME: Duration = Duration::from_secs(60 * 60);
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 pub struct Store {
-    pub folder: PathBuf,
-    listing: Mutex<Option<(SystemTime, Arc<[String]>)>>,
+    folder: PathBuf,
+    listing: Mutex<Option<(Stamp, Arc<[String]>)>>,
+    /// The notes as subscribers know them.
+    pub announced: Stamps<String>,
 }
 
 /// The name of the note in a file: `Trip` for `Trip.md`. Hidden files are not notes.
-pub fn note_name(file: &OsStr) -> Option<String> {
+fn note_name(file: &OsStr) -> Option<String> {
     let file = file.to_string_lossy();
     let (name, extension) = file.rsplit_once('.')?;
     (extension.eq_ignore_ascii_case("md") && !file.starts_with('.')).then(|| name.into())
@@ -34,18 +37,18 @@ pub fn note_name(file: &OsStr) -> Option<String> {
 
 impl Store {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, listing: Mutex::default() }
+        Self { folder, listing: Mutex::default(), announced: Stamps::default() }
     }
 
     /// The names of all notes, sorted.
     pub fn names(&self) -> io::Result<Arc<[String]>> {
-        let changed = fs::metadata(&self.folder).and_then(|folder| folder.modified()).ok();
+        let changed = fs::metadata(&self.folder).and_then(|folder| Stamp::of(&folder)).ok();
         if let Some((listed, names)) = &*self.listing.lock()
             && changed == Some(*listed)
         {
             return Ok(names.clone());
         }
-        let settled = changed.filter(|changed| has_settled(*changed));
+        let settled = changed.filter(|changed| changed.has_settled());
         let mut names = Vec::new();
         self.scan(|name, _| names.push(name))?;
         names.sort_unstable();
@@ -55,25 +58,32 @@ impl Store {
         Ok(names)
     }
 
+    /// The stamp of each note. A folder that cannot be read has none.
+    pub fn stamps(&self) -> HashMap<String, Stamp> {
+        let mut stamps = HashMap::new();
+        let _ = self.scan(|name, file| {
+            stamps.extend(file.metadata().and_then(|it| Stamp::of(&it)).map(|stamp| (name, stamp)));
+        });
+        stamps
+    }
+
     /// The name and body of the note that a title or a listed name refers to.
     pub fn read(&self, title: &str) -> io::Result<Option<(String, String)>> {
         let Some((name, path)) = self.find(title)? else { return Ok(None) };
         let mut bytes = Vec::new();
         open_without_following(&path)?.take(MAX_NOTE_BYTES + 1).read_to_end(&mut bytes)?;
+        let unreadable = |why| Err(io::Error::new(ErrorKind::InvalidData, format!("{name} {why}")));
         if bytes.len() as u64 > MAX_NOTE_BYTES {
-            return Err(io::Error::other(format!("{name} is over 64 MiB, so split it")));
+            return unreadable("is over 64 MiB. Split it.");
         }
-        Ok(Some((name, encoding_rs::UTF_8.decode(&bytes).0.into())))
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (.., true) => unreadable("is not UTF-8 text. Save it as that."),
+            (body, ..) => Ok(Some((name, body.into()))),
+        }
     }
 
-    /// Saves a note, whole and durably, unless there is one with this slug. `on_written` sees the
-    /// file before anybody else can.
-    pub fn create(
-        &self,
-        name: &str,
-        body: &str,
-        on_written: impl FnOnce(&File),
-    ) -> io::Result<bool> {
+    /// Saves a note, whole and durably, unless there is one with this slug. The caller announces it.
+    pub fn create(&self, name: &str, body: &str) -> io::Result<bool> {
         if self.find(name)?.is_some() {
             return Ok(false);
         }
@@ -85,11 +95,12 @@ impl Store {
         }
         draft.write_all(body.as_bytes())?;
         draft.as_file().sync_all()?;
-        on_written(draft.as_file());
-        match draft.persist_noclobber(self.folder.join(format!("{name}.md"))) {
+        let mut announced = self.announced.lock();
+        let file = match draft.persist_noclobber(self.folder.join(format!("{name}.md"))) {
             Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => return Ok(false),
             saved => saved?,
         };
+        announced.insert(name.into(), Stamp::of(&file.metadata()?)?);
         #[cfg(unix)]
         File::open(&self.folder)?.sync_all()?;
         Ok(true)

@@ -67,7 +67,20 @@ fn floating_times_follow_the_calendar_or_else_the_viewer() {
     ];
     check(&ics("", &events), "Europe/London", &[("2026-07-01", "09:00 - A|13:00 - B")]);
     let ics = ics("X-WR-TIMEZONE:Europe/Paris", &events);
-    check(&ics, "Europe/London", &[("2026-07-01", "08:00 - A|12:00 - B")]);
+    check(&ics, "Europe/London", &[("2026-07-01", "08:00 - A|13:00 - B")]);
+}
+
+#[test]
+fn a_series_in_utc_stays_there_and_so_do_its_exceptions() {
+    let ics = ics(
+        "X-WR-TIMEZONE:Europe/Berlin",
+        &[
+            "UID:a|SUMMARY:A|DTSTART:20260105T120000Z|RRULE:FREQ=WEEKLY|EXDATE:20260511T120000Z",
+            "UID:a|SUMMARY:Moved|RECURRENCE-ID:20260518T120000Z|DTSTART:20260518T150000Z",
+        ],
+    );
+    let days = [("2026-05-04", "14:00 - A"), ("2026-05-11", ""), ("2026-05-18", "17:00 - Moved")];
+    check(&ics, "Europe/Berlin", &days);
 }
 
 #[test]
