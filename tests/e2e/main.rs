@@ -10,6 +10,7 @@ mod clients;
 mod docs;
 mod faults;
 mod http;
+mod layout;
 mod mock;
 mod notes;
 mod recording;
