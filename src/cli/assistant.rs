@@ -2,13 +2,13 @@
 
 use std::{ffi::OsString, path::Path, time::Duration};
 
-use anyhow::bail;
-
 use super::with_home;
 use crate::{
-    Builder,
+    Builder, Error, Result,
     extensions::{Calendar, Lights, Music, Trust},
 };
+
+const NEEDS_TRUST: &str = "to verify the Hue bridge, give either --hue-fingerprint or --hue-ca";
 
 // Secrets are plain strings here and checked later, as clap repeats a value that it refuses.
 #[derive(clap::Args, Default)]
@@ -57,37 +57,25 @@ pub struct AssistantArgs {
 
 impl AssistantArgs {
     /// Adds the extensions that these options ask for. `data` is the folder for their defaults.
-    pub fn extend(self, server: Builder, data: &Path) -> anyhow::Result<Builder> {
-        let (calendar, lights) = (self.calendar(data)?, self.lights()?);
-        let music = self.mpd.as_deref().map(Music::new).transpose().map_err(anyhow::Error::msg)?;
-        Ok(server.with(calendar).with(music).with(lights))
-    }
-
-    fn calendar(&self, data: &Path) -> anyhow::Result<Calendar> {
-        let sources = self.calendar.iter().map(with_home);
-        let mut calendar = Calendar::new(sources, data).map_err(anyhow::Error::msg)?;
+    pub fn extend(self, server: Builder, data: &Path) -> Result<Builder> {
+        let mut calendar = Calendar::new(self.calendar.iter().map(with_home), data)?;
         if let Some(seconds) = self.calendar_refresh {
             calendar = calendar.refresh(Duration::from_secs(seconds));
         }
         if let Some(zone) = &self.tz {
-            calendar = calendar.zone(zone).map_err(anyhow::Error::msg)?;
+            calendar = calendar.zone(zone)?;
         }
-        Ok(calendar)
-    }
-
-    fn lights(&self) -> anyhow::Result<Option<Lights>> {
-        let (bridge, key) = match (self.hue_bridge.as_deref(), self.hue_key.as_deref()) {
-            (None, None) => return Ok(None),
-            (Some(bridge), Some(key)) => (bridge, key),
-            _ => bail!("lights need both --hue-bridge and --hue-key"),
+        let trust = match (self.hue_fingerprint, self.hue_ca.map(with_home)) {
+            (Some(hex), None) => Ok(Trust::Fingerprint(hex)),
+            (None, Some(file)) => Ok(Trust::Authority { file, bridge_id: self.hue_id }),
+            _ => Err(Error::invalid(NEEDS_TRUST)),
         };
-        let trust = match (self.hue_fingerprint.as_deref(), &self.hue_ca) {
-            (Some(hex), None) => Trust::Fingerprint(hex.into()),
-            (None, Some(file)) => {
-                Trust::Authority { file: with_home(file), bridge_id: self.hue_id.clone() }
-            }
-            _ => bail!("to verify the Hue bridge, give either --hue-fingerprint or --hue-ca"),
+        let lights = match (&self.hue_bridge, &self.hue_key) {
+            (None, None) => None,
+            (Some(bridge), Some(key)) => Some(Lights::new(bridge, key, trust?)?),
+            _ => return Err(Error::invalid("lights need both --hue-bridge and --hue-key")),
         };
-        Lights::new(bridge, key, trust).map(Some).map_err(anyhow::Error::msg)
+        let music = self.mpd.as_deref().map(Music::new).transpose()?;
+        Ok(server.with(calendar).with(music).with(lights))
     }
 }

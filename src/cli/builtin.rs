@@ -61,18 +61,14 @@ impl BuiltinArgs {
 
     /// The server on the user's own data.
     pub fn builder(self) -> anyhow::Result<Builder> {
-        let data = || {
-            let data = dirs::data_dir()
-                .context("there is no home folder; set HOME, or give --notes-dir and --calendar");
-            data.map(|data| data.join("mcp-loupe"))
-        };
-        let named = self.notes_dir.or_else(|| {
-            std::env::var_os("NOTES_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
-        });
-        let notes =
-            named.map(with_home).map_or_else(|| data().map(|data| data.join("notes")), Ok)?;
+        let data = dirs::data_dir().map(|data| data.join("mcp-loupe"));
+        let alias = std::env::var_os("NOTES_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        let notes = self.notes_dir.or(alias).map(with_home);
+        let notes = notes
+            .or_else(|| Some(data.as_ref()?.join("notes")))
+            .context("there is no home folder; set HOME, or give --notes-dir and --calendar")?;
         let server = core(&notes, self.settings);
-        self.assistant.extend(server, &data().unwrap_or(notes))
+        self.assistant.extend(server, &data.unwrap_or(notes)).map_err(anyhow::Error::msg)
     }
 }
 
@@ -80,7 +76,7 @@ impl BuiltinArgs {
 /// the environment says.
 pub fn for_fixture(fixture: &Path, scratch: &Path) -> anyhow::Result<Server> {
     let server = core(&scratch.join("notes"), noted_settings(fixture).unwrap_or_default());
-    Ok(AssistantArgs::default().extend(server, scratch)?.build()?)
+    Ok(AssistantArgs::default().extend(server, scratch).map_err(anyhow::Error::msg)?.build()?)
 }
 
 fn noted_settings(fixture: &Path) -> Option<Settings> {

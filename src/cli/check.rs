@@ -15,9 +15,9 @@ use super::{
     target::{TargetArgs, files, seconds},
 };
 use crate::{
-    client::{Examination, FindingFilter, Target},
-    lint::Rule,
-    protocol::Entry,
+    client::{Examination, Target},
+    lint::{Finding, Rule},
+    protocol::{Entry, Event, Side},
     text::Escaped,
     traffic::{Cause, Located, Mistake, Reader},
 };
@@ -77,10 +77,17 @@ async fn check_server(
     options: &Options,
 ) -> anyhow::Result<ExitCode> {
     let mut diagnostics = Diagnostics::new(target.to_string());
-    let mut line = 0;
-    let watch = |entry: &Entry, filter: &FindingFilter| {
+    let (mut line, mut is_first, mut has_sent) = (0, true, false);
+    let watch = |entry: &Entry| {
         line += 1;
-        diagnostics.observe(line, entry, &[], |finding| filter.keeps(finding));
+        has_sent |= entry.from == Side::Server && entry.frame().is_some();
+        // Later conversations ask for old revisions on purpose.
+        let is_provoked =
+            |rule| !is_first && matches!(rule, "doubtful-version" | "no-capabilities");
+        // The examination's own error explains a server that never sent anything.
+        let keep = |it: &Finding| it.from == Side::Server && has_sent && !is_provoked(it.rule);
+        diagnostics.observe(line, entry, &[], keep);
+        is_first &= !matches!(entry.event, Event::Closed(_));
     };
     let outcome = Examination::of(target, timeout, watch).await;
     let mut status = ExitCode::SUCCESS;

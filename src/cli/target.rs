@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue};
 use reqwest::Url;
 
 use crate::{
-    client::{Target, remote::Remote},
+    client::{Target, process::Launch, remote::Remote},
     fixture,
 };
 
@@ -32,7 +32,10 @@ impl TargetArgs {
     /// The server that was named, if any.
     pub fn target(self) -> anyhow::Result<Option<Target>> {
         let Some(url) = self.url else {
-            return Ok((!self.command.is_empty()).then_some(Target::Command(self.command)));
+            let Some((program, args)) = self.command.split_first() else { return Ok(None) };
+            let launch =
+                Launch { program: program.clone(), args: args.into(), ..Launch::default() };
+            return Ok(Some(Target::Command(launch)));
         };
         let headers = self.header.iter().map(|text| header(text)).collect::<Result<_, _>>()?;
         Ok(Some(Target::Url(Box::new(Remote { url: endpoint(&url)?, headers }))))

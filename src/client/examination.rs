@@ -11,8 +11,7 @@ use tokio::time::Instant;
 
 use super::{Dialogue, Failure, Reply, Target, dialogue::ListSummary};
 use crate::{
-    lint::Finding,
-    protocol::{Entry, Event, Revision, Side, code, meta},
+    protocol::{Entry, Revision, code, meta},
     traffic::redact::{Redactor, loggable},
 };
 
@@ -45,88 +44,55 @@ pub struct Examination {
     pub failures: BTreeMap<&'static str, String>,
 }
 
-/// Tells the server's own faults from those that the examination causes on purpose.
-#[derive(Default)]
-pub struct FindingFilter {
-    server_has_sent: bool,
-    is_at_close: bool,
-    is_past_first_conversation: bool,
-}
-
-impl FindingFilter {
-    /// Whether to report a finding about the current entry.
-    pub fn keeps(&self, finding: &Finding) -> bool {
-        // The examination's own error explains a server that never sent anything.
-        let is_explained = self.is_at_close && !self.server_has_sent;
-        // Later conversations ask for old revisions on purpose.
-        let is_provoked = self.is_past_first_conversation
-            && matches!(finding.rule, "doubtful-version" | "no-capabilities");
-        finding.from == Side::Server && !is_explained && !is_provoked
-    }
-
-    fn advance(&mut self, entry: &Entry) {
-        self.is_past_first_conversation |= self.is_at_close;
-        self.is_at_close = matches!(entry.event, Event::Closed(_));
-        self.server_has_sent |= entry.from == Side::Server && entry.frame().is_some();
-    }
-}
-
 impl Examination {
     /// Holds one conversation after another, and shows `watch` each entry with its secrets masked.
     /// It fails if the server speaks no revision at all.
     pub async fn of(
         target: Target,
         timeout: Duration,
-        mut watch: impl FnMut(&Entry, &FindingFilter),
+        mut watch: impl FnMut(&Entry),
     ) -> Result<Self, Failure> {
-        let (mut redactor, mut filter) = (Redactor::default(), FindingFilter::default());
-        let dialogue = &mut Dialogue::new(target, None, timeout, |entry: &Entry| {
-            filter.advance(entry);
-            watch(redactor.mask(entry).as_ref().unwrap_or(entry), &filter);
-        });
-        let (mut this, mut first_failure, mut start_up) = (Self::default(), None, None);
-        for asked in Revision::ALL.into_iter().rev().filter(|asked| asked.has_handshake()) {
-            if this.revisions.contains(&asked) {
-                continue;
-            }
-            let started = Instant::now();
-            let opening = dialogue.initialize(asked, "{}").await;
-            if let Ok(reply @ Reply { is_error: false, .. }) = &opening {
-                start_up = start_up.or(Some(started.elapsed()));
-                if reply.text(&["protocolVersion"]).as_deref() == Some(dialogue.revision.as_str()) {
-                    this.read_lists(dialogue, reply).await;
-                }
-            }
-            dialogue.end().await;
-            match opening {
-                Ok(reply) if reply.is_error => {
-                    let refusal = format!("`initialize` got {}", reply.describe());
-                    first_failure.get_or_insert(Failure::Handshake(refusal));
-                }
-                Ok(_) => {}
-                Err(failure) if failure.blocks_all_requests() && start_up.is_none() => {
-                    return Err(failure);
-                }
-                Err(failure) => {
-                    first_failure.get_or_insert(failure);
-                    break;
-                }
+        let mut redactor = Redactor::default();
+        let watch = |entry: &Entry| watch(redactor.mask(entry).as_ref().unwrap_or(entry));
+        let dialogue = &mut Dialogue::new(target, None, timeout, watch);
+        let (mut this, started) = (Self::default(), Instant::now());
+        let first = this.try_revision(dialogue, Revision::LATEST_HANDSHAKE).await;
+        if let Ok(()) | Err(Failure::Handshake(_)) = first {
+            for older in Revision::ALL.into_iter().filter(|it| *it < Revision::LATEST_HANDSHAKE) {
+                let _ = this.try_revision(dialogue, older).await;
             }
         }
-
-        let limit = start_up.map_or(timeout, |start_up| 2 * start_up + SHORT_TIMEOUT);
+        // A server of the handshake era may ignore `server/discover`.
+        let limit = started.elapsed() / 2 + SHORT_TIMEOUT;
         if let Ok(Some(reply)) = dialogue.within(limit, Dialogue::discover).await {
             this.read_lists(dialogue, &reply).await;
         }
         dialogue.end().await;
 
         let Some(&latest) = this.revisions.last() else {
-            let unknown = Failure::Handshake("the server speaks no known revision".into());
-            return Err(first_failure.unwrap_or(unknown));
+            return first
+                .and(Err(Failure::Handshake("the server speaks no known revision".into())));
         };
         this.send_bad_requests(dialogue, latest).await;
         dialogue.end().await;
         Ok(this)
+    }
+
+    /// Holds a conversation in the revision that the server offers when asked for this one.
+    async fn try_revision(
+        &mut self,
+        dialogue: &mut Dialogue<impl FnMut(&Entry)>,
+        asked: Revision,
+    ) -> Result<(), Failure> {
+        let opening = dialogue.initialize(asked, "{}").await;
+        if let Ok(reply) = &opening
+            && reply.text(&["protocolVersion"]).as_deref() == Some(dialogue.revision.as_str())
+        {
+            self.read_lists(dialogue, reply).await;
+        }
+        dialogue.end().await;
+        let refusal = opening.map(|reply| reply.is_error.then(|| reply.describe()))?;
+        refusal.map_or(Ok(()), |it| Err(Failure::Handshake(format!("`initialize` got {it}"))))
     }
 
     /// Reads every list, declared or not, since a server often serves what it forgot to declare.
@@ -140,10 +106,11 @@ impl Examination {
             let is_declared = opening.get::<&RawValue>(&["capabilities", capability]).is_some();
             let limit = if is_declared { Duration::MAX } else { SHORT_TIMEOUT };
             let list = dialogue.within(limit, async |it| it.list(method, member).await).await;
-            answers.insert(method.into(), describe_list(&list, is_declared).into());
-            if let Some(cause) = cause_of_failure(&list, is_declared) {
+            let answer = describe_list(&list, is_declared).unwrap_or_else(|cause| {
                 self.failures.entry(method).or_insert(format!("failed in {revision}: {cause}"));
-            }
+                first_line(&cause)
+            });
+            answers.insert(method.into(), answer.into());
             if matches!(list, Err(Failure::Disconnected(_))) {
                 break;
             }
@@ -197,30 +164,21 @@ impl Examination {
     }
 }
 
-/// Why a list fails the check. The linter reports one that is declared but not implemented.
-fn cause_of_failure(list: &Result<ListSummary, Failure>, is_declared: bool) -> Option<String> {
-    match list {
-        Err(failure) if is_declared || matches!(failure, Failure::Disconnected(_)) => {
-            Some(failure.to_string())
-        }
-        Ok(ListSummary { last, .. }) if is_declared && last.is_error => {
-            (last.error_code() != Some(code::METHOD_NOT_FOUND)).then(|| last.describe())
-        }
-        _ => None,
-    }
-}
-
-fn describe_list(list: &Result<ListSummary, Failure>, is_declared: bool) -> String {
+/// Says what a list holds, or why it fails the check.
+fn describe_list(list: &Result<ListSummary, Failure>, is_declared: bool) -> Result<String, String> {
     let ListSummary { pages, items, last } = match list {
         Err(Failure::Timeout(_) | Failure::Http(..)) | Ok(ListSummary { items: 0, .. })
             if !is_declared =>
         {
-            return "not offered".into();
+            return Ok("not offered".into());
         }
-        Err(failure) => return first_line(failure),
-        Ok(ListSummary { last, .. }) if last.is_error => return last.describe(),
-        Ok(list) => list,
+        list => list.as_ref().map_err(Failure::to_string)?,
     };
+    if last.is_error {
+        // The linter reports a list that is declared but not implemented.
+        let is_linted = last.error_code() == Some(code::METHOD_NOT_FOUND);
+        return if is_linted { Ok(last.describe()) } else { Err(last.describe()) };
+    }
     let mut text = format!("{items} listed");
     if *pages > 1 {
         text += &format!(" on {pages} pages");
@@ -231,7 +189,7 @@ fn describe_list(list: &Result<ListSummary, Failure>, is_declared: bool) -> Stri
     if !is_declared {
         text += ", but the capability is not declared";
     }
-    text
+    Ok(text)
 }
 
 fn describe_refusal(outcome: Result<Reply, Failure>, expected: i64) -> String {
@@ -240,10 +198,10 @@ fn describe_refusal(outcome: Result<Reply, Failure>, expected: i64) -> String {
         Ok(reply) if reply.is_error => format!("{}; expected {expected}", reply.describe()),
         Ok(_) => format!("a result; expected error {expected}"),
         Err(Failure::Http(status, _)) => format!("HTTP {status}"),
-        Err(failure) => first_line(&failure),
+        Err(failure) => first_line(&failure.to_string()),
     }
 }
 
-fn first_line(failure: &Failure) -> String {
-    failure.to_string().lines().take(1).collect()
+fn first_line(text: &str) -> String {
+    text.lines().take(1).collect()
 }

@@ -1,13 +1,13 @@
 //! A connection to a server, whatever its transport: frames go in, and entries come out.
 
-use std::{collections::VecDeque, ffi::OsString, fmt, io};
+use std::{collections::VecDeque, fmt, io};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::piped;
+use super::{piped, process::Launch};
 use crate::{
     Server,
     protocol::{Entry, Event},
@@ -20,8 +20,8 @@ const STDERR_LINES: usize = 12;
 /// A server to connect to.
 #[derive(Clone)]
 pub enum Target {
-    /// A program that speaks stdio, and its arguments.
-    Command(Vec<OsString>),
+    /// A program that speaks stdio.
+    Command(Launch),
     /// A server that speaks Streamable HTTP or HTTP+SSE.
     #[cfg(feature = "http")]
     Url(Box<super::remote::Remote>),
@@ -33,7 +33,7 @@ pub enum Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Command(words) => words.iter().take(1).try_for_each(|it| it.display().fmt(f)),
+            Self::Command(launch) => launch.program.display().fmt(f),
             #[cfg(feature = "http")]
             Self::Url(remote) => f.write_str(&remote.origin()),
             Self::Server(_) => f.write_str("the built-in server"),

@@ -21,6 +21,6 @@ pub use self::link::{Link, Target};
 #[cfg(feature = "cli")]
 pub use self::{
     dialogue::{Dialogue, check_params},
-    examination::{Examination, FindingFilter},
+    examination::Examination,
     outcome::{Failure, Reply, refusal_of},
 };

@@ -1,6 +1,6 @@
 //! Links that carry one frame a line: to a process, or to a server in this one.
 
-use std::{ffi::OsString, future::pending, io, time::Duration};
+use std::{future::pending, io, time::Duration};
 
 use bytes::{Buf, Bytes};
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{
     link::{EntrySink, LinkIo},
-    process::{LineReader, Pipes, Process, describe, stderr_entry},
+    process::{Launch, LineReader, Pipes, Process, describe, stderr_entry},
 };
 use crate::{
     Server,
@@ -25,7 +25,7 @@ const PIPE_BYTES: usize = 64 << 10;
 /// How long a server in this process gets to finish its calls, after a hang-up.
 const GRACE: Duration = Duration::from_millis(200);
 
-pub fn to_command(command: &[OsString], io: LinkIo) -> io::Result<()> {
+pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
     let LinkIo { frames, sink, hang_up } = io;
     let used = sink.recording.is_some().then_some("MCP_LOUPE_LOG");
     let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command, used.as_slice())?;

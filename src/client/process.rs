@@ -3,6 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     io,
+    path::PathBuf,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
@@ -28,6 +29,16 @@ const MAX_STDERR_LINE: usize = 64 << 10;
 /// Kept from a stdio server, which must neither listen on HTTP nor see the tokens.
 const HTTP_VARIABLES: [&str; 3] = ["MCP_LOUPE_HTTP", "MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE"];
 
+/// How to start a stdio server.
+#[derive(Clone, Default)]
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// Changes to this process's environment, in order. `None` unsets a variable.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub cwd: Option<PathBuf>,
+}
+
 /// Dropping it kills the server and its descendants.
 pub struct Process {
     child: Child,
@@ -44,12 +55,21 @@ pub struct Pipes {
 
 impl Process {
     /// `used` names variables that this process has acted on, which the server does not inherit.
-    pub fn spawn(command: &[OsString], used: &[&str]) -> io::Result<(Self, Pipes)> {
-        let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    pub fn spawn(launch: &Launch, used: &[&str]) -> io::Result<(Self, Pipes)> {
+        let Launch { program, args, env, cwd } = launch;
         let mut command = Command::new(program);
         command.args(args).kill_on_drop(true);
         for variable in HTTP_VARIABLES.iter().chain(used) {
             command.env_remove(variable);
+        }
+        for (name, value) in env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(cwd) = cwd {
+            command.current_dir(cwd);
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]

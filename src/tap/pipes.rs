@@ -1,6 +1,6 @@
 //! A tap between this process's stdio and a server's.
 
-use std::{cell::Cell, ffi::OsString, future::pending, io, pin::pin};
+use std::{cell::Cell, future::pending, io, pin::pin};
 
 use futures_util::{
     FutureExt, Stream, StreamExt,
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::signals::{exit_code, orphaned, signals};
 use crate::{
-    client::process::{LineReader, Pipes, Process, describe, stderr_entry},
+    client::process::{Launch, LineReader, Pipes, Process, describe, stderr_entry},
     fault::{Chunk, Disconnected, Faults, Injector},
     protocol::{MAX_FRAME_BYTES, Side},
     server::limits::DRAIN_TIMEOUT,
@@ -21,7 +21,7 @@ use crate::{
 
 /// Runs the server to its end, and gives its exit status.
 pub async fn stdio_to_stdio(
-    command: &[OsString],
+    command: &Launch,
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<u8> {
@@ -35,7 +35,7 @@ pub async fn stdio_to_stdio(
 
 /// Gives the exit status, and who ended the conversation and why.
 async fn relay(
-    command: &[OsString],
+    command: &Launch,
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<(u8, Side, String)> {
