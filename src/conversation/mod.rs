@@ -20,7 +20,7 @@ use foldhash::HashMap;
 
 pub use self::{
     outcome::Outcome,
-    peers::{Handshake, Peer, Peers},
+    peers::{Handshake, Peers},
     recent::Recent,
     requests::{Cancelled, RequestKey, Reuse, Stray},
     route::{Carrier, Route},

@@ -42,7 +42,7 @@ impl Outcome {
     /// The outcome that a `result` or an `error` gives.
     pub fn of_response(outcome: Result<&RawValue, &RawValue>) -> Self {
         let Ok(result) = outcome else { return Self::Error };
-        let unusual = json::skim(result).find_map(|(key, value)| match key {
+        let unusual = json::skim(result.get()).find_map(|(key, value)| match key {
             "isError" if value.starts_with("true") => Some(Self::ToolError),
             "resultType" if value.starts_with("\"input_required\"") => Some(Self::InputRequired),
             "resultType" if value.starts_with("\"task\"") => Some(Self::Task),

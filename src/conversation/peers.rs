@@ -1,10 +1,11 @@
 //! Who speaks in a conversation, and in which revision.
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
     protocol::{Revision, json::Members, meta},
-    text::clip,
+    text::{Escaped, clip},
 };
 
 /// How much is kept of each thing that a peer says of itself.
@@ -19,16 +20,17 @@ pub enum Handshake {
     Answered,
 }
 
-/// What the two sides said of themselves, as they spelled it. What they never said is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// What the two sides said of themselves, safe to display. What they never said is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Peers {
     /// The protocol version that was named last, which may be no known revision.
+    #[serde(rename = "revision")]
     pub version: Box<str>,
     pub client: Peer,
     pub server: Peer,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Peer {
     /// With its version.
     pub name: Box<str>,
@@ -60,7 +62,7 @@ impl Peers {
         let body = Members::or_empty(body);
         let meta = Members::or_empty(body.get("_meta"));
         if let Some(version) = body.string("protocolVersion").or(meta.string(meta::VERSION)) {
-            self.version = clip(&version, MAX_TEXT_BYTES).into();
+            self.version = joined([&*version].into_iter(), "");
         }
         let peer = peer(self);
         if let Some(info) = body.get(info).or(meta.get(meta_info)).and_then(Members::of) {
@@ -75,5 +77,5 @@ impl Peers {
 }
 
 fn joined<'a>(words: impl Iterator<Item = &'a str>, separator: &str) -> Box<str> {
-    clip(&Vec::from_iter(words).join(separator), MAX_TEXT_BYTES).into()
+    Escaped(clip(&Vec::from_iter(words).join(separator), MAX_TEXT_BYTES)).to_string().into()
 }

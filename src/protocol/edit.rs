@@ -94,7 +94,7 @@ pub fn respell(edited: &Value, original: Option<&RawValue>) -> String {
 fn values_of(parent: &RawValue) -> Vec<&RawValue> {
     match Members::of(parent) {
         Some(members) => members.iter().map(|(_, value)| value).collect(),
-        None => serde_json::from_str(parent.get()).unwrap_or_default(),
+        None => json::items(parent).unwrap_or_default(),
     }
 }
 

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 /// One end of a conversation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
+    #[default]
     Client,
     Server,
 }
@@ -92,13 +93,6 @@ impl Entry {
 
     /// The frame's bytes, if this entry is one.
     pub fn frame(&self) -> Option<&Bytes> {
-        match &self.event {
-            Event::Frame(frame) => Some(frame),
-            Event::Head
-            | Event::Stderr(_)
-            | Event::Dropped(_)
-            | Event::Closed(_)
-            | Event::Gap(_) => None,
-        }
+        if let Event::Frame(frame) = &self.event { Some(frame) } else { None }
     }
 }

@@ -146,7 +146,7 @@ impl<'a> Envelope<'a> {
         Id::new(self.members.get("id")?)
     }
 
-    /// The id under which to refuse this message: a response's id is not its sender's to reuse.
+    /// The id of a request, valid or not, to refuse it under. A response has the other side's id.
     pub fn request_id(&self) -> Option<Id> {
         match self.intent()? {
             Message::Request { id, .. } => Some(id),

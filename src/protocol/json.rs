@@ -58,12 +58,16 @@ pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
     serde_json::from_str(value.get()).ok().map(|Text(text)| text)
 }
 
+/// The items of an array, undecoded; `None` for any other value.
+pub fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
+    serde_json::from_str(value.get()).ok()
+}
+
 /// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
 pub fn to_value(text: &RawValue) -> Value {
     serde_json::from_str(text.get()).unwrap_or_else(|_| match Members::of(text) {
         Some(members) => members.iter().map(|(key, value)| (key, to_value(value))).collect(),
-        None => serde_json::from_str::<Vec<&RawValue>>(text.get())
-            .map_or(Value::Null, |items| items.into_iter().map(to_value).collect()),
+        None => items(text).map_or(Value::Null, |items| items.into_iter().map(to_value).collect()),
     })
 }
 
@@ -171,11 +175,10 @@ pub fn at<'a>(value: &'a RawValue, keys: &[impl AsRef<str>]) -> Option<&'a RawVa
 
 /// The member or item that one step of a JSON pointer names.
 pub fn child<'a>(value: &'a RawValue, token: &str) -> Option<&'a RawValue> {
-    if let Some(members) = Members::of(value) {
-        return members.get(&pointer_key(token));
+    match Members::of(value) {
+        Some(members) => members.get(&pointer_key(token)),
+        None => items(value)?.get(token.parse::<usize>().ok()?).copied(),
     }
-    let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-    items.get(token.parse::<usize>().ok()?).copied()
 }
 
 /// Where in `text` a value that borrows from it stands.
@@ -199,7 +202,7 @@ pub fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     let mut at = 0;
     std::iter::from_fn(move || {
         while *text.get(at)? == b'"' {
-            at = string_end(text, at + 1)?;
+            at = string_content(text, at).end + 1;
         }
         at += 1;
         Some((at - 1, text[at - 1]))
@@ -208,28 +211,19 @@ pub fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 
 /// The content of the string that opens at `quote`. One that is never closed takes all the rest.
 pub fn string_content(text: &[u8], quote: usize) -> Range<usize> {
-    quote + 1..string_end(text, quote + 1).map_or(text.len(), |end| end - 1)
-}
-
-/// The offset just past the quote that closes a string whose content starts at `at`.
-fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
-        if text[at] == b'"' {
-            return Some(at + 1);
+    let mut at = quote + 1;
+    while let Some(next) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        if text[at + next] == b'"' {
+            return quote + 1..at + next;
         }
-        at += 2;
+        at += next + 2;
     }
+    quote + 1..text.len()
 }
 
-/// The keys of a valid object as they are spelled, each with the text from its value on. It reads
-/// no further than it is asked to, and passes over long strings quickly.
-pub fn skim(object: &RawValue) -> impl Iterator<Item = (&str, &str)> {
-    skim_start(object.get())
-}
-
-/// Like [`skim`], for text that may be only the start of an object.
-pub fn skim_start(text: &str) -> impl Iterator<Item = (&str, &str)> {
+/// The keys of an object, or of its start, as they are spelled, each with the text from its value
+/// on. It reads no further than it is asked to, and passes over long strings quickly.
+pub fn skim(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let (mut depth, mut key_from) = (0, 0);
     structure(text.as_bytes()).filter_map(move |(at, byte)| {
         match byte {
@@ -393,8 +387,8 @@ pub mod tests {
             assert_eq!(written, value.to_string().as_bytes());
             let Value::Object(members) = &value[0] else { continue };
             let object = RawValue::from_string(format!("{:#}", value[0])).unwrap();
-            assert_eq!(skim(&object).count(), members.len());
-            for ((spelled, rest), (key, member)) in skim(&object).zip(members) {
+            assert_eq!(skim(object.get()).count(), members.len());
+            for ((spelled, rest), (key, member)) in skim(object.get()).zip(members) {
                 assert_eq!(format!("\"{spelled}\""), json!(key).to_string());
                 assert!(compact(rest).starts_with(&member.to_string()));
             }

@@ -54,33 +54,29 @@ impl Mirror {
     /// What the header has to repeat of a call's arguments.
     pub fn value<'a>(&self, arguments: Option<&'a RawValue>) -> Option<Repeated<'a>> {
         let value = json::at(arguments?, &self.path)?;
-        match Kind::of(value) {
-            Kind::String => json::string(value).map(Repeated::Text),
-            Kind::Boolean => Some(Repeated::Text(value.get().into())),
-            Kind::Number => Some(Repeated::Number(value.get())),
-            Kind::Null | Kind::Array | Kind::Object => None,
-        }
+        let text = match Kind::of(value) {
+            Kind::Boolean | Kind::Number => value.get().into(),
+            _ => json::string(value)?,
+        };
+        Some(Repeated { text, is_number: Kind::of(value) == Kind::Number })
     }
 }
 
 /// A value of the body that a header repeats.
-pub enum Repeated<'a> {
-    Text(Cow<'a, str>),
-    Number(&'a str),
+pub struct Repeated<'a> {
+    text: Cow<'a, str>,
+    is_number: bool,
 }
 
 impl<'a> From<&'a str> for Repeated<'a> {
     fn from(text: &'a str) -> Self {
-        Self::Text(text.into())
+        Self { text: text.into(), is_number: false }
     }
 }
 
 impl Repeated<'_> {
     pub fn as_str(&self) -> &str {
-        match self {
-            Self::Text(text) => text,
-            Self::Number(number) => number,
-        }
+        &self.text
     }
 
     /// The header's value: the text itself if it is plain ASCII, and else its Base64.
@@ -96,13 +92,10 @@ impl Repeated<'_> {
     }
 
     fn equals(&self, header: &str) -> bool {
-        match self {
-            Self::Text(text) => text == header,
-            Self::Number(number) => {
-                let is_number = serde_json::from_str::<f64>(header).is_ok();
-                is_number && json::canonical_number(number) == json::canonical_number(header)
-            }
+        if self.is_number && serde_json::from_str::<f64>(header).is_ok() {
+            return json::canonical_number(&self.text) == json::canonical_number(header);
         }
+        self.text == header
     }
 }
 

@@ -131,7 +131,7 @@ impl Connection {
     /// true. Without its id, every call that waits for an answer fails.
     pub fn fail_oversized_answer(&self, head: &[u8], id: Option<&Id>) -> bool {
         let (head, questions) = (String::from_utf8_lossy(head), &self.session.questions);
-        let mut keys = json::skim_start(&head).map(|(key, _)| key);
+        let mut keys = json::skim(&head).map(|(key, _)| key);
         let first = keys.find(|key| matches!(*key, "method" | "params" | "result" | "error"));
         if !matches!(first, Some("result" | "error")) {
             return false;

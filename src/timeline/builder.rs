@@ -156,7 +156,8 @@ impl Timeline {
             return;
         };
         let request = route.request().and_then(|request| self.rows.of_request(request));
-        // A posted answer is in the row of the server's request, which its refusal does not undo.
+        // A POST that answers the server is in the row of the server's request. If the POST is
+        // refused, the refusal gets a row of its own and that request keeps its outcome.
         let joins = |&number: &usize| !route.is_refusal() || self.rows[number].request.is_none();
         let number = match request.or_else(|| self.rows.at_line(route.line, 0).filter(joins)) {
             Some(number) => number,
@@ -174,7 +175,7 @@ impl Timeline {
 
     fn end_request(&mut self, request: RequestKey, outcome: Outcome) {
         let Some(mut number) = self.rows.of_request(request) else { return };
-        // A row that was taken as cancelled need not come again to say so.
+        // A taken row is repeated only if its outcome changes; a cancelled one has it already.
         if self.rows[number].outcome != Some(outcome) {
             number = self.rows.resume(request).unwrap_or(number);
             self.set_outcome(number, outcome);

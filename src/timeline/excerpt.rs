@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, BufReader},
+    ops::Range,
 };
 
 use foldhash::HashMap;
@@ -30,7 +31,7 @@ const HANDED_OUT: [&str; 4] =
 const BROUGHT_BACK: [&str; 3] = ["/params/cursor", "/params/requestState", "/params/taskId"];
 
 /// The fixture's text, or `None` if the rows hold nothing from the server that it could expect.
-/// No row of the capture may have been taken.
+/// The capture must still hold all of its rows.
 pub fn excerpt(capture: &Capture, mut chosen: Vec<usize>) -> io::Result<Option<String>> {
     let rows = capture.timeline.rows.held();
     let mut needs = dependencies(capture)?;
@@ -146,7 +147,7 @@ fn dependencies(capture: &Capture) -> io::Result<Vec<Vec<usize>>> {
 #[derive(Default)]
 struct History {
     last_handshake: Option<usize>,
-    /// The last row that every later one needs. It needs the one before it in turn.
+    /// The last handshake or setting. Every later row needs it, and it needs the one before it.
     last_setting: Option<usize>,
     last_from_client: Option<usize>,
     last_input_required: Option<usize>,
@@ -157,20 +158,20 @@ struct History {
     /// The client has done more than open, list and ping.
     has_acted: bool,
     was_asked_for_roots: bool,
-    /// The line of the handshake's end or of the first roots, to which a server may react. It has
-    /// done so by the second line, where it first answers a request that was sent later.
-    reaction: (u64, u64),
+    /// The lines within which a notification counts as the server's reaction to the handshake or
+    /// the first roots: from those until it answers a request that was sent after them.
+    reaction: Range<u64>,
 }
 
 impl History {
-    /// Gives the rows that go together with this one.
+    /// Notes a client's row, and gives the earlier rows that cannot replay without it.
     fn add_client_row(&mut self, number: usize, row: &Row) -> Vec<usize> {
         let name = &*row.name;
         let only_reads = name.ends_with("/list") || ["ping", "server/discover"].contains(&name);
         self.last_from_client = Some(number);
         if HANDSHAKE.contains(&name) {
             (self.last_handshake, self.last_setting) = (Some(number), Some(number));
-            self.reaction = (row.line, u64::MAX);
+            self.reaction = row.line..u64::MAX;
         } else if SETTINGS.contains(&name) {
             self.last_setting = Some(number);
         } else {
@@ -181,8 +182,8 @@ impl History {
         }
         if row.request.is_some() && !row.is_subscription() {
             self.requests.insert((row.last_line(), number), only_reads);
-            if row.line > self.reaction.0 {
-                self.reaction.1 = self.reaction.1.min(row.last_line());
+            if row.line > self.reaction.start {
+                self.reaction.end = self.reaction.end.min(row.last_line());
             }
         }
         let is_unanswerable = row.kind == Kind::Malformed && row.request.is_none();
@@ -197,10 +198,10 @@ impl History {
         let is_first_roots =
             &*row.name == "roots/list" && !std::mem::replace(&mut self.was_asked_for_roots, true);
         if is_first_roots {
-            self.reaction = (row.last_line(), u64::MAX);
+            self.reaction = row.last_line()..u64::MAX;
         }
-        // What a server may send unprompted as it starts would come in a replay of any row.
-        let is_reaction = row.kind == Kind::Notification && row.line < self.reaction.1;
+        // What a server sends unprompted as it starts comes in every replay, so every excerpt needs it.
+        let is_reaction = row.kind == Kind::Notification && row.line < self.reaction.end;
         let is_startup =
             row.kind != Kind::Reply && (!self.has_acted || is_first_roots || is_reaction);
         let handshake = self.last_handshake.filter(|_| is_startup);

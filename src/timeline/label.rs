@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 use crate::{
     protocol::{
         Envelope, Message,
-        json::{self, Members},
+        json::{self, Members, items},
     },
     text::{Escaped, clip, counted},
 };
@@ -36,20 +36,11 @@ pub fn legible(json: &str) -> Cow<'_, str> {
     value.flatten().map_or(json.into(), |value| value.to_string().into())
 }
 
-fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
-    serde_json::from_str(value.get()).ok()
-}
-
 /// The values under those of `keys` that are present and not empty, joined by spaces.
 fn values(object: &Members<'_>, keys: &[&str]) -> String {
-    let mut line = String::new();
-    for value in keys.iter().filter_map(|key| object.get(key)).map(text) {
-        if !matches!(&*value, "" | "{}" | "null") {
-            line.push_str(if line.is_empty() { "" } else { " " });
-            line.push_str(clip(&value, 2 * MAX_LABEL_BYTES));
-        }
-    }
-    line
+    let values = keys.iter().filter_map(|key| object.get(key)).map(text);
+    let values = Vec::from_iter(values.filter(|value| !matches!(&**value, "" | "{}" | "null")));
+    Vec::from_iter(values.iter().map(|value| clip(value, 2 * MAX_LABEL_BYTES))).join(" ")
 }
 
 /// What a request or notification is about.
@@ -80,7 +71,7 @@ pub fn subject(method: &str, params: Option<&RawValue>) -> Box<str> {
     })
 }
 
-/// What a response says. One that `is_refusal` of an HTTP request need not be a valid message.
+/// What a response says. The body of an HTTP refusal need not be a valid message.
 pub fn answer(envelope: &Envelope<'_>, is_refusal: bool) -> Box<str> {
     new(&match envelope.message() {
         Ok(Message::Response { outcome: Ok(body), .. }) => result(&Members::or_empty(Some(body))),

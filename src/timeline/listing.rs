@@ -1,6 +1,6 @@
 //! A message laid out over lines, with nothing respelled and the values at fault marked.
 
-use std::{borrow::Cow, fmt::Write, ops::Range};
+use std::{borrow::Cow, ops::Range, str::Utf8Chunk};
 
 use super::Part;
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 
 pub struct Listing<'a> {
     text: String,
-    is_json: bool,
+    pub is_json: bool,
     /// Each finding about the message, and where in the text it points.
     marks: Vec<(&'a Finding, Range<usize>)>,
 }
@@ -47,10 +47,10 @@ impl<'a> Listing<'a> {
     pub fn new(entry: &Entry, part: &Part, findings: &'a [Finding]) -> Self {
         let source = Self::source(entry, part);
         let is_json = entry.frame().is_some_and(|frame| Payload::parse(frame).is_ok());
-        let text = if is_json {
-            json::compact(source.trim_start_matches('\u{feff}'))
-        } else {
-            source.into_owned()
+        let text = match entry.frame() {
+            Some(_) if is_json => json::compact(source.trim_start_matches('\u{feff}')),
+            Some(frame) => exact(frame),
+            None => source.into_owned(),
         };
         let item = part.item.map(|item| format!("/{item}")).unwrap_or_default();
         let marks = findings.iter().filter(|finding| finding.line == part.line).map(|finding| {
@@ -60,10 +60,6 @@ impl<'a> Listing<'a> {
             (finding, value.unwrap_or(0..0))
         });
         Self { marks: marks.collect(), text, is_json }
-    }
-
-    pub fn is_json(&self) -> bool {
-        self.is_json
     }
 
     pub fn lines(&self) -> impl Iterator<Item = ListingLine<'a>> {
@@ -101,11 +97,9 @@ pub fn head(entry: &Entry) -> Vec<String> {
 
 /// Bytes as text, with controls and whatever is not UTF-8 spelled out.
 pub fn exact(bytes: &[u8]) -> String {
-    bytes.utf8_chunks().fold(String::new(), |mut text, chunk| {
-        // Writing to a string cannot fail.
-        let _ = write!(text, "{}{}", Escaped(chunk.valid()), chunk.invalid().escape_ascii());
-        text
-    })
+    let spell =
+        |chunk: Utf8Chunk| format!("{}{}", Escaped(chunk.valid()), chunk.invalid().escape_ascii());
+    bytes.utf8_chunks().map(spell).collect()
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What began a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Request,
@@ -29,6 +29,7 @@ pub enum Kind {
     Stderr,
     Closed,
     /// A line of the file that is not an entry, a dropped frame, or a finding whose row is gone.
+    #[default]
     Note,
 }
 
@@ -43,7 +44,7 @@ pub struct Part {
     pub size: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Row {
     pub kind: Kind,
     pub from: Side,
@@ -65,7 +66,7 @@ pub struct Row {
     pub end: Option<Timestamp>,
     /// The fault rule that made or changed one of its frames.
     pub injected: Option<Box<str>>,
-    /// The row was taken while its request was in flight. This copy brings the outcome.
+    /// This row repeats one that was taken while its request was in flight, now with the outcome.
     pub resumed: bool,
     pub parts: Vec<Part>,
     pub findings: Vec<Finding>,
@@ -73,25 +74,7 @@ pub struct Row {
 
 impl Row {
     pub(super) fn new(kind: Kind, from: Side, line: u64, name: &str) -> Self {
-        Self {
-            kind,
-            from,
-            line,
-            conn: None,
-            request: None,
-            belongs_to: None,
-            name: label::new(name),
-            subject: Box::default(),
-            outcome: None,
-            answer: Box::default(),
-            status: None,
-            start: None,
-            end: None,
-            injected: None,
-            resumed: false,
-            parts: Vec::new(),
-            findings: Vec::new(),
-        }
+        Self { kind, from, line, name: label::new(name), ..Self::default() }
     }
 
     /// A row that begins with this part of an entry.

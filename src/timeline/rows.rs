@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use super::{Kind, Part, Row};
 use crate::{conversation::RequestKey, lint::Finding, protocol::Entry, text::Escaped};
 
-/// Rows are numbered from 0 as they come. A number that a method gives is valid until a row is taken.
+/// Rows are numbered from 0 as they come. Look a number up again after [`Rows::take`], since the
+/// row of a request in flight gets a new one when it is resumed.
 #[derive(Default)]
 pub struct Rows {
     held: VecDeque<Row>,
@@ -18,7 +19,7 @@ pub struct Rows {
     first: usize,
     /// The rows of the requests in flight. The tracker ends each of them, which bounds this.
     in_flight: HashMap<RequestKey, usize>,
-    /// Copies of those of them that were taken.
+    /// Copies of the rows in flight that were taken, by their numbers.
     taken: HashMap<usize, Row>,
     /// The line and the row of each part that is held, in the order of the file.
     lines: VecDeque<(u64, usize)>,

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
 
-use super::Row;
+use super::{Row, label};
 use crate::{
     conversation::{Conn, Conversation, Ended, Observation, Peers, Role},
     lint::{Finding, Severity},
@@ -16,7 +17,7 @@ use crate::{
 const MAX_LISTED: usize = 200;
 const SLOWEST: usize = 3;
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Summary {
     pub frames: u64,
     pub requests: u64,
@@ -30,13 +31,15 @@ pub struct Summary {
     pub unreadable: u64,
     /// Conversations in which the client made a request.
     pub conversations: usize,
-    /// The first of them, in order. Their texts are not escaped.
-    pub listed: Vec<(Conn, Peers)>,
+    /// The first of those conversations, each with its name, safe to display.
+    pub listed: Vec<(Option<Box<str>>, Peers)>,
     pub methods: BTreeSet<Box<str>>,
     pub period: Option<(Timestamp, Timestamp)>,
     /// The slowest first.
+    #[serde(skip)]
     pub slowest: Vec<Row>,
     /// The index in `listed` of each open conversation; past its end, if it is not listed.
+    #[serde(skip)]
     open: HashMap<Conn, usize>,
 }
 
@@ -55,7 +58,7 @@ impl Summary {
             self.open.insert(entry.conn.clone(), self.conversations);
             self.conversations += 1;
             if self.listed.len() < MAX_LISTED {
-                self.listed.push((entry.conn.clone(), Peers::default()));
+                self.listed.push((entry.conn.as_deref().map(label::new), Peers::default()));
             }
         }
         let listed = self.open.get(&entry.conn).and_then(|&index| self.listed.get_mut(index));

@@ -123,7 +123,7 @@ impl EntryLogger {
             Ok(Message::Request { id, method, params }) => {
                 let start = self.line.len();
                 self.word(" ", &method);
-                let mut params = params.into_iter().flat_map(json::skim);
+                let mut params = json::skim(params.map_or("", RawValue::get));
                 if let Some((_, subject)) = params.find(|(key, _)| matches!(*key, "name" | "uri")) {
                     self.word(" ", string_start(subject));
                 }

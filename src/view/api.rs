@@ -84,7 +84,7 @@ fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
         "current": params.row.as_ref().and_then(row),
         "position": params.row.and_then(|number| numbers.binary_search(&number).ok()),
         "period": timeline.summary.period.map(|(first, last)| [first, last].map(detail::millis)),
-        "summary": detail::summary(&timeline.summary),
+        "summary": timeline.summary,
     })))
 }
 
@@ -126,27 +126,25 @@ fn on_capture<T: IntoResponse + Send + 'static>(
     method: MethodFilter,
     job: fn(&mut OpenCapture, &Params) -> io::Result<T>,
 ) -> MethodRouter<Arc<Captures>> {
-    on(
-        method,
-        move |State(all): State<Arc<Captures>>, Query::<Params>(params), Query(filter), body| {
-            blocking(move || {
-                let mut open = all.open.lock();
-                let is_named = |path: &_| name(path) == params.capture;
-                let capture = if let Some(index) =
-                    open.iter().position(|it| is_named(&it.capture.path))
-                {
-                    open.remove(index)
-                } else {
-                    let file = all.place.captures()?.into_iter().find(|(path, _)| is_named(path));
-                    OpenCapture::new(&file.ok_or_else(|| missing("capture"))?.0)?
-                };
-                if open.len() == MAX_OPEN {
-                    open.remove(0);
-                }
-                job(open.push_mut(capture), &Params { filter, body, ..params })
-            })
-        },
-    )
+    on(method, move |State(all): State<Arc<Captures>>, Query(params), Query(filter), body| {
+        let params = Params { filter, body, ..params };
+        blocking(move || job(find(&mut all.open.lock(), &all.place, &params.capture)?, &params))
+    })
+}
+
+/// The open capture of this name, which becomes the most recently used.
+fn find<'a>(
+    open: &'a mut Vec<OpenCapture>,
+    place: &Place,
+    wanted: &str,
+) -> io::Result<&'a mut OpenCapture> {
+    let known = open.extract_if(.., |it| name(&it.capture.path) == wanted).next();
+    let capture = known.map(Ok).unwrap_or_else(|| {
+        let file = place.captures()?.into_iter().find(|(path, _)| name(path) == wanted);
+        OpenCapture::new(&file.ok_or_else(|| missing("capture"))?.0)
+    })?;
+    open.drain(..open.len().saturating_sub(MAX_OPEN - 1));
+    Ok(open.push_mut(capture))
 }
 
 /// Runs a job that reads files, and turns its error into a status.

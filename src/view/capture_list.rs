@@ -11,13 +11,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::open_capture::OpenCapture;
-use crate::{
-    text::Escaped,
-    timeline::{Place, Stamp},
-};
+use crate::timeline::{Place, Stamp, Summary};
 
 const MAX_LISTED: usize = 200;
-/// Rows are thrown away this often while a capture is read for its summary.
+/// A capture is read for this long at a time. Only its summary is kept, not its rows.
 const SLICE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -25,7 +22,7 @@ pub struct CaptureList(HashMap<PathBuf, Listed>);
 
 #[derive(Default)]
 struct Listed {
-    /// The file as it was when it was finished. Until then, it stays open.
+    /// The file's stamp when its recording had ended. Until then, `open` follows the file.
     finished: Option<Stamp>,
     open: Option<OpenCapture>,
     about: Value,
@@ -76,16 +73,15 @@ impl Listed {
         let mut open = self.open.take().map_or_else(|| OpenCapture::new(path), Ok)?;
         let is_read = open.catch_up(Instant::now() + SLICE)?;
         while open.capture.timeline.rows.take().is_some() {}
-        let summary = &open.capture.timeline.summary;
-        let peers = || summary.listed.iter().map(|(_, peers)| peers);
-        let shown = |name: &str| (!name.is_empty()).then(|| Escaped(name).to_string());
+        let Summary { listed, requests, failed, errors, warnings, .. } =
+            &open.capture.timeline.summary;
         self.about = json!({
-            "client": peers().find_map(|peers| shown(&peers.client.name)),
-            "server": peers().find_map(|peers| shown(&peers.server.name)),
-            "requests": summary.requests,
-            "failed": summary.failed,
-            "errors": summary.errors,
-            "warnings": summary.warnings,
+            "client": listed.iter().map(|(_, it)| &it.client.name).find(|name| !name.is_empty()),
+            "server": listed.iter().map(|(_, it)| &it.server.name).find(|name| !name.is_empty()),
+            "requests": requests,
+            "failed": failed,
+            "errors": errors,
+            "warnings": warnings,
         });
         self.finished = open.capture.is_finished.then_some(open.capture.stamp);
         self.open = (!open.capture.is_finished).then_some(open);

@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    conversation::Peer,
-    text::{Escaped, clip},
-    timeline::{Capture, Listing, Part, Row, Summary, exact, head},
+    text::clip,
+    timeline::{Capture, Listing, Part, Row, exact, head},
 };
 
 /// How much of a message is drawn. All of it can be downloaded.
@@ -41,27 +40,6 @@ pub fn row(number: usize, row: &Row) -> Value {
     })
 }
 
-pub fn summary(summary: &Summary) -> Value {
-    let Summary { requests, failed, unknown, errors, warnings, methods, .. } = summary;
-    let text = |text: &str| Escaped(text).to_string();
-    let peer =
-        |it: &Peer| json!({ "name": text(&it.name), "capabilities": text(&it.capabilities) });
-    let listed = summary.listed.iter().map(|(conn, peers)| {
-        let (conn, revision) = (conn.as_deref().map(text), text(&peers.version));
-        let (client, server) = (peer(&peers.client), peer(&peers.server));
-        json!({ "conn": conn, "revision": revision, "client": client, "server": server })
-    });
-    json!({
-        "requests": requests,
-        "failed": failed,
-        "unknown": unknown,
-        "errors": errors,
-        "warnings": warnings,
-        "methods": methods,
-        "listed": listed.collect::<Value>(),
-    })
-}
-
 /// One of a row's entries in full.
 pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
     let entry = &capture.entry(&part.span)?;
@@ -86,7 +64,7 @@ pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
         "from": entry.from,
         "line": part.line,
         "head": head(entry),
-        "json": listing.is_json(),
+        "json": listing.is_json,
         "lines": drawn,
         "more": lines.next().is_some(),
         "cut": entry.cut,

@@ -82,14 +82,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let printer = Printer::new(BufWriter::new(anstream::stdout()), columns);
     let Args { source, follow, payloads, method, errors, findings, conn, search } = args;
     let filter = Filter { method, errors, findings, conn, search };
-    let mut show = Show { printer, filter, payloads, current: None };
+    let mut show = Show { printer, filter, payloads };
     let place = source.resolve()?;
     if follow { show.follow(&place).await } else { show.once(&place) }?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn is_gone(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 pub fn cannot_read(path: &Path) -> String {
@@ -100,8 +96,6 @@ struct Show<W> {
     printer: Printer<W>,
     filter: Filter,
     payloads: bool,
-    /// The capture whose heading was printed last.
-    current: Option<PathBuf>,
 }
 
 impl<W: Write> Show<W> {
@@ -141,7 +135,7 @@ impl<W: Write> Show<W> {
                 if changed || known.is_some() {
                     let known = known.map(|place| followed.remove(place));
                     match self.catch_up(&path, known) {
-                        Err(error) if is_gone(&error) => {}
+                        Err(_) if !path.exists() => {}
                         capture => followed.push(capture?),
                     }
                 }
@@ -154,12 +148,12 @@ impl<W: Write> Show<W> {
         }
     }
 
-    /// Prints the rows that were there at the last poll: a quick reply has joined them by now.
+    /// Reads what is new, but prints only the rows of the last poll, so that quick replies join them.
     fn catch_up(&mut self, path: &Path, known: Option<Capture>) -> anyhow::Result<Capture> {
         let open = || Capture::open(path, true).with_context(|| cannot_read(path));
         let mut capture = known.map_or_else(open, Ok)?;
         if capture.refresh()? {
-            self.current = None;
+            self.printer.capture = None;
         }
         let waited = capture.timeline.rows.held().len();
         let printed = self.read(&mut capture)?;
@@ -185,7 +179,7 @@ impl<W: Write> Show<W> {
             if !self.filter.admits(&row) || !self.filter.finds(&row, capture)? {
                 continue;
             }
-            self.heading(&capture.path)?;
+            self.printer.heading(&capture.path)?;
             self.printer.row(&row, &capture.timeline.summary)?;
             for part in row.parts.iter().filter(|_| self.payloads) {
                 self.printer.payload(&row, part, &capture.entry(&part.span)?)?;
@@ -201,18 +195,9 @@ impl<W: Write> Show<W> {
         if !is_live {
             capture.finish();
         }
-        self.heading(&capture.path)?;
+        self.printer.heading(&capture.path)?;
         self.print(capture, usize::MAX)?;
         self.printer.summary(&capture.timeline.summary)?;
         Ok(self.printer.out.flush()?)
-    }
-
-    /// Names the capture, unless the last row was from it too.
-    fn heading(&mut self, path: &Path) -> io::Result<()> {
-        if self.current.as_deref() == Some(path) {
-            return Ok(());
-        }
-        self.current = Some(path.into());
-        self.printer.heading(path)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::{
     borrow::Cow,
+    collections::HashSet,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -17,7 +18,7 @@ use crate::{
     lint::{Finding, Severity},
     protocol::{Entry, Side},
     text::{Escaped, counted},
-    timeline::{Kind, Listing, Part, Row, Summary, exact, head},
+    timeline::{Kind, Listing, Part, Row, Summary, head},
 };
 
 const PLAIN: Style = Style::new();
@@ -43,31 +44,35 @@ pub struct Printer<W> {
     /// The terminal's width. Without one, nothing is shortened or wrapped.
     columns: Option<usize>,
     zone: TimeZone,
-    /// The connection of the last row printed.
+    /// The capture whose heading was printed last, and the connection of its last row.
+    pub capture: Option<PathBuf>,
     conn: Option<Arc<str>>,
 }
 
 impl<W: Write> Printer<W> {
     pub fn new(out: W, columns: Option<usize>) -> Self {
         let columns = columns.map(|columns| columns.max(MIN_COLUMNS));
-        Self { out, columns, zone: TimeZone::system(), conn: None }
+        Self { out, columns, zone: TimeZone::system(), capture: None, conn: None }
     }
 
+    /// Names the capture, unless the last row was from it too.
     pub fn heading(&mut self, path: &Path) -> io::Result<()> {
+        if self.capture.replace(path.into()).is_some_and(|last| last == path) {
+            return Ok(());
+        }
         self.conn = None;
         writeln!(self.out, "{BOLD}{}{BOLD:#}", Escaped(&path.to_string_lossy()))
     }
 
     /// Prints a row and its findings. `summary` tells what the rest of the capture is like.
     pub fn row(&mut self, row: &Row, summary: &Summary) -> io::Result<()> {
-        if let Some(conn) = &row.conn {
-            let has_changed = match self.conn.replace(conn.clone()) {
-                Some(last) => last != *conn,
-                None => summary.conversations > 1,
-            };
-            if has_changed {
-                writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
-            }
+        if let Some(conn) = &row.conn
+            && self
+                .conn
+                .replace(conn.clone())
+                .map_or(summary.conversations > 1, |last| last != *conn)
+        {
+            writeln!(self.out, "{DIM}   ── {conn}{DIM:#}")?;
         }
         let timed = summary.period.is_some();
         let mut lead = format!("{:>5} ", row.line);
@@ -91,7 +96,7 @@ impl<W: Write> Printer<W> {
         }
         writeln!(self.out)?;
         if let Some(rule) = &row.injected {
-            self.paragraph(YELLOW, "injected ", rule)?;
+            self.paragraph(YELLOW, "injected", rule)?;
         }
         row.findings.iter().try_for_each(|finding| self.finding(finding))
     }
@@ -138,8 +143,7 @@ impl<W: Write> Printer<W> {
         match fit(&answer, room.map(|room| room.saturating_sub(used))) {
             // The text of an error is what the reader came for, so it is never cut.
             Cow::Owned(_) if row.failed() => {
-                let lines = wrap(&answer, self.columns.map(|columns| columns - INDENT));
-                lines.iter().try_for_each(|line| write!(self.out, "\n{:INDENT$}{line}", ""))
+                write!(self.out, "\n{}", self.fill(INDENT, INDENT, &answer))
             }
             answer if answer.is_empty() => Ok(()),
             answer => write!(self.out, " {answer}"),
@@ -154,53 +158,34 @@ impl<W: Write> Printer<W> {
         };
         let pointer = Escaped(&finding.pointer);
         let at = if finding.pointer.is_empty() { "" } else { " at " };
-        let label = format!("{severity}[{rule}] ");
+        let label = format!("{severity}[{rule}]");
         self.paragraph(style, &label, &format!("{message} ({from}, line {line}{at}{pointer})"))?;
-        self.paragraph(DIM, "help: ", remedy)
+        self.paragraph(DIM, "help:", remedy)
     }
 
     /// Prints a labelled text under a row.
     fn paragraph(&mut self, style: Style, label: &str, text: &str) -> io::Result<()> {
-        let whole = format!("{label}{text}");
-        for line in wrap(&whole, self.columns.map(|columns| columns - INDENT)) {
-            let (label, text) = line.strip_prefix(label).map_or(("", &*line), |text| (label, text));
-            writeln!(self.out, "{:INDENT$}{style}{label}{style:#}{text}", "")?;
-        }
-        Ok(())
+        let text = self.fill(INDENT, INDENT, &format!("{style}{label}{style:#} {text}"));
+        writeln!(self.out, "{text}")
     }
 
     /// Prints one of a row's entries in full.
     pub fn payload(&mut self, row: &Row, part: &Part, entry: &Entry) -> io::Result<()> {
-        let mut print = |style: Style, depth: usize, text: &str| {
-            let side = if entry.from == Side::Client { CYAN } else { MAGENTA };
-            let (bar, indent) = (if entry.from == Side::Client { '>' } else { '<' }, 2 * depth);
-            writeln!(
-                self.out,
-                "{:INDENT$}{side}{bar}{side:#} {:indent$}{style}{text}{style:#}",
-                "", ""
-            )
-        };
+        let (bar, side) = if entry.from == Side::Client { ('>', CYAN) } else { ('<', MAGENTA) };
+        let lead = format!("{:INDENT$}{side}{bar}{side:#}", "");
         for line in head(entry) {
-            print(DIM, 0, &line)?;
+            writeln!(self.out, "{lead} {DIM}{line}{DIM:#}")?;
         }
-        let listing = Listing::new(entry, part, &row.findings);
-        if let Some(frame) = entry.frame().filter(|_| !listing.is_json()) {
-            return print(PLAIN, 0, &exact(frame));
-        }
-        listing.lines().try_for_each(|line| {
+        Listing::new(entry, part, &row.findings).lines().try_for_each(|line| {
             let style = if line.marked { YELLOW.underline() } else { PLAIN };
-            print(style, line.depth, &line.text)
+            writeln!(self.out, "{lead} {}{style}{}{style:#}", "  ".repeat(line.depth), line.text)
         })
     }
 
     pub fn summary(&mut self, summary: &Summary) -> io::Result<()> {
         writeln!(self.out)?;
-        let mut seen = Vec::new();
-        for peers in summary.listed.iter().map(|(_, peers)| peers) {
-            if seen.contains(&peers) {
-                continue;
-            }
-            seen.push(peers);
+        let mut seen = HashSet::new();
+        for (_, peers) in summary.listed.iter().filter(|(_, peers)| seen.insert(peers)) {
             for (side, peer) in [("client", &peers.client), ("server", &peers.server)] {
                 match (&*peer.name, &*peer.capabilities) {
                     (name, "") => self.fact(side, name),
@@ -230,10 +215,8 @@ impl<W: Write> Printer<W> {
         for (row, label) in summary.slowest.iter().zip(["slowest", "", ""]) {
             let took = row.took().map(duration).unwrap_or_default();
             let text = format!("{took}  line {}  {} {}", row.line, row.name, row.subject);
-            self.fact(
-                label,
-                &fit(text.trim_end(), self.columns.map(|columns| columns - LABEL_WIDTH)),
-            )?;
+            let room = self.columns.map(|columns| columns - LABEL_WIDTH);
+            self.fact(label, &fit(&text, room))?;
         }
         let findings = match (summary.errors, summary.warnings) {
             (0, 0) => "none".into(),
@@ -245,12 +228,17 @@ impl<W: Write> Printer<W> {
     }
 
     /// Prints a line of the summary, unless it is empty.
-    fn fact(&mut self, mut label: &str, text: &str) -> io::Result<()> {
-        let text = Escaped(text).to_string();
-        for line in wrap(&text, self.columns.map(|columns| columns - LABEL_WIDTH)) {
-            writeln!(self.out, "{DIM}{:<LABEL_WIDTH$}{DIM:#}{line}", std::mem::take(&mut label))?;
-        }
-        Ok(())
+    fn fact(&mut self, label: &str, text: &str) -> io::Result<()> {
+        let line = self.fill(0, LABEL_WIDTH, &format!("{DIM}{label:LABEL_WIDTH$}{DIM:#}{text}"));
+        if text.is_empty() { Ok(()) } else { writeln!(self.out, "{line}") }
+    }
+
+    /// The text broken at spaces to fit the terminal, with its first and later lines indented.
+    fn fill(&self, first: usize, later: usize, text: &str) -> String {
+        let (first, later) = (" ".repeat(first), " ".repeat(later));
+        let options = Options::new(self.columns.unwrap_or(usize::MAX)).break_words(false);
+        let options = options.word_splitter(WordSplitter::NoHyphenation);
+        textwrap::fill(text, options.initial_indent(&first).subsequent_indent(&later))
     }
 }
 
@@ -276,13 +264,6 @@ fn fit(text: &str, room: Option<usize>) -> Cow<'_, str> {
     start.chain((room > 0).then_some('…')).collect::<String>().into()
 }
 
-/// The text in lines no wider than `room`, broken at spaces.
-fn wrap(text: &str, room: Option<usize>) -> Vec<Cow<'_, str>> {
-    let options = Options::new(room.unwrap_or(usize::MAX)).break_words(false);
-    let lines = textwrap::wrap(text, options.word_splitter(WordSplitter::NoHyphenation));
-    lines.into_iter().filter(|line| !line.is_empty()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -292,6 +273,14 @@ mod tests {
         assert_eq!(fit("日本語です", Some(6)), "日本…");
         assert_eq!(fit("日本語", Some(6)), "日本語");
         assert_eq!(fit("abc", Some(0)), "");
-        assert_eq!(wrap("a bb unbreakable c d", Some(4)), ["a bb", "unbreakable", "c d"]);
+    }
+
+    #[test]
+    fn a_long_fact_is_wrapped_under_its_own_start_whatever_its_styles() {
+        let mut printer = Printer::new(anstream::StripStream::new(Vec::new()), Some(60));
+        let word = "w".repeat(50);
+        printer.fact("server", &format!("{word} {word}{word}")).unwrap();
+        let printed = String::from_utf8(printer.out.into_inner()).unwrap();
+        assert_eq!(printed, format!("server    {word}\n          {word}{word}\n"));
     }
 }

@@ -144,11 +144,8 @@ fn fit_tool_schemas(tool: &mut Object) {
 }
 
 fn properties(schema: &mut Value) -> impl Iterator<Item = &mut Value> {
-    schema
-        .get_mut("properties")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(Map::values_mut)
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    properties.into_iter().flat_map(Map::values_mut)
 }
 
 fn move_extensions(result: &mut Object) {

@@ -31,7 +31,7 @@
  * @property {Finding[]} findings
  *
  * @typedef {{ name: string, capabilities: string }} Peer
- * @typedef {{ conn: ?string, revision: string, client: Peer, server: Peer }} Conversation
+ * @typedef {[?string, { revision: string, client: Peer, server: Peer }]} Conversation
  * @typedef {{ requests: number, failed: number, errors: number, warnings: number }} Counts
  * @typedef {Counts & { unknown: number, methods: string[], listed: Conversation[] }} Summary
  *

@@ -85,7 +85,7 @@ async function loadDetail(row) {
 /** @param {import("./api.js").Page} page */
 function drawSummary({ summary, total, all, loading }) {
   const { listed, methods, requests, failed, unknown } = summary;
-  const conns = listed.flatMap(({ conn, client }) => (conn ? [[conn, client.name]] : []));
+  const conns = listed.flatMap(([conn, { client }]) => (conn ? [[conn, client.name]] : []));
   offer(
     "methods",
     methods.map((method) => [method]),
@@ -93,7 +93,7 @@ function drawSummary({ summary, total, all, loading }) {
   offer("conns", conns);
   find("conns").hidden = conns.length < 2;
 
-  const peers = listed.find(({ conn }) => conn === fields("filters").conn) ?? listed[0];
+  const peers = (listed.find(([conn]) => conn === fields("filters").conn) ?? listed[0])?.[1];
   if (changed("peers", [peers])) {
     const name = (/** @type {import("./api.js").Peer} */ { name, capabilities }) =>
       Object.assign(make("b", "", name || "unnamed"), { title: capabilities });
