@@ -73,3 +73,18 @@ fn update_leaves_a_file_that_changed_meanwhile() {
     assert_says(&ran, 2, &["changed during its replay"]);
     assert!(sandbox.read("f.jsonl").starts_with(&fixture));
 }
+
+#[test]
+fn update_writes_no_secret_that_is_inside_a_value() {
+    let sandbox = Sandbox::new();
+    let secrets =
+        json!({ "id": 1, "result": { "api_key": "hunter2", "in": [{ "password": "x1" }] } });
+    let request = json!({ "id": 1, "method": "shop/keys" });
+    sandbox.write("served.jsonl", exchange(stateless(request.clone()), &[secrets]));
+    let expected = json!({ "id": 1, "result": { "api_key": "old", "in": [{}] } });
+    sandbox.write("f.jsonl", exchange(stateless(request), &[expected]));
+    let ran = replay(&sandbox, &["f.jsonl", "--update", "--", BINARY, "mock", "served.jsonl"]);
+    assert_says(&ran, 0, &["1 change"]);
+    let written = sandbox.read("f.jsonl") + &ran.stdout;
+    assert!(!written.contains("hunter2") && !written.contains("x1"), "{written}");
+}
