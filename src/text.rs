@@ -6,12 +6,8 @@ use std::fmt::{self, Write};
 pub struct Escaped<'a>(pub &'a str);
 
 impl Escaped<'_> {
-    /// Appends it without the cost of formatting.
-    pub fn push_to(&self, line: &mut String) {
-        if self.is_plain() { line.push_str(self.0) } else { line.push_str(&self.to_string()) }
-    }
-
-    fn is_plain(&self) -> bool {
+    /// Whether the text is printable ASCII, and so needs no escaping.
+    pub fn is_plain(&self) -> bool {
         self.0.bytes().all(|byte| matches!(byte, b' '..=b'~'))
     }
 }

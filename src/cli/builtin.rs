@@ -83,7 +83,7 @@ fn noted_settings(fixture: &Path) -> Option<Settings> {
     let mut reader = Reader::new(BufReader::new(File::open(fixture).ok()?));
     // The header stands before the first entry. A mistake in the file is for the replay to report.
     reader.next()?.ok()?;
-    Settings::deserialize(reader.server()).ok()
+    Settings::deserialize(&reader.header()["server"]).ok()
 }
 
 fn core(notes: &Path, settings: Settings) -> Builder {

@@ -37,11 +37,7 @@ impl RecordingArgs {
     pub fn start(self) -> Log {
         stderr::install(if self.quiet { LevelFilter::OFF } else { LevelFilter::INFO });
         let (file, folder) = (self.log.map(with_home), self.log_dir.map(with_home));
-        let log = file
-            .map(Log::file)
-            .or(folder.map(Log::folder))
-            .unwrap_or_default()
-            .of_server(self.server);
-        if self.no_redact { log.unmasked() } else { log }
+        let log = file.map(Log::file).or(folder.map(Log::folder)).unwrap_or_default();
+        Log { server: self.server, unmasked: self.no_redact, ..log }
     }
 }

@@ -41,7 +41,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         listening.is_none() || matches!(target, Target::Url(_)),
         "--http needs --url: tap cannot put HTTP in front of a stdio server; leave out --http"
     );
-    let log = args.recording.start().stderr_passed_on();
+    let log = crate::Log { stderr_is_passed_on: true, ..args.recording.start() };
     let faults = args.fault.faults(listening.is_some())?;
     let recorder = Recorder::start(log)?;
     let status = match (target, listening) {

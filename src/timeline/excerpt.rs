@@ -62,7 +62,7 @@ pub fn excerpt(capture: &Capture, mut chosen: Vec<usize>) -> io::Result<Option<S
 fn header(capture: &Capture, line: u64) -> io::Result<String> {
     let mut reader = Reader::new(BufReader::new(File::open(&capture.path)?));
     reader.by_ref().take(line as usize).flatten().find(|entry| entry.line >= line);
-    let server = Some(reader.server()).filter(|server| !server.is_null());
+    let server = reader.header().get("server").filter(|server| !server.is_null());
     Ok(server
         .map(|server| json!({ "loupe": 1, "server": server }).to_string() + "\n")
         .unwrap_or_default())

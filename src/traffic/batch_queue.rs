@@ -1,19 +1,28 @@
-//! Hands work to a thread in batches, so that whoever adds to it never waits for a disk or a pipe.
+//! Hands items to a thread in batches, so that a producer never waits for a disk or a pipe.
 
-use std::{mem, time::Duration};
+use std::{
+    io, mem,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
 
-/// How long items gather before they are taken. While they keep coming, nobody has to be woken.
+/// How long a batch gathers items, so that the consumer is not woken for each one.
 const LINGER: Duration = Duration::from_millis(2);
 /// A batch of this many bytes is taken at once.
 const FULL_BATCH: usize = 256 << 10;
 
-pub struct BatchQueue<T> {
+/// The producers' end. Once it is dropped, the thread consumes what is left and ends.
+pub struct BatchQueue<T>(Arc<Shared<T>>);
+
+struct Shared<T> {
     state: Mutex<State<T>>,
-    wake: Condvar,
-    taken: Condvar,
-    /// Past this many bytes, items are dropped.
+    changed: Condvar,
+    taken: Notify,
+    /// Past this many queued bytes, items are dropped.
     limit: usize,
 }
 
@@ -21,101 +30,110 @@ struct State<T> {
     items: Vec<T>,
     bytes: usize,
     dropped: u64,
-    /// The consumer has done all there was, and sleeps until it is woken.
-    idle: bool,
-    flushing: bool,
+    /// When the consumer last took a batch or was woken; `None` while it has nothing to do.
+    busy_since: Option<Instant>,
     closed: bool,
 }
 
-impl<T> BatchQueue<T> {
-    pub const fn new(limit: usize) -> Self {
-        let state = State {
-            items: Vec::new(),
-            bytes: 0,
-            dropped: 0,
-            idle: false,
-            flushing: false,
-            closed: false,
-        };
-        Self { state: Mutex::new(state), wake: Condvar::new(), taken: Condvar::new(), limit }
+impl<T: Send + 'static> BatchQueue<T> {
+    /// Starts a thread that gives `consume` each batch, and the number of drops that followed it.
+    pub fn start(
+        name: &str,
+        limit: usize,
+        mut consume: impl FnMut(&mut Vec<T>, u64) + Send + 'static,
+    ) -> io::Result<Self> {
+        let (items, bytes, dropped, busy_since, closed) = Default::default();
+        let state = Mutex::new(State { items, bytes, dropped, busy_since, closed });
+        let shared =
+            Arc::new(Shared { state, changed: Condvar::new(), taken: Notify::new(), limit });
+        let (queue, mut batch) = (Self(shared.clone()), Vec::new());
+        thread::Builder::new().name(name.into()).spawn(move || {
+            while let Some(dropped) = shared.take(&mut batch) {
+                consume(&mut batch, dropped);
+                batch.clear();
+            }
+        })?;
+        Ok(queue)
     }
 
-    /// Adds items of about this many bytes, or counts one drop if the consumer is stuck.
+    /// Adds items of about this many bytes, or counts one drop if the queue is full.
     pub fn push(&self, bytes: usize, items: impl IntoIterator<Item = T>) {
-        let mut state = self.state.lock();
-        if state.bytes > self.limit {
+        let mut state = self.0.state.lock();
+        if state.bytes > self.0.limit {
             state.dropped += 1;
             return;
         }
         state.items.extend(items);
         state.bytes += bytes;
-        if mem::take(&mut state.idle) || state.bytes >= FULL_BATCH {
-            self.wake.notify_one();
+        if state.busy_since.is_none() || state.bytes >= FULL_BATCH {
+            state.busy_since.get_or_insert_with(Instant::now);
+            self.0.changed.notify_all();
         }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.state.lock().bytes
+    /// Waits until at most `bytes` are queued, unless a batch takes longer than `timeout`.
+    pub async fn shrink_to(&self, bytes: usize, timeout: Duration) {
+        let behind_since =
+            || Some(self.0.state.lock()).filter(|state| state.bytes > bytes)?.busy_since;
+        while let (taken, Some(since)) = (self.0.taken.notified(), behind_since())
+            && tokio::time::timeout_at((since + timeout).into(), taken).await.is_ok()
+        {}
     }
 
-    /// Gives each batch to `consume`, with the number of drops that followed it, until closed.
-    pub fn drain(&self, mut consume: impl FnMut(&mut Vec<T>, u64)) {
-        let mut batch = Vec::new();
-        loop {
-            let mut state = self.state.lock();
-            if state.bytes < FULL_BATCH && !state.flushing {
-                self.wake.wait_for(&mut state, LINGER);
-            }
-            while state.items.is_empty() {
-                (state.idle, state.flushing) = (true, false);
-                self.taken.notify_all();
-                if state.closed {
-                    return;
-                }
-                self.wake.wait(&mut state);
-            }
-            mem::swap(&mut state.items, &mut batch);
-            state.bytes = 0;
-            let dropped = mem::take(&mut state.dropped);
-            self.taken.notify_all();
-            drop(state);
-            consume(&mut batch, dropped);
-            batch.clear();
-        }
-    }
-
-    /// Blocks until everything has been consumed. Gives up, with `false`, if a batch takes longer
-    /// than `timeout`.
+    /// Blocks until everything is consumed; `false` if a batch takes longer than `timeout`.
     pub fn flush(&self, timeout: Duration) -> bool {
-        let mut state = self.state.lock();
-        while !state.idle {
-            state.flushing = true;
-            self.wake.notify_one();
-            if self.taken.wait_for(&mut state, timeout).timed_out() {
-                return false;
-            }
-        }
-        true
+        let (mut state, changed) = (self.0.state.lock(), &self.0.changed);
+        changed.notify_all();
+        while state.busy_since.is_some() && !changed.wait_for(&mut state, timeout).timed_out() {}
+        state.busy_since.is_none()
     }
+}
 
-    /// Lets [`BatchQueue::drain`] return once it has consumed everything.
-    pub fn close(&self) {
-        self.state.lock().closed = true;
-        self.wake.notify_one();
+impl<T> Drop for BatchQueue<T> {
+    fn drop(&mut self) {
+        self.0.state.lock().closed = true;
+        self.0.changed.notify_all();
+    }
+}
+
+impl<T> Shared<T> {
+    /// Waits for a batch, and gives the number of drops. `None` once the queue is closed and empty.
+    fn take(&self, batch: &mut Vec<T>) -> Option<u64> {
+        let mut state = self.state.lock();
+        while state.items.is_empty() && !state.closed {
+            state.busy_since = None;
+            self.changed.notify_all();
+            self.changed.wait(&mut state);
+        }
+        if state.bytes < FULL_BATCH {
+            self.changed.wait_for(&mut state, LINGER);
+        }
+        mem::swap(&mut state.items, batch);
+        (state.bytes, state.busy_since) = (0, Some(Instant::now()));
+        self.changed.notify_all();
+        self.taken.notify_waiters();
+        (!batch.is_empty()).then(|| mem::take(&mut state.dropped))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc;
+
     use super::*;
 
     #[test]
     fn what_passes_the_limit_is_counted_and_the_rest_arrives_in_order() {
-        let queue = BatchQueue::new(2);
+        let ((report, batches), (resume, resumed)) = (mpsc::channel(), mpsc::channel::<()>());
+        let consume = move |batch: &mut Vec<u8>, dropped| {
+            report.send((batch.clone(), dropped)).unwrap();
+            let _ = resumed.recv();
+        };
+        let queue = BatchQueue::start("test", 2, consume).unwrap();
+        queue.push(1, [9]);
+        assert_eq!(batches.recv().unwrap(), (vec![9], 0));
         (0..5).for_each(|item| queue.push(1, [item]));
-        queue.close();
-        let mut batches = Vec::new();
-        queue.drain(|batch, dropped| batches.push((batch.clone(), dropped)));
-        assert_eq!(batches, [(vec![0, 1, 2], 2)]);
+        drop((queue, resume));
+        assert_eq!(Vec::from_iter(batches), [(vec![0, 1, 2], 2)]);
     }
 }

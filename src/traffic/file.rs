@@ -1,4 +1,4 @@
-//! The capture file. A failing disk costs entries, which are counted and said, and nothing else.
+//! The capture file. If the disk fails, the lost entries are counted and serving goes on.
 
 use std::{
     fs::{File, OpenOptions},
@@ -6,7 +6,6 @@ use std::{
     path::Path,
 };
 
-use serde_json::Value;
 use tracing::{info, warn};
 
 use super::{
@@ -17,74 +16,74 @@ use super::{
 };
 use crate::protocol::{Entry, Event, Side};
 
+/// How much of the buffer is kept from one flush to the next.
+const BUFFER_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
 pub struct CaptureFile {
-    destination: Destination,
-    server: Option<Value>,
+    log: Log,
     /// In a folder, the file is made when there is something to put in it.
     file: Option<File>,
+    buffer: Vec<u8>,
     /// The bytes written since the last header.
     written: u64,
     /// Entries that were not written, and have not been reported yet.
     lost: u64,
-    /// How many files this run has had, counting the current one.
-    part: u64,
+    /// How many files this run has filled.
+    filled: u64,
 }
 
 impl CaptureFile {
     /// Fails at once if a file that was asked for by name cannot be written.
-    pub fn open(Log { destination, server, .. }: Log) -> io::Result<Self> {
-        let file = match &destination {
-            Destination::File(path) => Some(open_private(path).map_err(|error| {
-                let path = path.display();
-                let message =
-                    format!("the capture {path} cannot be opened ({error}); make its folder, or give another path");
+    pub fn open(log: Log) -> io::Result<Self> {
+        let mut capture = Self { log, ..Self::default() };
+        if let Destination::File(path) = &capture.log.destination {
+            capture.file = Some(open_private(path).map_err(|error| {
+                let (path, advice) = (path.display(), "make its folder, or give another path");
+                let message = format!("the capture {path} cannot be opened ({error}); {advice}");
                 io::Error::new(error.kind(), message)
-            })?),
-            _ => None,
-        };
-        Ok(Self { destination, server, file, written: 0, lost: 0, part: 1 })
+            })?);
+        }
+        Ok(capture)
     }
 
-    /// Makes the file and says where, ahead of the first entry's line on stderr.
-    pub fn prepare(&mut self) {
-        if !matches!(self.destination, Destination::Nowhere) {
-            // A failure comes again with the first entries, which are then counted.
-            let _ = self.try_append(&[]);
+    /// Buffers an entry, and gives its line.
+    pub fn append(&mut self, entry: &Entry, remarks: Remarks<'_>) -> &[u8] {
+        let start = self.buffer.len();
+        if start == 0 && self.written == 0 && self.lost == 0 {
+            // The file is named on stderr ahead of its first entry. `flush` reports any failure.
+            let _ = self.write();
         }
+        format::encode(entry, remarks, &mut self.buffer);
+        &self.buffer[start..]
     }
 
-    /// Appends whole lines in one write, which keeps them apart from those of other processes.
-    pub fn append(&mut self, lines: &[u8]) {
-        if lines.is_empty() || matches!(self.destination, Destination::Nowhere) {
-            return;
+    /// Writes the buffered lines in one call, which keeps them apart from other processes' lines.
+    pub fn flush(&mut self) {
+        if !self.buffer.is_empty()
+            && let Err(error) = self.write()
+        {
+            self.lose(memchr::memchr_iter(b'\n', &self.buffer).count() as u64, &error.to_string());
         }
-        if let Err(error) = self.try_append(lines) {
-            self.lose(memchr::memchr_iter(b'\n', lines).count() as u64, &error.to_string());
-        }
+        self.buffer.clear();
+        self.buffer.shrink_to(BUFFER_BYTES);
     }
 
-    fn try_append(&mut self, lines: &[u8]) -> io::Result<()> {
-        if self.written > folder::FILE_BYTES && !matches!(self.destination, Destination::File(_)) {
-            self.file = None;
-            self.written = 0;
-            self.part += 1;
+    fn write(&mut self) -> io::Result<()> {
+        let destination = &self.log.destination;
+        if self.written > folder::FILE_BYTES && !matches!(destination, Destination::File(_)) {
+            (self.file, self.written, self.filled) = (None, 0, self.filled + 1);
         }
-        let continues = self.part > 1 && self.file.is_none();
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => {
-                let path = match &self.destination {
-                    Destination::Folder(path) => folder::make_room(path)?,
-                    _ => folder::make_room(&folder::default()?)?,
-                };
-                let file = none.insert(open_private(&path)?);
-                info!("recording to {}", path.display());
-                file
-            }
+        let continues = self.filled > 0 && self.file.is_none();
+        let file = match (&mut self.file, destination) {
+            (Some(file), _) => file,
+            (_, Destination::Nowhere) => return Ok(()),
+            (none, Destination::Folder(path)) => none.insert(start_in(path)?),
+            (none, _) => none.insert(start_in(&folder::default()?)?),
         };
         if self.written == 0 {
             let mut opening = Vec::from(if ends_mid_line(file) { "\n" } else { "" });
-            opening.extend(format::header(self.server.as_ref(), self.part).bytes());
+            opening.extend(format::header(self.log.server.as_ref(), self.filled + 1).bytes());
             let lost = || format!("up to {} entries could not be written", self.lost);
             let reasons = [continues.then(|| run::CONTINUED.into()), (self.lost > 0).then(lost)];
             for reason in reasons.into_iter().flatten() {
@@ -94,8 +93,8 @@ impl CaptureFile {
             file.write_all(&opening)?;
             self.written = opening.len() as u64;
         }
-        file.write_all(lines)?;
-        self.written += lines.len() as u64;
+        file.write_all(&self.buffer)?;
+        self.written += self.buffer.len() as u64;
         self.report_losses();
         Ok(())
     }
@@ -119,6 +118,11 @@ impl CaptureFile {
             warn!("up to {} entries were dropped from the capture", std::mem::take(&mut self.lost));
         }
     }
+}
+
+fn start_in(folder: &Path) -> io::Result<File> {
+    let path = folder::make_room(folder)?;
+    open_private(&path).inspect(|_| info!("recording to {}", path.display()))
 }
 
 fn open_private(path: &Path) -> io::Result<File> {

@@ -1,6 +1,7 @@
 //! The folder of captures, which is kept to a bounded size.
 
 use std::{
+    cmp::Reverse,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -30,16 +31,11 @@ pub fn list(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         files => files?,
     };
-    let mut captures: Vec<_> = files
-        .filter_map(|file| {
-            let file = file.ok()?;
-            let (path, metadata) = (file.path(), file.metadata().ok()?);
-            (metadata.is_file() && path.extension()? == "jsonl").then_some((path, metadata))
-        })
-        .collect();
-    captures.sort_by(|(a_path, a), (b_path, b)| {
-        (b.modified().ok(), b_path).cmp(&(a.modified().ok(), a_path))
-    });
+    let files = files.flatten().filter_map(|file| Some((file.path(), file.metadata().ok()?)));
+    let is_jsonl = |path: &Path| path.extension().is_some_and(|extension| extension == "jsonl");
+    let mut captures =
+        Vec::from_iter(files.filter(|(path, file)| file.is_file() && is_jsonl(path)));
+    captures.sort_by_cached_key(|(path, file)| Reverse((file.modified().ok(), path.clone())));
     Ok(captures)
 }
 
@@ -67,7 +63,7 @@ fn prune(folder: &Path, max_bytes: u64, max_files: usize) -> io::Result<()> {
     Ok(())
 }
 
-/// A copy or a renamed capture is its user's to keep.
+/// Whether a recorder gave the file its name. Copies and renamed captures are never removed.
 fn has_own_name(path: &Path) -> bool {
     let stamp =
         path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(PREFIX)?.split_once("Z-"));

@@ -1,13 +1,13 @@
 //! The capture format: one entry as one line of JSON, and back.
 
-use std::{borrow::Cow, io::Write};
+use std::{borrow::Cow, error::Error, io::Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     lint::Finding,
@@ -49,48 +49,43 @@ pub struct Remarks<'a> {
 
 /// Appends an entry to `out` as one line, from which every byte of its frame can be recovered.
 pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
-    out.extend(ENTRY_START);
-    write(out, &entry.from);
+    // Writing to a vector cannot fail.
+    let _ = write!(out, r#"{{"from":"{}""#, entry.from.as_str());
     if let Some(time) = entry.time {
-        // Writing to a vector cannot fail.
         let _ = write!(out, r#","time":"{time:.6}""#);
     }
-    if let Some(conn) = &entry.conn {
-        member(out, "conn", conn);
-    }
+    member(out, "conn", entry.conn.as_ref());
     match &entry.event {
         Event::Frame(frame) if remarks.is_json && is_one_bare_line(frame) => {
             out.extend(br#","message":"#);
             out.extend_from_slice(frame);
         }
         Event::Frame(frame) => match str::from_utf8(frame) {
-            Ok(text) => member(out, "raw", text),
-            Err(_) => member(out, "base64", &BASE64_STANDARD.encode(frame)),
+            Ok(text) => member(out, "raw", Some(text)),
+            Err(_) => member(out, "base64", Some(BASE64_STANDARD.encode(frame))),
         },
         Event::Head => {}
-        Event::Stderr(line) => member(out, "stderr", line),
-        Event::Dropped(text) => member(out, "dropped", text),
-        Event::Closed(reason) => member(out, "closed", reason),
-        Event::Gap(reason) => member(out, "gap", reason),
+        Event::Stderr(line) => member(out, "stderr", Some(line)),
+        Event::Dropped(text) => member(out, "dropped", Some(text)),
+        Event::Closed(reason) => member(out, "closed", Some(reason)),
+        Event::Gap(reason) => member(out, "gap", Some(reason)),
     }
     if let Some(http) = &entry.http {
-        encode_http(http, out);
+        let _ = write!(out, r#","http":{{"exchange":{}"#, http.exchange);
+        member(out, "method", http.method.as_ref().map(Method::as_str));
+        member(out, "path", http.path.as_ref());
+        member(out, "event_id", http.event_id.as_ref());
+        member(out, "status", http.status.map(u16::from));
+        member(out, "headers", (!http.headers.is_empty()).then_some(Headers(&http.headers)));
+        out.push(b'}');
     }
-    if let Some(size) = &entry.cut {
-        member(out, "cut", size);
-    }
-    if let Some(rule) = &entry.injected {
-        member(out, "injected", rule);
-    }
-    if remarks.masked {
-        member(out, "masked", &true);
-    }
-    if entry.frame().is_some_and(|frame| looks_edited(frame, remarks.masked)) {
-        member(out, "literal", &true);
-    }
-    if !remarks.findings.is_empty() {
-        member(out, "findings", &remarks.findings.iter().map(without_line).collect::<Value>());
-    }
+    member(out, "cut", entry.cut);
+    member(out, "injected", entry.injected.as_ref());
+    member(out, "masked", remarks.masked.then_some(true));
+    let is_literal = entry.frame().is_some_and(|frame| looks_edited(frame, remarks.masked));
+    member(out, "literal", is_literal.then_some(true));
+    let findings = || remarks.findings.iter().map(without_line).collect::<Value>();
+    member(out, "findings", (!remarks.findings.is_empty()).then(findings));
     out.extend(b"}\n");
 }
 
@@ -102,12 +97,10 @@ fn looks_edited(frame: &[u8], masked: bool) -> bool {
     })
 }
 
-/// A recorder cannot know its line in a file that others append to, and the entry says it anyway.
+/// A recorder cannot know line numbers in a file that other processes append to.
 fn without_line(finding: &Finding) -> Value {
     let mut finding = json!(finding);
-    if let Some(members) = finding.as_object_mut() {
-        members.shift_remove("line");
-    }
+    finding.as_object_mut().map(|members| members.shift_remove("line"));
     finding
 }
 
@@ -117,31 +110,8 @@ fn is_one_bare_line(frame: &[u8]) -> bool {
         && memchr::memchr2(b'\n', b'\r', frame).is_none()
 }
 
-fn encode_http(http: &Http, out: &mut Vec<u8>) {
-    out.extend(br#","http":{"exchange":"#);
-    write(out, &http.exchange);
-    let method = http.method.as_ref().map(http::Method::as_str);
-    let texts = [
-        ("method", method),
-        ("path", http.path.as_deref()),
-        ("event_id", http.event_id.as_deref()),
-    ];
-    for (key, text) in texts {
-        if let Some(text) = text {
-            member(out, key, text);
-        }
-    }
-    if let Some(status) = http.status {
-        member(out, "status", &status.as_u16());
-    }
-    if !http.headers.is_empty() {
-        member(out, "headers", &Headers(&http.headers));
-    }
-    out.push(b'}');
-}
-
 /// Serializes headers as an object; a repeated header has an array of values.
-struct Headers<'a>(pub &'a HeaderMap);
+struct Headers<'a>(&'a HeaderMap);
 
 impl Serialize for Headers<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -149,9 +119,7 @@ impl Serialize for Headers<'_> {
             let mut texts = self.0.get_all(name).into_iter().map(header_text);
             let values = match (texts.next(), texts.next()) {
                 (Some(only), None) => Values::One(only),
-                (first, second) => {
-                    Values::Many(first.into_iter().chain(second).chain(texts).collect())
-                }
+                (a, b) => Values::Many(a.into_iter().chain(b).chain(texts).collect()),
             };
             (name.as_str(), values)
         }))
@@ -171,27 +139,22 @@ fn header_text(value: &HeaderValue) -> Cow<'_, str> {
     value.to_str().map_or_else(latin1, Cow::Borrowed)
 }
 
-fn member(out: &mut Vec<u8>, key: &str, value: &(impl Serialize + ?Sized)) {
-    out.extend(b",\"");
-    out.extend(key.as_bytes());
-    out.extend(b"\":");
-    write(out, value);
+/// Appends a member to an open object, if it has a value.
+fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
+    if let Some(value) = value {
+        [",\"", key, "\":"].iter().for_each(|part| out.extend(part.as_bytes()));
+        // Neither a vector nor any value written here can fail.
+        let _ = serde_json::to_writer(out, &value);
+    }
 }
 
-fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    // Neither a vector nor any value written here can fail.
-    let _ = serde_json::to_writer(out, value);
-}
-
-/// What a piece of a file turned out to be.
+/// What a line of a file holds, or several lines that belong together.
 #[derive(Debug)]
 pub(super) enum Piece {
     Entry(Entry),
     Header(Value),
     /// A comment or a blank line.
     Comment,
-    /// The start of a JSON value that goes on.
-    Unfinished,
 }
 
 /// Decodes one line, or several that hold one pretty-printed entry.
@@ -200,29 +163,17 @@ pub(super) fn decode(piece: &[u8]) -> Result<Piece, String> {
     if piece.is_empty() || piece.starts_with(b"#") || piece.starts_with(b"//") {
         return Ok(Piece::Comment);
     }
-    let members: Members = match serde_json::from_slice(piece) {
-        Ok(members) => members,
-        Err(_) if piece.starts_with(b"{") && json::brackets(piece).sum::<isize>() > 0 => {
-            return Ok(Piece::Unfinished);
-        }
-        Err(_) if str::from_utf8(piece).is_err() || piece.contains(&0) => {
-            return Err("this is not UTF-8 text; save the file as UTF-8".into());
-        }
-        Err(error) => {
-            return Err(format!("expected one JSON object, but: {error} of the entry"));
-        }
-    };
+    let text = str::from_utf8(piece).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or("this is not UTF-8 text; save the file as UTF-8")?;
+    let members: Members = serde_json::from_str(text)
+        .map_err(|error| format!("expected one JSON object, but: {error} of the entry"))?;
     if let Some(version) = field::<u64>(&members, "loupe")? {
-        return match version {
-            ..=VERSION => serde_json::from_slice(piece)
-                .map(Piece::Header)
-                .map_err(|error| format!("the header cannot be read: {error}")),
-            _ => {
-                Err(format!("format {version} is newer than this release reads; upgrade mcp-loupe"))
-            }
-        };
+        let newer = format!("format {version} is newer than this release reads; upgrade mcp-loupe");
+        let header = members.iter().map(|(key, value)| (key, json::to_value(value)));
+        return if version > VERSION { Err(newer) } else { Ok(Piece::Header(header.collect())) };
     }
-    let http = field(&members, "http")?.map(decode_http).transpose()?;
+    let http = field(&members, "http")?.map(decode_http).transpose();
+    let http = http.map_err(|error| format!(r#""http" cannot be read: {error}"#))?;
     let Some(event) = decode_event(&members)?.or(http.as_ref().map(|_| Event::Head)) else {
         return match members.get("comment") {
             Some(_) if members.get("from").is_none() => Ok(Piece::Comment),
@@ -246,23 +197,19 @@ pub(super) fn decode(piece: &[u8]) -> Result<Piece, String> {
 }
 
 fn decode_event(members: &Members<'_>) -> Result<Option<Event>, String> {
-    let base64 = |text: String| {
-        let frame = BASE64_STANDARD.decode(text);
-        frame.map_err(|error| format!(r#""base64" cannot be decoded: {error}"#))
-    };
-    let frames = [
-        members.get("message").map(message_frame),
-        field::<String>(members, "raw")?.map(Bytes::from),
-        field(members, "base64")?.map(base64).transpose()?.map(Bytes::from),
-    ];
-    let others = [
+    let base64 = field::<String>(members, "base64")?.map(|text| BASE64_STANDARD.decode(text));
+    let base64 =
+        base64.transpose().map_err(|error| format!(r#""base64" cannot be decoded: {error}"#))?;
+    let events = [
+        members.get("message").map(message_frame).map(Event::Frame),
+        field(members, "raw")?.map(|text: String| Event::Frame(text.into())),
+        base64.map(|frame| Event::Frame(frame.into())),
         field(members, "stderr")?.map(Event::Stderr),
         field(members, "dropped")?.map(Event::Dropped),
         field(members, "closed")?.map(Event::Closed),
         field(members, "gap")?.map(Event::Gap),
     ];
-    let mut events =
-        frames.into_iter().flatten().map(Event::Frame).chain(others.into_iter().flatten());
+    let mut events = events.into_iter().flatten();
     match (events.next(), events.next()) {
         (event, None) => Ok(event),
         _ => Err(r#"an entry takes only one of "message", "raw" and "base64""#.into()),
@@ -277,41 +224,26 @@ fn message_frame(message: &RawValue) -> Bytes {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct StoredHttp {
-    exchange: u64,
-    method: Option<String>,
-    path: Option<String>,
-    status: Option<u16>,
-    headers: Map<String, Value>,
-    event_id: Option<String>,
-}
-
-fn decode_http(stored: StoredHttp) -> Result<Box<Http>, String> {
-    let decode = || -> Result<Http, Box<dyn std::error::Error>> {
-        let mut headers = HeaderMap::new();
-        for (name, values) in stored.headers {
-            let name = HeaderName::try_from(name)?;
-            let texts = match Values::deserialize(values)? {
-                Values::One(text) => vec![text],
-                Values::Many(texts) => texts,
-            };
-            for text in texts {
-                let latin1: Vec<u8> = text.chars().map(u8::try_from).collect::<Result<_, _>>()?;
-                headers.try_append(&name, HeaderValue::try_from(latin1)?)?;
-            }
+fn decode_http(http: Members<'_>) -> Result<Box<Http>, Box<dyn Error>> {
+    let mut headers = HeaderMap::new();
+    for (name, values) in field::<Members>(&http, "headers")?.unwrap_or_default().iter() {
+        let texts = match serde_json::from_str(values.get())? {
+            Values::One(text) => vec![text],
+            Values::Many(texts) => texts,
+        };
+        for text in texts {
+            let latin1: Vec<u8> = text.chars().map(u8::try_from).collect::<Result<_, _>>()?;
+            headers.try_append(HeaderName::try_from(name)?, latin1.try_into()?)?;
         }
-        Ok(Http {
-            exchange: stored.exchange,
-            method: stored.method.map(|method| method.parse()).transpose()?,
-            path: stored.path,
-            status: stored.status.map(StatusCode::from_u16).transpose()?,
-            headers,
-            event_id: stored.event_id,
-        })
-    };
-    decode().map(Box::new).map_err(|error| format!(r#""http" cannot be read: {error}"#))
+    }
+    Ok(Box::new(Http {
+        exchange: field(&http, "exchange")?.unwrap_or_default(),
+        method: field::<String>(&http, "method")?.map(|method| method.parse()).transpose()?,
+        path: field(&http, "path")?,
+        status: field(&http, "status")?.map(StatusCode::from_u16).transpose()?,
+        headers,
+        event_id: field(&http, "event_id")?,
+    }))
 }
 
 fn field<'a, T: Deserialize<'a>>(members: &Members<'a>, key: &str) -> Result<Option<T>, String> {
@@ -353,7 +285,7 @@ mod tests {
     }
 
     #[test]
-    fn circumstances_survive() {
+    fn every_field_of_an_entry_survives() {
         let mut headers = HeaderMap::new();
         headers.append("accept", HeaderValue::from_static("a"));
         headers.append("accept", HeaderValue::from_bytes(b"\xff").unwrap());

@@ -1,4 +1,4 @@
-//! Reads captures and fixtures an entry at a time, as people and crashes leave them.
+//! Reads captures and fixtures an entry at a time, also after hand edits and crashes.
 
 use std::{
     io::{self, BufRead},
@@ -30,7 +30,7 @@ pub struct Mistake {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
-    /// Worth a note, not a failure: everything before it is whole.
+    /// A crash cut the line short. Everything before it is whole, so this is no failure.
     #[error("the recording was cut short in the middle of this line, which is left out")]
     Torn,
     #[error("{0}")]
@@ -45,39 +45,18 @@ pub struct Reader<R> {
     source: R,
     following: bool,
     header: Value,
-    /// What has been read and not yet yielded; it starts at `line` and `offset`.
-    pending: Vec<u8>,
-    yielded: Vec<u8>,
+    /// What has been read of the file from `line` and `offset` on.
+    buffer: Vec<u8>,
+    /// How much of the buffer is the current entry.
+    length: usize,
     line: u64,
     offset: u64,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
-        Self {
-            source,
-            following: false,
-            header: Value::Null,
-            pending: Vec::new(),
-            yielded: Vec::new(),
-            line: 1,
-            offset: 0,
-        }
-    }
-
-    /// The last header that was read; null if there was none.
-    pub fn header(&self) -> &Value {
-        &self.header
-    }
-
-    /// How that header says that the server was set up; null if it does not.
-    pub fn server(&self) -> &Value {
-        &self.header["server"]
-    }
-
-    /// The entry that was last yielded, as it stands in the file.
-    pub fn text(&self) -> &[u8] {
-        &self.yielded
+        let (header, buffer) = Default::default();
+        Self { source, following: false, header, buffer, length: 0, line: 1, offset: 0 }
     }
 
     /// For a file that is still being written: an unfinished last entry is waited for.
@@ -85,54 +64,60 @@ impl<R: BufRead> Reader<R> {
         Self { following: true, ..Self::new(source) }
     }
 
-    /// The end of the pending line that starts at `start`, reading more as needed.
-    fn line_end(&mut self, start: usize) -> io::Result<Option<usize>> {
-        if let Some(at) = memchr::memchr(b'\n', &self.pending[start..]) {
-            return Ok(Some(start + at + 1));
-        }
-        self.source.read_until(b'\n', &mut self.pending)?;
-        Ok((self.pending.len() > start).then_some(self.pending.len()))
+    /// The last header that was read; null if there was none.
+    pub fn header(&self) -> &Value {
+        &self.header
     }
 
-    /// The end of an entry that its first line leaves open, and whether it was torn by a crash.
-    fn entry_end(&mut self, mut end: usize) -> io::Result<(usize, bool)> {
-        let first_line = end;
-        let mut depth: isize = json::brackets(&self.pending[..end]).sum();
+    /// The entry that was last yielded, as it stands in the file.
+    pub fn text(&self) -> &[u8] {
+        &self.buffer[..self.length]
+    }
+
+    /// The line after the current entry, which is read if need be. Empty at the end of the file.
+    fn peek_line(&mut self) -> io::Result<&[u8]> {
+        if let Some(at) = memchr::memchr(b'\n', &self.buffer[self.length..]) {
+            return Ok(&self.buffer[self.length..][..=at]);
+        }
+        self.source.read_until(b'\n', &mut self.buffer)?;
+        Ok(&self.buffer[self.length..])
+    }
+
+    /// Moves on to the next piece of the file, and decodes it; `None` if there is none yet.
+    fn advance(&mut self) -> Result<Option<Piece>, Cause> {
+        self.offset += self.length as u64;
+        self.line += memchr::memchr_iter(b'\n', self.text()).count() as u64;
+        self.buffer.drain(..std::mem::take(&mut self.length));
+        self.length = self.peek_line()?.len();
+        let is_object = self.text().iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
+        let mut depth: isize = match format::decode(self.text()) {
+            Err(_) if is_object => json::brackets(self.text()).sum(),
+            decoded => {
+                return Ok(Some(decoded.map_err(Cause::Invalid)?).filter(|_| self.length > 0));
+            }
+        };
+        // The first line may leave the entry open: it is pretty-printed, torn or mistyped.
         while depth > 0 {
-            let Some(next) = self.line_end(end)? else {
-                return Ok((end, end == first_line && !self.pending.ends_with(b"\n")));
-            };
-            let line = &self.pending[end..next];
-            if line.starts_with(format::HEADER_START) {
-                return Ok((end, true));
-            }
-            if line.starts_with(format::ENTRY_START) {
-                break;
-            }
-            depth += json::brackets(line).sum::<isize>();
-            end = next;
-        }
-        Ok((end, false))
-    }
-
-    /// Decodes the next piece of the file and gives its length; `None` if there is none yet.
-    fn decode_next(&mut self) -> io::Result<Option<(usize, Result<Piece, Cause>)>> {
-        let Some(mut end) = self.line_end(0)? else { return Ok(None) };
-        let mut decoded = format::decode(&self.pending[..end]);
-        if matches!(decoded, Ok(Piece::Unfinished)) {
-            let torn;
-            (end, torn) = self.entry_end(end)?;
-            decoded = format::decode(&self.pending[..end]);
-            if matches!(decoded, Ok(Piece::Unfinished)) {
-                if self.following && end == self.pending.len() {
+            let (following, is_one_line) = (self.following, !self.text().contains(&b'\n'));
+            match self.peek_line()? {
+                [] if following => {
+                    self.length = 0;
                     return Ok(None);
                 }
-                if torn {
-                    return Ok(Some((end, Err(Cause::Torn))));
+                [] if is_one_line => return Err(Cause::Torn),
+                line if line.starts_with(format::HEADER_START) => return Err(Cause::Torn),
+                line if line.is_empty() || line.starts_with(format::ENTRY_START) => {
+                    let cause = "this entry never ends; look for a missing brace, bracket or quote";
+                    return Err(Cause::Invalid(cause.into()));
+                }
+                line => {
+                    depth += json::brackets(line).sum::<isize>();
+                    let length = line.len();
+                    self.length += length;
                 }
             }
         }
-        Ok(Some((end, decoded.map_err(Cause::Invalid))))
+        format::decode(self.text()).map(Some).map_err(Cause::Invalid)
     }
 }
 
@@ -141,29 +126,15 @@ impl<R: BufRead> Iterator for Reader<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let line = self.line;
-            let (length, decoded) = match self.decode_next() {
-                Ok(piece) => piece?,
-                Err(error) => return Some(Err(Mistake { line, cause: error.into() })),
-            };
-            let span = self.offset..self.offset + length as u64;
-            self.offset = span.end;
-            self.line += memchr::memchr_iter(b'\n', &self.pending[..length]).count() as u64;
-            self.yielded.clear();
-            self.yielded.extend(self.pending.drain(..length));
-            let cause = match decoded {
-                Ok(Piece::Header(header)) => {
-                    self.header = header;
-                    continue;
+            match self.advance().transpose()? {
+                Ok(Piece::Header(header)) => self.header = header,
+                Ok(Piece::Comment) => {}
+                Ok(Piece::Entry(entry)) => {
+                    let span = self.offset..self.offset + self.length as u64;
+                    return Some(Ok(Located { entry, line: self.line, span }));
                 }
-                Ok(Piece::Comment) => continue,
-                Ok(Piece::Entry(entry)) => return Some(Ok(Located { entry, line, span })),
-                Ok(Piece::Unfinished) => Cause::Invalid(
-                    "this entry never ends; look for a missing brace, bracket or quote".into(),
-                ),
-                Err(cause) => cause,
-            };
-            return Some(Err(Mistake { line, cause }));
+                Err(cause) => return Some(Err(Mistake { line: self.line, cause })),
+            }
         }
     }
 }
@@ -224,7 +195,7 @@ mod tests {
         for file in [format!("{header}\n{PING}"), format!("\u{feff}# note\n{header:#}\n{PING}")] {
             let mut reader = Reader::new(file.as_bytes());
             assert!(reader.next().unwrap().is_ok());
-            assert_eq!(reader.server(), &header["server"]);
+            assert_eq!(reader.header(), &header);
         }
     }
 

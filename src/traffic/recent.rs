@@ -20,20 +20,14 @@ pub struct RecentEntries(VecDeque<u8>);
 impl RecentEntries {
     /// Adds the line that an entry was encoded as.
     pub fn push(&mut self, line: &[u8], entry: &Entry, remarks: Remarks<'_>) {
-        let Some(frame) = entry.frame().filter(|frame| frame.len() > MAX_FRAME_BYTES) else {
-            return self.push_line(line);
-        };
-        let excerpt = Entry {
-            event: Event::Frame(frame.slice(..EXCERPT_BYTES)),
-            cut: entry.cut.or(Some(frame.len() as u64)),
-            ..entry.clone()
-        };
-        let mut line = Vec::new();
-        format::encode(&excerpt, Remarks { is_json: false, ..remarks }, &mut line);
-        self.push_line(&line);
-    }
-
-    fn push_line(&mut self, line: &[u8]) {
+        let mut short_line = Vec::new();
+        if let Some(frame) = entry.frame().filter(|frame| frame.len() > MAX_FRAME_BYTES) {
+            let (event, cut) =
+                (Event::Frame(frame.slice(..EXCERPT_BYTES)), Some(frame.len() as u64));
+            let excerpt = Entry { event, cut: entry.cut.or(cut), ..entry.clone() };
+            format::encode(&excerpt, Remarks { is_json: false, ..remarks }, &mut short_line);
+        }
+        let line = if short_line.is_empty() { line } else { &short_line };
         let excess = (self.0.len() + line.len()).saturating_sub(KEPT_BYTES);
         self.0.drain(..excess.min(self.0.len()));
         // Growing by doubling would end at up to twice the limit.

@@ -3,22 +3,17 @@
 use std::{
     io,
     path::PathBuf,
-    pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
-    thread,
     time::Duration,
 };
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::{
-    sync::{Notify, oneshot},
-    time::timeout,
-};
+use tokio::{sync::oneshot, time::timeout};
 use tracing::level_filters::LevelFilter;
 
 use super::{
@@ -34,7 +29,7 @@ use crate::protocol::{Entry, Event, Side};
 const BEHIND_BYTES: usize = 1 << 20;
 /// With this many, the recorder must be stuck, and entries are dropped and counted.
 const STUCK_BYTES: usize = 128 << 20;
-/// About what the headers of an entry take.
+/// The size that is assumed for the HTTP headers of an entry.
 const HEADER_BYTES: usize = 4 << 10;
 /// How long a recorder that makes no progress is waited for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -48,15 +43,19 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Log {
-    pub(super) destination: Destination,
-    pub(super) unmasked: bool,
-    pub(super) whole_frames: bool,
-    pub(super) stderr_is_passed_on: bool,
-    pub(super) server: Option<Value>,
+    pub(crate) destination: Destination,
+    pub(crate) unmasked: bool,
+    pub(crate) whole_frames: bool,
+    /// The server's stderr reaches ours by itself, and so gets no log line.
+    pub(crate) stderr_is_passed_on: bool,
+    /// No entry gets a log line.
+    pub(crate) silent: bool,
+    /// The built-in server's settings, for the capture's header.
+    pub(crate) server: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) enum Destination {
+pub(crate) enum Destination {
     #[default]
     DefaultFolder,
     Folder(PathBuf),
@@ -89,72 +88,34 @@ impl Log {
     pub fn whole_frames(self) -> Self {
         Self { whole_frames: true, ..self }
     }
-
-    /// Notes in the capture's header how the server is set up.
-    pub(crate) fn of_server(self, server: Option<Value>) -> Self {
-        Self { server, ..self }
-    }
-
-    /// Keeps the server's stderr out of the log, as it reaches stderr by itself.
-    pub(crate) fn stderr_passed_on(self) -> Self {
-        Self { stderr_is_passed_on: true, ..self }
-    }
 }
 
 /// Records any number of conversations into one capture. Clones share it.
 #[derive(Clone)]
-pub struct Recorder(Arc<Handle>);
-
-struct Handle {
-    queue: Arc<Queue>,
+pub struct Recorder {
+    jobs: Arc<BatchQueue<Job>>,
     /// Sets this run's conversations apart from others in the same file.
     run: u32,
-    conversations: AtomicU64,
-}
-
-struct Queue {
-    jobs: BatchQueue<Job>,
-    caught_up: Notify,
-    stuck: AtomicBool,
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.queue.jobs.close();
-    }
+    conversations: Arc<AtomicU64>,
 }
 
 impl Recorder {
     /// Starts a recorder, and the log on stderr if there is none yet.
     pub fn start(log: Log) -> io::Result<Self> {
-        stderr::install(LevelFilter::INFO);
-        Self::start_thread(log, true)
+        if !log.silent {
+            stderr::install(LevelFilter::INFO);
+        }
+        let mut worker = RecorderWorker::new(log)?;
+        let jobs = BatchQueue::start("recorder", STUCK_BYTES, move |jobs, dropped| {
+            worker.work(jobs.drain(..), dropped);
+        })?;
+        let run = uuid::Uuid::new_v4().as_fields().0;
+        Ok(Self { jobs: jobs.into(), run, conversations: Arc::default() })
     }
 
     /// A recorder that writes nothing anywhere, and only remembers recent entries.
     pub fn silent() -> io::Result<Self> {
-        Self::start_thread(Log::stderr_only(), false)
-    }
-
-    fn start_thread(log: Log, logs: bool) -> io::Result<Self> {
-        let file = CaptureFile::open(log.clone())?;
-        let queue = Arc::new(Queue {
-            jobs: BatchQueue::new(STUCK_BYTES),
-            caught_up: Notify::new(),
-            stuck: AtomicBool::new(false),
-        });
-        let run = uuid::Uuid::new_v4().as_fields().0;
-        let recorder =
-            Self(Arc::new(Handle { queue: queue.clone(), run, conversations: AtomicU64::new(0) }));
-        thread::Builder::new().name("recorder".into()).spawn(move || {
-            let mut worker = RecorderWorker::new(&log, file, logs);
-            queue.jobs.drain(|jobs, dropped| {
-                queue.stuck.store(false, Relaxed);
-                queue.caught_up.notify_waiters();
-                worker.work(jobs.drain(..), dropped);
-            });
-        })?;
-        Ok(recorder)
+        Self::start(Log { silent: true, ..Log::stderr_only() })
     }
 
     /// Starts a conversation of one client, whose recent entries are kept for that client to see.
@@ -164,27 +125,20 @@ impl Recorder {
 
     /// Starts a conversation that several clients may take part in.
     pub fn shared_conversation(&self) -> Recording {
-        let number = self.0.conversations.fetch_add(1, Relaxed) + 1;
-        let conn = format!("{:08x}-{number}", self.0.run).into();
+        let number = self.conversations.fetch_add(1, Relaxed) + 1;
+        let conn = format!("{:08x}-{number}", self.run).into();
         Recording { recorder: self.clone(), conn, recent: None }
     }
 
     /// Waits until the recorder is not behind. Call it before reading more from a peer.
     pub async fn keep_up(&self) {
-        let queue = &self.0.queue;
-        let is_behind = || queue.jobs.bytes() > BEHIND_BYTES && !queue.stuck.load(Relaxed);
-        while is_behind() {
-            let caught_up = pin!(queue.caught_up.notified());
-            if is_behind() && timeout(STALL_TIMEOUT, caught_up).await.is_err() {
-                queue.stuck.store(true, Relaxed);
-            }
-        }
+        self.jobs.shrink_to(BEHIND_BYTES, STALL_TIMEOUT).await;
     }
 
     /// Blocks until everything is in the file and on stderr. Call it before the process exits.
     pub fn finish(&self) {
-        self.0.queue.jobs.push(0, [Job::ReportLosses]);
-        if !self.0.queue.jobs.flush(STALL_TIMEOUT) {
+        self.jobs.push(0, [Job::Run(Box::new(CaptureFile::report_losses))]);
+        if !self.jobs.flush(STALL_TIMEOUT) {
             tracing::warn!("the capture lacks its last entries, as its file accepts no more");
         }
         stderr::flush();
@@ -216,7 +170,7 @@ impl Recording {
             Event::Head => 0,
         };
         let bytes = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HEADER_BYTES);
-        self.push(bytes, Job::Record(entry, self.recent.clone()));
+        self.recorder.jobs.push(bytes, [Job::Record(entry, self.recent.clone())]);
     }
 
     /// Records that `from` ended the conversation, and why.
@@ -227,13 +181,9 @@ impl Recording {
     /// The latest entries, up to now, as they stand in the capture.
     pub async fn recent(&self) -> Vec<Value> {
         let (signal, caught_up) = oneshot::channel();
-        self.push(0, Job::Signal(signal));
-        // If the recorder is stuck, what it has done so far is the best there is.
+        self.recorder.jobs.push(0, [Job::Run(Box::new(|_| _ = signal.send(())))]);
+        // If the recorder is stuck, the newest entries are left out.
         let _ = timeout(STALL_TIMEOUT, caught_up).await;
         self.recent.as_ref().map(|recent| recent.lock().entries()).unwrap_or_default()
-    }
-
-    fn push(&self, bytes: usize, job: Job) {
-        self.recorder.0.queue.jobs.push(bytes, [job]);
     }
 }

@@ -7,7 +7,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::Reader;
@@ -25,41 +24,32 @@ pub fn is_continuation(entry: &Entry) -> bool {
 /// The files as runs, each with its parts in order. Most runs have one part. So does a file that
 /// cannot be read, or whose earlier part is not among these.
 pub fn runs(files: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
-    let mut parts = Vec::from_iter(files.iter().enumerate().filter_map(Part::read));
-    parts.sort_by_key(|part| (part.time, part.continues));
-    let mut runs = Vec::from_iter(files.into_iter().map(|file| vec![file]));
-    // For each recorder, where its run stands in the list, and the number of its last part.
-    let mut latest = HashMap::<_, (usize, u64)>::default();
-    for part in parts {
-        match latest.get_mut(&part.recorder) {
-            Some((run, last)) if part.continues && part.number.is_none_or(|n| n == *last + 1) => {
-                let file = runs[part.index].pop();
-                runs[*run].extend(file);
-                *last += 1;
-            }
-            _ => _ = latest.insert(part.recorder, (part.index, part.number.unwrap_or(1))),
-        }
-    }
-    runs.retain(|parts| !parts.is_empty());
-    runs
+    let read =
+        |(index, path): (usize, PathBuf)| (Part::read(&path).unwrap_or_default(), index, path);
+    let mut parts = Vec::from_iter(files.into_iter().enumerate().map(read));
+    parts.sort();
+    let mut runs =
+        Vec::from_iter(parts.chunk_by(|(earlier, ..), (later, ..)| later.follows(earlier)));
+    runs.sort_by_key(|run| run[0].1);
+    runs.iter().map(|run| run.iter().map(|(.., path)| path.clone()).collect()).collect()
 }
 
-/// What the start of a capture says of its place in a run.
+/// What the start of a capture says of its place in a run. The parts of a run sort in order.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Part {
-    index: usize,
     /// The process id, and the prefix that a recorder gives to the names of its conversations.
-    recorder: (Option<u64>, Option<String>),
+    recorder: Option<(Option<u64>, Option<String>)>,
     time: Option<Timestamp>,
+    continues: bool,
     /// From 2. Version 0.1.0 did not number parts.
     number: Option<u64>,
-    continues: bool,
 }
 
 impl Part {
-    fn read((index, path): (usize, impl AsRef<Path>)) -> Option<Self> {
+    fn read(path: &Path) -> Option<Self> {
         // A pipe can be read only once.
-        let file = File::open(Some(path).filter(|path| path.as_ref().is_file())?).ok()?;
-        let mut reader = Reader::new(BufReader::new(file));
+        let mut reader =
+            Reader::new(BufReader::new(path.is_file().then(|| File::open(path))?.ok()?));
         let mut first = reader.next()?.ok()?.entry;
         let (header, continues) = (reader.header().clone(), is_continuation(&first));
         while let Event::Gap(_) = first.event {
@@ -67,8 +57,13 @@ impl Part {
         }
         let prefix = first.conn.and_then(|conn| Some(conn.rsplit_once('-')?.0.into()));
         let time = header["time"].as_str().and_then(|time| time.parse().ok());
-        let recorder = (header["pid"].as_u64(), prefix);
-        Some(Self { index, recorder, time, number: header["part"].as_u64(), continues })
+        let recorder = Some((header["pid"].as_u64(), prefix));
+        Some(Self { recorder, time, continues, number: header["part"].as_u64() })
+    }
+
+    fn follows(&self, earlier: &Self) -> bool {
+        let is_next = |number| earlier.number.unwrap_or(1).checked_add(1) == Some(number);
+        self.continues && self.recorder == earlier.recorder && self.number.is_none_or(is_next)
     }
 }
 

@@ -1,21 +1,14 @@
 //! `tracing` to stderr, through a thread, so that a stderr which nobody reads stalls nothing.
 
 use std::{
-    cell::RefCell,
-    fmt::{self, Write as _},
+    fmt::{Debug, Write as _},
     io::{self, Write},
-    sync::OnceLock,
-    thread,
+    sync::LazyLock,
     time::Duration,
 };
 
 use jiff::Timestamp;
-use tracing::{
-    Event, Metadata, Subscriber,
-    field::{Field, Visit},
-    level_filters::LevelFilter,
-    span,
-};
+use tracing::{Event, Metadata, Subscriber, field::Field, level_filters::LevelFilter, span};
 use tracing_subscriber::filter::Targets;
 
 use super::batch_queue::BatchQueue;
@@ -24,68 +17,49 @@ use crate::text::Escaped;
 /// Past this much that stderr has not taken, lines are dropped and counted.
 const BACKLOG_BYTES: usize = 2 << 20;
 
-static LINES: BatchQueue<u8> = BatchQueue::new(BACKLOG_BYTES);
-static INSTALLED: OnceLock<bool> = OnceLock::new();
+static LINES: LazyLock<io::Result<BatchQueue<u8>>> =
+    LazyLock::new(|| BatchQueue::start("stderr", BACKLOG_BYTES, write_out));
 
 /// Logs at `level` or as `RUST_LOG` says, unless the program has a subscriber already.
 pub fn install(level: LevelFilter) {
-    INSTALLED.get_or_init(|| {
-        let targets = match std::env::var("RUST_LOG") {
-            Ok(filter) if !filter.is_empty() && level != LevelFilter::OFF => filter.parse().ok(),
-            _ => None,
-        };
-        let subscriber =
-            LineSubscriber(targets.unwrap_or_else(|| Targets::new().with_default(level)));
-        let installed = tracing::subscriber::set_global_default(subscriber).is_ok();
-        if installed {
-            thread::spawn(write_out);
-            // The standard hook would block its thread on a full stderr.
-            std::panic::set_hook(Box::new(|panic| {
-                pass_on(format!("{}\n", super::redact::loggable(&panic.to_string())).as_bytes());
-                LINES.flush(Duration::from_millis(10));
-            }));
-        }
-        installed
-    });
+    let filter = std::env::var("RUST_LOG").ok();
+    let filter = filter.filter(|filter| !filter.is_empty() && level != LevelFilter::OFF);
+    let targets = filter.and_then(|filter| filter.parse().ok());
+    let subscriber = LineSubscriber(targets.unwrap_or_else(|| Targets::new().with_default(level)));
+    if tracing::subscriber::set_global_default(subscriber).is_ok() {
+        // The standard hook would block its thread on a full stderr.
+        std::panic::set_hook(Box::new(|panic| {
+            pass_on(format!("{}\n", super::redact::loggable(&panic.to_string())).as_bytes());
+            LINES.iter().for_each(|lines| _ = lines.flush(Duration::from_millis(10)));
+        }));
+    }
 }
 
 /// Writes to stderr, unchanged and without ever waiting.
 pub fn pass_on(bytes: &[u8]) {
-    LINES.push(bytes.len(), bytes.iter().copied());
+    LINES.iter().for_each(|lines| lines.push(bytes.len(), bytes.iter().copied()));
 }
 
 /// Blocks until the log is written, or it is clear that nobody reads it.
 pub fn flush() {
-    if INSTALLED.get() == Some(&true) {
-        LINES.flush(Duration::from_millis(500));
+    if let Some(Ok(lines)) = LazyLock::get(&LINES) {
+        lines.flush(Duration::from_millis(500));
     }
 }
 
-fn write_out() {
-    LINES.drain(|lines, dropped| {
-        if dropped > 0 {
-            let _ =
-                writeln!(lines, "{dropped} log lines were dropped, as stderr was not read in time");
-        }
-        // There is nowhere left to report a broken stderr.
-        let _ = io::stderr().write_all(lines);
-    });
+fn write_out(lines: &mut Vec<u8>, dropped: u64) {
+    if dropped > 0 {
+        let _ = writeln!(lines, "{dropped} log lines were dropped, as stderr was not read in time");
+    }
+    // There is nowhere left to report a broken stderr.
+    let _ = io::stderr().write_all(lines);
 }
 
-/// One line an event. With two lines to a call, the usual formatter would cost as much as the linter.
+/// Writes each event as one line. The usual formatter would cost as much as the linter does.
 struct LineSubscriber(Targets);
 
-/// A thread's line buffer, which keeps its timestamp for as long as that is right.
-#[derive(Default)]
-struct LineBuffer {
-    text: String,
-    millisecond: i64,
-}
-
-const TIME_BYTES: usize = "2027-01-02T03:04:05.678Z ".len();
-
 impl Subscriber for LineSubscriber {
-    /// No spans: the SDK holds one across an await, which would pin it on other calls' lines.
+    /// No spans: the SDK holds one across an await, which would put it on other calls' lines.
     fn enabled(&self, callsite: &Metadata<'_>) -> bool {
         !callsite.is_span() && self.0.would_enable(callsite.target(), callsite.level())
     }
@@ -95,20 +69,17 @@ impl Subscriber for LineSubscriber {
     }
 
     fn event(&self, event: &Event<'_>) {
-        thread_local!(static LINE: RefCell<LineBuffer> = RefCell::default());
-        // Taken, not borrowed, in case a value logs while it is being displayed.
-        let mut line = LINE.try_with(RefCell::take).unwrap_or_default();
-        let now = Timestamp::now();
-        if line.millisecond != now.as_millisecond() {
-            line.millisecond = now.as_millisecond();
-            line.text = format!("{now:.3} ");
+        let mut line = String::with_capacity(256);
+        let _ = write!(line, "{:.3} {}", Timestamp::now(), event.metadata().level());
+        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
+            "message" => _ = write!(line, " {value:?}"),
+            name => _ = write!(line, " {name}={value:?}"),
+        });
+        if !Escaped(&line).is_plain() {
+            line = Escaped(&line).to_string();
         }
-        line.text.truncate(TIME_BYTES);
-        line.text.push_str(event.metadata().level().as_str());
-        event.record(&mut line);
-        line.text.push('\n');
-        pass_on(line.text.as_bytes());
-        let _ = LINE.try_with(|kept| kept.replace(line));
+        line.push('\n');
+        pass_on(line.as_bytes());
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
@@ -118,18 +89,4 @@ impl Subscriber for LineSubscriber {
     fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
     fn enter(&self, _: &span::Id) {}
     fn exit(&self, _: &span::Id) {}
-}
-
-impl Visit for LineBuffer {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.text.push(' ');
-        if field.name() != "message" {
-            let _ = write!(self.text, "{field}=");
-        }
-        Escaped(value).push_to(&mut self.text);
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.record_str(field, &format!("{value:?}"));
-    }
 }
