@@ -10,6 +10,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use http::{HeaderName, HeaderValue};
 use memchr::memmem::Finder;
+use parking_lot::RwLock;
 
 use crate::{
     protocol::{Entry, Event, Http, MASK_START},
@@ -26,9 +27,24 @@ const MAX_LOGGED_BYTES: usize = 1000;
 const PLAIN_HEADERS: [&str; 6] =
     ["accept", "content-length", "content-type", "host", "mcp-method", "mcp-protocol-version"];
 
+/// The values and names of the secrets that this process was given.
+static DECLARED: RwLock<Vec<(Finder<'static>, String)>> = RwLock::new(Vec::new());
+
+/// Makes a value known as a secret, to be masked wherever it turns up from now on.
+pub fn declare(name: &str, value: &str) {
+    if is_distinctive(value.as_bytes()) {
+        DECLARED.write().push((Finder::new(value).into_owned(), name.into()));
+    }
+}
+
+/// The text with its secrets masked, for a report.
+pub fn masked(text: &str) -> String {
+    Redactor::default().mask_text(text)
+}
+
 /// Text from the wire, fit for a log line: masked, clipped and escaped.
 pub fn loggable(text: &str) -> String {
-    Escaped(clip(&Redactor::default().mask_text(text), MAX_LOGGED_BYTES)).to_string()
+    Escaped(clip(&masked(text), MAX_LOGGED_BYTES)).to_string()
 }
 
 /// A stretch of text to replace.
@@ -129,7 +145,7 @@ impl Redactor {
         for secret in &secrets {
             self.remember(text, secret);
         }
-        for (finder, name) in &self.remembered {
+        for (finder, name) in self.remembered.iter().chain(&*DECLARED.read()) {
             for start in finder.find_iter(text).filter(|&start| !follows_escape(text, start)) {
                 secrets.push(Secret::new(start..start + finder.needle().len(), name));
             }
