@@ -1,9 +1,14 @@
 //! The queue of frames on their way to a client. It is bounded in bytes, so a client that reads
 //! slowly slows only its own calls.
 
-use std::sync::Arc;
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use bytes::Bytes;
+use futures_util::Stream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -41,6 +46,14 @@ pub struct FrameSender {
 pub struct FrameReceiver {
     pub queue: mpsc::UnboundedReceiver<Outgoing>,
     _gone: DropGuard,
+}
+
+impl Stream for FrameReceiver {
+    type Item = Outgoing;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Outgoing>> {
+        self.queue.poll_recv(context)
+    }
 }
 
 impl FrameSender {

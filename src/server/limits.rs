@@ -84,9 +84,4 @@ mod http {
     pub fn requests_in_flight(connections: usize) -> usize {
         connections - connections / 4
     }
-
-    /// What one of several callers may hold of a limit, so that it cannot starve the others.
-    pub fn caller_share(limit: usize, callers: usize) -> usize {
-        if callers > 1 { limit.div_ceil(2) } else { limit }
-    }
 }

@@ -3,35 +3,66 @@
 //! Bytes go on as they come. Where there are faults, each frame is held until it is whole. So is
 //! the first event of HTTP+SSE, which names the endpoint.
 
-use std::{io, mem};
+use std::{collections::VecDeque, hash::BuildHasher, io, mem, sync::Arc, time::Duration};
 
+use async_stream::stream;
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use http::StatusCode;
+use foldhash::quality::FixedState;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
+use http::Method;
+use parking_lot::Mutex;
+use reqwest::{Response, Url};
 
-use super::{proxy::bad_gateway, upstream::Upstream};
+use super::proxy::{Proxy, bad_gateway};
 use crate::{
-    client::remote::body::{Events, Gathered, is_event_stream},
+    client::remote::{
+        body::{Events, Gathered, is_event_stream},
+        path_of,
+    },
     fault::Chunk,
-    protocol::{Entry, Http, MAX_FRAME_BYTES, Side},
-    transport::http::{Refusal, Reply},
+    protocol::{Entry, Http, MAX_FRAME_BYTES, Side, header::SESSION},
+    transport::http::{Exchange, Refusal, Reply, Session, holding},
 };
 
-pub async fn reply(mut upstream: Upstream, holds_frames: bool) -> Result<Reply, Refusal> {
-    let status = upstream.response.status();
-    if is_event_stream(upstream.response.headers()) {
-        let (parser, unparsed, held) = (Events::default(), Bytes::new(), Vec::new());
-        let splitter =
-            EventSplitter { upstream, parser, unparsed, held, holds_frames, error: None };
-        let events = stream::unfold(splitter, async |mut it| Some((it.next().await?, it)));
-        return Ok(Reply::Relayed(status, events.boxed()));
+/// How many of a session's events are remembered, to know them when they come again.
+const REMEMBERED_EVENTS: usize = 1024;
+
+/// Hashes of the latest events that were passed on in a session.
+pub type SeenEvents = Mutex<VecDeque<u64>>;
+
+type Pieces = BoxStream<'static, io::Result<Bytes>>;
+
+/// `permit` is kept for as long as the body lasts.
+pub async fn reply(
+    proxy: Arc<Proxy>,
+    exchange: &Exchange,
+    response: Response,
+    session: Option<Arc<Session<SeenEvents>>>,
+    permit: impl Send + 'static,
+) -> Result<Reply, Refusal> {
+    let (status, length) = (response.status(), response.content_length());
+    let is_stream = is_event_stream(response.headers());
+    // The stream of a GET would never end by itself.
+    let stop = if exchange.method == Method::GET { proxy.stopping.clone() } else { <_>::default() };
+    let pieces = response.bytes_stream().or_else(async |error| {
+        // Hyper drops what it has not written yet when a body fails.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        Err(io::Error::other(error))
+    });
+    let mut pieces =
+        holding((permit, session.clone()), pieces.take_until(stop.cancelled_owned())).boxed();
+    if is_stream {
+        return Ok(Reply::Relayed(
+            status,
+            events(proxy, exchange, session, pieces, length).boxed(),
+        ));
     }
-    if !holds_frames {
-        return Ok(in_pieces(upstream, status));
+    if !proxy.has_faults {
+        return Ok(Reply::Pieces(status, plain(pieces, length).boxed()));
     }
     let mut body = Vec::new();
-    while let Some(chunk) = upstream.next().await {
-        body.extend(chunk.map_err(|_| bad_gateway("the reply broke off; see the server's log"))?);
+    while let Some(piece) = pieces.next().await {
+        body.extend(piece.map_err(|_| bad_gateway("the reply broke off; see the server's log"))?);
         if body.len() > MAX_FRAME_BYTES {
             return Err(bad_gateway("the reply is too large to be held; tap it without --fault"));
         }
@@ -40,71 +71,97 @@ pub async fn reply(mut upstream: Upstream, holds_frames: bool) -> Result<Reply, 
 }
 
 /// A plain body. Its entry comes with the last bytes, as nothing is read past a `Content-Length`.
-fn in_pieces(upstream: Upstream, status: StatusCode) -> Reply {
-    let pieces = stream::unfold(Some((upstream, Gathered::default())), async |state| {
-        let (mut upstream, mut body) = state?;
-        let (bytes, error) = match upstream.next().await {
-            Some(Ok(bytes)) => (Some(bytes), None),
-            end => (None, end.and_then(Result::err)),
+fn plain(mut pieces: Pieces, mut left: Option<u64>) -> impl Stream<Item = io::Result<Chunk>> {
+    stream!({
+        let mut body = Gathered::default();
+        let last = loop {
+            let piece = match pieces.next().await {
+                Some(Ok(piece)) => piece,
+                end => break end.unwrap_or(Ok(Bytes::new())),
+            };
+            body.push(&piece);
+            left = left.map(|left| left.saturating_sub(piece.len() as u64));
+            if left == Some(0) {
+                break Ok(piece);
+            }
+            yield Ok(Chunk::new(piece, None));
         };
-        bytes.as_ref().inspect(|bytes| body.push(bytes));
-        let (entry, state) = if bytes.is_none() || upstream.response.content_length() == Some(0) {
-            (Some(body.into_entry(Side::Server, Http::default())), None)
-        } else {
-            (None, Some((upstream, body)))
-        };
-        let chunk = Ok(Chunk::new(bytes.unwrap_or_default(), entry));
-        Some((stream::iter([chunk].into_iter().chain(error.map(Err))), state))
-    });
-    Reply::Pieces(status, pieces.flatten().boxed())
+        yield Ok(Chunk::new(Bytes::new(), Some(body.into_entry(Side::Server, Http::default()))));
+        yield last.map(|piece| Chunk::new(piece, None));
+    })
 }
 
 /// Splits a stream so that each event's entry comes with the last of its bytes.
-struct EventSplitter {
-    upstream: Upstream,
-    parser: Events,
-    unparsed: Bytes,
-    /// What has been parsed and not passed on.
-    held: Vec<u8>,
-    holds_frames: bool,
-    error: Option<io::Error>,
-}
-
-impl EventSplitter {
-    async fn next(&mut self) -> Option<io::Result<Chunk>> {
-        while self.error.is_none() {
-            while let Some(line) = self.next_line() {
-                self.held.extend_from_slice(&line);
-                let entry = self.parser.push(&line).pop();
-                let holds = self.holds_frames || self.upstream.awaits_endpoint;
-                let is_due = !holds && self.unparsed.is_empty();
-                if entry.is_some() || is_due || has_no_frame_to_hold(&self.held) {
-                    return Some(Ok(self.release(entry)));
+fn events(
+    proxy: Arc<Proxy>,
+    exchange: &Exchange,
+    session: Option<Arc<Session<SeenEvents>>>,
+    mut pieces: Pieces,
+    length: Option<u64>,
+) -> impl Stream<Item = io::Result<Chunk>> + use<> {
+    let mut awaits_endpoint =
+        exchange.method == Method::GET && !exchange.headers.contains_key(&SESSION);
+    let is_resumed = exchange.headers.contains_key("last-event-id");
+    stream!({
+        let (mut parser, mut held, mut error) = (Events::default(), Vec::new(), None);
+        // The address that an HTTP+SSE stream names is a session for as long as the stream lasts.
+        let mut endpoint = scopeguard::guard(None::<String>, |path| {
+            path.inspect(|path| proxy.sessions.remove(path, Side::Client, "the stream closed"));
+        });
+        while let Some(Ok(piece)) = pieces.next().await.map(|it| it.map_err(|it| error = Some(it)))
+        {
+            for line in piece.chunk_by(|a, b| *a != b'\n' && (*a != b'\r' || *b == b'\n')) {
+                held.extend_from_slice(line);
+                let mut entry = parser.push(line).pop();
+                let mut is_repeat = false;
+                if let Some((entry, session)) = entry.as_mut().zip(session.as_ref()) {
+                    if mem::take(&mut awaits_endpoint) {
+                        // A body of a declared length cannot be shortened.
+                        let text = length.is_none().then_some(&mut held);
+                        let path = endpoint_path(&proxy.remote.url, entry, text);
+                        *endpoint = path.filter(|it| proxy.sessions.insert(it, session).is_ok());
+                    }
+                    is_repeat = was_seen(&session.state, entry) && is_resumed;
+                }
+                if entry.is_some() || has_no_frame_to_hold(&held) {
+                    yield Ok(Chunk { is_repeat, ..Chunk::new(mem::take(&mut held), entry) });
                 }
             }
-            match self.upstream.next().await {
-                Some(Ok(chunk)) => self.unparsed = chunk,
-                Some(Err(error)) => self.error = Some(error),
-                None => break,
+            if !proxy.has_faults && !awaits_endpoint {
+                yield Ok(Chunk::new(mem::take(&mut held), None));
             }
         }
-        if self.held.is_empty() { self.error.take().map(Err) } else { Some(Ok(self.release(None))) }
-    }
+        yield Ok(Chunk::new(held, None));
+        if let Some(error) = error {
+            yield Err(error);
+        }
+    })
+}
 
-    /// With its line end, if that has come.
-    fn next_line(&mut self) -> Option<Bytes> {
-        let length = match memchr::memchr2(b'\n', b'\r', &self.unparsed) {
-            Some(at) => at + if self.unparsed[at..].starts_with(b"\r\n") { 2 } else { 1 },
-            None => self.unparsed.len(),
-        };
-        (length > 0).then(|| self.unparsed.split_to(length))
+/// The path of the endpoint that this event names on the same server. The origin is taken out of
+/// the event and its `text`, as it would lead the client around the tap.
+fn endpoint_path(base: &Url, event: &mut Entry, text: Option<&mut Vec<u8>>) -> Option<String> {
+    let named = event.http.as_mut()?.path.as_mut()?;
+    // Joined to the server's URL again, `//` would name another host.
+    let is_local = |url: &Url| url.origin() == base.origin() && !url.path().starts_with("//");
+    let path = path_of(&base.join(named).ok().filter(is_local)?);
+    if let Some(text) = text.filter(|_| named.starts_with(&base.origin().ascii_serialization())) {
+        let at = memchr::memmem::rfind(text, named.as_bytes())?;
+        text.splice(at..at + named.len(), path.bytes());
+        named.clone_from(&path);
     }
+    Some(path)
+}
 
-    fn release(&mut self, mut entry: Option<Entry>) -> Chunk {
-        entry.as_mut().and_then(|event| self.upstream.follow_endpoint(event, &mut self.held));
-        let is_repeat = entry.as_ref().is_some_and(|entry| self.upstream.is_repeat(entry));
-        Chunk { is_repeat, ..Chunk::new(mem::take(&mut self.held), entry) }
-    }
+/// Remembers an event that has an id, and tells whether it was passed on before.
+fn was_seen(seen: &SeenEvents, event: &Entry) -> bool {
+    let Some(id) = event.http.as_ref().and_then(|http| http.event_id.as_ref()) else {
+        return false;
+    };
+    let (hash, mut seen) = (FixedState::default().hash_one((id, event.frame())), seen.lock());
+    seen.truncate(REMEMBERED_EVENTS);
+    seen.push_front(hash);
+    seen.range(1..).any(|earlier| *earlier == hash)
 }
 
 /// Whether these bytes are a comment, the end of a CRLF that came in two parts, or far over the limit.

@@ -7,6 +7,5 @@ mod bridge;
 mod pipes;
 mod proxy;
 mod signals;
-mod upstream;
 
 pub use self::{bridge::stdio_to_url, pipes::stdio_to_stdio, proxy::http_to_http};

@@ -25,23 +25,10 @@ pub async fn stdio_to_stdio(
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<u8> {
-    let ending = relay(command, faults, recording).await;
-    match &ending {
-        Ok((_, from, reason)) => recording.close(*from, reason),
-        Err(error) => recording.close(Side::Server, error.to_string()),
-    }
-    ending.map(|(status, ..)| status)
-}
-
-/// Gives the exit status, and who ended the conversation and why.
-async fn relay(
-    command: &Launch,
-    faults: Option<Faults>,
-    recording: &Recording,
-) -> io::Result<(u8, Side, String)> {
     let (mut signals, orphaned) = (signals()?, orphaned());
     let (mut server, Pipes { stdin, stdout, stderr }) =
-        Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"])?;
+        Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"])
+            .inspect_err(|error| recording.close(Side::Server, error.to_string()))?;
     // The rest of `client` puts the streams' modes back when it is dropped.
     let client = StandardStreams::open()?;
     let (client_is_done, disconnected) = (Cell::new(false), Cell::new(false));
@@ -99,10 +86,10 @@ async fn relay(
         () = signalled => { let _ = timeout(DRAIN_TIMEOUT, output).await; }
     }
     let code = status.as_ref().map_or(2, exit_code);
-    if disconnected.get() {
-        return Ok((code, Side::Server, Disconnected.to_string()));
-    }
-    Ok((code, if client_is_done.get() { Side::Client } else { Side::Server }, describe(status)))
+    let reason = if disconnected.get() { Disconnected.to_string() } else { describe(status) };
+    let is_by_client = client_is_done.get() && !disconnected.get();
+    recording.close(if is_by_client { Side::Client } else { Side::Server }, reason);
+    Ok(code)
 }
 
 /// Waits for a future that may have completed already.

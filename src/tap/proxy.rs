@@ -9,10 +9,7 @@ use http_body_util::BodyExt;
 use reqwest::{Client, Url};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    body,
-    upstream::{SeenEvents, Upstream},
-};
+use super::body::{self, SeenEvents};
 use crate::{
     client::remote::{Remote, path_of},
     protocol::{MAX_FRAME_BYTES, Message, Payload, Side, header::SESSION},
@@ -42,7 +39,7 @@ pub struct Proxy {
     recorder: Recorder,
     /// By session id or, for HTTP+SSE, by the path to post to.
     pub sessions: Sessions<SeenEvents>,
-    has_faults: bool,
+    pub has_faults: bool,
     /// Whether `Authorization` holds a token of the tap's own.
     has_tokens: bool,
     pub stopping: CancellationToken,
@@ -138,9 +135,7 @@ impl Proxy {
                 );
             }
         }
-        let has_faults = self.has_faults;
-        let upstream = Upstream::new(self, exchange, response, session, permit);
-        let reply = body::reply(upstream, has_faults).await?;
+        let reply = body::reply(self, exchange, response, session, permit).await?;
         HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(name));
         headers.extend(std::mem::take(&mut exchange.response_headers));
         exchange.response_headers = headers;

@@ -20,7 +20,7 @@ pub enum RawLine {
 }
 
 /// What is kept of a frame that is over the limit.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Oversized {
     pub head: Bytes,
     tail: Vec<u8>,
@@ -39,17 +39,15 @@ impl RawLine {
 }
 
 impl Oversized {
-    pub fn new(start: &[u8]) -> Self {
-        let head = Bytes::copy_from_slice(&start[..start.len().min(EXCERPT_BYTES)]);
-        let mut oversized = Self { head, tail: Vec::new(), size: 0 };
-        oversized.extend(start);
-        oversized
-    }
-
-    pub fn extend(&mut self, more: &[u8]) {
+    /// Adds the frame's next bytes.
+    pub fn with(mut self, more: &[u8]) -> Self {
+        if self.size == 0 {
+            self.head = Bytes::copy_from_slice(&more[..more.len().min(EXCERPT_BYTES)]);
+        }
         self.size += more.len() as u64;
         self.tail.extend(&more[more.len().saturating_sub(EXCERPT_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(EXCERPT_BYTES));
+        self
     }
 
     /// The request's id, if it stands before or after everything nested, where clients put it.
@@ -93,21 +91,17 @@ impl Lines {
 
     /// The next complete line of what has been read.
     pub fn pop(&mut self) -> Option<RawLine> {
-        match memchr::memchr(b'\n', &self.buffer[self.searched..]) {
-            Some(at) => {
-                let mut line = self.buffer.split_to(self.searched + at + 1);
-                line.truncate(line.len() - 1);
-                Some(self.finish(line))
-            }
-            None => {
-                if self.skipping.is_some() || self.buffer.len() > self.limit {
-                    let start = std::mem::take(&mut self.buffer);
-                    self.skipping = Some(self.skip(&start));
-                }
-                self.searched = self.buffer.len();
-                None
-            }
+        if let Some(at) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+            let mut line = self.buffer.split_to(self.searched + at + 1);
+            line.truncate(line.len() - 1);
+            return Some(self.finish(line));
         }
+        if self.skipping.is_some() || self.buffer.len() > self.limit {
+            let start = std::mem::take(&mut self.buffer);
+            self.skipping = Some(self.skipping.take().unwrap_or_default().with(&start));
+        }
+        self.searched = self.buffer.len();
+        None
     }
 
     /// At the end of input: the last line, if it has no line feed.
@@ -133,17 +127,10 @@ impl Lines {
 
     fn finish(&mut self, end: BytesMut) -> RawLine {
         self.searched = 0;
-        if self.skipping.is_some() || end.len() > self.limit {
-            RawLine::Oversized(self.skip(&end))
-        } else {
-            RawLine::Whole(end.freeze())
+        match self.skipping.take() {
+            None if end.len() <= self.limit => RawLine::Whole(end.freeze()),
+            start => RawLine::Oversized(start.unwrap_or_default().with(&end)),
         }
-    }
-
-    fn skip(&mut self, bytes: &[u8]) -> Oversized {
-        let Some(mut oversized) = self.skipping.take() else { return Oversized::new(bytes) };
-        oversized.extend(bytes);
-        oversized
     }
 }
 
@@ -190,7 +177,10 @@ mod tests {
             ),
             (format!(r#"{{"params":{{"id":1,"a":"{filler}","id":2}}}}"#), None),
         ] {
-            assert_eq!(Oversized::new(frame.as_bytes()).request_id().as_ref().map(Id::as_json), id);
+            assert_eq!(
+                Oversized::default().with(frame.as_bytes()).request_id().as_ref().map(Id::as_json),
+                id
+            );
         }
     }
 }

@@ -9,7 +9,6 @@ use std::{
 use futures_util::{
     FutureExt, Stream, StreamExt,
     future::{poll_immediate, try_join},
-    stream,
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
@@ -74,7 +73,7 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
-    let (sender, mut frames) = FrameSender::new();
+    let (sender, frames) = FrameSender::new();
     let reading = async {
         let connection = runtime.connect(Peer {
             unprompted: Some(sender.clone()),
@@ -100,13 +99,9 @@ pub async fn serve(
         io::Result::Ok(())
     };
     // These end once the reader and every call have dropped their senders.
-    let lines = stream::poll_fn(move |context| {
-        // The whole receiver moves in here, as dropping it cancels the calls.
-        let frames = &mut frames;
-        frames.queue.poll_recv(context)
-    })
-    .filter(|next| ready(next.kind != FrameKind::Pause))
-    .map(|next| Ok(Chunk::line(Entry::new(Side::Server, Event::Frame(next.frame)))));
+    let lines = frames
+        .filter(|next| ready(next.kind != FrameKind::Pause))
+        .map(|next| Ok(Chunk::line(Entry::new(Side::Server, Event::Frame(next.frame)))));
     let (from, reason) = {
         let mut writing = pin!(write(lines, injector.clone(), output, &recording).fuse());
         tokio::select! {

@@ -1,19 +1,19 @@
 //! Whether a reply is plain JSON or a stream, by what the client accepts and the call sends.
 
+use futures_util::{Stream, StreamExt};
 use http::{HeaderMap, StatusCode, header::ACCEPT};
 
 use super::reply::{EVENT_STREAM, JSON};
 use crate::{
     protocol::{Message, header::media_types, holds_message},
-    server::{FrameKind, FrameReceiver, Outgoing},
+    server::{FrameKind, Outgoing},
 };
 
 /// A client must accept both forms of reply. One that accepts only one gets it where possible.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Accepts {
-    Both,
-    OnlyJson,
-    OnlyStreams,
+#[derive(Clone, Copy)]
+pub struct Accepts {
+    only_json: bool,
+    only_streams: bool,
 }
 
 impl Accepts {
@@ -23,21 +23,20 @@ impl Accepts {
             json |= listed.eq_ignore_ascii_case(JSON) || listed == "*/*";
             streams |= listed.eq_ignore_ascii_case(EVENT_STREAM) || listed == "*/*";
         }
-        match (json, streams) {
-            (true, false) => Self::OnlyJson,
-            (false, true) => Self::OnlyStreams,
-            _ => Self::Both,
-        }
+        Self { only_json: json && !streams, only_streams: streams && !json }
     }
 
     /// The first frame of a call that the client is to be sent, or a pause that it can follow.
-    pub async fn first_of(self, frames: &mut FrameReceiver, polls: bool) -> Option<Outgoing> {
+    pub async fn first_of(
+        self,
+        mut frames: impl Stream<Item = Outgoing> + Unpin,
+        polls: bool,
+    ) -> Option<Outgoing> {
         loop {
-            let outgoing = frames.queue.recv().await?;
+            let outgoing = frames.next().await?;
             match outgoing.kind {
-                FrameKind::Pause if !polls || self == Self::OnlyJson => {}
-                FrameKind::Interim if self == Self::OnlyJson && can_be_skipped(&outgoing.frame) => {
-                }
+                FrameKind::Pause if !polls || self.only_json => {}
+                FrameKind::Interim if self.only_json && can_be_skipped(&outgoing.frame) => {}
                 _ => return Some(outgoing),
             }
         }
@@ -45,7 +44,7 @@ impl Accepts {
 
     pub fn is_plain(self, first: &Outgoing, status: StatusCode) -> bool {
         matches!(first.kind, FrameKind::Result | FrameKind::Error(_))
-            && (self != Self::OnlyStreams || status != StatusCode::OK)
+            && (!self.only_streams || status != StatusCode::OK)
     }
 }
 

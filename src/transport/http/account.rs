@@ -1,11 +1,8 @@
 //! What each caller may hold, so that one that stalls leaves room for the others.
 
-use std::{
-    iter,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use bytes::Bytes;
@@ -23,7 +20,6 @@ pub struct Account {
     pub requests: Arc<Quota>,
     /// The bytes of large bodies in flight, and of large replies that are not read yet.
     pub bytes: Arc<Quota>,
-    pub max_sessions: usize,
     pub journal: Arc<Mutex<Journal>>,
     /// Takes stateless notifications. Their handlers outlive their exchanges, so it is this
     /// connection's limit on calls in flight that bounds them.
@@ -51,24 +47,26 @@ impl AsRef<[u8]> for Counted {
     }
 }
 
-/// A limit on some amount. What a caller uses of its own quota also counts in the server's.
+/// A limit on an amount, as one caller sees it. Where callers share the limit, none may hold more
+/// than is left free, so a stalled one always leaves room for the others.
 pub struct Quota {
-    used: AtomicUsize,
+    own: AtomicUsize,
+    /// What all callers hold together. `None` where there is only one.
+    total: Option<Arc<AtomicUsize>>,
     limit: usize,
-    parent: Option<Arc<Quota>>,
 }
 
 /// An amount that counts as used until this is dropped.
 pub struct Charge(Arc<Quota>, usize);
 
 impl Quota {
-    pub fn new(limit: usize, parent: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), limit, parent })
+    pub fn new(limit: usize, total: Option<Arc<AtomicUsize>>) -> Arc<Self> {
+        Arc::new(Self { own: AtomicUsize::new(0), total, limit })
     }
 
     /// Counts the amount even past the limit, since a reply that exists cannot be refused.
     pub fn charge(self: &Arc<Self>, amount: usize) -> Charge {
-        self.with_parents().for_each(|quota| _ = quota.used.fetch_add(amount, Relaxed));
+        self.counters().for_each(|used| _ = used.fetch_add(amount, Relaxed));
         Charge(self.clone(), amount)
     }
 
@@ -79,18 +77,18 @@ impl Quota {
 
     /// Never true of a caller that holds nothing, whatever the others hold.
     pub fn is_exceeded(&self) -> bool {
-        self.used.load(Relaxed) > 0
-            && self.with_parents().any(|quota| quota.used.load(Relaxed) > quota.limit)
+        self.own.load(Relaxed) > 0
+            && self.counters().map(|used| used.load(Relaxed)).sum::<usize>() > self.limit
     }
 
-    fn with_parents(&self) -> impl Iterator<Item = &Self> {
-        iter::successors(Some(self), |quota| quota.parent.as_deref())
+    fn counters(&self) -> impl Iterator<Item = &AtomicUsize> {
+        self.total.as_deref().into_iter().chain([&self.own])
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.0.with_parents().for_each(|quota| _ = quota.used.fetch_sub(self.1, Relaxed));
+        self.0.counters().for_each(|used| _ = used.fetch_sub(self.1, Relaxed));
     }
 }
 
@@ -99,18 +97,19 @@ mod tests {
     use super::*;
 
     fn callers() -> [Arc<Quota>; 3] {
-        let server = Quota::new(10, None);
-        [(); 3].map(|()| Quota::new(6, Some(server.clone())))
+        let total = Some(Arc::default());
+        [(); 3].map(|()| Quota::new(16, total.clone()))
     }
 
     #[test]
-    fn a_caller_gets_what_fits_in_both_quotas_and_gives_it_back() {
-        let take_all = |quota: &Arc<Quota>| Vec::from_iter(iter::from_fn(|| quota.take(1)));
+    fn each_caller_gets_half_of_what_the_others_leave_and_gives_it_back() {
+        let take_all = |quota: &Arc<Quota>| Vec::from_iter(std::iter::from_fn(|| quota.take(1)));
         let callers = callers();
         let taken = callers.each_ref().map(take_all);
-        assert_eq!(taken.each_ref().map(Vec::len), [6, 4, 0]);
+        assert_eq!(taken.each_ref().map(Vec::len), [8, 4, 2]);
         drop(taken);
-        assert_eq!(take_all(&callers[2]).len(), 6);
+        assert_eq!(take_all(&callers[2]).len(), 8);
+        assert_eq!(take_all(&Quota::new(16, None)).len(), 16);
     }
 
     #[test]

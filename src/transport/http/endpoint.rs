@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use bytes::Bytes;
-use futures_util::{Stream, stream};
+use futures_util::{Stream, StreamExt, stream};
 use http::{Method, StatusCode, header};
-use tokio::sync::mpsc::WeakSender;
+use tokio::sync::mpsc::WeakUnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Exchange, HttpOptions, Refusal, Reply, RequestPermit, Session, Sessions, old_sse, post,
-    reply::{JSON, has_content_type},
-    resume::{Reader, Streams},
+    Exchange, HttpOptions, Refusal, Reply, Session, Sessions, old_sse, post,
+    reply::{JSON, has_content_type, holding},
+    resume::{Frames, Reader, Streams},
 };
 use crate::{
     Revision,
@@ -21,7 +21,7 @@ use crate::{
         Malformed, Side, code,
         header::{SESSION, VERSION},
     },
-    server::{Connection, FrameReceiver, FrameSender, Outgoing, Peer, Runtime},
+    server::{Connection, FrameSender, Peer, Runtime},
     transport::lines::Oversized,
 };
 
@@ -42,7 +42,7 @@ pub struct SessionState {
 pub enum Delivery {
     Streamable(Streams),
     /// On the one stream of the HTTP+SSE transport, with which the session ends.
-    OldSse(WeakSender<Outgoing>),
+    OldSse(WeakUnboundedSender<Frames>),
 }
 
 impl SessionState {
@@ -100,7 +100,7 @@ impl Endpoint {
             exchange.body = rest;
             let id = session_id(exchange).or(old_sse::session_id(exchange));
             if let Some(session) = id.and_then(|id| self.sessions.find(id, exchange)) {
-                let id = Oversized::new(&exchange.frame).request_id();
+                let id = Oversized::default().with(&exchange.frame).request_id();
                 session.state.connection.fail_oversized_answer(&exchange.frame, id.as_ref());
             }
             let message = format!(
@@ -112,6 +112,11 @@ impl Endpoint {
             let message = "The body is not marked as JSON; send Content-Type: application/json";
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
+        // Unlike a blank line on stdio, a blank body needs an answer.
+        if frame.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&frame).trim_ascii().is_empty() {
+            let message = format!("Parse error: {}; send one JSON-RPC message", Malformed::Blank);
+            return Err(Refusal::bad_request(code::PARSE_ERROR, message));
+        }
         Ok(frame)
     }
 
@@ -119,7 +124,7 @@ impl Endpoint {
     pub fn new_session(
         &self,
         exchange: &Exchange,
-        delivery: impl FnOnce(FrameReceiver) -> Delivery,
+        delivery: impl FnOnce(Frames) -> Delivery,
     ) -> ServerSession {
         let recording = exchange.connection.listener.recorder.conversation();
         let (sender, unprompted) = FrameSender::new();
@@ -128,11 +133,8 @@ impl Endpoint {
             unprompted: Some(sender),
             recording: Some(recording.clone()),
         });
-        Session::new(
-            exchange,
-            recording,
-            SessionState { connection, delivery: delivery(unprompted) },
-        )
+        let delivery = delivery(unprompted.boxed());
+        Session::new(exchange, recording, SessionState { connection, delivery })
     }
 
     pub fn find_session(&self, id: &str, exchange: &Exchange) -> Result<ServerSession, Refusal> {
@@ -162,7 +164,7 @@ impl Endpoint {
             Refusal::new(StatusCode::BAD_REQUEST, message)
         })?;
         exchange.begin(Some(&session.recording));
-        Ok(Reply::events(events(session, reader, Some(permit))))
+        Ok(Reply::events(holding(permit, events(session, reader))))
     }
 
     fn delete(&self, exchange: &mut Exchange) -> Result<Reply, Refusal> {
@@ -177,13 +179,9 @@ impl Endpoint {
 }
 
 /// A session's stream for one connection. The session is in use meanwhile.
-pub fn events(
-    session: ServerSession,
-    reader: Reader,
-    permit: Option<RequestPermit>,
-) -> impl Stream<Item = Chunk> {
-    stream::unfold((session, reader, permit), |(session, mut reader, permit)| async move {
-        Some((reader.next(session.state.polls()).await?, (session, reader, permit)))
+pub fn events(session: ServerSession, reader: Reader) -> impl Stream<Item = Chunk> {
+    stream::unfold((session, reader), async |(session, mut reader)| {
+        Some((reader.next(session.state.polls()).await?, (session, reader)))
     })
 }
 
@@ -199,12 +197,6 @@ pub fn unknown_session() -> Refusal {
 pub fn has_handshake(version: &[u8]) -> bool {
     let revision = str::from_utf8(version).ok().and_then(|version| version.parse().ok());
     revision.is_some_and(Revision::has_handshake)
-}
-
-/// Unlike a blank line on stdio, a blank body needs an answer.
-pub fn blank_body() -> Refusal {
-    let message = format!("Parse error: {}; send one JSON-RPC message", Malformed::Blank);
-    Refusal::bad_request(code::PARSE_ERROR, message)
 }
 
 fn not_allowed(allowed: &'static str) -> Refusal {

@@ -50,10 +50,7 @@ impl Drop for SharedRecording {
 }
 
 /// Counts a request, and its body if that is large, as in flight.
-pub struct RequestPermit {
-    _request: Charge,
-    _body: Option<Charge>,
-}
+pub type RequestPermit = (Charge, Option<Charge>);
 
 pub struct Exchange {
     /// Unique in the run.
@@ -166,11 +163,11 @@ impl Exchange {
         if self.account.bytes.is_exceeded() {
             return Err(no_room());
         }
-        let _request = self.account.requests.take(1).ok_or_else(|| {
+        let request = self.account.requests.take(1).ok_or_else(|| {
             Refusal::busy("Too many requests and streams are in flight; wait for some, or end them")
         })?;
         self.connection.set_idle(false);
-        Ok(RequestPermit { _request, _body: self.body_charge.take() })
+        Ok((request, self.body_charge.take()))
     }
 
     /// A notification or a response needs no permit, so that a cancellation always gets through.

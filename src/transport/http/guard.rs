@@ -52,19 +52,13 @@ impl Guard {
         let rate = options.rate_limit.or((!is_loopback).then_some(limits::REQUESTS_PER_SECOND));
         let rate = rate.and_then(NonZeroU32::new).map(governor::Quota::per_second);
         let callers = tokens.len().max(1);
-        let share = |limit| limits::caller_share(limit, callers);
-        let [requests, bytes] =
-            [limits::requests_in_flight(connections), limits::HTTP_BYTES].map(|limit| {
-                let total = Quota::new(limit, None);
-                move || Quota::new(share(limit), (callers > 1).then(|| total.clone()))
-            });
+        let [requests, bytes] = [(); 2].map(|()| (callers > 1).then(Arc::default));
         let account = |caller: &Caller| {
             Arc::new(Account {
                 caller: Arc::new(caller.clone()),
                 rate: rate.map(RateLimiter::direct),
-                requests: requests(),
-                bytes: bytes(),
-                max_sessions: share(options.max_sessions),
+                requests: Quota::new(limits::requests_in_flight(connections), requests.clone()),
+                bytes: Quota::new(limits::HTTP_BYTES, bytes.clone()),
                 journal: Journal::shared(limits::JOURNAL_BYTES / callers),
                 notifications: OnceLock::new(),
             })

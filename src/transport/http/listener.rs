@@ -23,20 +23,14 @@ use hyper_util::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     task::{self, AbortHandle, JoinSet},
     time::{Instant, interval, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use super::{
-    Exchange, HttpOptions, Reply,
-    exchange::SharedRecording,
-    guard::Guard,
-    socket::{accept, listen, within_file_limit},
-    tls,
-};
+use super::{Exchange, HttpOptions, Reply, exchange::SharedRecording, guard::Guard, tls};
 use crate::{
     Server,
     fault::Faults,
@@ -112,7 +106,7 @@ impl Listener {
         S: Fn(Exchange) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Response> + Send + 'static,
     {
-        let Self { socket, tls, guard, max_connections, faults, .. } = self;
+        let Self { mut socket, tls, guard, max_connections, faults, .. } = self;
         let (recorder, exchanges) = (recorder.clone(), AtomicU64::new(0));
         let state = Arc::new(ListenerState { guard, tls, recorder, exchanges, faults });
         let (graceful, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
@@ -124,7 +118,10 @@ impl Listener {
                 Some(ended) = tasks.join_next_with_id() => {
                     open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
                 }
-                (stream, local) = accept(&socket) => {
+                // Unlike Tokio's own, this `accept` waits and tries again after a failure.
+                (stream, _) = axum::serve::Listener::accept(&mut socket) => {
+                    // This fails only for a client that has already gone.
+                    let Ok(local) = configure(&stream) else { continue };
                     if open.len() < max_connections || make_room(&mut open).is_some() {
                         let new = HttpConnection::new(state.clone(), local);
                         let work = new.clone().serve(stream, graceful.watcher(), service.clone());
@@ -138,6 +135,33 @@ impl Listener {
         let _ = timeout(limits::DRAIN_TIMEOUT, graceful.shutdown()).await;
         tasks.shutdown().await;
     }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another process take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(limits::ACCEPT_BACKLOG)
+}
+
+/// Sets a new connection's options, and gives the address that it came to.
+fn configure(stream: &TcpStream) -> io::Result<IpAddr> {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(
+        stream,
+        limits::CONNECTION_IDLE.as_millis() as u32,
+    );
+    stream.set_nodelay(true)?;
+    Ok(stream.local_addr()?.ip())
+}
+
+/// Raises the process's limit on open files, and gives how many connections fit within it.
+fn within_file_limit(connections: usize) -> usize {
+    const OTHER_FILES: u64 = 128;
+    let wanted = (connections as u64).saturating_add(OTHER_FILES);
+    let files = rlimit::increase_nofile_limit(wanted).unwrap_or(wanted);
+    (files - OTHER_FILES.min(files / 2)).min(connections as u64) as usize
 }
 
 type OpenConnections = HashMap<task::Id, Arc<HttpConnection>>;

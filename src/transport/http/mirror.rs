@@ -7,17 +7,12 @@ use crate::{
     Server,
     protocol::{
         code,
-        header::{METHOD, NAME, VERSION},
+        header::{METHOD, NAME},
         json::Members,
         mirror::{self, Mirror, Mismatch, Repeated},
     },
     text::clip,
 };
-
-/// Checks the version header against the version in `_meta`.
-pub fn check_version(headers: &HeaderMap, version: &str) -> Result<(), Refusal> {
-    compare(headers, &VERSION, Some(version.into()))
-}
 
 /// Checks `Mcp-Method`, `Mcp-Name` and each `Mcp-Param-*` that the tool's schema asks for.
 pub fn check_request(
@@ -39,7 +34,12 @@ pub fn check_request(
     Ok(())
 }
 
-fn compare(headers: &HeaderMap, name: &HeaderName, body: Option<Repeated>) -> Result<(), Refusal> {
+/// Checks one header against the value that the body has for it.
+pub fn compare(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    body: Option<Repeated>,
+) -> Result<(), Refusal> {
     let Err(mismatch) = mirror::compare(headers, name, body.as_ref()) else { return Ok(()) };
     // An argument may be a secret, so its value is not quoted.
     let quoted = body.filter(|_| !name.as_str().starts_with("mcp-param-"));

@@ -20,19 +20,18 @@ mod refusal;
 mod reply;
 mod resume;
 mod sessions;
-mod socket;
 pub mod tls;
 mod tokens;
 
 use std::{io, sync::Arc};
 
 use endpoint::Endpoint;
-pub use exchange::{Exchange, RequestPermit};
+pub use exchange::Exchange;
 pub use hosts::Hosts;
 pub use listener::Listener;
 pub use options::HttpOptions;
 pub use refusal::Refusal;
-pub use reply::Reply;
+pub use reply::{Reply, holding};
 pub use sessions::{Session, Sessions};
 
 use super::stop_signal;

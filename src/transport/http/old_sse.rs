@@ -4,42 +4,27 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
-use tokio::sync::mpsc::{self, Sender};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
 use uuid::Uuid;
 
 use super::{
-    Exchange, Refusal, Reply, RequestPermit,
-    account::Account,
-    endpoint::{Delivery, Endpoint, ServerSession, blank_body, unknown_session},
+    Exchange, Refusal, Reply,
+    endpoint::{Delivery, Endpoint, unknown_session},
     post::route,
-    reply::event,
+    reply::{events_of, holding},
 };
 use crate::{
     fault::Chunk,
-    protocol::{Entry, Event, Http, Malformed, Payload, Side},
-    server::{FrameKind, FrameReceiver, Outgoing},
+    protocol::{Entry, Event, Http, Payload, Side},
 };
 
-/// Keeps a stream's session in use, and ends it when the stream closes.
-struct OpenStream {
-    endpoint: Arc<Endpoint>,
-    id: String,
-    session: ServerSession,
-    _permit: RequestPermit,
-}
-
-impl Drop for OpenStream {
-    fn drop(&mut self) {
-        self.endpoint.sessions.remove(&self.id, Side::Client, "the stream closed");
-        self.session.state.connection.close();
-    }
-}
-
 pub fn open(endpoint: &Arc<Endpoint>, exchange: &mut Exchange) -> Result<Reply, Refusal> {
-    let (_permit, id) = (exchange.admit()?, Uuid::new_v4().simple().to_string());
-    let (sender, frames) = mpsc::channel(1);
+    let (permit, id) = (exchange.admit()?, Uuid::new_v4().simple().to_string());
+    let (sender, calls) = mpsc::unbounded_channel();
+    // The stream takes new calls for as long as the session's own frames may come.
     let session = endpoint.new_session(exchange, |unprompted| {
-        tokio::spawn(forward(unprompted, sender.clone(), exchange.account.clone(), None));
+        let _ = sender.send(holding(sender.clone(), unprompted).boxed());
         Delivery::OldSse(sender.downgrade())
     });
     exchange.begin(Some(&session.recording));
@@ -48,10 +33,12 @@ pub fn open(endpoint: &Arc<Endpoint>, exchange: &mut Exchange) -> Result<Reply, 
     let text = format!("event: endpoint\ndata: {path}\n\n");
     let http = Some(Box::new(Http { path: Some(path), ..Http::default() }));
     let address = Chunk::new(text, Some(Entry { http, ..Entry::new(Side::Server, Event::Head) }));
-    let open = OpenStream { endpoint: endpoint.clone(), id, session, _permit };
-    let frames = stream::unfold((frames, open), async |(mut frames, open)| {
-        Some((event(frames.recv().await?.frame, None), (frames, open)))
+    let ending = scopeguard::guard(endpoint.clone(), move |endpoint| {
+        endpoint.sessions.remove(&id, Side::Client, "the stream closed");
+        session.state.connection.close();
     });
+    let frames = UnboundedReceiverStream::new(calls).flatten_unordered(None);
+    let frames = events_of(holding((ending, permit), frames));
     Ok(Reply::events(stream::iter([address]).chain(frames)))
 }
 
@@ -68,30 +55,11 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
     let session = endpoint.find_session(id, exchange)?;
     let Delivery::OldSse(stream) = &session.state.delivery else { return Err(unknown_session()) };
     let (stream, payload) = (stream.upgrade().ok_or_else(unknown_session)?, Payload::parse(&frame));
-    if matches!(payload, Err(Malformed::Blank)) {
-        return Err(blank_body());
-    }
     let permit = exchange.admit_payload(payload.as_ref().ok())?;
     exchange.begin(Some(&session.recording));
     let (route, frames) = route(exchange, false);
-    tokio::spawn(forward(frames, stream, exchange.account.clone(), permit));
+    // Only what takes a permit gets a reply, so the permits bound this queue.
+    permit.map(|permit| stream.send(holding(permit, frames).boxed()));
     session.state.connection.receive(&frame, payload, &route).await;
     Ok(Reply::ACCEPTED)
-}
-
-/// Passes a call's frames to the stream. If that closes first, the call is cancelled.
-async fn forward(
-    mut frames: FrameReceiver,
-    stream: Sender<Outgoing>,
-    account: Arc<Account>,
-    _permit: Option<RequestPermit>,
-) {
-    while let Some(mut next) =
-        tokio::select! { next = frames.queue.recv() => next, () = stream.closed() => None }
-    {
-        next.frame = account.count_unread(next.frame);
-        if next.kind != FrameKind::Pause {
-            let _ = stream.send(next).await;
-        }
-    }
 }

@@ -2,18 +2,20 @@
 
 use std::borrow::Cow;
 
+use async_stream::stream;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode};
+use scopeguard::ScopeGuard;
 use uuid::Uuid;
 
 use super::{
-    Exchange, Refusal, Reply, RequestPermit,
+    Exchange, Refusal, Reply,
     accepts::Accepts,
-    endpoint::{Delivery, Endpoint, ServerSession, blank_body, events, has_handshake, session_id},
+    endpoint::{Delivery, Endpoint, ServerSession, events, has_handshake, session_id},
     mirror,
-    reply::event,
-    resume::{PendingCall, Streams},
+    reply::{events_of, holding},
+    resume::Streams,
 };
 use crate::{
     Revision,
@@ -56,12 +58,6 @@ impl<'a> Post<'a> {
         matches!(self.message, Some(Message::Request { .. }))
     }
 
-    fn expects_reply(&self) -> bool {
-        self.is_request()
-            || matches!(&self.payload, Ok(batch @ Payload::Batch(_))
-                if batch.envelopes().any(|envelope| envelope.request_id().is_some()))
-    }
-
     fn is_stateless(&self, headers: &HeaderMap) -> bool {
         let restates_session = |version: Cow<'_, str>| {
             headers.contains_key(&SESSION) && has_handshake(version.as_bytes())
@@ -69,19 +65,11 @@ impl<'a> Post<'a> {
         headers.get(&VERSION).is_some_and(|version| !has_handshake(version.as_bytes()))
             || !self.meta.string(meta::VERSION).is_none_or(restates_session)
     }
-
-    /// Only a request needs a permit: a cancellation or an answer must always get through.
-    fn admit(&self, exchange: &mut Exchange) -> Result<Option<RequestPermit>, Refusal> {
-        self.expects_reply().then(|| exchange.admit()).transpose()
-    }
 }
 
 pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply, Refusal> {
     let frame = endpoint.read_frame(exchange).await?;
     let post = Post::new(&frame);
-    if matches!(post.payload, Err(Malformed::Blank)) {
-        return Err(blank_body());
-    }
     if post.is_stateless(&exchange.headers) {
         return stateless(endpoint, exchange, post).await;
     }
@@ -133,7 +121,7 @@ async fn stateless(
     post: Post<'_>,
 ) -> Result<Reply, Refusal> {
     let unsupported = check_headers(endpoint, &exchange.headers, &post)?;
-    let permit = post.admit(exchange)?;
+    let permit = exchange.admit_payload(post.payload.as_ref().ok())?;
     exchange.begin(None);
     let caller = &exchange.account.caller;
     let connect = || endpoint.runtime.connect(Peer { caller: caller.clone(), ..Peer::default() });
@@ -167,23 +155,19 @@ async fn stateless(
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Plain(status, first.frame));
     }
-    let call = (connection, frames, permit, endpoint.stopping.clone());
-    let rest = stream::unfold(call, |mut call| async move {
-        let (connection, frames, _, stopping) = &mut call;
-        let next = match stopping.run_until_cancelled(frames.queue.recv()).await {
-            Some(next) => next,
-            None => {
-                // A subscription ends with its result, and any other call is finished.
-                connection.close();
-                frames.queue.recv().await
-            }
-        };
-        Some((next?, call))
-    });
-    let frames = stream::iter([first]).chain(rest).filter_map(|outgoing| async move {
-        (outgoing.kind != FrameKind::Pause).then(|| event(outgoing.frame, None))
-    });
-    Ok(Reply::events(frames))
+    let stopping = endpoint.stopping.clone();
+    Ok(Reply::events(events_of(stream!({
+        let _permit = permit;
+        yield first;
+        while let Some(Some(next)) = stopping.run_until_cancelled(frames.next()).await {
+            yield next;
+        }
+        // As the server stops, a subscription ends with its result, and any other call is finished.
+        connection.close();
+        while let Some(next) = frames.next().await {
+            yield next;
+        }
+    }))))
 }
 
 fn stateless_status(first: FrameKind, is_well_formed: bool) -> StatusCode {
@@ -207,7 +191,7 @@ fn check_headers(
         return Ok(None);
     }
     if let Some(version) = post.meta.string(meta::VERSION) {
-        mirror::check_version(headers, &version)?;
+        mirror::compare(headers, &VERSION, Some((*version).into()))?;
     }
     if let Some(version) = headers.get(&VERSION)
         && version != Revision::LATEST.as_str()
@@ -234,18 +218,21 @@ async fn in_session(
     exchange: &mut Exchange,
     post: Post<'_>,
 ) -> Result<Reply, Refusal> {
-    let (streams, _permit) = (session.state.streams()?, post.admit(exchange)?);
+    let streams = session.state.streams()?;
+    let permit = exchange.admit_payload(post.payload.as_ref().ok())?;
     exchange.begin(Some(&session.recording));
-    let (expects_reply, is_request) = (post.expects_reply(), post.is_request());
+    let (expects_reply, is_request) = (permit.is_some(), post.is_request());
     let (route, frames) = route(exchange, false);
-    let mut guard = KeepRunning { streams, number: exchange.number, call: None };
-    let call = guard.call.insert(PendingCall { first: None, frames, _permit });
+    // If the client disconnects before the first frame, the call's frames go to the journal.
+    let (number, frames) = (exchange.number, holding(permit, frames));
+    let mut frames = scopeguard::guard(frames, |frames| drop(streams.open(number, frames.boxed())));
     session.state.connection.receive(post.frame, post.payload, &route).await;
     drop(route);
 
     let accepts = Accepts::of(&exchange.headers);
-    let first = accepts.first_of(&mut call.frames, session.state.polls()).await;
-    let Some((call, first)) = guard.call.take().zip(first) else {
+    let first = accepts.first_of(&mut *frames, session.state.polls()).await;
+    let frames = ScopeGuard::into_inner(frames);
+    let Some(first) = first else {
         // A request that was cancelled gets a stream without a response.
         return Ok(if expects_reply { Reply::events(stream::empty()) } else { Reply::ACCEPTED });
     };
@@ -256,23 +243,9 @@ async fn in_session(
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Plain(status, first.frame));
     }
-    let reader = streams.open(exchange.number, PendingCall { first: Some(first), ..call });
+    let reader = streams.open(number, stream::iter([first]).chain(frames).boxed());
     let primer = session.state.polls().then(|| reader.primer());
-    Ok(Reply::events(stream::iter(primer).chain(events(session.clone(), reader, None))))
-}
-
-/// Holds a call until its first frame. If the client disconnects by then, the call runs on, and its
-/// frames go to the journal.
-struct KeepRunning<'a> {
-    streams: &'a Streams,
-    number: u64,
-    call: Option<PendingCall>,
-}
-
-impl Drop for KeepRunning<'_> {
-    fn drop(&mut self) {
-        self.call.take().map(|call| self.streams.open(self.number, call));
-    }
+    Ok(Reply::events(stream::iter(primer).chain(events(session.clone(), reader))))
 }
 
 /// The route on which a POST's frames come back, and its receiving end.

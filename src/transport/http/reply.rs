@@ -1,6 +1,6 @@
 //! What a request can be answered with, and the one writer of HTTP responses.
 
-use std::{io, mem};
+use std::{future::ready, io, mem};
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use super::{Exchange, Refusal};
 use crate::{
     fault::{Chunk, Disconnected},
     protocol::{Entry, Event, Http, Payload, Side, header::media_types},
-    server::limits,
+    server::{FrameKind, Outgoing, limits},
 };
 
 pub const JSON: &str = "application/json";
@@ -46,6 +46,18 @@ impl Reply {
     pub(super) fn events(events: impl Stream<Item = Chunk> + Send + 'static) -> Self {
         Self::Events(events.map(Ok).boxed())
     }
+}
+
+/// The same stream, which keeps `value` until it is dropped.
+pub fn holding<S: Stream>(value: impl Sized, items: S) -> impl Stream<Item = S::Item> {
+    items.inspect(move |_| {
+        let _held = &value;
+    })
+}
+
+/// Frames as events that cannot be resumed from, so a pause means nothing.
+pub(super) fn events_of(frames: impl Stream<Item = Outgoing>) -> impl Stream<Item = Chunk> {
+    frames.filter_map(|it| ready((it.kind != FrameKind::Pause).then(|| event(it.frame, None))))
 }
 
 /// A frame as a server-sent event. Only one with an id can be resumed from.

@@ -8,14 +8,15 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
-use super::{RequestPermit, reply::event};
+use super::reply::event;
 use crate::{
     fault::Chunk,
-    server::{FrameKind, FrameReceiver, Outgoing},
+    server::{FrameKind, Outgoing},
 };
 
 /// The number of the stream that a plain GET opens. A POST's has the number of its exchange.
@@ -78,20 +79,15 @@ pub struct Streams {
     journal: Arc<Mutex<Journal>>,
     /// The streams on which more may come. Their readers keep them alive.
     live: Mutex<HashMap<u64, Weak<Mutex<Source>>>>,
-    ended: CancellationToken,
+    ended: DropGuard,
 }
 
-/// A call whose frames are still to come.
-pub struct PendingCall {
-    /// A frame that has been taken from `frames` already, and comes before them.
-    pub first: Option<Outgoing>,
-    pub frames: FrameReceiver,
-    pub _permit: Option<RequestPermit>,
-}
+/// What a call has still to send. Dropping it cancels the call.
+pub type Frames = BoxStream<'static, Outgoing>;
 
 /// Where a stream's new events come from.
 struct Source {
-    call: Option<PendingCall>,
+    frames: Option<Frames>,
     /// The place of the latest event.
     last: u64,
     /// Stops the one reader that the stream has.
@@ -99,17 +95,17 @@ struct Source {
 }
 
 impl Streams {
-    pub fn new(journal: Arc<Mutex<Journal>>, unprompted: FrameReceiver) -> Self {
-        let (session, ended) = (Uuid::new_v4(), CancellationToken::new());
+    pub fn new(journal: Arc<Mutex<Journal>>, unprompted: Frames) -> Self {
+        let (session, ended) = (Uuid::new_v4(), CancellationToken::new().drop_guard());
         let streams = Self { session, journal, live: Mutex::default(), ended };
         // Until a GET comes it has no reader, so its events go to the journal.
-        streams.open(UNPROMPTED, PendingCall { first: None, frames: unprompted, _permit: None });
+        streams.open(UNPROMPTED, unprompted);
         streams
     }
 
     /// Makes a stream of what a call sends.
-    pub fn open(&self, number: u64, call: PendingCall) -> Reader {
-        let source = Source { call: Some(call), last: 0, reader: CancellationToken::new() };
+    pub fn open(&self, number: u64, frames: Frames) -> Reader {
+        let source = Source { frames: Some(frames), last: 0, reader: CancellationToken::new() };
         let source = Arc::new(Mutex::new(source));
         let mut live = self.live.lock();
         live.retain(|_, source| source.strong_count() > 0);
@@ -133,7 +129,7 @@ impl Streams {
 
     /// Stops every stream, which cancels the calls that feed them.
     pub fn end(&self) {
-        self.ended.cancel();
+        self.ended.token().cancel();
     }
 
     fn reopen(&self, number: u64, place: u64) -> Option<Reader> {
@@ -147,7 +143,7 @@ impl Streams {
 
     /// Takes the stream over from its reader, whose connection may be dead without anyone knowing.
     fn read(&self, number: u64, place: u64, source: Option<Arc<Mutex<Source>>>) -> Reader {
-        let stop = self.ended.child_token();
+        let stop = self.ended.token().child_token();
         if let Some(source) = &source {
             std::mem::replace(&mut source.lock().reader, stop.clone()).cancel();
         }
@@ -157,12 +153,6 @@ impl Streams {
 
     fn key(&self, stream: u64, place: u64) -> EventKey {
         EventKey { session: self.session, stream, place }
-    }
-}
-
-impl Drop for Streams {
-    fn drop(&mut self) {
-        self.end();
     }
 }
 
@@ -207,7 +197,7 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        if let Some(source) = self.source.take().filter(|source| source.lock().call.is_some())
+        if let Some(source) = self.source.take().filter(|source| source.lock().frames.is_some())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let (at, journal, stop) = (self.at, self.journal.clone(), self.stop.clone());
@@ -228,11 +218,10 @@ async fn take(
     polls: bool,
 ) -> Option<(u64, Bytes)> {
     let poll = |context: &mut Context<'_>| {
-        let Source { call, last, .. } = &mut *source.lock();
+        let Source { frames, last, .. } = &mut *source.lock();
         // `stop` is checked under the lock, so that a reader that was replaced takes nothing more.
-        while let Some(pending) = call.as_mut().filter(|_| !stop.is_cancelled()) {
-            let first = pending.first.take().map(|first| Poll::Ready(Some(first)));
-            match ready!(first.unwrap_or_else(|| pending.frames.queue.poll_recv(context))) {
+        while let Some(pending) = frames.as_mut().filter(|_| !stop.is_cancelled()) {
+            match ready!(pending.poll_next_unpin(context)) {
                 Some(Outgoing { kind: FrameKind::Pause, .. }) if polls => break,
                 Some(Outgoing { kind: FrameKind::Pause, .. }) => {}
                 Some(Outgoing { frame, .. }) => {
@@ -240,7 +229,7 @@ async fn take(
                     journal.lock().keep(EventKey { place: *last, ..at }, frame.clone());
                     return Poll::Ready(Some((*last, frame)));
                 }
-                None => *call = None,
+                None => *frames = None,
             }
         }
         Poll::Ready(None)
@@ -260,13 +249,13 @@ mod tests {
     #[tokio::test]
     async fn a_connected_client_loses_nothing_to_a_full_journal() {
         let runtime = Runtime::start(Server::builder("test", "1").build().unwrap());
-        let streams = Streams::new(Journal::shared(0), FrameSender::new().1);
+        let streams = Streams::new(Journal::shared(0), FrameSender::new().1.boxed());
         let (connection, mut readers) = (runtime.connect(Peer::default()), Vec::new());
         for number in [1, 2] {
             let (sender, frames) = FrameSender::new();
             let route = Route { sender, headers: None, stateless: false };
             connection.receive(&"{".into(), Payload::parse(b"{"), &route).await;
-            readers.push(streams.open(number, PendingCall { first: None, frames, _permit: None }));
+            readers.push(streams.open(number, frames.boxed()));
         }
         for mut reader in readers {
             let event = reader.next(true).await.unwrap();

@@ -1,10 +1,12 @@
 //! The one table of sessions, for both HTTP transports and for a proxy.
 
-use std::{sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
+use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, interval};
+use tokio_stream::wrappers::IntervalStream;
 
 use super::{Exchange, HttpOptions, Refusal, account::Account, exchange::SharedRecording};
 use crate::{protocol::Side, traffic::Recording};
@@ -16,7 +18,7 @@ pub struct Sessions<T> {
     idle: Duration,
 }
 
-/// It belongs to the caller that opened it, and is in use while anything but the table holds it.
+/// A session belongs to the caller that opened it, and is in use while anything but the table holds it.
 pub struct Session<T> {
     pub state: T,
     pub recording: Arc<SharedRecording>,
@@ -38,25 +40,20 @@ impl<T> Sessions<T> {
         Self { open: Mutex::default(), limit: options.max_sessions, idle: options.session_idle }
     }
 
-    /// Many clients never end their sessions, so at a limit the longest unused one makes room. A
-    /// caller that holds its whole share can only replace its own.
+    /// Many clients never end their sessions, so at the limit an unused one makes room: the longest
+    /// unused of the caller that has most, so that one caller cannot push out another's.
     pub fn insert(&self, id: &str, session: &Arc<Session<T>>) -> Result<(), Refusal> {
         let mut open = self.open.lock();
-        if open.contains_key(id) {
-            return Ok(());
-        }
-        let is_own = |other: &&Arc<Session<T>>| Arc::ptr_eq(&other.owner, &session.owner);
-        let share = session.owner.max_sessions;
-        let has_share = open.len() >= share && open.values().filter(is_own).count() >= share;
-        if has_share || open.len() >= self.limit {
-            let unused = open.iter().filter(|(_, it)| is_unused(it) && (!has_share || is_own(it)));
-            let (oldest, other) =
-                unused.min_by_key(|(_, it)| *it.last_used.lock()).ok_or_else(|| {
-                    Refusal::busy("Too many sessions are in use; end some, or raise --max-sessions")
-                })?;
-            other.recording.set_ending(Side::Server, "the session made room for another");
-            let oldest = oldest.clone();
-            open.remove(&oldest);
+        if open.len() >= self.limit && !open.contains_key(id) {
+            let mut held = HashMap::<_, usize>::default();
+            open.values().for_each(|it| *held.entry(Arc::as_ptr(&it.owner)).or_default() += 1);
+            let rank =
+                |it: &Session<T>| (Reverse(held[&Arc::as_ptr(&it.owner)]), *it.last_used.lock());
+            let oldest = open.iter().filter(|(_, it)| is_unused(it)).min_by_key(|(_, it)| rank(it));
+            let oldest = oldest.map(|(id, _)| id.clone()).and_then(|id| open.remove(&id));
+            let message = "Too many sessions are in use; end some, or raise --max-sessions";
+            let oldest = oldest.ok_or_else(|| Refusal::busy(message))?;
+            oldest.recording.set_ending(Side::Server, "the session made room for another");
         }
         open.insert(id.into(), session.clone());
         Ok(())
@@ -84,12 +81,9 @@ impl<T> Sessions<T> {
     /// Removes sessions as they expire, until `stop`.
     pub async fn expire_until(&self, stop: impl Future<Output = ()>) {
         let period = (self.idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(10));
-        let (mut sweep, mut stop) = (interval(period), std::pin::pin!(stop));
-        loop {
-            tokio::select! {
-                () = &mut stop => return,
-                _ = sweep.tick() => self.open.lock().retain(|_, session| self.is_live(session)),
-            }
+        let mut sweeps = std::pin::pin!(IntervalStream::new(interval(period)).take_until(stop));
+        while sweeps.next().await.is_some() {
+            self.open.lock().retain(|_, session| self.is_live(session));
         }
     }
 
