@@ -102,7 +102,7 @@ impl Server {
 
     /// A tool as `tools/list` shows it.
     pub(crate) fn tool_definition(&self, name: &str) -> Option<&serde_json::Map<String, Value>> {
-        self.0.tools.get(name).map(Tool::definition)
+        self.0.tools.get(name).map(|tool| &tool.definition)
     }
 }
 
@@ -146,8 +146,8 @@ impl Builder {
         self
     }
 
-    /// The secret that signs request state: random unless set. Instances that share it can take
-    /// turns with one stateless client.
+    /// The secret that signs request state: random unless set. Give all instances behind a load
+    /// balancer the same one, so that any of them can continue a request.
     pub fn state_key(mut self, secret: impl AsRef<[u8]>) -> Self {
         self.registry.state = state_codec(secret.as_ref());
         self

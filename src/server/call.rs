@@ -10,15 +10,18 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Access, Changes, Error, FrameKind, FrameSender, Grant, Result,
+    Access, Changes, Error, FrameKind, FrameSender, Grant, Result, Server,
     builder::Registry,
-    decode::{self, Fields, value_or_null},
+    decode::{self, Fields},
     era::{self, Client},
     object,
     session::Session,
 };
 use crate::{
-    protocol::{Entry, Event, Http, Id, Revision, Side, code, json::to_value},
+    protocol::{
+        Entry, Event, Http, Id, Revision, Side, code,
+        json::{self, to_value},
+    },
     traffic::{
         format::{self, Remarks},
         redact::Redactor,
@@ -57,11 +60,12 @@ pub enum Level {
 #[derive(Clone)]
 pub struct Call {
     pub(super) request: Arc<Request>,
-    /// The params of this round, with the answers of a client with a handshake added.
+    /// Replaces the params when the handler runs again with the answers to its questions.
     pub(super) retry: Option<Arc<RawValue>>,
 }
 
 pub(super) struct Request {
+    pub server: Server,
     pub session: Arc<Session>,
     pub client: Arc<Client>,
     /// `None` for a notification.
@@ -71,7 +75,7 @@ pub(super) struct Request {
     pub headers: Option<Arc<HeaderMap>>,
     pub progress_token: Option<Id>,
     pub log_level: Option<Level>,
-    /// How the reply is spelled, if it was given to [`Call::answer_raw`].
+    /// The exact text of the result or error, if [`Call::answer_raw`] gave it.
     pub raw_reply: Mutex<Option<Box<RawValue>>>,
     pub cancel: CancellationToken,
     /// `None` once the reply is sent, so that nothing can follow it, and for a notification.
@@ -97,20 +101,16 @@ impl Call {
 
     /// Decodes the params. Absent params count as an empty object.
     pub fn params<T: DeserializeOwned>(&self) -> Result<T> {
-        decode::params(self.raw_params()?)
+        decode::from_raw("params", "", self.raw_params()?)
     }
 
     pub(super) fn fields(&self) -> Result<Fields<'_>> {
         Fields::new("params", Some(self.raw_params()?))
     }
 
-    /// The members of the envelope.
-    pub(super) fn members(&self) -> Fields<'_> {
-        Fields::of("", serde_json::from_str(self.envelope()).unwrap_or_default())
-    }
-
     fn raw_params(&self) -> Result<&RawValue> {
-        let params = self.retry.as_deref().or_else(|| self.members().raw("params"));
+        let sent = || json::find(self.envelope(), "/params").filter(|sent| sent.get() != "null");
+        let params = self.retry.as_deref().or_else(sent);
         Ok(params.map_or_else(|| serde_json::from_str("{}"), Ok)?)
     }
 
@@ -126,12 +126,12 @@ impl Call {
 
     /// The capabilities that the client declared, in its handshake or on this request.
     pub fn capabilities(&self) -> Value {
-        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), value_or_null)
+        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), to_value)
     }
 
     /// What the client says it is. It is not verified; see [`Call::caller`].
     pub fn client_info(&self) -> Value {
-        self.request.client.info.as_deref().map(value_or_null).unwrap_or_default()
+        self.request.client.info.as_deref().map(to_value).unwrap_or_default()
     }
 
     /// The name of the bearer token that the request came with.
@@ -208,7 +208,10 @@ impl Call {
     /// Sends a log message, if the client asked for messages of this level.
     pub async fn log(&self, level: Level, data: impl Into<Value>) {
         let Request { session, log_level, .. } = &*self.request;
-        let of_session = self.revision().has_handshake().then(|| *session.log_level.lock());
+        let of_session = self
+            .revision()
+            .has_handshake()
+            .then(|| session.log_level.lock().unwrap_or(Level::Info));
         if of_session.or(*log_level).is_some_and(|threshold| level >= threshold) {
             let params = object([("level", json!(level)), ("data", data.into())]);
             self.notify("notifications/message", params).await;
@@ -255,7 +258,7 @@ impl Call {
     }
 
     pub(super) fn registry(&self) -> &Registry {
-        &self.request.session.server.0
+        &self.request.server.0
     }
 }
 

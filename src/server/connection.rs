@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -17,7 +16,6 @@ use super::{
     limits::{MAX_BATCH, MAX_HANDSHAKE_DELAY, MAX_READ_DELAY},
     permits::CallPermits,
     questions, request,
-    runtime::PendingCall,
     session::Session,
 };
 use crate::{
@@ -29,11 +27,13 @@ use crate::{
     traffic::Recording,
 };
 
+const CANCELLED: &str = "notifications/cancelled";
+
 /// What a transport knows of a client when it connects.
 #[derive(Default)]
 pub struct Peer {
     pub caller: Arc<Caller>,
-    /// Takes what a client with a handshake is sent outside any call. `None` if nothing can be.
+    /// Sends change notifications to a client with a handshake. `None` if the transport cannot.
     pub unprompted: Option<FrameSender>,
     /// The recording of this client alone. `None` where others may share the connection.
     pub recording: Option<Recording>,
@@ -62,8 +62,10 @@ pub struct Connection {
 
 impl Runtime {
     pub fn connect(&self, peer: Peer) -> Connection {
-        let session = Arc::new(Session::new(self.server().clone(), peer));
-        Connection { runtime: self.clone(), session, permits: CallPermits::new() }
+        let Peer { caller, unprompted, recording } = peer;
+        let session =
+            Session { caller, unprompted: unprompted.into(), recording, ..Session::default() };
+        Connection { runtime: self.clone(), session: session.into(), permits: CallPermits::new() }
     }
 }
 
@@ -83,8 +85,7 @@ impl Connection {
     ) {
         let (id, error) = match payload {
             Ok(Payload::Single(ref envelope)) => {
-                let incoming = Incoming { connection: self, frame, envelope, route, batch: None };
-                return incoming.dispatch(None).await;
+                return self.receive_split(frame, envelope, None, route).await;
             }
             Ok(Payload::Batch(items)) => match self.check_batch(items.len()) {
                 Ok(()) => return Box::pin(self.dispatch_batch(frame, items, route)).await,
@@ -97,17 +98,120 @@ impl Connection {
         self.refuse(id.as_ref(), error, &route.sender).await;
     }
 
-    /// Like [`Connection::receive`], for a request whose params the transport has already split.
+    /// Takes in one message of a frame. A transport that has split its params passes them on.
     pub async fn receive_split(
         &self,
         frame: &Bytes,
         envelope: &Envelope<'_>,
-        split: Split<'_>,
+        split: impl Into<Option<Split<'_>>>,
         route: &Route,
     ) {
-        Incoming { connection: self, frame, envelope, route, batch: None }
-            .dispatch(Some(split))
-            .await;
+        let text = frame.slice_ref(envelope.text.as_bytes());
+        let outcome = match envelope.message() {
+            Ok(Message::Request { id, method, params }) => {
+                self.request(text, id, &method, params, split.into(), route).await
+            }
+            Ok(Message::Notification { method, params }) => {
+                if method == CANCELLED
+                    && let Some(id) = Members::or_empty(params).get("requestId").and_then(Id::new)
+                {
+                    self.runtime.cancel(&self.session, &id);
+                }
+                return self.notification(text, &method, route).await;
+            }
+            Ok(Message::Response { id, outcome }) => {
+                if let Some(id) = id {
+                    self.session.questions.answer(Some(&id), questions::read_answer(outcome));
+                }
+                let Err(_) = outcome else { return };
+                return self.notification(text, "", route).await;
+            }
+            Err(fault) => Err(invalid_request(fault)),
+        };
+        if let Err(error) = outcome {
+            self.refuse(envelope.request_id().as_ref(), error, &route.sender).await;
+        }
+    }
+
+    async fn request(
+        &self,
+        envelope: Bytes,
+        id: Id,
+        method: &str,
+        params: Option<&RawValue>,
+        split: Option<Split<'_>>,
+        route: &Route,
+    ) -> Result<()> {
+        let (params, request_meta) = match split {
+            Some(Split { params, meta }) => {
+                (Fields("params", params), Fields("params._meta", meta))
+            }
+            None => {
+                let params = Fields::new("params", params)?;
+                let meta = Fields::new("params._meta", params.raw("_meta"))?;
+                (params, meta)
+            }
+        };
+        let client = era::identify(&self.session, method, &params, &request_meta, route.stateless)?;
+        let log_level = request_meta.optional(meta::LOG_LEVEL)?;
+        let permit = self.permits.acquire(envelope.len(), &route.sender).await?;
+        let call = Call::from(Request {
+            id: Some(id),
+            progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
+            log_level,
+            sender: Mutex::new(Some(route.sender.clone())),
+            ..self.context(envelope, client, method, route, route.sender.cancellation())
+        });
+        let request = request::decode(&call, &params)?;
+        // Requests that are piped in behind `initialize` need the session that it opens.
+        let wait = (method == "initialize").then_some(MAX_HANDSHAKE_DELAY);
+        self.runtime.submit(call, request, Some(permit), wait).await;
+        Ok(())
+    }
+
+    /// Takes in a notification or, with an empty method, an error response. The SDK gives an id only
+    /// to a request, so it carries these as requests, and the supervisor restores what they were.
+    async fn notification(&self, envelope: Bytes, method: &str, route: &Route) {
+        let permit = match method {
+            // Cancellations and answers must get through when no permit is left.
+            CANCELLED | "" => None,
+            _ => match self.permits.acquire(envelope.len(), &route.sender).await {
+                Ok(permit) => Some(permit),
+                Err(error) => return tracing::warn!("a notification was dropped: {error}"),
+            },
+        };
+        let handshake = self.session.handshake.lock().clone();
+        let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
+        // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
+        let call = Call::from(self.context(envelope, client, method, route, Default::default()));
+        let request = request::custom(&call);
+        // The client's next message may count on this one having been handled.
+        self.runtime.submit(call, request, permit, Some(MAX_READ_DELAY)).await;
+    }
+
+    /// The context of a message that gets no reply. A request adds to it.
+    fn context(
+        &self,
+        envelope: Bytes,
+        client: Arc<Client>,
+        method: &str,
+        route: &Route,
+        cancel: CancellationToken,
+    ) -> Request {
+        Request {
+            server: self.runtime.server().clone(),
+            session: self.session.clone(),
+            client,
+            id: None,
+            method: method.into(),
+            envelope,
+            headers: route.headers.clone(),
+            progress_token: None,
+            log_level: None,
+            raw_reply: Mutex::default(),
+            cancel,
+            sender: Mutex::default(),
+        }
     }
 
     /// Answers a frame with an error, without the handler.
@@ -115,7 +219,7 @@ impl Connection {
         // Lets the quick calls that came earlier answer first, which is what a reader expects.
         tokio::task::yield_now().await;
         let revision = *self.session.revision.lock();
-        let (frame, kind) = era::refusal(revision, id, error.into_rpc());
+        let (frame, kind) = era::refusal(revision, id, error.0.rpc);
         sender.send(frame, kind).await;
     }
 
@@ -130,16 +234,14 @@ impl Connection {
     /// If a frame over the size limit is a response, fails the call that waits for it and returns
     /// true. Without its id, every call that waits for an answer fails.
     pub fn fail_oversized_answer(&self, head: &[u8], id: Option<&Id>) -> bool {
-        let (head, questions) = (String::from_utf8_lossy(head), &self.session.questions);
+        let head = String::from_utf8_lossy(head);
         let mut keys = json::skim(&head).map(|(key, _)| key);
         let first = keys.find(|key| matches!(*key, "method" | "params" | "result" | "error"));
-        if !matches!(first, Some("result" | "error")) {
-            return false;
+        let is_response = matches!(first, Some("result" | "error"));
+        if is_response {
+            self.session.questions.answer(id, Err(format!("its answer is {}", self.over_limit())));
         }
-        for id in id.map_or_else(|| questions.open_ids(), |id| vec![id.clone()]) {
-            questions.answer(&id, Err(format!("its answer is {}", self.over_limit())));
-        }
-        true
+        is_response
     }
 
     fn over_limit(&self) -> String {
@@ -165,26 +267,32 @@ impl Connection {
         }))
     }
 
+    /// Gathers the replies into one array, and passes all other frames on as they come.
     async fn dispatch_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
-        let (batch, mut replies) = FrameSender::new();
+        let (batch, mut frames) = FrameSender::new();
         let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
         let permit = self.permits.acquire(frame.len(), &sender).await;
         tokio::spawn(async move {
-            let mut array = Vec::new();
-            while let Some(reply) = replies.queue.recv().await {
-                array.push(if array.is_empty() { b'[' } else { b',' });
-                array.extend(reply.frame);
+            let (gone, mut array) = (sender.cancellation(), Vec::new());
+            while let Some(Some(next)) = gone.run_until_cancelled(frames.queue.recv()).await {
+                if let FrameKind::Interim | FrameKind::Pause = next.kind {
+                    sender.send(next.frame, next.kind).await;
+                } else {
+                    array.push(if array.is_empty() { b'[' } else { b',' });
+                    array.extend(next.frame);
+                }
             }
             if !array.is_empty() {
                 array.push(b']');
                 sender.send(array.into(), FrameKind::Result).await;
             }
-            drop(permit);
+            // The whole receiver lives until here, as dropping it cancels the calls.
+            drop((frames, permit));
         });
+        let route = Route { sender: batch, headers: route.headers.clone(), ..*route };
         for item in items {
-            let (envelope, batch) = (&Envelope::new(item), Some(&batch));
-            Incoming { connection: self, frame, envelope, route, batch }.dispatch(None).await;
+            self.receive_split(frame, &Envelope::new(item), None, &route).await;
         }
     }
 }
@@ -192,122 +300,6 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.close();
-    }
-}
-
-/// One message of a frame, on its way to the runtime.
-struct Incoming<'a> {
-    connection: &'a Connection,
-    frame: &'a Bytes,
-    envelope: &'a Envelope<'a>,
-    route: &'a Route,
-    /// Collects the replies, if the frame is a batch.
-    batch: Option<&'a FrameSender>,
-}
-
-impl Incoming<'_> {
-    async fn dispatch(&self, split: Option<Split<'_>>) {
-        let Connection { runtime, session, .. } = self.connection;
-        // Cancellations and answers take no permit: they must get through when none is left.
-        let (method, permit) = match self.envelope.message() {
-            Ok(Message::Request { id, method, params }) => {
-                match self.request(id, &method, params, split).await {
-                    Ok(()) => return,
-                    Err(error) => return self.refuse(error).await,
-                }
-            }
-            Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
-                if let Some(id) = Members::or_empty(params).get("requestId").and_then(Id::new) {
-                    runtime.cancel(session, &id);
-                }
-                (method, None)
-            }
-            Ok(Message::Notification { method, .. }) => match self.permit().await {
-                Ok(permit) => (method, Some(permit)),
-                Err(error) => return tracing::warn!("a notification was dropped: {error}"),
-            },
-            Ok(Message::Response { id, outcome }) => {
-                if let Some(id) = id {
-                    session.questions.answer(&id, questions::read_answer(outcome));
-                }
-                let Err(_) = outcome else { return };
-                ("".into(), None)
-            }
-            Err(fault) => return self.refuse(invalid_request(fault)).await,
-        };
-        // The runtime keeps an id only for a request, so it carries a notification or an error
-        // response as one, and the supervisor gives the handler the message that came.
-        let handshake = session.handshake.lock().clone();
-        let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
-        // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
-        let call = Call::from(self.context(client, &method, CancellationToken::new()));
-        let request = request::custom(&call, None);
-        let pending = PendingCall { call, batch: None, _permit: permit, _done: None };
-        // The client's next message may count on this one having been handled.
-        runtime.submit_and_wait(pending, request, MAX_READ_DELAY).await;
-    }
-
-    async fn request(
-        &self,
-        id: Id,
-        method: &str,
-        params: Option<&RawValue>,
-        split: Option<Split<'_>>,
-    ) -> Result<()> {
-        let (params, request_meta) = match split {
-            Some(Split { params, meta }) => {
-                (Fields::of("params", params), Fields::of("params._meta", meta))
-            }
-            None => {
-                let params = Fields::new("params", params)?;
-                let meta = Fields::new("params._meta", params.raw("_meta"))?;
-                (params, meta)
-            }
-        };
-        let Connection { runtime, session, .. } = self.connection;
-        let client = era::identify(session, method, &params, &request_meta, self.route.stateless)?;
-        let call = Call::from(Request {
-            id: Some(id),
-            progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
-            log_level: request_meta.optional(meta::LOG_LEVEL)?,
-            sender: Mutex::new(Some(self.route.sender.clone())),
-            ..self.context(client, method, self.route.sender.cancellation())
-        });
-        let _permit = Some(self.permit().await?);
-        let request = request::decode(&call, &params)?;
-        let pending = PendingCall { call, batch: self.batch.cloned(), _permit, _done: None };
-        match method {
-            // Requests that are piped in behind it need the session that it opens.
-            "initialize" => runtime.submit_and_wait(pending, request, MAX_HANDSHAKE_DELAY).await,
-            _ => runtime.submit(pending, request).await,
-        }
-        Ok(())
-    }
-
-    async fn permit(&self) -> Result<OwnedSemaphorePermit> {
-        self.connection.permits.acquire(self.envelope.text.len(), &self.route.sender).await
-    }
-
-    async fn refuse(&self, error: Error) {
-        let sender = self.batch.unwrap_or(&self.route.sender);
-        self.connection.refuse(self.envelope.request_id().as_ref(), error, sender).await;
-    }
-
-    /// The context of a message that gets no reply, and the base for that of a request.
-    fn context(&self, client: Arc<Client>, method: &str, cancel: CancellationToken) -> Request {
-        Request {
-            session: self.connection.session.clone(),
-            client,
-            id: None,
-            method: method.into(),
-            envelope: self.frame.slice_ref(self.envelope.text.as_bytes()),
-            headers: self.route.headers.clone(),
-            progress_token: None,
-            log_level: None,
-            raw_reply: Mutex::default(),
-            cancel,
-            sender: Mutex::default(),
-        }
     }
 }
 

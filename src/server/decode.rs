@@ -3,68 +3,43 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Error, Object, Result, limits::MAX_QUOTED_BYTES};
+use super::{Error, Result, limits::MAX_QUOTED_BYTES};
 use crate::{
     protocol::json::{Kind, Members},
     text::clip,
 };
 
-/// The members of `params`, or of an object inside it, each decoded when asked for.
-pub struct Fields<'a> {
-    path: &'static str,
-    members: Members<'a>,
-}
+/// The path of `params` or of an object inside it, and its members, each decoded when asked for.
+pub struct Fields<'a>(pub &'static str, pub Members<'a>);
 
 impl<'a> Fields<'a> {
     pub fn new(path: &'static str, object: Option<&'a RawValue>) -> Result<Self> {
         let members = object.map(|object| from_raw(path, "", object)).transpose()?;
-        Ok(Self { path, members: members.unwrap_or_default() })
-    }
-
-    /// For an object that is split already.
-    pub fn of(path: &'static str, members: Members<'a>) -> Self {
-        Self { path, members }
+        Ok(Self(path, members.unwrap_or_default()))
     }
 
     /// The undecoded value. Null counts as absent.
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
-        self.members.get(key).filter(|value| Kind::of(value) != Kind::Null)
-    }
-
-    /// All members, decoded. `None` if there are none.
-    pub fn to_object(&self) -> Option<Object> {
-        let members =
-            self.members.iter().map(|(key, value)| (key.to_owned(), value_or_null(value)));
-        Some(Object::from_iter(members)).filter(|members| !members.is_empty())
+        self.1.get(key).filter(|value| Kind::of(value) != Kind::Null)
     }
 
     pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>> {
-        self.raw(key).map(|value| from_raw(self.path, key, value)).transpose()
+        self.raw(key).map(|value| from_raw(self.0, key, value)).transpose()
     }
 
     pub fn required<T: Deserialize<'a>>(&self, key: &str) -> Result<T> {
-        self.optional(key)?.ok_or_else(|| bad_params(join(self.path, key), "is required"))
+        self.optional(key)?.ok_or_else(|| bad_params(join(self.0, key), "is required"))
     }
 
     /// The undecoded value, which must be an object.
     pub fn object(&self, key: &str) -> Result<Option<&'a RawValue>> {
         match self.raw(key) {
             Some(value) if Kind::of(value) != Kind::Object => {
-                from_raw::<Members>(self.path, key, value).map(|_| None)
+                from_raw::<Members>(self.0, key, value).map(|_| None)
             }
             value => Ok(value),
         }
     }
-}
-
-/// Null where the JSON is beyond a `Value`, as with a number out of range or half a surrogate pair.
-pub fn value_or_null(raw: &RawValue) -> Value {
-    serde_json::from_str(raw.get()).unwrap_or_default()
-}
-
-/// Decodes all of `params`.
-pub fn params<'a, T: Deserialize<'a>>(params: &'a RawValue) -> Result<T> {
-    from_raw("params", "", params)
 }
 
 /// Decodes the arguments of a tool or prompt, or the variables of a URI.
@@ -76,7 +51,7 @@ pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     })
 }
 
-fn from_raw<'a, T: Deserialize<'a>>(parent: &str, key: &str, value: &'a RawValue) -> Result<T> {
+pub fn from_raw<'a, T: Deserialize<'a>>(parent: &str, key: &str, value: &'a RawValue) -> Result<T> {
     // Tracking the path costs time, so only a failure is decoded again with it.
     serde_json::from_str(value.get()).or_else(|_| {
         serde_path_to_error::deserialize(value).map_err(|error| {

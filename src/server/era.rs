@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rust_mcp_schema::{GenericResult, RpcError, ServerResult};
+use rust_mcp_schema::RpcError;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
@@ -13,7 +13,6 @@ use super::{
     error::quoted,
     object,
     session::Session,
-    to_object,
 };
 use crate::protocol::{
     Id, Revision, code, edit,
@@ -36,21 +35,10 @@ impl Client {
     pub fn undeclared(revision: Revision) -> Arc<Self> {
         Arc::new(Self { revision, is_declared: false, capabilities: None, info: None })
     }
-
-    fn declared(
-        revision: Revision,
-        fields: &Fields<'_>,
-        capabilities: &str,
-        info: &str,
-    ) -> Result<Arc<Self>> {
-        let capabilities = fields.object(capabilities)?.map(RawValue::to_owned);
-        let info = fields.object(info)?.map(RawValue::to_owned);
-        Ok(Arc::new(Self { revision, is_declared: true, capabilities, info }))
-    }
 }
 
-/// Who a request is from: its own `_meta` or `initialize` params say, or else the session's
-/// handshake. `stateless` is set where the transport has already established that era.
+/// The client as the request's `_meta` or `initialize` params describe it, or else as the session's
+/// handshake did. With `stateless`, the transport has already ruled out a handshake.
 pub(super) fn identify(
     session: &Session,
     method: &str,
@@ -63,22 +51,24 @@ pub(super) fn identify(
     let restates_handshake = version.as_deref().is_none_or(|version| {
         handshake.as_ref().is_some_and(|client| client.revision.as_str() == version)
     });
-    if stateless || !restates_handshake {
+    let (revision, fields, capabilities, info) = if stateless || !restates_handshake {
         let version = version.map_or_else(|| request_meta.required(meta::VERSION), Ok)?;
         if version != Revision::LATEST.as_str() {
             return Err(unsupported_version(&version));
         }
         request_meta.required::<&RawValue>(meta::CAPABILITIES)?;
         *session.revision.lock() = Some(Revision::LATEST);
-        Client::declared(Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
+        (Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
     } else if method == "initialize" {
         let asked = params.required::<String>("protocolVersion")?.parse().ok();
         let revision = asked.filter(|asked: &Revision| asked.has_handshake());
-        let revision = revision.unwrap_or(Revision::LATEST_HANDSHAKE);
-        Client::declared(revision, params, "capabilities", "clientInfo")
+        (revision.unwrap_or(Revision::LATEST_HANDSHAKE), params, "capabilities", "clientInfo")
     } else {
-        Ok(handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST_HANDSHAKE)))
-    }
+        return Ok(handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST_HANDSHAKE)));
+    };
+    let capabilities = fields.object(capabilities)?.map(RawValue::to_owned);
+    let info = fields.object(info)?.map(RawValue::to_owned);
+    Ok(Arc::new(Client { revision, is_declared: true, capabilities, info }))
 }
 
 /// Refuses a method that the caller's revision lacks, and all but `ping` from an undeclared client.
@@ -130,7 +120,7 @@ pub(super) fn outgoing(
 }
 
 /// The reply to a call.
-pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (Bytes, FrameKind) {
+pub(super) fn reply(call: &Call, outcome: Result<Object, RpcError>) -> (Bytes, FrameKind) {
     let (id, raw) = (call.request.id.as_ref(), call.request.raw_reply.lock().take());
     let id_text = id.map(Id::as_json);
     let kind =
@@ -149,14 +139,8 @@ pub(super) fn reply(call: &Call, outcome: Result<ServerResult, RpcError>) -> (By
 }
 
 /// A result as the caller's revision defines it.
-fn adapt(call: &Call, result: ServerResult) -> Value {
-    let mut result = match result {
-        ServerResult::Result(GenericResult { result_type, extra: Some(mut members), .. }) => {
-            members.insert("resultType".into(), result_type.into());
-            members
-        }
-        typed => to_object(typed).unwrap_or_default(),
-    };
+fn adapt(call: &Call, mut result: Object) -> Value {
+    result.entry("resultType").or_insert_with(|| "complete".into());
     if call.revision().has_handshake() {
         shapes::downgrade_result(call.method(), &mut result, call.revision());
     } else if let Value::Object(own) = result.entry("_meta").or_insert_with(|| json!({})) {

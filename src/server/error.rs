@@ -44,7 +44,10 @@ pub(super) enum Kind {
 
 impl Error {
     pub(super) fn new(kind: Kind, code: i64, message: impl Into<String>) -> Self {
-        Self(Box::new(Failure { rpc: rpc(code, message), kind }))
+        Self(Box::new(Failure {
+            rpc: RpcError { code, message: message.into(), data: None },
+            kind,
+        }))
     }
 
     /// The work could not be done: an `isError` result from a tool, and -32603 from anything else.
@@ -98,14 +101,10 @@ impl Error {
             _ => Err(self.0.rpc),
         }
     }
-
-    pub(super) fn into_rpc(self) -> RpcError {
-        self.0.rpc
-    }
 }
 
-pub(super) fn rpc(code: i64, message: impl Into<String>) -> RpcError {
-    RpcError { code, message: message.into(), data: None }
+pub(super) fn internal(message: impl Into<String>) -> RpcError {
+    Error::failed(message).0.rpc
 }
 
 /// A name that the client chose, short enough to repeat in a message.

@@ -8,11 +8,10 @@ use rust_mcp_schema::{
     schema_utils::{NotificationFromClient, RequestFromClient},
 };
 use rust_mcp_sdk::{McpServer, RequestContext, mcp_server::ServerHandlerCore};
-use serde_json::Value;
 use tracing::debug;
 
 use super::{
-    Call, Error, Object, Result, changes, era, lifecycle,
+    Call, Object, Result, changes, era, lifecycle,
     parts::{completion, custom, prompt, resource, tool},
     supervisor::current_call,
 };
@@ -32,9 +31,11 @@ impl ServerHandlerCore for Handler {
 
         let call = &current_call()?;
         log_envelope("request", call);
-        era::check_method(call).map_err(Error::into_rpc)?;
+        let finish =
+            |outcome: Result<_>| outcome.or_else(|error| error.into_outcome(call.revision()));
+        era::check_method(call).map_err(|error| error.0.rpc)?;
         if let Some(outcome) = custom::run_gates(call).await.transpose() {
-            return into_server_result(call, outcome);
+            return finish(outcome).map(to_sdk);
         }
         let outcome = match request {
             Request::DiscoverRequest(_) => Ok(lifecycle::discover(call)),
@@ -63,7 +64,7 @@ impl ServerHandlerCore for Handler {
                 _ => custom::call(call).await,
             },
         };
-        into_server_result(call, outcome)
+        finish(outcome).map(to_sdk)
     }
 
     async fn handle_notification(
@@ -94,12 +95,12 @@ fn log_envelope(kind: &str, call: &Call) {
     debug!("{kind} {} on {revision}: {}", loggable(method), loggable(call.envelope()));
 }
 
-/// Uses the SDK's generic result type, since its typed results drop members that they do not know.
-fn into_server_result(call: &Call, outcome: Result<Object>) -> Result<ServerResult, RpcError> {
-    let mut result = outcome.or_else(|error| error.into_outcome(call.revision()))?;
-    let result_type = match result.shift_remove("resultType") {
-        Some(Value::String(name)) => name,
-        _ => "complete".into(),
-    };
-    Ok(ServerResult::Result(GenericResult { meta: None, result_type, extra: Some(result) }))
+/// Results pass through the SDK in its generic type, as the others drop members that they lack.
+pub(super) fn to_sdk(result: Object) -> ServerResult {
+    ServerResult::Result(GenericResult { extra: Some(result), ..GenericResult::default() })
+}
+
+pub(super) fn from_sdk(result: ServerResult) -> Object {
+    let ServerResult::Result(result) = result else { return Object::new() };
+    result.extra.unwrap_or_default()
 }

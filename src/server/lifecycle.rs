@@ -33,7 +33,7 @@ pub fn open_session(call: &Call) {
     changes::forward_to_session(call);
 }
 
-/// The capabilities and instructions, which both eras open with.
+/// The members that the results of `initialize` and `server/discover` share.
 fn introduction(registry: &Registry) -> Object {
     let (resources, prompts) = (!registry.resources.is_empty(), !registry.prompts.is_empty());
     let capabilities = [
@@ -54,6 +54,6 @@ fn introduction(registry: &Registry) -> Object {
 }
 
 pub fn set_level(call: &Call) -> Result<Object> {
-    *call.request.session.log_level.lock() = call.fields()?.required("level")?;
+    *call.request.session.log_level.lock() = Some(call.fields()?.required("level")?);
     Ok(Object::new())
 }

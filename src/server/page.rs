@@ -17,6 +17,7 @@ pub const FIXED: Duration = Duration::from_secs(5 * 60);
 pub fn page<'a, T>(
     call: &Call,
     field: &str,
+    fresh_for: Duration,
     cursor: Option<String>,
     items: impl Iterator<Item = ([&'a str; 2], T)>,
     describe: impl Fn(T) -> Object,
@@ -34,7 +35,7 @@ pub fn page<'a, T>(
         let cursor = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&(field, last))?);
         result.insert("nextCursor".into(), cursor.into());
     }
-    Ok(result)
+    Ok(cacheable(result, fresh_for))
 }
 
 fn position(field: &str, cursor: &str) -> Result<[String; 2]> {

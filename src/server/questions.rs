@@ -5,9 +5,9 @@ use std::collections::HashMap;
 
 use futures_util::{TryStreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use rust_mcp_schema::{RequestId, RpcError, ServerResult, schema_utils::ClientJsonrpcRequest};
+use rust_mcp_schema::{RequestId, RpcError, schema_utils::ClientJsonrpcRequest};
 use serde_json::{
-    Value, json,
+    Value,
     value::{RawValue, to_raw_value},
 };
 use tokio::{sync::oneshot, time::sleep};
@@ -15,7 +15,7 @@ use tokio::{sync::oneshot, time::sleep};
 use super::{Call, Error, FrameKind, Object, Result, era, limits::INPUT_TIMEOUT, object, request};
 use crate::protocol::Id;
 
-/// A result from the client, or the end of a sentence that says why there is none.
+/// The client's result, or why there is none, worded to follow "The client was sent X and".
 type Answer = Result<Value, String>;
 
 /// The unanswered questions of one session.
@@ -29,15 +29,12 @@ struct State {
 }
 
 impl Questions {
-    /// Passes an answer to the call that waits for it, if one still does.
-    pub fn answer(&self, id: &Id, answer: Answer) {
-        if let Some(waiting) = self.0.lock().open.remove(id) {
-            let _ = waiting.send(answer);
+    /// Passes an answer to the call that waits for it or, without an id, to every call that waits.
+    pub fn answer(&self, id: Option<&Id>, answer: Answer) {
+        let mut state = self.0.lock();
+        for (_, waiting) in state.open.extract_if(|own, _| id.is_none_or(|id| id == own)) {
+            let _ = waiting.send(answer.clone());
         }
-    }
-
-    pub fn open_ids(&self) -> Vec<Id> {
-        self.0.lock().open.keys().cloned().collect()
     }
 }
 
@@ -55,12 +52,8 @@ impl Drop for CancelOnDrop<'_> {
         {
             let reason = "The request that asked this has ended";
             let params = object([("requestId", id.to_value()), ("reason", reason.into())]);
-            sender.send_now(era::outgoing(
-                call.revision(),
-                None,
-                "notifications/cancelled",
-                params,
-            ));
+            let frame = era::outgoing(call.revision(), None, "notifications/cancelled", params);
+            sender.send_now(frame);
         }
     }
 }
@@ -77,21 +70,10 @@ pub(super) fn read_answer(outcome: Result<&RawValue, &RawValue>) -> Answer {
     }
 }
 
-/// Whether the result has questions that this client must be sent as requests.
-pub(super) fn must_ask(call: &Call, result: &ServerResult) -> bool {
-    call.revision().has_handshake()
-        && matches!(result, ServerResult::Result(result) if result.result_type == "input_required")
-}
-
 /// Asks the questions of an `input_required` result. Gives the call and request with the answers.
-pub(super) async fn next_round(
-    call: &Call,
-    id: RequestId,
-    result: ServerResult,
-) -> Result<(Call, ClientJsonrpcRequest)> {
-    // If `Call::answer_raw` gave this result, its text is not that of the reply.
+pub(super) async fn next_round(call: &Call, result: Value) -> Result<(Call, ClientJsonrpcRequest)> {
+    // A raw `input_required` result must not be sent in place of the final one.
     call.request.raw_reply.lock().take();
-    let result = json!(result);
     let questions = result["inputRequests"].as_object().into_iter().flatten();
     let asking = questions.map(|(key, question)| async {
         Result::<_>::Ok((key.clone(), ask(call, question).await?))
@@ -103,7 +85,7 @@ pub(super) async fn next_round(
     params.insert("requestState".into(), result["requestState"].clone());
     let call = Call { request: call.request.clone(), retry: Some(to_raw_value(&params)?.into()) };
     let request = request::decode(&call, &call.fields()?)?;
-    Ok((call, ClientJsonrpcRequest::new(id, request)))
+    Ok((call, ClientJsonrpcRequest::new(RequestId::Integer(0), request)))
 }
 
 async fn ask(call: &Call, question: &Value) -> Result<Value> {

@@ -23,11 +23,12 @@ pub(super) fn decode(call: &Call, params: &Fields<'_>) -> Result<Request> {
     // The handler refuses a method that this client cannot call, whatever is wrong with its params.
     typed(call, params).or_else(|error| match era::check_method(call) {
         Ok(()) => Err(error),
-        Err(_) => Ok(custom(call, params.to_object())),
+        Err(_) => Ok(custom(call)),
     })
 }
 
-pub(super) fn custom(call: &Call, params: Option<Object>) -> Request {
+pub(super) fn custom(call: &Call) -> Request {
+    let params = call.params().ok().filter(|params: &Object| !params.is_empty());
     Request::CustomRequest(CustomRequest { method: call.method().into(), params })
 }
 
@@ -72,7 +73,7 @@ fn typed(call: &Call, params: &Fields<'_>) -> Result<Request> {
             Request::SubscriptionsListenRequest(params)
         }
         "server/discover" => Request::DiscoverRequest(RequestParams { meta }),
-        _ => custom(call, params.to_object()),
+        _ => custom(call),
     })
 }
 

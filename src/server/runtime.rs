@@ -3,10 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use rust_mcp_schema::{
-    Implementation, RequestId, RpcError, ServerCapabilities, ServerResult,
+    Implementation, RequestId, RpcError, ServerCapabilities,
     schema_utils::{ClientJsonrpcRequest, ClientMessage, ClientMessages, RequestFromClient},
 };
 use rust_mcp_sdk::{
@@ -20,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    Call, FrameSender, Server, era, handler::Handler, lifecycle, limits, session::Session,
+    Call, Object, Server, era, handler::Handler, lifecycle, limits, session::Session,
     supervisor::Supervisor, wire::Wire,
 };
 use crate::protocol::Id;
@@ -35,13 +34,11 @@ pub struct Runtime {
 }
 
 /// A call between its admission and its reply.
-pub(super) struct PendingCall {
-    pub call: Call,
-    /// Takes the reply in place of the call's own sender, if the request came in a batch.
-    pub batch: Option<FrameSender>,
-    pub _permit: Option<OwnedSemaphorePermit>,
+struct PendingCall {
+    call: Call,
+    _permit: Option<OwnedSemaphorePermit>,
     /// Dropped when the call is complete, which wakes a connection that waits for that.
-    pub _done: Option<oneshot::Sender<()>>,
+    _done: Option<oneshot::Sender<()>>,
 }
 
 /// The pending calls, by the ids that the runtime knows them by.
@@ -60,15 +57,13 @@ impl PendingCalls {
 
     /// Removes the call and sends its reply. Every reply leaves here, so a cancellation either
     /// stops the reply or finds no call.
-    pub async fn complete(&self, id: &RequestId, outcome: Result<ServerResult, RpcError>) {
+    pub async fn complete(&self, id: &RequestId, outcome: Result<Object, RpcError>) {
         let Some(pending) = Self::key(id).and_then(|key| self.0.lock().try_remove(key)) else {
             return;
         };
-        let PendingCall { call, batch, .. } = &pending;
-        let own = call.request.sender.lock().take();
-        if let Some(sender) = batch.as_ref().or(own.as_ref())
-            && !call.request.cancel.is_cancelled()
-        {
+        let call = &pending.call;
+        let sender = call.request.sender.lock().take();
+        if let Some(sender) = sender.filter(|_| !call.request.cancel.is_cancelled()) {
             if outcome.is_ok() && call.method() == "initialize" {
                 lifecycle::open_session(call);
             }
@@ -83,6 +78,7 @@ impl Runtime {
     pub fn start(server: Server) -> Self {
         let (inbox, messages) = mpsc::channel(limits::RUNTIME_QUEUE_MESSAGES);
         let pending = Arc::<PendingCalls>::default();
+        let messages = Mutex::new(Some(messages));
         let runtime = server_runtime_core::create_server(McpServerOptions {
             // The runtime never sends these; `lifecycle` describes the server to clients.
             server_details: ServerDetails {
@@ -91,7 +87,7 @@ impl Runtime {
                 instructions: None,
                 meta: None,
             },
-            transport: Wire::new(messages, pending.clone()),
+            transport: Wire { messages, pending: pending.clone(), stderr: Default::default() },
             handler: Arc::new(Supervisor {
                 handler: Handler.to_mcp_server_handler(),
                 pending: pending.clone(),
@@ -108,28 +104,25 @@ impl Runtime {
         &self.server
     }
 
-    /// Hands a call to the runtime, under an id that no other connection uses.
-    pub(super) async fn submit(&self, pending: PendingCall, request: RequestFromClient) {
+    /// Hands a call to the runtime, under an id that no other connection uses. With `wait`, it
+    /// returns only once the call is complete or that time has passed.
+    pub(super) async fn submit(
+        &self,
+        call: Call,
+        request: RequestFromClient,
+        _permit: Option<OwnedSemaphorePermit>,
+        wait: Option<Duration>,
+    ) {
         // Room is reserved first, so that dropping this future cannot leave the call pending.
         let Ok(room) = self.inbox.reserve().await else { return };
-        let id = RequestId::Integer(self.pending.0.lock().insert(pending) as i64);
-        let message = ClientMessage::Request(ClientJsonrpcRequest::new(id, request));
-        room.send(ClientMessages::Single(message));
-    }
-
-    /// Also waits, for at most `limit`, until the call is complete. The future is boxed, so that it
-    /// does not enlarge that of each plain request.
-    pub(super) fn submit_and_wait(
-        &self,
-        pending: PendingCall,
-        request: RequestFromClient,
-        limit: Duration,
-    ) -> BoxFuture<'_, ()> {
-        Box::pin(async move {
-            let (done, finished) = oneshot::channel();
-            self.submit(PendingCall { _done: Some(done), ..pending }, request).await;
-            let _ = tokio::time::timeout(limit, finished).await;
-        })
+        let (_done, finished) = wait.map(|_| oneshot::channel()).unzip();
+        let key = self.pending.0.lock().insert(PendingCall { call, _permit, _done });
+        let request = ClientJsonrpcRequest::new(RequestId::Integer(key as i64), request);
+        room.send(ClientMessages::Single(ClientMessage::Request(request)));
+        if let Some((wait, finished)) = wait.zip(finished) {
+            // Boxed, so that the timer does not enlarge the future of each plain request.
+            let _ = Box::pin(tokio::time::timeout(wait, finished)).await;
+        }
     }
 
     /// Cancels the session's calls with this id. The specification exempts `initialize`.

@@ -5,14 +5,21 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use rust_mcp_schema::{
-    GenericResult, JsonrpcNotification, RpcError, ServerResult,
+    JsonrpcNotification, RpcError, ServerResult,
     schema_utils::{ClientJsonrpcNotification, ClientJsonrpcRequest},
 };
 use rust_mcp_sdk::{McpServer, error::SdkResult, mcp_server::McpServerHandler};
 use serde::Deserialize;
 
-use super::{Call, Error, error::rpc, limits::MAX_INPUT_ROUNDS, questions, runtime::PendingCalls};
-use crate::protocol::code;
+use super::{
+    Call, Object,
+    error::internal,
+    handler::{from_sdk, to_sdk},
+    limits::MAX_INPUT_ROUNDS,
+    questions,
+    runtime::PendingCalls,
+};
+use crate::protocol::json;
 
 tokio::task_local! {
     static CALL: Call;
@@ -20,7 +27,7 @@ tokio::task_local! {
 
 /// The call that the handler is running for, which the SDK does not pass to it.
 pub(super) fn current_call() -> Result<Call, RpcError> {
-    CALL.try_with(Call::clone).map_err(|_| rpc(code::INTERNAL_ERROR, "No call is in progress"))
+    CALL.try_with(Call::clone).map_err(|_| internal("No call is in progress"))
 }
 
 pub(super) struct Supervisor {
@@ -39,35 +46,35 @@ impl Supervisor {
         // The rarer paths are boxed, so that the future of a plain request stays small.
         if call.request.id.is_none() {
             let _ = Box::pin(CALL.scope(call.clone(), self.deliver(&call, runtime))).await;
-            return Ok(ServerResult::Result(GenericResult::default()));
+            return Ok(to_sdk(Object::new()));
         }
-        let id = request.request_id().clone();
         for _ in 0..MAX_INPUT_ROUNDS {
             let handling = self.handler.handle_request(request, runtime.clone());
-            let result = CALL.scope(call.clone(), handling).await?;
-            if !questions::must_ask(&call, &result) {
-                return Ok(result);
+            let result = from_sdk(CALL.scope(call.clone(), handling).await?);
+            let needs_input = result.get("resultType").is_some_and(|kind| kind == "input_required");
+            if !needs_input || !call.revision().has_handshake() {
+                return Ok(to_sdk(result));
             }
-            let asking = Box::pin(questions::next_round(&call, id.clone(), result));
-            (call, request) = asking.await.map_err(Error::into_rpc)?;
+            let asking = Box::pin(questions::next_round(&call, result.into()));
+            (call, request) = asking.await.map_err(|error| error.0.rpc)?;
         }
         let message = format!("The request still needs input after {MAX_INPUT_ROUNDS} rounds");
-        Err(rpc(code::INTERNAL_ERROR, message))
+        Err(internal(message))
     }
 
     /// Gives the handler a notification or an error response, decoded from what the client sent.
     async fn deliver(&self, call: &Call, runtime: Arc<dyn McpServer>) -> SdkResult<()> {
-        let message = call.members().to_object().unwrap_or_default();
-        if !message.contains_key("method") {
-            let error = message.get("error").and_then(|error| RpcError::deserialize(error).ok());
-            return self.handle_error(&error.unwrap_or_else(RpcError::parse_error), runtime).await;
+        let message = json::find(call.envelope(), "").map(json::to_value).unwrap_or_default();
+        if let Some(error) = message.get("error").filter(|_| call.method().is_empty()) {
+            let error = RpcError::deserialize(error).unwrap_or_else(|_| RpcError::parse_error());
+            return self.handle_error(&error, runtime).await;
         }
         // The SDK's types cannot hold params that are no object.
         let without_params = |_| {
             let notification = JsonrpcNotification::new(call.method().into(), None);
             ClientJsonrpcNotification::CustomNotification(notification)
         };
-        let notification = serde_json::from_value(message.into()).unwrap_or_else(without_params);
+        let notification = serde_json::from_value(message).unwrap_or_else(without_params);
         self.handle_notification(notification, runtime).await
     }
 }
@@ -86,7 +93,7 @@ impl McpServerHandler for Supervisor {
             Some(Err(_)) => "The handler panicked; the server's stderr says where",
             None => "The request was cancelled",
         };
-        Err(rpc(code::INTERNAL_ERROR, failure))
+        Err(internal(failure))
     }
 
     async fn handle_notification(

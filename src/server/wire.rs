@@ -20,18 +20,12 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::runtime::PendingCalls;
+use super::{handler::from_sdk, runtime::PendingCalls};
 
 pub(super) struct Wire {
-    messages: Mutex<Option<mpsc::Receiver<ClientMessages>>>,
-    pending: Arc<PendingCalls>,
-    stderr: RwLock<Option<IoStream>>,
-}
-
-impl Wire {
-    pub fn new(messages: mpsc::Receiver<ClientMessages>, pending: Arc<PendingCalls>) -> Self {
-        Self { messages: Mutex::new(Some(messages)), pending, stderr: RwLock::default() }
-    }
+    pub messages: Mutex<Option<mpsc::Receiver<ClientMessages>>>,
+    pub pending: Arc<PendingCalls>,
+    pub stderr: RwLock<Option<IoStream>>,
 }
 
 #[async_trait]
@@ -42,15 +36,12 @@ impl McpDispatch<ClientMessages, ServerMessages, ClientMessage, ServerMessage> f
         message: ServerMessages,
         _: Option<Duration>,
     ) -> TransportResult<Option<ClientMessages>> {
+        let ServerMessages::Single(message) = message else { return Ok(None) };
         let (id, outcome) = match message {
-            ServerMessages::Single(ServerMessage::Response(response)) => {
-                (response.id, Ok(response.result))
+            ServerMessage::Response(reply) => (reply.id, Ok(from_sdk(reply.result))),
+            ServerMessage::Error(JsonrpcErrorResponse { id: Some(id), error, .. }) => {
+                (id, Err(error))
             }
-            ServerMessages::Single(ServerMessage::Error(JsonrpcErrorResponse {
-                id: Some(id),
-                error,
-                ..
-            })) => (id, Err(error)),
             // Notifications and questions are sent by `Call`, not through the runtime.
             _ => return Ok(None),
         };

@@ -1,7 +1,4 @@
-//! What goes beyond the protocol: custom methods and notifications, and the means to advertise
-//! them, to intercept requests and to work in the background.
-
-use std::convert::identity;
+//! Custom methods, notifications and capabilities, gates, and background tasks.
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
@@ -31,7 +28,7 @@ use crate::{
 #[must_use]
 pub struct Method {
     name: String,
-    run: Boxed<(), Result<Object>>,
+    run: Boxed<(), Object>,
     pub(in crate::server) access: Access,
 }
 
@@ -155,7 +152,7 @@ impl Gate {
     where
         Fut: Future<Output = Result<Option<Value>>> + Send + 'static,
     {
-        Self(boxed(|(), _| Ok(()), move |(), call| inspect(call), identity))
+        Self(boxed(|(), _| Ok(()), move |(), call| inspect(call), Ok))
     }
 }
 
@@ -216,7 +213,7 @@ pub async fn call(call: &Call) -> Result<Object> {
     let method =
         call.registry().methods.get(call.method()).filter(|method| call.has(method.access));
     let method = method.ok_or_else(|| Error::method_not_found(call.method()))?;
-    (method.run)((), call.clone()).await?
+    (method.run)((), call.clone()).await
 }
 
 pub async fn notify(call: &Call) {

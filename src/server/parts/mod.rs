@@ -12,7 +12,7 @@ pub(super) mod tool;
 
 pub use custom::{Background, Capability, Gate, Method, Notification};
 use futures_util::{
-    FutureExt, TryFutureExt,
+    FutureExt,
     future::{self, BoxFuture},
 };
 pub use output::{Contents, Output};
@@ -26,17 +26,17 @@ use super::{Call, Result};
 /// A stored handler, from `I` to `O`.
 type Boxed<I, O> = Box<dyn Fn(I, Call) -> BoxFuture<'static, Result<O>> + Send + Sync>;
 
-/// Stores a typed handler behind the conversions on its way in and out.
+/// Boxes a typed handler, with the functions that decode its input and encode its output.
 fn boxed<I: 'static, A: 'static, R: 'static, O: Send + 'static, Fut>(
     decode: fn(I, &Call) -> Result<A>,
     handler: impl Fn(A, Call) -> Fut + Send + Sync + 'static,
-    encode: fn(R) -> O,
+    encode: fn(R) -> Result<O>,
 ) -> Boxed<I, O>
 where
     Fut: Future<Output = Result<R>> + Send + 'static,
 {
     Box::new(move |input, call| match decode(input, &call) {
-        Ok(arguments) => handler(arguments, call).map_ok(encode).boxed(),
+        Ok(arguments) => handler(arguments, call).map(move |returned| encode(returned?)).boxed(),
         Err(error) => future::err(error).boxed(),
     })
 }

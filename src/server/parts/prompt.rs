@@ -1,7 +1,5 @@
 //! Prompts: `prompts/list` and `prompts/get`.
 
-use std::convert::identity;
-
 use rust_mcp_schema::GetPromptRequestParams;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -10,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Boxed, Output, boxed, completion::Completers, schema};
 use crate::server::{
     Access, Builder, Call, Error, Extension, Object, Result, decode, object,
-    page::{FIXED, cacheable, page},
+    page::{FIXED, page},
 };
 
 /// Messages that the user can pick to start with. Its arguments come from a struct of strings.
@@ -56,7 +54,7 @@ impl Prompt {
             ("description", description.into()),
             ("arguments", arguments(&schema::input::<A>())),
         ]);
-        let run = boxed(|given, _| decode::arguments(given), handler, R::into);
+        let run = boxed(|given, _| decode::arguments(given), handler, |it| Ok(it.into()));
         Self { name, definition, run, completers: Completers::new(), access: Access::default() }
     }
 
@@ -69,7 +67,7 @@ impl Prompt {
     where
         Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
     {
-        self.completers.insert(argument.into(), boxed(|typed, _| Ok(typed), suggest, identity));
+        self.completers.insert(argument.into(), boxed(|typed, _| Ok(typed), suggest, Ok));
         self
     }
 
@@ -100,9 +98,8 @@ impl Extension for Prompt {
 
 pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     let granted = call.registry().prompts.iter().filter(|(_, prompt)| call.has(prompt.access));
-    let prompts = granted.map(|(name, prompt)| ([name.as_str(), ""], prompt));
-    let result = page(call, "prompts", cursor, prompts, |prompt| prompt.definition.clone())?;
-    Ok(cacheable(result, FIXED))
+    let prompts = granted.map(|(name, prompt)| ([name.as_str(), ""], &prompt.definition));
+    page(call, "prompts", FIXED, cursor, prompts, Object::clone)
 }
 
 pub async fn get(call: &Call, params: GetPromptRequestParams) -> Result<Object> {

@@ -1,6 +1,6 @@
 //! Resources and their templates: `resources/list`, `resources/templates/list`, `resources/read`.
 
-use std::{convert::identity, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -30,8 +30,7 @@ use crate::server::{
 /// ```
 #[must_use]
 pub struct Resource {
-    uri: String,
-    template: Option<Template>,
+    uri: Template,
     definition: Object,
     read: Boxed<Value, Contents>,
     list: Option<Boxed<(), Arc<[String]>>>,
@@ -52,12 +51,12 @@ impl Resource {
         R: Into<Contents> + 'static,
         Fut: Future<Output = Result<R>> + Send + 'static,
     {
-        let uri = uri.into();
+        let uri = Template(uri.into());
+        let member = if uri.variable_count() == 0 { "uri" } else { "uriTemplate" };
         Self {
-            template: Template::parse(&uri),
+            definition: object([(member, json!(uri.0)), ("name", name.into())]),
             uri,
-            definition: object([("name", name.into())]),
-            read: boxed(|variables, _| decode::arguments(variables), read, R::into),
+            read: boxed(|variables, _| decode::arguments(variables), read, |it| Ok(it.into())),
             list: None,
             fresh_for: Duration::ZERO,
             completers: Completers::new(),
@@ -78,7 +77,7 @@ impl Resource {
         R: Into<Arc<[String]>> + 'static,
         Fut: Future<Output = Result<R>> + Send + 'static,
     {
-        self.list = Some(boxed(|(), _| Ok(()), move |(), call| values(call), sorted));
+        self.list = Some(boxed(|(), _| Ok(()), move |(), call| values(call), |it| Ok(sorted(it))));
         self
     }
 
@@ -91,7 +90,7 @@ impl Resource {
     where
         Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
     {
-        self.completers.insert(variable.into(), boxed(|typed, _| Ok(typed), suggest, identity));
+        self.completers.insert(variable.into(), boxed(|typed, _| Ok(typed), suggest, Ok));
         self
     }
 
@@ -105,26 +104,15 @@ impl Resource {
         Self { access, ..self }
     }
 
-    fn variable_count(&self) -> usize {
-        self.template.as_ref().map_or(0, Template::variable_count)
-    }
-
-    /// The definition, with the URI first as `member`: `uri` or `uriTemplate`.
-    fn describe(&self, member: &str) -> Object {
-        let mut described = object([(member, json!(self.uri))]);
-        described.extend(self.definition.clone());
-        described
-    }
-
     /// The item of `resources/list`: for a template, the resource whose variable has this value.
     fn listed(&self, value: &str) -> Object {
-        match &self.template {
-            Some(template) if self.list.is_some() => {
-                let uri = template.expand(value);
-                self.with_mime_type(object([("uri", uri.into()), ("name", value.into())]))
-            }
-            _ => self.describe("uri"),
+        if self.list.is_none() {
+            return self.definition.clone();
         }
+        self.with_mime_type(object([
+            ("uri", self.uri.expand(value).into()),
+            ("name", value.into()),
+        ]))
     }
 
     fn with_mime_type(&self, mut members: Object) -> Object {
@@ -137,10 +125,10 @@ impl Resource {
 
 impl Extension for Resource {
     fn extend(self, mut server: Builder) -> Builder {
-        let uri = &self.uri;
-        if self.template.is_none() {
+        let uri = &self.uri.0;
+        if !self.uri.is_supported() {
             server.mistake(format!("'{uri}' may only have variables like {{name}} and {{+name}}"));
-        } else if self.list.is_some() && self.variable_count() != 1 {
+        } else if self.list.is_some() && self.uri.variable_count() != 1 {
             server.mistake(format!("'{uri}' has a list, so it needs exactly one variable"));
         }
         server.register("resource", |registry| &mut registry.resources, uri.clone(), self)
@@ -163,28 +151,23 @@ fn granted(call: &Call) -> impl Iterator<Item = &Resource> {
 pub async fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     let mut groups = Vec::new();
     for resource in granted(call) {
-        match &resource.list {
-            Some(values) => groups.push((resource, values((), call.clone()).await?)),
-            None if resource.variable_count() == 0 => {
-                groups.push((resource, [String::new()].into()))
-            }
-            None => {}
-        }
+        let values = match &resource.list {
+            Some(values) => values((), call.clone()).await?,
+            None if resource.uri.variable_count() == 0 => [String::new()].into(),
+            None => continue,
+        };
+        groups.push((resource, values));
     }
     let resources = groups.iter().flat_map(|(resource, values)| {
-        values.iter().map(move |value| ([resource.uri.as_str(), value], (resource, value)))
+        values.iter().map(move |value| ([&*resource.uri.0, value], (resource, value)))
     });
-    let result = page(call, "resources", cursor, resources, |(part, value)| part.listed(value));
-    Ok(cacheable(result?, Duration::ZERO))
+    page(call, "resources", Duration::ZERO, cursor, resources, |(part, value)| part.listed(value))
 }
 
 pub fn templates(call: &Call, cursor: Option<String>) -> Result<Object> {
-    let templates = granted(call).filter(|resource| resource.variable_count() > 0);
-    let templates = templates.map(|resource| ([resource.uri.as_str(), ""], resource));
-    let result = page(call, "resourceTemplates", cursor, templates, |resource| {
-        resource.describe("uriTemplate")
-    });
-    Ok(cacheable(result?, FIXED))
+    let templates = granted(call).filter(|resource| resource.uri.variable_count() > 0);
+    let templates = templates.map(|resource| ([&*resource.uri.0, ""], &resource.definition));
+    page(call, "resourceTemplates", FIXED, cursor, templates, Object::clone)
 }
 
 pub async fn read(call: &Call, uri: String) -> Result<Object> {
@@ -198,10 +181,9 @@ pub async fn read(call: &Call, uri: String) -> Result<Object> {
 /// The resource at a URI, with its variables. An exact URI comes before any template.
 pub fn find<'a>(call: &'a Call, uri: &str) -> Result<(&'a Resource, Object)> {
     let resources = &call.registry().resources;
-    let exact = resources.get(uri).filter(|resource| resource.variable_count() == 0);
+    let exact = resources.get(uri).filter(|resource| resource.uri.variable_count() == 0);
     let mut candidates = exact.into_iter().chain(resources.values());
-    let found =
-        candidates.find_map(|resource| Some((resource, resource.template.as_ref()?.matches(uri)?)));
+    let found = candidates.find_map(|resource| Some((resource, resource.uri.matches(uri)?)));
     found.filter(|(resource, _)| call.has(resource.access)).ok_or_else(|| Error::not_found(uri))
 }
 

@@ -10,7 +10,7 @@ use crate::server::{
     Builder, Call, Error, Extension, Object, Result, decode,
     error::Kind,
     object,
-    page::{FIXED, cacheable, page},
+    page::{FIXED, page},
 };
 
 /// A function that the model can call. Its schema comes from the type of its arguments, doc
@@ -33,7 +33,7 @@ use crate::server::{
 #[must_use]
 pub struct Tool {
     name: String,
-    definition: Object,
+    pub(in crate::server) definition: Object,
     run: Boxed<Value, Output>,
 }
 
@@ -55,7 +55,11 @@ impl Tool {
             ("description", description.into()),
             ("inputSchema", schema::input::<A>()),
         ]);
-        Self { name, definition, run: boxed(|given, _| decode::arguments(given), handler, R::into) }
+        Self {
+            name,
+            definition,
+            run: boxed(|given, _| decode::arguments(given), handler, |it| Ok(it.into())),
+        }
     }
 
     /// It changes nothing, so read-only tokens are granted it.
@@ -87,10 +91,6 @@ impl Tool {
         self
     }
 
-    pub(in crate::server) fn definition(&self) -> &Object {
-        &self.definition
-    }
-
     pub(in crate::server) fn is_read_only(&self) -> bool {
         self.definition.get("annotations").is_some_and(|hints| hints["readOnlyHint"] == true)
     }
@@ -108,8 +108,8 @@ impl Extension for Tool {
 
 pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     let granted = call.registry().tools.iter().filter(|(name, _)| call.may_use(name));
-    let tools = granted.map(|(name, tool)| ([name.as_str(), ""], tool));
-    Ok(cacheable(page(call, "tools", cursor, tools, |tool| tool.definition.clone())?, FIXED))
+    let tools = granted.map(|(name, tool)| ([name.as_str(), ""], &tool.definition));
+    page(call, "tools", FIXED, cursor, tools, Object::clone)
 }
 
 pub async fn call(call: &Call, params: CallToolRequestParams) -> Result<Object> {
