@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use serde_json::value::RawValue;
 
 use super::{
@@ -13,8 +13,11 @@ use super::{
 };
 use crate::{
     Revision,
-    client::{Dialogue, Target, check_params},
-    protocol::json,
+    client::{Dialogue, Target},
+    protocol::{
+        Envelope,
+        json::{self, Kind},
+    },
     text::is_unsafe,
     traffic::Recorder,
     transport::stop_signal,
@@ -99,8 +102,14 @@ fn params(text: &str) -> anyhow::Result<String> {
         };
         anyhow!("the params are not JSON: {error}\n{hint}, as in {EXAMPLE}")
     })?;
-    check_params(value).map_err(|mistake| anyhow!("{mistake}, as in {EXAMPLE}"))?;
-    Ok(text.into())
+    let envelope = Envelope::new(value);
+    let mistake = match (Kind::of(value), envelope.members.get("_meta").map(Kind::of)) {
+        _ if envelope.message().is_ok() => "that is a whole message; give only its params",
+        (Kind::Object, None | Some(Kind::Object)) => return Ok(text.into()),
+        (Kind::Object, _) => "`_meta` is not an object; make it one, or leave it out",
+        (kind, _) => &format!("the params are {kind}; give an object"),
+    };
+    bail!("{mistake}, as in {EXAMPLE}")
 }
 
 /// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.

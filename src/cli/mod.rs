@@ -63,17 +63,6 @@ enum Command {
     },
 }
 
-impl Command {
-    fn http(&self) -> Option<&http::HttpArgs> {
-        match self {
-            Self::Serve(args) => Some(&args.listen.http),
-            Self::Mock(args) => Some(&args.listen.http),
-            Self::Tap(args) => Some(&args.http),
-            _ => None,
-        }
-    }
-}
-
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let command = Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
@@ -95,10 +84,15 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     // One conversation is fastest on one thread; many clients at once get every core.
-    let mut runtime = match command.http() {
-        Some(http) if http.is_given() => Builder::new_multi_thread(),
-        _ => Builder::new_current_thread(),
+    let listens = match &command {
+        Command::Serve(serve::Args { listen, .. }) | Command::Mock(mock::Args { listen, .. }) => {
+            listen.http.is_given()
+        }
+        Command::Tap(args) => args.http.is_given(),
+        _ => false,
     };
+    let mut runtime =
+        if listens { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {

@@ -6,13 +6,12 @@ use bytes::Bytes;
 use serde_json::{Value, json, value::RawValue};
 use sha2::{Digest, Sha256};
 
-use super::{Failure, Link, Reply, Target, refusal_of};
+use super::{Failure, Link, Reply, Report, Target};
 use crate::{
     protocol::{
-        Entry, Envelope, Event, Id, Message, Payload, Revision, code, edit,
+        Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Revision, code, edit,
         frame::{self, Body},
-        json::{self, Kind},
-        meta,
+        json, meta,
     },
     traffic::Recorder,
 };
@@ -33,7 +32,7 @@ pub struct Dialogue<W> {
     watch: W,
     link: Option<Link>,
     last_id: u64,
-    close_reason: Option<String>,
+    close_reason: String,
 }
 
 /// How much of a list was read.
@@ -45,8 +44,8 @@ pub struct ListSummary {
 
 impl<W: FnMut(&Entry)> Dialogue<W> {
     pub fn new(target: Target, recorder: Option<Recorder>, timeout: Duration, watch: W) -> Self {
-        let (revision, link, close_reason) = (Revision::LATEST, None, None);
-        Self { target, revision, recorder, timeout, watch, link, last_id: 0, close_reason }
+        let (revision, close_reason) = (Revision::LATEST, String::new());
+        Self { target, revision, recorder, timeout, watch, link: None, last_id: 0, close_reason }
     }
 
     /// Runs `step` with a timeout of at most `limit`.
@@ -96,14 +95,13 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         params: &str,
     ) -> Result<Reply, Failure> {
         self.last_id += 1;
-        let id = self.last_id.to_string();
-        let own = serde_json::from_str(&id).ok().and_then(Id::new);
-        self.exchange(method, message(Some(&id), method, params), |id| id == own).await
+        let id = Id::from(self.last_id);
+        self.exchange(method, message(Some(id.as_json()), method, params), Some(id)).await
     }
 
     /// Sends a frame that is no valid request. Its reply is the next response, whatever its id.
     pub async fn send_invalid(&mut self, frame: &'static str) -> Result<Reply, Failure> {
-        self.exchange(frame, frame.into(), |_| true).await
+        self.exchange(frame, frame.into(), None).await
     }
 
     pub fn notify(&mut self, method: &str, params: &str) -> Result<(), Failure> {
@@ -137,10 +135,13 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
     pub async fn end(&mut self) {
         if let Some(link) = &mut self.link {
             link.hang_up();
-            while link.recv_watching(&mut self.watch).await.is_some() {}
+            while let Some(report) = link.recv().await {
+                if let Report::Entry(entry) = report {
+                    (self.watch)(&entry);
+                }
+            }
         }
-        (self.link, self.close_reason) = (None, None);
-        (self.revision, self.last_id) = (Revision::LATEST, 0);
+        (self.link, self.revision, self.last_id) = (None, Revision::LATEST, 0);
     }
 
     fn send(&mut self, frame: Bytes) -> Result<(), Failure> {
@@ -153,84 +154,65 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         Ok(())
     }
 
-    /// Sends a frame, and waits for the response whose id `is_own`. A timeout calls it `name`.
+    /// Sends a frame, and waits for the response with this id, or with any. A timeout names it.
     async fn exchange(
         &mut self,
         name: &str,
         frame: Bytes,
-        is_own: impl Fn(Option<Id>) -> bool,
+        id: Option<Id>,
     ) -> Result<Reply, Failure> {
-        self.send(frame.clone())?;
-        let outcome = tokio::time::timeout(self.timeout, self.receive(&frame, is_own)).await;
+        self.send(frame)?;
+        let outcome = tokio::time::timeout(self.timeout, self.receive(id)).await;
         outcome.unwrap_or_else(|_| {
             let failure = format!("the server did not answer `{name}` in {:?}", self.timeout);
             Err(Failure::Timeout(self.explain(&failure)))
         })
     }
 
-    /// Waits for the reply to `sent`, and answers the server's requests meanwhile.
-    async fn receive(
-        &mut self,
-        sent: &Bytes,
-        is_own: impl Fn(Option<Id>) -> bool,
-    ) -> Result<Reply, Failure> {
-        let exchange_of = |entry: &Entry| entry.http.as_ref().map(|http| http.exchange);
-        let mut exchange = None;
-        while let Some(link) = &mut self.link {
-            let watch = |entry: &Entry| {
-                if entry.frame() == Some(sent) {
-                    exchange = exchange_of(entry);
+    /// Waits for a reply, and answers the server's requests meanwhile.
+    async fn receive(&mut self, own: Option<Id>) -> Result<Reply, Failure> {
+        while let Some(link) = &mut self.link
+            && let Some(report) = link.recv().await
+        {
+            match report {
+                Report::Entry(entry) => {
+                    (self.watch)(&entry);
+                    self.close_reason = match entry.event {
+                        Event::Closed(reason) => reason,
+                        Event::Frame(_) if entry.cut.is_some() => format!(
+                            "the server sent a frame of over {} MiB, the most that is read",
+                            MAX_FRAME_BYTES >> 20
+                        ),
+                        _ => continue,
+                    };
+                    break;
                 }
-                (self.watch)(entry);
-            };
-            let Some(entry) = link.recv_watching(watch).await else { break };
-            if let Event::Closed(reason) = &entry.event {
-                self.close_reason = Some(reason.clone());
-            }
-            let refusal =
-                refusal_of(&entry, &self.target).filter(|_| exchange_of(&entry) == exchange);
-            // The body of a 401 or the like is about the caller, even if it looks like a reply.
-            let is_blocked = refusal.as_ref().is_some_and(Failure::blocks_all_requests);
-            let frame = entry.frame().filter(|_| !is_blocked).map_or(&[][..], |frame| frame);
-            for envelope in Payload::parse(frame).iter().flat_map(Payload::envelopes) {
-                match envelope.message() {
-                    // An error in the request's own HTTP response needs no id to be its reply.
-                    Ok(Message::Response { id, outcome: outcome @ (Ok(json) | Err(json)) })
-                        if is_own(id.clone()) || refusal.is_some() && outcome.is_err() =>
-                    {
-                        return Ok(Reply { json: json.to_owned(), is_error: outcome.is_err() });
+                Report::Frame(frame) => {
+                    for envelope in Payload::parse(&frame).iter().flat_map(Payload::envelopes) {
+                        match envelope.message() {
+                            Ok(Message::Response { id, outcome }) if id == own || own.is_none() => {
+                                return Ok(outcome.into());
+                            }
+                            Ok(Message::Request { id, method, .. }) => {
+                                link.send(answer(&id, &method))
+                            }
+                            _ => {}
+                        }
                     }
-                    Ok(Message::Request { id, method, .. }) => link.send(answer(&id, &method)),
-                    _ => {}
                 }
+                Report::Refused(refusal) if refusal.requests.first() == own.as_ref() => {
+                    // The body of a 401 or the like is about the caller, not about the request.
+                    let reply = refusal.reply().filter(|_| !refusal.failure.blocks_all_requests());
+                    return reply.map(|(_, reply)| reply).ok_or(refusal.failure);
+                }
+                Report::Refused(_) => {}
             }
-            if entry.cut.is_some() && entry.frame().is_some() {
-                let limit = crate::protocol::MAX_FRAME_BYTES >> 20;
-                let failure =
-                    format!("the server sent a frame of over {limit} MiB, the most that is read");
-                return Err(Failure::Disconnected(failure));
-            }
-            refusal.map_or(Ok(()), Err)?;
         }
-        let reason = self.close_reason.as_deref().unwrap_or("the connection was lost");
-        Err(Failure::Disconnected(self.explain(reason)))
+        Err(Failure::Disconnected(self.explain(&self.close_reason)))
     }
 
     fn explain(&self, failure: &str) -> String {
         self.link.as_ref().map(|link| link.explain(failure)).unwrap_or_default()
-    }
-}
-
-/// Says why a value cannot be a request's params. The text repeats none of it: it may be secret.
-pub fn check_params(params: &RawValue) -> Result<(), String> {
-    let envelope = Envelope::new(params);
-    match (Kind::of(params), envelope.members.get("_meta").map(Kind::of)) {
-        _ if envelope.message().is_ok() => {
-            Err("that is a whole message; give only its params".into())
-        }
-        (Kind::Object, None | Some(Kind::Object)) => Ok(()),
-        (Kind::Object, _) => Err("`_meta` is not an object; make it one, or leave it out".into()),
-        (kind, _) => Err(format!("the params are {kind}; give an object")),
     }
 }
 

@@ -1,16 +1,16 @@
-//! A connection to a server, whatever its transport: frames go in, and entries come out.
+//! A connection to a server, whatever its transport: frames go in, and reports come out.
 
 use std::{collections::VecDeque, fmt, io};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{piped, process::Launch};
+use super::{Failure, Reply, piped, process::Launch};
 use crate::{
     Server,
-    protocol::{Entry, Event},
+    protocol::{Entry, Event, Id, Message, Payload},
     traffic::{Recording, redact::loggable},
 };
 
@@ -44,8 +44,8 @@ impl fmt::Display for Target {
 /// One conversation with a [`Target`]. Dropping it hangs up without waiting for the server.
 pub struct Link {
     frames: Option<mpsc::UnboundedSender<Bytes>>,
-    entries: mpsc::Receiver<(Entry, Delivery)>,
-    hang_up: CancellationToken,
+    reports: mpsc::Receiver<Report>,
+    hang_up: Option<DropGuard>,
     stderr: VecDeque<String>,
 }
 
@@ -56,15 +56,37 @@ pub struct LinkIo {
     pub hang_up: CancellationToken,
 }
 
-#[derive(PartialEq)]
-enum Delivery {
-    Returned,
-    WatchedOnly,
+/// What a link tells its owner.
+pub enum Report {
+    /// Anything that passed, either way, as a recording has it. The last is [`Event::Closed`].
+    Entry(Entry),
+    /// A whole frame from the server, after its entry.
+    Frame(Bytes),
+    Refused(Box<Refusal>),
+}
+
+/// An HTTP exchange that failed, or ended without the replies that were due.
+pub struct Refusal {
+    pub requests: Vec<Id>,
+    pub failure: Failure,
+    /// A plain response, whose body may still be a JSON-RPC error.
+    pub response: Option<Entry>,
+}
+
+impl Refusal {
+    /// The JSON-RPC error in the body, and its id.
+    pub fn reply(&self) -> Option<(Option<Id>, Reply)> {
+        let payload = Payload::parse(self.response.as_ref()?.frame()?).ok()?;
+        match payload.envelopes().next()?.message() {
+            Ok(Message::Response { id, outcome: error @ Err(_) }) => Some((id, error.into())),
+            _ => None,
+        }
+    }
 }
 
 /// Passes a link's entries to its recording and to its owner, in the same order.
 pub struct EntrySink {
-    entries: mpsc::Sender<(Entry, Delivery)>,
+    pub reports: mpsc::Sender<Report>,
     pub recording: Option<Recording>,
 }
 
@@ -72,17 +94,18 @@ impl Link {
     /// Starts the conversation. With a recording, both directions go into it.
     pub fn open(target: &Target, recording: Option<Recording>) -> io::Result<Self> {
         let (sender, frames) = mpsc::unbounded_channel();
-        let (entries, receiver) = mpsc::channel(64);
+        let (reports, receiver) = mpsc::channel(64);
         let hang_up = CancellationToken::new();
         let io =
-            LinkIo { frames, sink: EntrySink { entries, recording }, hang_up: hang_up.clone() };
+            LinkIo { frames, sink: EntrySink { reports, recording }, hang_up: hang_up.clone() };
         match target {
             Target::Command(command) => piped::to_command(command, io)?,
             #[cfg(feature = "http")]
             Target::Url(remote) => super::remote::connect(remote, io)?,
             Target::Server(server) => piped::to_server(server.clone(), io)?,
         }
-        Ok(Self { frames: Some(sender), entries: receiver, hang_up, stderr: VecDeque::new() })
+        let hang_up = Some(hang_up.drop_guard());
+        Ok(Self { frames: Some(sender), reports: receiver, hang_up, stderr: VecDeque::new() })
     }
 
     /// Queues exactly these bytes as one frame. If the server is gone, [`Link::recv`] says so.
@@ -92,24 +115,14 @@ impl Link {
         }
     }
 
-    /// What the server did next. The last entry is [`Event::Closed`]. Cancel safe.
-    pub async fn recv(&mut self) -> Option<Entry> {
-        self.recv_watching(|_| {}).await
-    }
-
-    /// Like [`Link::recv`], and shows `watch` every entry up to that one, as a recording has them.
-    pub async fn recv_watching(&mut self, mut watch: impl FnMut(&Entry)) -> Option<Entry> {
-        loop {
-            let (entry, delivery) = self.entries.recv().await?;
-            watch(&entry);
-            if let Event::Stderr(line) = &entry.event {
-                self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_LINES - 1));
-                self.stderr.push_back(line.clone());
-            }
-            if delivery == Delivery::Returned {
-                return Some(entry);
-            }
+    /// What happened next. Cancel safe.
+    pub async fn recv(&mut self) -> Option<Report> {
+        let report = self.reports.recv().await?;
+        if let Report::Entry(Entry { event: Event::Stderr(line), .. }) = &report {
+            self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_LINES - 1));
+            self.stderr.push_back(line.clone());
         }
+        Some(report)
     }
 
     /// Ends the input after the frames already sent. The server may still answer them.
@@ -129,8 +142,7 @@ impl Link {
 
     /// Closes the input. A server that does not exit then is terminated, and at last killed.
     pub fn hang_up(&mut self) {
-        self.close_input();
-        self.hang_up.cancel();
+        (self.frames, self.hang_up) = (None, None);
     }
 
     /// Hangs up, and waits until the server is gone.
@@ -140,31 +152,25 @@ impl Link {
     }
 }
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.hang_up();
-    }
-}
-
 impl EntrySink {
-    /// Records an entry, and has [`Link::recv`] return it.
+    /// Records an entry, and passes on its frame, if it has a whole one.
     pub async fn deliver(&self, entry: Entry) {
-        self.push(entry, Delivery::Returned).await;
+        let frame = entry.frame().filter(|_| entry.cut.is_none()).cloned();
+        self.record(entry).await;
+        if let Some(frame) = frame {
+            let _ = self.reports.send(Report::Frame(frame)).await;
+        }
     }
 
     /// Records what the client sent, or what the link handles by itself, such as a redirect.
-    pub async fn record(&self, entry: Entry) {
-        self.push(entry, Delivery::WatchedOnly).await;
-    }
-
-    async fn push(&self, mut entry: Entry, delivery: Delivery) {
-        let permit = self.entries.reserve().await;
+    pub async fn record(&self, mut entry: Entry) {
+        let permit = self.reports.reserve().await;
         entry.time = Some(Timestamp::now());
         if let Some(recording) = &self.recording {
             recording.record(entry.clone());
         }
         if let Ok(permit) = permit {
-            permit.send((entry, delivery));
+            permit.send(Report::Entry(entry));
         }
         if let Some(recording) = &self.recording {
             recording.recorder().keep_up().await;

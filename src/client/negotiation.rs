@@ -67,6 +67,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
         let (is_stdio, limit) = match self.target {
             Target::Server(_) => return Ok(()),
             Target::Command(_) => (true, DISCOVERY_TIMEOUT),
+            #[cfg(feature = "http")]
             Target::Url(_) => (false, Duration::MAX),
         };
         let was_ignored = match self.within(limit, Self::discover).await {

@@ -2,20 +2,21 @@
 
 use std::borrow::Cow;
 
-use http::{StatusCode, header};
+use http::StatusCode;
 use serde_json::value::RawValue;
 
-use super::{Target, remote::body::is_event_stream};
-use crate::{
-    protocol::{Entry, json},
-    text::clip,
-    traffic::redact::loggable,
-};
+use crate::{protocol::json, traffic::redact::loggable};
 
 /// The `result` or the `error` of a response. It is never decoded whole, which would round numbers.
 pub struct Reply {
     pub json: Box<RawValue>,
     pub is_error: bool,
+}
+
+impl From<Result<&RawValue, &RawValue>> for Reply {
+    fn from(outcome @ (Ok(json) | Err(json)): Result<&RawValue, &RawValue>) -> Self {
+        Self { json: json.to_owned(), is_error: outcome.is_err() }
+    }
 }
 
 impl Reply {
@@ -66,27 +67,4 @@ impl Failure {
         let Self::Http(status, _) = self else { return false };
         matches!(status.as_u16(), 300..=399 | 401 | 403 | 407 | 429)
     }
-}
-
-/// The failure that a plain HTTP response is, should its body not be the reply.
-pub fn refusal_of(entry: &Entry, target: &Target) -> Option<Failure> {
-    let (Some(http), Target::Url(remote)) = (&entry.http, target) else { return None };
-    let status = http.status?;
-    if status.is_success() && is_event_stream(&http.headers) {
-        return None;
-    }
-    let mut text = format!("the server answered HTTP {status}");
-    text += match status.as_u16() {
-        200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
-        300..=399 => "; only a 307 or 308 within one origin is followed, so give the new URL",
-        401 => "; give a token with --header 'Authorization: Bearer TOKEN'",
-        _ => "",
-    };
-    let challenge = http.headers.get(header::WWW_AUTHENTICATE).map(|value| value.as_bytes());
-    let body = entry.frame().map(|body| body.trim_ascii()).filter(|body| !body.is_empty());
-    for (name, bytes) in [("challenge", challenge), ("body", body)] {
-        let shown = bytes.map(|bytes| loggable(&remote.conceal(&String::from_utf8_lossy(bytes))));
-        text.extend(shown.map(|shown| format!("\nits {name}: {}", clip(&shown, 400))));
-    }
-    Some(Failure::Http(status, text))
 }

@@ -9,12 +9,9 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::signals::orphaned;
 use crate::{
-    client::{Link, Target, process::LineReader, refusal_of},
+    client::{Link, Refusal, Report, Target, process::LineReader},
     fault::{Chunk, Disconnected, Faults, Injector},
-    protocol::{
-        Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code, frame, holds_message,
-        json::compact,
-    },
+    protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Side, code, frame, json::compact},
     server::limits::DRAIN_TIMEOUT,
     traffic::Recording,
     transport::{lines::RawLine, standard_streams::StandardStreams, stdio, stop_signal},
@@ -62,74 +59,62 @@ async fn bridge(
     let record = |line: &RawLine| {
         injector.inspect(|_| stdio::record_from_client(line, recording, injector));
     };
-    // The request of each exchange that has no response yet.
-    let mut asked = foldhash::HashMap::default();
-    let outcome = loop {
-        let mut answered = None;
-        let note = |entry: &Entry| match (entry.from, &entry.http) {
-            (Side::Client, Some(http)) => {
-                asked.extend(request_id(entry).map(|id| (http.exchange, id)))
-            }
-            (_, http) => answered = http.as_ref().and_then(|http| asked.remove(&http.exchange)),
-        };
-        let frame = tokio::select! {
+    let outcome = 'relay: loop {
+        let frames = tokio::select! {
             line = input.next(), if is_reading => match line.inspect(record) {
                 Some(RawLine::Whole(frame)) => {
                     link.send(frame);
                     continue;
                 }
-                Some(RawLine::Oversized(frame)) => frame.request_id().map(|id| error(&id, &too_large())),
+                Some(RawLine::Oversized(frame)) => {
+                    frame.request_id().iter().map(|id| error(id, &too_large())).collect()
+                }
                 None => {
                     is_reading = false;
                     link.close_input();
                     continue;
                 }
             },
-            entry = link.recv_watching(note) => match entry {
-                Some(Entry { from: Side::Server, event: Event::Closed(reason), .. }) => {
+            report = link.recv() => match report {
+                Some(Report::Entry(Entry { cut: Some(_), .. })) => break Err(io::Error::other(too_large())),
+                Some(Report::Entry(Entry { from: Side::Server, event: Event::Closed(reason), .. })) => {
                     break Err(io::Error::other(link.explain(&reason)));
                 }
-                Some(Entry { cut: Some(_), .. }) => break Err(io::Error::other(too_large())),
-                Some(entry) => for_client(&entry, answered, target),
+                Some(Report::Entry(_)) => continue,
+                Some(Report::Frame(frame)) => vec![on_one_line(&frame)],
+                Some(Report::Refused(refusal)) => errors_for(&refusal),
                 None => break Ok(()),
             },
             () = &mut orphaned, if !is_reading => break Ok(()),
             () = output.closed() => break Ok(()),
             () = &mut stop => break Ok(()),
         };
-        let Some(frame) = frame else { continue };
-        let mut line = Chunk::line(Entry::new(Side::Server, Event::Frame(frame)));
-        line.entry.take_if(|_| injector.is_none());
-        if output.send(Ok(line)).await.is_err() {
-            break Ok(());
+        for frame in frames {
+            let mut line = Chunk::line(Entry::new(Side::Server, Event::Frame(frame)));
+            line.entry.take_if(|_| injector.is_none());
+            if output.send(Ok(line)).await.is_err() {
+                break 'relay Ok(());
+            }
         }
     };
     link.end().await;
     outcome
 }
 
-/// Stdio has no statuses, so a refusal of the request `id` becomes an error under that id.
-fn for_client(entry: &Entry, id: Option<Id>, target: &Target) -> Option<Bytes> {
-    let frame = entry.frame();
-    let body = frame.map_or(&[][..], |frame| frame);
-    let is_answer =
-        |message: Message<'_>| matches!(message, Message::Response { id: own, .. } if own == id);
-    match (refusal_of(entry, target), &id) {
-        (Some(refusal), Some(id)) if !holds_message(body, is_answer) => {
-            Some(error(id, &refusal.to_string()))
+/// Stdio has no statuses, so each refused request gets an error, unless the body is its reply.
+fn errors_for(refusal @ Refusal { requests, failure, .. }: &Refusal) -> Vec<Bytes> {
+    match refusal.reply() {
+        Some((id, _)) if requests.is_empty() || id.as_slice() == requests => {
+            refusal.response.iter().filter_map(Entry::frame).map(on_one_line).collect()
         }
-        (Some(_), None) if !holds_message(body, |_| true) => None,
-        _ => frame.map(|frame| match str::from_utf8(frame) {
-            Ok(text) if text.contains('\n') => compact(text).into(),
-            _ => frame.clone(),
-        }),
+        _ => requests.iter().map(|id| error(id, &failure.to_string())).collect(),
     }
 }
 
-fn request_id(entry: &Entry) -> Option<Id> {
-    match Payload::parse(entry.frame()?).ok()? {
-        Payload::Single(envelope) => envelope.request_id(),
-        Payload::Batch(_) => None,
+fn on_one_line(frame: &Bytes) -> Bytes {
+    match str::from_utf8(frame) {
+        Ok(text) if text.contains('\n') => compact(text).into(),
+        _ => frame.clone(),
     }
 }
 

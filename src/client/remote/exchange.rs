@@ -1,8 +1,8 @@
-//! One HTTP request of a link, and its response, as entries.
+//! One HTTP request of a link and its response, each recorded as it passes.
 
 use std::{
-    collections::VecDeque,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
+    vec,
 };
 
 use bytes::Bytes;
@@ -16,8 +16,10 @@ use super::{
     path_of,
 };
 use crate::{
-    client::link::EntrySink,
+    client::{Failure, link::EntrySink},
     protocol::{Entry, Event, Http, Side},
+    text::clip,
+    traffic::redact::loggable,
 };
 
 const MAX_REDIRECTS: usize = 3;
@@ -33,17 +35,13 @@ pub struct Requester {
     exchanges: AtomicU64,
 }
 
-/// A response whose entry has yet to go to the sink.
 pub struct Response {
     pub status: StatusCode,
+    /// The head, with the body unless that is a stream.
     pub entry: Entry,
-    pub stream: Option<EventStream>,
-}
-
-pub struct EventStream {
-    response: reqwest::Response,
+    pub stream: Option<reqwest::Response>,
     pub events: Events,
-    ready: VecDeque<Entry>,
+    parsed: vec::IntoIter<Entry>,
 }
 
 impl Requester {
@@ -67,20 +65,13 @@ impl Requester {
     }
 
     /// Opens a stream, if the server has one.
-    pub async fn get(&self, mut headers: HeaderMap) -> Result<Option<EventStream>, String> {
+    pub async fn get(&self, mut headers: HeaderMap) -> Result<Option<Response>, String> {
         headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
         let response = self.request(Method::GET, headers, None).await?;
-        self.sink.record(response.entry).await;
-        Ok(response.stream.filter(|_| response.status.is_success()))
+        Ok(Some(response).filter(|it| it.status.is_success() && it.stream.is_some()))
     }
 
-    pub async fn delete(&self, headers: HeaderMap) {
-        if let Ok(response) = self.request(Method::DELETE, headers, None).await {
-            self.sink.record(response.entry).await;
-        }
-    }
-
-    async fn request(
+    pub async fn request(
         &self,
         method: Method,
         mut headers: HeaderMap,
@@ -97,7 +88,6 @@ impl Requester {
             if !(keeps_method && location.is_some_and(|location| self.move_to(location))) {
                 return Ok(response);
             }
-            self.sink.record(response.entry).await;
         }
         Err(format!("the server redirected more than {MAX_REDIRECTS} times; check the URL"))
     }
@@ -123,19 +113,42 @@ impl Requester {
 
         let mut response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let (mut body, mut stream) = (Gathered::default(), None);
-        if is_event_stream(&headers) {
-            stream =
-                Some(EventStream { response, events: Events::new(exchange), ready: [].into() });
-        } else {
-            while !body.is_cut()
-                && let Some(chunk) = response.chunk().await?
-            {
-                body.push(&chunk);
-            }
+        let (mut body, is_stream) = (Gathered::default(), is_event_stream(&headers));
+        while !is_stream
+            && !body.is_cut()
+            && let Some(chunk) = response.chunk().await?
+        {
+            body.push(&chunk);
         }
         let http = Http { exchange, status: Some(status), headers, ..Http::default() };
-        Ok(Response { status, entry: body.into_entry(Side::Server, http), stream })
+        let (entry, stream) = (body.into_entry(Side::Server, http), is_stream.then_some(response));
+        self.sink.record(entry.clone()).await;
+        Ok(Response {
+            status,
+            entry,
+            stream,
+            events: Events::new(exchange),
+            parsed: <_>::default(),
+        })
+    }
+
+    /// Explains a response that does not hold the reply.
+    pub fn refusal(&self, response: &Response) -> Failure {
+        let mut text = format!("the server answered HTTP {}", response.status);
+        text += match response.status.as_u16() {
+            200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
+            300..=399 => "; only a 307 or 308 within one origin is followed, so give the new URL",
+            401 => "; give a token with --header 'Authorization: Bearer TOKEN'",
+            _ => "",
+        };
+        let challenge = response.header(&header::WWW_AUTHENTICATE).map(HeaderValue::as_bytes);
+        let body = response.entry.frame().map(|it| it.trim_ascii()).filter(|it| !it.is_empty());
+        for (name, bytes) in [("challenge", challenge), ("body", body)] {
+            let shown =
+                bytes.map(|it| loggable(&self.remote.conceal(&String::from_utf8_lossy(it))));
+            text.extend(shown.map(|shown| format!("\nits {name}: {}", clip(&shown, 400))));
+        }
+        Failure::Http(response.status, text)
     }
 }
 
@@ -143,14 +156,12 @@ impl Response {
     pub fn header(&self, name: &http::HeaderName) -> Option<&HeaderValue> {
         self.entry.http.as_ref()?.headers.get(name)
     }
-}
 
-impl EventStream {
-    /// The next event, or `None` once the stream has ended or broken.
-    pub async fn next(&mut self) -> Option<Entry> {
-        while self.ready.is_empty() {
-            self.ready = self.events.push(&self.response.chunk().await.ok()??).into();
+    /// The next event of a stream, or `None` once it has ended or broken.
+    pub async fn next_event(&mut self) -> Option<Entry> {
+        while self.parsed.as_slice().is_empty() {
+            self.parsed = self.events.push(&self.stream.as_mut()?.chunk().await.ok()??).into_iter();
         }
-        self.ready.pop_front()
+        self.parsed.next()
     }
 }

@@ -16,6 +16,8 @@ use crate::protocol::{
 #[derive(Default)]
 pub struct HeaderState {
     pub session: Option<HeaderValue>,
+    /// Whether the server has turned out to speak the older HTTP+SSE.
+    pub is_sse: bool,
     /// The version that the handshake settled on.
     negotiated: Option<HeaderValue>,
     /// The version of the last stateless request, for a frame that names none.
