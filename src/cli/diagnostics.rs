@@ -16,7 +16,7 @@ use crate::{
     conversation::Tracker,
     lint::{self, Finding, Linter, Rule, Severity},
     protocol::{Entry, json},
-    text::{Escaped, clip, counted},
+    text::{Escaped, clip, counted, is_unsafe},
 };
 
 /// How many bytes of a frame are shown before a fault.
@@ -56,6 +56,7 @@ pub fn rule(name: &str) -> Result<&'static Rule, String> {
 }
 
 /// The findings about one file or one live server.
+#[derive(Default)]
 pub struct Diagnostics {
     source: String,
     tracker: Tracker,
@@ -70,16 +71,7 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// `source` names where the entries come from.
     pub fn new(source: String) -> Self {
-        let linter = Linter::with_repeats();
-        Self {
-            source,
-            tracker: Tracker::default(),
-            linter,
-            findings: Vec::new(),
-            excerpts: Vec::new(),
-            recent: VecDeque::new(),
-            frames: 0,
-        }
+        Self { source, linter: Linter::with_repeats(), ..Self::default() }
     }
 
     /// Lints the next entry, and keeps those of its findings that `keep` accepts. `text` is the
@@ -103,10 +95,16 @@ impl Diagnostics {
 
     /// Adds what only the end of the entries shows.
     pub fn finish(&mut self) {
-        self.linter
-            .finish(&self.tracker.finish())
-            .into_iter()
-            .for_each(|finding| self.add(finding));
+        for finding in self.linter.finish(&self.tracker.finish()) {
+            self.add(finding);
+        }
+    }
+
+    fn by_line(&self) -> Vec<Shown<'_>> {
+        let show = |(finding, excerpt)| Shown { finding, file: &self.source, excerpt };
+        let mut shown: Vec<_> = self.findings.iter().zip(&self.excerpts).map(show).collect();
+        shown.sort_by_key(|shown| shown.finding.line);
+        shown
     }
 
     pub fn is_empty(&self) -> bool {
@@ -117,7 +115,8 @@ impl Diagnostics {
         self.findings.is_empty()
     }
 
-    fn add(&mut self, finding: Finding) {
+    /// Adds a finding, or counts it as a repeat.
+    pub fn add(&mut self, finding: Finding) {
         if lint::fold(&mut self.findings, finding)
             && let Some(Finding { line, pointer, .. }) = self.findings.last()
         {
@@ -148,12 +147,7 @@ impl Excerpt {
         let frame = String::from_utf8_lossy(frame);
         let located = json::locate(&frame, pointer).filter(|_| !pointer.is_empty());
         // Where the whole frame is at fault, a character that cannot be seen is the likely cause.
-        let unseen = || {
-            frame
-                .char_indices()
-                .find(|(_, c)| crate::text::is_unsafe(*c))
-                .map(|(at, c)| at..at + c.len_utf8())
-        };
+        let unseen = || frame.match_indices(is_unsafe).next().map(|(at, c)| at..at + c.len());
         let Range { start, end } = located.or_else(unseen).unwrap_or(0..frame.len());
         let first = frame.ceil_char_boundary(start.saturating_sub(SHOWN_BEFORE));
         let last = start + clip(&frame[start..], SHOWN_FROM).len();
@@ -175,7 +169,7 @@ struct Shown<'a> {
     finding: &'a Finding,
     file: &'a str,
     #[serde(skip)]
-    excerpt: Option<&'a Excerpt>,
+    excerpt: &'a Option<Excerpt>,
 }
 
 /// Prints the findings, after the examination of a live server, and gives the exit status that they call for.
@@ -184,19 +178,9 @@ pub fn print(
     examination: Option<&Examination>,
     options: &Options,
 ) -> io::Result<ExitCode> {
-    let mut shown = Vec::new();
-    for Diagnostics { source, findings, excerpts, .. } in all {
-        let first = shown.len();
-        let allowed =
-            |finding: &Finding| options.allow.iter().any(|rule| rule.name == finding.rule);
-        let kept = findings.iter().zip(excerpts).filter(|(finding, _)| !allowed(finding));
-        shown.extend(kept.map(|(finding, excerpt)| Shown {
-            finding,
-            file: source,
-            excerpt: excerpt.as_ref(),
-        }));
-        shown[first..].sort_by_key(|shown| shown.finding.line);
-    }
+    let is_allowed = |rule| options.allow.iter().any(|allowed| allowed.name == rule);
+    let mut shown: Vec<_> = all.iter().flat_map(Diagnostics::by_line).collect();
+    shown.retain(|shown| !is_allowed(shown.finding.rule));
     let errors = shown.iter().filter(|shown| shown.finding.severity == Severity::Error).count();
     let text = match options.format {
         Format::Json => {
@@ -208,10 +192,8 @@ pub fn print(
         }
         Format::Text => {
             let frames = counted(all.iter().map(|diagnostics| diagnostics.frames).sum(), "frame");
-            let (errors, warnings) = (
-                counted(errors as u64, "error"),
-                counted((shown.len() - errors) as u64, "warning"),
-            );
+            let warnings = counted((shown.len() - errors) as u64, "warning");
+            let errors = counted(errors as u64, "error");
             let findings: String = shown.iter().map(|shown| render(shown) + "\n\n").collect();
             let examination = examination.map(table).unwrap_or_default();
             format!("{examination}{findings}{errors} and {warnings} in {frames}")

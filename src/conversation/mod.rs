@@ -64,7 +64,10 @@ impl<'a> Observation<'a> {
 pub enum Role {
     Request {
         key: RequestKey,
+        /// How its id was used before.
         reuse: Option<Reuse>,
+        /// The request in flight that has its progress token too.
+        token_reuse: Option<Reuse>,
     },
     /// Ends its request. Requests that share an id are answered in turn.
     Reply {

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    protocol::{Revision, json::Members, meta},
+    protocol::{Revision, Side, json::Members, meta},
     text::{Escaped, clip},
 };
 
@@ -39,32 +39,21 @@ pub struct Peer {
 }
 
 impl Peers {
-    /// Learns from the params of `initialize`, or else from the `_meta` of any request.
-    pub(super) fn learn_client(&mut self, params: Option<&RawValue>) {
-        self.learn(params, |peers| &mut peers.client, ["clientInfo", meta::CLIENT_INFO]);
-    }
-
-    /// Learns from the result of `initialize` or `server/discover`, or else from its `_meta`.
-    pub(super) fn learn_server(&mut self, result: &RawValue) {
-        self.learn(Some(result), |peers| &mut peers.server, ["serverInfo", meta::SERVER_INFO]);
-    }
-
     pub(super) fn revision(&self) -> Option<Revision> {
         self.version.parse().ok()
     }
 
-    fn learn(
-        &mut self,
-        body: Option<&RawValue>,
-        peer: fn(&mut Self) -> &mut Peer,
-        [info, meta_info]: [&str; 2],
-    ) {
+    /// Learns what a side says of itself in params or a result, or else in their `_meta`.
+    pub(super) fn learn(&mut self, side: Side, body: Option<&RawValue>) {
+        let (peer, info, meta_info) = match side {
+            Side::Client => (&mut self.client, "clientInfo", meta::CLIENT_INFO),
+            Side::Server => (&mut self.server, "serverInfo", meta::SERVER_INFO),
+        };
         let body = Members::or_empty(body);
         let meta = Members::or_empty(body.get("_meta"));
         if let Some(version) = body.string("protocolVersion").or(meta.string(meta::VERSION)) {
             self.version = joined([&*version].into_iter(), "");
         }
-        let peer = peer(self);
         if let Some(info) = body.get(info).or(meta.get(meta_info)).and_then(Members::of) {
             let words = ["name", "version"].map(|key| info.string(key));
             peer.name = joined(words.iter().flatten().map(AsRef::as_ref), " ");

@@ -5,14 +5,14 @@ use std::{
     ops::RangeBounds,
 };
 
-use super::{Outcome, Recent, Route};
+use super::{Outcome, Recent, Role, Route};
 use crate::protocol::{Id, Side};
 
 /// Names a request among all that one tracker has seen. They count up from zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestKey(pub u64);
 
-/// How a request's id was used before.
+/// How a request's id or progress token was used before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reuse {
     InFlight(RequestKey),
@@ -37,7 +37,7 @@ pub enum Stray {
 /// What a cancellation names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cancelled {
-    /// This request, which ends so unless a reply crosses with the cancellation.
+    /// This request, with the outcome that it has unless its reply was already on the way.
     Request(RequestKey, Outcome),
     /// A client's request that is no subscription, which a server cannot cancel.
     Foreign,
@@ -96,15 +96,21 @@ impl Requests {
         self.pending.len()
     }
 
-    pub fn open(&mut self, key: RequestKey, request: Pending, route: &Route) -> Option<Reuse> {
-        let reuse = match self.find(request.id, request.asker, route) {
-            Some((other, Pending { is_cancelled: true, .. })) => Some(Reuse::Cancelled(other)),
-            Some((other, _)) => Some(Reuse::InFlight(other)),
-            None => (self.over.get(request.id.0) == Some(&true)).then_some(Reuse::Earlier),
+    pub fn open(&mut self, key: RequestKey, request: Pending, route: &Route) -> Role {
+        let mut holder = |name| {
+            let (other, pending) = self.find(name, request.asker, route)?;
+            Some(if pending.is_cancelled {
+                Reuse::Cancelled(other)
+            } else {
+                Reuse::InFlight(other)
+            })
         };
+        let (reuse, token_reuse) = (holder(request.id), request.token.and_then(holder));
+        let reuse =
+            reuse.or((self.over.get(request.id.0) == Some(&true)).then_some(Reuse::Earlier));
         self.names.extend([request.id].into_iter().chain(request.token).map(|name| (name, key)));
         self.pending.insert(key, request);
-        reuse
+        Role::Request { key, reuse, token_reuse }
     }
 
     /// The request that a message on this route means by a name: that of its own HTTP exchange, or
@@ -160,7 +166,7 @@ impl Requests {
 
     /// Notes that the replies to this side's requests may have gone unrecorded.
     pub fn may_miss_replies(&mut self, asker: Side) {
-        // Those before the first that is marked already were marked with it.
+        // Newest first: the requests before one that is already `Unknown` were marked along with it.
         let own = self.pending.values_mut().rev().filter(|request| request.asker == asker);
         for request in own.take_while(|request| request.unanswered != Outcome::Unknown) {
             if request.unanswered == Outcome::Unanswered {

@@ -114,11 +114,8 @@ impl Routes {
         let version = http.headers.get(&VERSION);
         let target = http.path.as_deref().unwrap_or_default();
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let holds = |text: &str| {
-            entry
-                .frame()
-                .is_some_and(|frame| memchr::memmem::find(frame, text.as_bytes()).is_some())
-        };
+        let frame = entry.frame().map_or(&[][..], |frame| frame);
+        let holds = |text: &str| memchr::memmem::find(frame, text.as_bytes()).is_some();
         let is_old = matches!(self.link, Link::OldStream | Link::OldSession)
             || query.contains("sessionId=")
             || query.contains("session_id=");

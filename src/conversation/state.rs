@@ -55,6 +55,8 @@ pub struct Conversation {
     /// The server has given a result.
     has_served: bool,
     routes: Routes,
+    /// The route of the latest entry.
+    route: Route,
     requests: Requests,
 }
 
@@ -83,7 +85,7 @@ impl Conversation {
         mut ended: Ended,
     ) -> Observation<'a> {
         self.last_line = line;
-        let mut route = self.routes.route(line, entry);
+        self.route = self.routes.route(line, entry);
         let state = self.state();
         let payload = entry.frame().map(|frame| Payload::parse(frame));
         let (mut roles, mut unreadable) = (Vec::new(), 0);
@@ -94,29 +96,29 @@ impl Conversation {
             }
             Some(Ok(payload)) => {
                 for envelope in payload.envelopes() {
-                    roles.push(self.message(entry.from, &envelope, &mut route, next));
+                    roles.push(self.message(entry.from, &envelope, next));
                 }
             }
             Some(Err(Malformed::TooDeep(id))) => {
-                let request = |id| self.request(entry.from, id, None, &mut route, next);
+                let request = |id| self.request(entry.from, id, None, next);
                 (roles, unreadable) = (id.iter().map(request).collect(), 1);
             }
-            Some(Err(fault)) => unreadable = messages_in_malformed(entry, fault, &route),
+            Some(Err(fault)) => unreadable = messages_in_malformed(entry, fault, &self.route),
             None => {}
         }
         if unreadable > 0 {
             self.state.has_gap = true;
             self.requests.forget_ids();
         }
-        if self.routes.remember(entry, &route)
-            && let Some((first, last)) = route.requests
+        if self.routes.remember(entry, &self.route)
+            && let Some((first, last)) = self.route.requests
         {
             let is_encoded = |http: &Http| http.headers.contains_key(CONTENT_ENCODING);
             let unknown = entry.http.as_deref().is_some_and(is_encoded).then_some(Outcome::Unknown);
-            let outcome = route.status.and_then(Outcome::of_status).or(unknown);
+            let outcome = self.route.status.and_then(Outcome::of_status).or(unknown);
             self.end_requests(first..=last, outcome, &mut ended);
         }
-        Observation { line, entry, payload, state, route, roles, unreadable, ended }
+        Observation { line, entry, payload, state, route: self.route, roles, unreadable, ended }
     }
 
     /// Notes that any number of this conversation's entries may be missing here.
@@ -139,7 +141,7 @@ impl Conversation {
         ended.conversations.push((self.conn, state));
     }
 
-    /// Ends requests with this outcome, or else with the one that each has without a reply.
+    /// Ends the requests in `keys` with `outcome`. If that is `None`, each gets its `unanswered`.
     fn end_requests(
         &mut self,
         keys: impl RangeBounds<RequestKey> + Clone,
@@ -155,35 +157,30 @@ impl Conversation {
         }
     }
 
-    fn message(
-        &mut self,
-        from: Side,
-        envelope: &Envelope<'_>,
-        route: &mut Route,
-        next: &mut RequestKey,
-    ) -> Role {
+    fn message(&mut self, from: Side, envelope: &Envelope<'_>, next: &mut RequestKey) -> Role {
+        let mut is_bare_reply = |id: &Id| {
+            from == Side::Server
+                && envelope.members.get("method").is_none()
+                && self
+                    .requests
+                    .find(Name::id(Side::Client, id), Side::Client, &self.route)
+                    .is_some()
+        };
         match envelope.intent() {
-            _ if from == Side::Client && route.carrier == Carrier::Other => Role::Other,
+            _ if from == Side::Client && self.route.carrier == Carrier::Other => Role::Other,
             // A server that means `"result": undefined` sends only the id.
-            Some(Message::Request { id, .. })
-                if from == Side::Server
-                    && envelope.members.get("method").is_none()
-                    && self
-                        .requests
-                        .find(Name::id(Side::Client, &id), Side::Client, route)
-                        .is_some() =>
-            {
-                self.response(Side::Client, Some(&id), Err(RawValue::NULL), route)
+            Some(Message::Request { id, .. }) if is_bare_reply(&id) => {
+                self.response(Side::Client, Some(&id), Err(RawValue::NULL))
             }
             Some(Message::Request { id, method, params }) => {
-                self.request(from, &id, Some((&method, params)), route, next)
+                self.request(from, &id, Some((&method, params)), next)
             }
             Some(Message::Notification { method, params }) => {
-                self.notification(from, &method, params, route)
+                self.notification(from, &method, params)
             }
             Some(Message::Response { id, outcome }) => {
                 let outcome = envelope.validate().map_or(Err(RawValue::NULL), |()| outcome);
-                self.response(from.other(), id.as_ref(), outcome, route)
+                self.response(from.other(), id.as_ref(), outcome)
             }
             None => Role::Other,
         }
@@ -195,7 +192,6 @@ impl Conversation {
         asker: Side,
         id: &Id,
         call: Option<(&str, Option<&RawValue>)>,
-        route: &mut Route,
         next: &mut RequestKey,
     ) -> Role {
         let (method, params) = call.unwrap_or_default();
@@ -208,9 +204,9 @@ impl Conversation {
         let key = std::mem::replace(next, RequestKey(next.0 + 1));
         if asker == Side::Client {
             self.note_request(purpose, params);
-            if route.carrier != Carrier::Stdio {
-                route.requests = Some((route.request().unwrap_or(key), key));
-                route.opens_session = purpose == Purpose::Initialize;
+            if self.route.carrier != Carrier::Stdio {
+                self.route.requests = Some((self.route.request().unwrap_or(key), key));
+                self.route.opens_session = purpose == Purpose::Initialize;
             }
         }
         let is_listen = purpose == Purpose::Listen;
@@ -225,7 +221,7 @@ impl Conversation {
             unanswered: if is_listen { Outcome::Cancelled } else { Outcome::Unanswered },
             is_cancelled: false,
         };
-        Role::Request { key, reuse: self.requests.open(key, request, route) }
+        self.requests.open(key, request, &self.route)
     }
 
     /// Notes what a client's request says about the conversation.
@@ -237,34 +233,28 @@ impl Conversation {
         }
         let is_unopened = self.state.handshake == Handshake::Unopened;
         if purpose == Purpose::Initialize {
-            self.peers.learn_client(params);
+            self.peers.learn(Side::Client, params);
             self.requests.forget_ids();
             if is_unopened || !self.state().is_whole() {
                 (self.state.handshake, self.state.revision) = (Handshake::Asked, None);
             }
         } else if is_unopened && self.state.revision.is_none() {
-            self.peers.learn_client(params);
+            self.peers.learn(Side::Client, params);
             // A client that probes may yet fall back to the handshake.
             let is_stateless = |revision: &Revision| !revision.has_handshake() && !is_opening;
             self.state.revision = self.peers.revision().filter(is_stateless);
         }
     }
 
-    fn notification(
-        &mut self,
-        from: Side,
-        method: &str,
-        params: Option<&RawValue>,
-        route: &Route,
-    ) -> Role {
-        let mut find = |name, asker| Some(self.requests.find(name?, asker, route)?.0);
+    fn notification(&mut self, from: Side, method: &str, params: Option<&RawValue>) -> Role {
+        let mut find = |name, asker| Some(self.requests.find(name?, asker, &self.route)?.0);
         match method {
             "notifications/progress" => {
                 let token = Members::or_empty(params).get(meta::PROGRESS_TOKEN).and_then(Id::new);
                 let asker = from.other();
                 Role::Progress(find(token.map(|token| Name::token(asker, &token)), asker))
             }
-            "notifications/cancelled" => Role::Cancellation(self.cancel(from, params, route)),
+            "notifications/cancelled" => Role::Cancellation(self.cancel(from, params)),
             _ => {
                 let id = in_meta(params, meta::SUBSCRIPTION_ID).filter(|_| from == Side::Server);
                 Role::Notification(find(id.map(|id| Name::id(Side::Client, &id)), Side::Client))
@@ -272,19 +262,19 @@ impl Conversation {
         }
     }
 
-    fn cancel(&mut self, from: Side, params: Option<&RawValue>, route: &Route) -> Cancelled {
+    fn cancel(&mut self, from: Side, params: Option<&RawValue>) -> Cancelled {
         let members = Members::or_empty(params);
         let Some(id) = members.get("requestId").and_then(Id::new) else {
             return Cancelled::Nothing;
         };
         // A stateless server makes no requests. What it cancels is a client's subscription.
         let ends_stream = from == Side::Server
-            && (self.state.revision.or(route.revision) == Some(Revision::LATEST)
+            && (self.state.revision.or(self.route.revision) == Some(Revision::LATEST)
                 || in_meta(params, meta::SUBSCRIPTION_ID).is_some());
         let asker = if ends_stream { Side::Client } else { from };
         let (name, is_whole) = (Name::id(asker, &id), self.state().is_whole());
         let was_never_sent = is_whole && self.requests.was_never_sent(name);
-        match self.requests.find(name, asker, route) {
+        match self.requests.find(name, asker, &self.route) {
             Some((_, request)) if ends_stream && request.purpose != Purpose::Listen => {
                 Cancelled::Foreign
             }
@@ -305,16 +295,16 @@ impl Conversation {
         asker: Side,
         id: Option<&Id>,
         body: Result<&RawValue, &RawValue>,
-        route: &Route,
     ) -> Role {
         let named =
-            id.and_then(|id| Some(self.requests.find(Name::id(asker, id), asker, route)?.0));
+            id.and_then(|id| Some(self.requests.find(Name::id(asker, id), asker, &self.route)?.0));
         // A refusal of the HTTP request often has no id, or one that the server made up.
-        let refused = route.request().filter(|_| route.is_refusal() && asker == Side::Client);
+        let refused =
+            self.route.request().filter(|_| self.route.is_refusal() && asker == Side::Client);
         let request = named.or(refused);
         let pending = request.and_then(|request| self.requests.end(request, named.is_some()));
         let Some((request, pending)) = request.zip(pending) else {
-            return Role::Stray(self.stray(asker, id, route));
+            return Role::Stray(self.stray(asker, id));
         };
         match body {
             Ok(result) if named.is_some() && asker == Side::Client => {
@@ -333,7 +323,7 @@ impl Conversation {
     fn note_result(&mut self, purpose: Purpose, result: &RawValue) {
         let is_first = !std::mem::replace(&mut self.has_served, true);
         if is_first || matches!(purpose, Purpose::Initialize | Purpose::Discover) {
-            self.peers.learn_server(result);
+            self.peers.learn(Side::Server, Some(result));
         }
         if purpose == Purpose::Initialize {
             self.state.handshake = Handshake::Answered;
@@ -347,7 +337,7 @@ impl Conversation {
         }
     }
 
-    fn stray(&mut self, asker: Side, id: Option<&Id>, route: &Route) -> Stray {
+    fn stray(&mut self, asker: Side, id: Option<&Id>) -> Stray {
         let state = self.state();
         if state.has_forgotten {
             self.requests.forgotten -= 1;
@@ -355,13 +345,15 @@ impl Conversation {
         }
         let is_over = id.is_some_and(|id| self.requests.is_over(Name::id(asker, id)));
         let retyped = id.and_then(Id::retyped).map(|id| Name::id(asker, &id));
-        match retyped.and_then(|name| self.requests.find(name, asker, route)) {
-            _ if route.is_refusal() || !(state.is_one_conversation || route.is_alone()) => {
+        match retyped.and_then(|name| self.requests.find(name, asker, &self.route)) {
+            _ if self.route.is_refusal()
+                || !(state.is_one_conversation || self.route.is_alone()) =>
+            {
                 Stray::Unseen
             }
             // Ids are forgotten at a gap, so the request and both its replies were seen.
             _ if is_over => Stray::AlreadyAnswered,
-            _ if state.has_gap && !route.is_alone() => Stray::Unseen,
+            _ if state.has_gap && !self.route.is_alone() => Stray::Unseen,
             Some((request, _)) => Stray::Retyped(request),
             None if id.is_some() => Stray::UnknownId,
             None => Stray::NoId,

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::{Severity, rules::GROUPS};
-use crate::protocol::Revision;
+use super::{Finding, Severity, rules::GROUPS};
+use crate::protocol::{Revision, Side};
 
 /// One kind of fault. Displays as its explanation, in Markdown.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Rule {
     pub name: &'static str,
     pub(super) severity: Severity,
@@ -54,6 +54,9 @@ pub(super) enum Setting {
     Session,
     HttpSession,
     Stateless,
+    /// Only the examination of a live server finds the fault. The examples are prose.
+    #[allow(dead_code)]
+    Live,
 }
 
 /// A page of the specification: where the handshake era has it, and where 2026-07-28 does.
@@ -120,21 +123,40 @@ impl Rule {
         let name = name.replace('_', "-");
         Self::all().find(|rule| rule.name.eq_ignore_ascii_case(&name))
     }
+
+    /// A finding about the whole entry at `line`.
+    pub fn finding(&self, from: Side, line: u64, message: impl fmt::Display) -> Finding {
+        let Self { name: rule, severity, remedy, page, .. } = *self;
+        let (message, spec) = (message.to_string(), page.link(Revision::LATEST_HANDSHAKE));
+        Finding {
+            rule,
+            severity,
+            from,
+            line,
+            pointer: String::new(),
+            message,
+            remedy,
+            spec,
+            count: 1,
+        }
+    }
+
+    /// The rule as it applies to one case: only a warning unless that case breaks a MUST.
+    pub(super) fn graded(&self, is_must: bool) -> Self {
+        Self { severity: if is_must { self.severity } else { Severity::Warning }, ..*self }
+    }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let severity = match self.severity {
-            Severity::Warning => "warning",
-            Severity::Error => "error",
-        };
-        writeln!(f, "### {} ({severity})\n", self.name)?;
+        writeln!(f, "### {} ({})\n", self.name, format!("{:?}", self.severity).to_lowercase())?;
         self.reason.lines().try_for_each(|line| writeln!(f, "{}", line.trim_start()))?;
         let (revision, setting) = match self.setting {
             Setting::Start => (Revision::LATEST_HANDSHAKE, "At the start of a conversation"),
             Setting::Session => (Revision::LATEST_HANDSHAKE, "After a 2025-11-25 handshake"),
             Setting::HttpSession => (Revision::LATEST_HANDSHAKE, "In a 2025-11-25 HTTP session"),
             Setting::Stateless => (Revision::LATEST, "In 2026-07-28"),
+            Setting::Live => (Revision::LATEST_HANDSHAKE, "When `check` examines a live server"),
         };
         writeln!(f, "\nRemedy: {}.\n\n```text\n# {setting}", self.remedy)?;
         for (heading, lines) in [("", self.given), ("# Bad\n", self.bad), ("# Good\n", self.good)] {

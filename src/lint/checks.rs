@@ -6,33 +6,22 @@ use super::{
     Finding,
     report::{Path, Report},
     rules::{
-        calls::{self, Definitions, Tools},
-        capabilities, encoding, errors, features,
-        forms::Forms,
-        framing::Framing,
-        headers,
-        http::Streams,
-        ids::{self, Call, Calls},
-        lifecycle::Session,
-        logging::Logging,
-        methods,
-        pagination::Cursors,
-        progress::Tokens,
-        rounds::Rounds,
-        shape, subscriptions,
-        tasks::Tasks,
-        values::GivenUris,
+        calls, capabilities, encoding, errors, features, forms, framing, headers, http,
+        ids::{self, Call},
+        lifecycle, logging, methods, pagination, progress, rounds, shape, subscriptions, tasks,
+        values,
     },
     tree::{self, Json},
 };
 use crate::{
-    conversation::{Observation, Recent, Role, Route, State},
-    protocol::{Entry, Envelope, Message, Payload, Revision, Side, code, shapes},
+    conversation::{Observation, Outcome, Recent, Role, Route, State},
+    protocol::{Entry, Envelope, Message, Payload, Revision, Side, code},
 };
 
 /// A message, with what the checks need to know of its circumstances.
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
+    pub entry: &'a Entry,
     pub from: Side,
     /// The method; of a response, that of its request, or empty if that is not a standard one.
     pub method: &'a str,
@@ -40,63 +29,45 @@ pub struct Seen<'a> {
     pub body: &'a Json<'a>,
     /// The body as it was spelled.
     pub raw: Option<&'a RawValue>,
+    pub is_error: bool,
     pub revision: Revision,
     pub role: Role,
     pub route: Route,
     /// How the conversation stood before it.
     pub state: State,
-    /// It has no time, so its file may be an excerpt.
-    pub is_hand_written: bool,
 }
 
 impl Seen<'_> {
-    /// Whether every request that it could refer to was seen and is remembered.
-    pub fn knows_requests(&self) -> bool {
-        (self.state.is_whole() || self.route.is_alone()) && !self.state.has_forgotten
+    /// The revision of a message that does not name its own, if that is known.
+    pub fn known_revision(&self) -> Option<Revision> {
+        self.state.revision.filter(|_| self.state.is_one_conversation).or(self.route.revision)
     }
 }
 
 /// The schemas that conversations have in common, so that each is examined and compiled once.
 #[derive(Default)]
 pub struct Shared {
-    tools: Definitions,
-    forms: Forms,
+    tools: calls::Definitions,
+    forms: forms::Forms,
 }
 
 #[derive(Default)]
 pub struct Checks {
-    pub calls: Calls,
-    /// A message could not be judged, so the absence of what it may have said proves nothing.
-    pub has_unjudged: bool,
+    pub calls: ids::Calls,
     /// Whether each side has sent a batch.
     has_batched: [bool; 2],
     reported: Recent<()>,
-    framing: Framing,
-    streams: Streams,
-    session: Session,
-    tokens: Tokens,
-    cursors: Cursors,
-    logging: Logging,
-    rounds: Rounds,
-    tasks: Tasks,
-    tools: Tools,
-    uris: GivenUris,
-}
-
-/// What the checks of one entry share.
-struct Context<'a> {
-    entry: &'a Entry,
-    route: Route,
-    state: State,
-    shared: &'a mut Shared,
-    report: &'a mut Report,
-}
-
-impl Context<'_> {
-    /// The revision of a message that does not name its own, if that is known.
-    fn revision(&self) -> Option<Revision> {
-        self.state.revision.filter(|_| self.state.is_one_conversation).or(self.route.revision)
-    }
+    framing: framing::Framing,
+    streams: http::Streams,
+    session: lifecycle::Session,
+    tokens: progress::Tokens,
+    cursors: pagination::Cursors,
+    /// The level that the server has confirmed for the session.
+    log_level: Option<usize>,
+    rounds: rounds::Rounds,
+    tasks: tasks::Tasks,
+    tools: calls::Tools,
+    uris: values::GivenUris,
 }
 
 impl Checks {
@@ -108,116 +79,120 @@ impl Checks {
         is_new
     }
 
-    pub fn observe(&mut self, seen: &Observation<'_>, shared: &mut Shared, report: &mut Report) {
-        let Observation { entry, mut route, .. } = *seen;
-        let posted = route.request().and_then(|request| self.calls.get(request));
+    pub fn observe(
+        &mut self,
+        observed: &Observation<'_>,
+        shared: &mut Shared,
+        report: &mut Report,
+    ) {
+        let Observation { entry, mut route, state, .. } = *observed;
+        let posted = route.request().and_then(|request| self.calls.open.get(&request));
         route.revision = posted.and_then(|call| call.revision).or(route.revision);
-        let mut cx = Context { entry, route, state: self.judged(seen.state), shared, report };
-        cx.report.revision = cx.revision().unwrap_or(cx.report.revision);
-        if self.streams.check(seen, route, cx.report)
-            && let Some(payload) = &seen.payload
-            && let Some(payload) = self.framing.check(entry, payload, cx.report)
-        {
-            self.frame(payload, seen, &mut cx);
-        }
-        if !report.findings.is_empty() {
-            self.uris.excuse(report);
-            // That fault, and not a missing handshake, is what a hand-written file is about.
-            self.session.is_excerpt = true;
-        }
-        self.streams.remember(entry, report);
-        self.calls.update(seen, report);
-    }
-
-    pub fn finish(self, state: State) -> Vec<Finding> {
-        let mut report = Report::new(0, Side::Server);
-        if state.is_one_conversation {
-            self.calls.finish(&mut report);
-        }
-        if self.judged(state).is_whole() {
-            self.session.finish(state, &mut report);
-        }
-        report.findings
-    }
-
-    fn judged(&self, state: State) -> State {
-        State { has_gap: state.has_gap || self.has_unjudged, ..state }
-    }
-
-    fn frame(&mut self, payload: &Payload<'_>, seen: &Observation<'_>, cx: &mut Context<'_>) {
-        let from = cx.entry.from;
-        let is_batch = matches!(payload, Payload::Batch(_));
-        if is_batch {
-            let is_provoked = cx.state.has_gap || self.has_batched[from.other() as usize];
-            methods::check_batch(payload, cx.revision(), is_provoked, cx.report);
-            self.has_batched[from as usize] = true;
-        }
-        for (index, (envelope, role)) in seen.messages().enumerate() {
-            cx.report.batch_index = is_batch.then_some(index);
-            self.message(&envelope, role, cx);
-        }
-    }
-
-    fn message(&mut self, envelope: &Envelope<'_>, role: Role, cx: &mut Context<'_>) {
-        let (from, errors) = (cx.entry.from, cx.report.errors);
-        let Some(message) = encoding::check_envelope(envelope, cx.report) else {
-            self.has_unjudged = true;
-            return;
-        };
-        let (key, raw): (_, Option<&RawValue>) = match &message {
-            Message::Request { params, .. } | Message::Notification { params, .. } => {
-                ("params", *params)
-            }
-            Message::Response { outcome: Ok(result), .. } => ("result", Some(result)),
-            Message::Response { outcome: Err(error), .. } => ("error", Some(error)),
-        };
-        let (path, mut mended) = (Path::Root.key(key), String::new());
-        let body = match raw {
-            _ if cx.report.errors > errors => None,
-            Some(raw) => encoding::decode(raw.get(), &mut mended, &path, cx.report),
-            None => Some(Json::Object(Default::default())),
-        };
-        let state = self.judged(cx.state);
-        let seen = body.as_ref().map(|body| Seen {
+        let (from, body, role, revision) = (entry.from, &Json::Null, Role::Other, report.revision);
+        let mut seen = Seen {
+            entry,
             from,
             method: "",
             body,
-            raw,
-            revision: cx.revision().unwrap_or(Revision::LATEST_HANDSHAKE),
+            raw: None,
+            is_error: false,
+            revision,
             role,
-            route: cx.route,
+            route,
             state,
-            is_hand_written: cx.entry.time.is_none(),
-        });
-        match (message, role) {
-            (Message::Request { id, method, .. }, Role::Request { key, reuse }) => {
-                self.session.excuse_initialized(&method);
-                let mut call = Call::new(key, id, cx.report);
-                match seen {
-                    Some(seen) => self.request(Seen { method: &method, ..seen }, &mut call, cx),
-                    None => self.has_unjudged |= method == "initialize",
-                }
-                call.is_awaited &= cx.report.errors == errors && !self.session.lacks_opening();
-                self.calls.open(call, reuse, state, cx.report);
+        };
+        seen.revision = seen.known_revision().unwrap_or(revision);
+        report.revision = seen.revision;
+        if self.streams.check(observed, route, report)
+            && let Some(payload) = self.framing.check(observed, report)
+        {
+            let is_batch = matches!(payload, Payload::Batch(_));
+            if is_batch {
+                let is_provoked =
+                    self.judged(state).has_gap || self.has_batched[from.other() as usize];
+                methods::check_batch(&seen, payload, is_provoked, report);
+                self.has_batched[from as usize] = true;
             }
-            (Message::Notification { method, .. }, _) => {
-                self.session.notified(from, &method, state, cx.report);
-                if let Some(seen) = seen {
-                    self.notification(Seen { method: &method, ..seen }, cx.report);
+            for (index, (envelope, role)) in observed.messages().enumerate() {
+                report.batch_index = is_batch.then_some(index);
+                let seen = Seen { role, state: self.judged(state), ..seen };
+                self.message(&envelope, seen, shared, report);
+            }
+        }
+        if !report.findings.is_empty() {
+            self.uris.excuse(report);
+            // A hand-written file is about the fault that it shows, and may leave out the handshake.
+            self.session.is_excerpt = true;
+        }
+        self.streams.remember(entry, report);
+        self.calls.update(observed, report);
+    }
+
+    pub fn finish(self, state: State) -> impl Iterator<Item = Finding> {
+        let mut report = Report::new(0, Side::Server);
+        if self.judged(state).is_whole() {
+            self.session.finish(state, &mut report);
+        }
+        self.calls.finish().filter(move |_| state.is_one_conversation).chain(report.findings)
+    }
+
+    /// To the rules, a message that could not be judged is as good as missing.
+    fn judged(&self, state: State) -> State {
+        State { has_gap: state.has_gap || self.calls.has_unjudged, ..state }
+    }
+
+    fn message(
+        &mut self,
+        envelope: &Envelope<'_>,
+        seen: Seen<'_>,
+        shared: &mut Shared,
+        report: &mut Report,
+    ) {
+        let errors = report.errors;
+        let Some(message) = encoding::check_envelope(envelope, report) else {
+            self.calls.has_unjudged = true;
+            return;
+        };
+        let (key, method, raw) = match &message {
+            Message::Request { method, params, .. } | Message::Notification { method, params } => {
+                ("params", &**method, *params)
+            }
+            Message::Response { outcome: Ok(result), .. } => ("result", "", Some(*result)),
+            Message::Response { outcome: Err(error), .. } => ("error", "", Some(*error)),
+        };
+        let (is_error, mut mended) = (key == "error", String::new());
+        let body = match raw {
+            _ if report.errors > errors => None,
+            Some(raw) => encoding::decode(raw.get(), &mut mended, &Path::Root.key(key), report),
+            None => Some(Json::Object(Default::default())),
+        };
+        let decoded = body.as_ref().map(|body| Seen { method, body, raw, is_error, ..seen });
+        match (&message, seen.role) {
+            (Message::Request { id, .. }, Role::Request { key, .. }) => {
+                self.session.excuse_initialized(method);
+                let mut call = Call::new(key, id, report);
+                match decoded {
+                    Some(seen) => self.request(seen, &mut call, shared, report),
+                    None => self.calls.has_unjudged |= method == "initialize",
+                }
+                call.is_awaited &= report.errors == errors && !self.session.lacks_opening();
+                self.calls.open(call, &seen, report);
+            }
+            (Message::Notification { .. }, _) => {
+                self.session.notified(&Seen { method, ..seen }, report);
+                if let Some(seen) = decoded {
+                    self.notification(seen, report);
                 }
             }
-            (Message::Response { outcome, .. }, _) => {
-                let is_error = outcome.is_err();
-                let call = self.calls.answer(role, is_error, self.has_unjudged, cx.report);
-                let is_understood =
-                    call.as_ref().is_some_and(|call| call.revision.is_some() && !call.must_fail);
-                match (call, seen) {
-                    (Some(call), Some(seen)) => self.response(seen, &call, is_error, cx),
-                    (Some(call), None) => self.has_unjudged |= call.name() == "initialize",
+            (Message::Response { .. }, _) => {
+                let call = self.calls.answer(seen.role, is_error, report);
+                match (&call, decoded) {
+                    (Some(call), Some(seen)) => self.response(seen, call, shared, report),
+                    (Some(call), None) => self.calls.has_unjudged |= call.name() == "initialize",
                     (None, _) => {}
                 }
-                let is_sound = is_understood && seen.is_some() && cx.report.errors == errors;
-                if !is_error && !is_sound {
+                let is_understood = call.is_some_and(|it| it.revision.is_some() && !it.must_fail);
+                if !is_error && !(is_understood && decoded.is_some() && report.errors == errors) {
                     self.cursors.missed();
                 }
             }
@@ -225,36 +200,40 @@ impl Checks {
         }
     }
 
-    fn request(&mut self, seen: Seen<'_>, call: &mut Call, cx: &mut Context<'_>) {
-        let report = &mut *cx.report;
+    fn request(
+        &mut self,
+        seen: Seen<'_>,
+        call: &mut Call,
+        shared: &mut Shared,
+        report: &mut Report,
+    ) {
         let Some(revision) = self.session.request(&seen, report) else { return };
         let seen = &Seen { revision, ..seen };
         (report.revision, call.revision) = (revision, Some(revision));
-        let Ok(method) = methods::check(seen, true, report) else {
+        let Ok(method) = methods::check(seen, report) else {
             (call.revision, call.is_awaited) = (None, false);
             return;
         };
         call.method = method;
-        call.must_fail = shape::check_params(seen, shapes::REQUEST, method, report);
-        self.tokens.request(seen, call, &self.calls, report);
-        self.logging.request(seen, call);
+        call.must_fail = shape::check_params(seen, method, report);
+        self.tokens.request(seen, call, report);
+        call.log_level = logging::asked_level(seen);
         capabilities::request(seen, call, &self.session, report);
         call.asks_for_task = !seen.body.get("task").is_null();
         call.subject = headers::subject(seen).and_then(tree::key).unwrap_or_default();
-        let tool = self.tools.find(seen.method, call, &mut cx.shared.tools);
-        if let Some(http) = &cx.entry.http {
-            call.must_fail |= headers::check_routing(seen, &http.headers, tool.as_deref(), report);
-        }
+        let tool = self.tools.find(call, &mut shared.tools);
+        call.must_fail |= headers::check_routing(seen, tool.as_deref(), report);
         if let Some(tool) = tool {
             tool.check_call(seen, &self.session, report);
         }
         if method.is_some() {
-            self.rounds.request(seen, call, &mut cx.shared.forms, report);
+            self.rounds.request(seen, call, &mut shared.forms, report);
         }
         match call.name() {
-            "subscriptions/listen" => subscriptions::request(seen, call),
+            "logging/setLevel" => self.log_level = None,
+            "subscriptions/listen" => call.filter = Some(subscriptions::filter(seen.body, true)),
             "sampling/createMessage" => features::check_sampling(seen.body, &Path::PARAMS, report),
-            "elicitation/create" => call.form = cx.shared.forms.keep(seen.body),
+            "elicitation/create" => call.form = shared.forms.keep(seen.body),
             name if name.ends_with("/list") => self.cursors.request(seen, call, report),
             _ => {}
         }
@@ -264,23 +243,23 @@ impl Checks {
     fn notification(&mut self, seen: Seen<'_>, report: &mut Report) {
         let seen = &Seen { revision: self.session.notification_revision(&seen), ..seen };
         report.revision = seen.revision;
-        let Ok(method) = methods::check(seen, false, report) else { return };
+        let Ok(method) = methods::check(seen, report) else { return };
         let errors = report.errors;
-        shape::check_params(seen, shapes::NOTIFICATION, method, report);
+        shape::check_params(seen, method, report);
         if seen.method == "notifications/tools/list_changed" {
-            self.tools = Tools::default();
+            self.tools = calls::Tools::default();
         }
         let Some(method) = method.filter(|_| report.errors == errors) else { return };
         if !self.session.has_both_eras(seen.state) {
             capabilities::notification(seen, method, &self.session, report);
         }
-        subscriptions::notification(seen, &self.calls, report);
+        subscriptions::notification(seen, &mut self.calls, report);
         match method.name {
             _ if report.errors > errors => {}
             "notifications/progress" => self.tokens.notification(seen, &self.calls, report),
             "notifications/cancelled" => ids::check_cancellation(seen, &self.calls, report),
             "notifications/message" if !self.session.has_both_eras(seen.state) => {
-                self.logging.notification(seen, &self.calls, report);
+                logging::check(seen, self.log_level, &self.calls, report);
             }
             "notifications/tasks" | "notifications/tasks/status" => {
                 self.tasks.check(seen, &Path::PARAMS, report);
@@ -289,50 +268,43 @@ impl Checks {
         }
     }
 
-    fn response(&mut self, seen: Seen<'_>, call: &Call, is_error: bool, cx: &mut Context<'_>) {
-        let report = &mut *cx.report;
+    fn response(&mut self, seen: Seen<'_>, call: &Call, shared: &mut Shared, report: &mut Report) {
         let names_versions =
-            is_error && seen.body.get("code").as_i64() == Some(code::UNSUPPORTED_VERSION);
+            seen.is_error && seen.body.get("code").as_i64() == Some(code::UNSUPPORTED_VERSION);
         // Whatever version was asked for, this refusal is the one of 2026-07-28.
         let Some(asked_in) = call.revision.or(names_versions.then_some(Revision::LATEST)) else {
             return;
         };
-        let seen = Seen { method: call.name(), ..seen };
-        let revision = self.session.response(&seen, asked_in, is_error, report);
+        let seen = Seen { method: call.name(), revision: asked_in, ..seen };
+        let revision = self.session.response(&seen, report);
         let seen = &Seen { revision, ..seen };
         report.revision = revision;
-        capabilities::response(seen, call, is_error, report);
-        if is_error {
+        capabilities::response(seen, call, report);
+        if seen.is_error {
             return errors::check(seen, call, &self.session, report);
         }
-        if errors::check_served(seen, call, report) {
-            return;
+        if call.must_fail {
+            return errors::check_served(seen, report);
         }
         let errors = report.errors;
         let Some(outcome) = shape::check_result(seen, call, report) else { return };
         match (outcome, seen.method) {
-            (shape::Outcome::InputRequired, _) => {
-                self.rounds.result(seen, call, &mut cx.shared.forms, report)
+            (Outcome::InputRequired, _) => {
+                self.rounds.result(seen, call, &mut shared.forms, report)
             }
-            (shape::Outcome::Task, _) => {
+            (Outcome::Task, _) => {
                 self.tokens.keep(call);
                 self.tasks.created(seen, call, report);
             }
             (_, "tools/call") if report.errors == errors => {
-                let tool = self.tools.find(seen.method, call, &mut cx.shared.tools);
+                let tool = self.tools.find(call, &mut shared.tools);
                 calls::check_result(seen, tool, report);
             }
-            (_, "tools/list") => self.tools.list(seen, &mut cx.shared.tools, report),
+            (_, "tools/list") => self.tools.list(seen, &mut shared.tools, report),
             (_, "elicitation/create") if report.errors == errors => {
-                cx.shared.forms.check(call.form, seen.body, &Path::RESULT, report);
+                shared.forms.check(call.form, seen.body, &Path::RESULT, report);
             }
-            (_, "logging/setLevel") => {
-                self.logging.confirm(call);
-                shape::check_empty(seen.body, report);
-            }
-            (_, "ping" | "resources/subscribe" | "resources/unsubscribe") => {
-                shape::check_empty(seen.body, report);
-            }
+            (_, "logging/setLevel") => self.log_level = call.log_level,
             (_, "subscriptions/listen") => subscriptions::result(seen, call, report),
             (_, "completion/complete") => features::check_completion(seen.body, report),
             (_, "roots/list") => features::check_roots(seen.body, &Path::RESULT, report),

@@ -15,7 +15,7 @@ mod tests;
 mod tree;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::{catalogue::Rule, report::fold};
 use self::{
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// How bad a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Breaks a SHOULD, or is legal but known to break real clients.
@@ -99,12 +99,9 @@ impl Linter {
             }
         }
         for (conn, state) in &ended.conversations {
-            findings.extend(
-                self.conversations
-                    .remove(conn)
-                    .into_iter()
-                    .flat_map(|checks| checks.finish(*state)),
-            );
+            if let Some(checks) = self.conversations.remove(conn) {
+                findings.extend(checks.finish(*state));
+            }
         }
         findings.sort_by_key(|finding| finding.line);
         findings

@@ -19,16 +19,14 @@ pub fn fold(findings: &mut Vec<Finding>, new: Finding) -> bool {
         (old.rule, old.from, old.severity) == (new.rule, new.from, new.severity)
     };
     let mut alike = findings.iter_mut().filter(is_alike).zip(1..);
-    match alike.find(|(old, nth)| old.message == new.message || *nth == MAX_PER_RULE) {
-        Some((old, _)) => {
-            old.count += new.count;
-            false
-        }
-        None => {
-            findings.push(new);
-            true
-        }
+    if let Some((old, _)) =
+        alike.find(|(old, nth)| old.message == new.message || *nth == MAX_PER_RULE)
+    {
+        old.count += new.count;
+        return false;
     }
+    findings.push(new);
+    true
 }
 
 pub struct Report {
@@ -53,52 +51,30 @@ impl Report {
 
     /// Findings with the same message are repeats, so a message leaves out ids and indexes.
     #[cold]
-    pub fn add(&mut self, rule: &'static Rule, at: impl Display, message: impl Display) {
-        self.push(self.finding(rule, at, message));
+    pub fn add(&mut self, rule: &Rule, at: impl Display, message: impl Display) {
+        let index = self.batch_index.map(|index| format!("/{index}")).unwrap_or_default();
+        self.add_earlier(self.line, self.from, rule, format_args!("{index}{at}"), message);
     }
 
     /// For a rule that is only a warning unless `is_must`.
+    pub fn add_graded(&mut self, is_must: bool, rule: &Rule, at: impl Display, text: impl Display) {
+        self.add(&rule.graded(is_must), at, text);
+    }
+
+    /// Reports a fault of the entry at `line`, which only the current entry shows.
     #[cold]
-    pub fn add_graded(
+    pub fn add_earlier(
         &mut self,
-        is_must: bool,
-        rule: &'static Rule,
+        line: u64,
+        from: Side,
+        rule: &Rule,
         at: impl Display,
         message: impl Display,
     ) {
-        let severity = if is_must { rule.severity } else { Severity::Warning };
-        self.push(Finding { severity, ..self.finding(rule, at, message) });
-    }
-
-    /// Runs `blame` with the report turned to an earlier entry.
-    pub fn earlier(&mut self, line: u64, from: Side, blame: impl FnOnce(&mut Self)) {
-        let current = (self.line, self.from, self.batch_index);
-        (self.line, self.from, self.batch_index) = (line, from, None);
-        blame(self);
-        (self.line, self.from, self.batch_index) = current;
-    }
-
-    pub fn push(&mut self, finding: Finding) {
-        self.errors += u64::from(finding.severity == Severity::Error);
+        let (pointer, spec) = (at.to_string(), rule.page.link(self.revision));
+        self.errors += u64::from(rule.severity == Severity::Error);
         self.total += 1;
-        fold(&mut self.findings, finding);
-    }
-
-    pub fn finding(&self, rule: &'static Rule, at: impl Display, message: impl Display) -> Finding {
-        Finding {
-            rule: rule.name,
-            severity: rule.severity,
-            from: self.from,
-            line: self.line,
-            pointer: match self.batch_index {
-                Some(index) => format!("/{index}{at}"),
-                None => at.to_string(),
-            },
-            message: message.to_string(),
-            remedy: rule.remedy,
-            spec: rule.page.link(self.revision),
-            count: 1,
-        }
+        fold(&mut self.findings, Finding { pointer, spec, ..rule.finding(from, line, message) });
     }
 }
 
@@ -124,17 +100,17 @@ impl<'a> Path<'a> {
 
     /// The place as a message names it, such as `` `result.content[].text` ``.
     pub fn name(&self) -> String {
-        fn dotted(path: &Path<'_>) -> String {
-            match path {
-                Path::Root => String::new(),
-                Path::Key(Path::Root, key) => Escaped(clip(key, MAX_NAME)).to_string(),
-                Path::Key(parent, key) => {
-                    format!("{}.{}", dotted(parent), Escaped(clip(key, MAX_NAME)))
-                }
-                Path::Index(parent, _) => dotted(parent) + "[]",
+        format!("`{}`", clip(self.dotted().trim_start_matches('.'), 3 * MAX_NAME))
+    }
+
+    fn dotted(&self) -> String {
+        match self {
+            Self::Root => String::new(),
+            Self::Key(parent, key) => {
+                format!("{}.{}", parent.dotted(), Escaped(clip(key, MAX_NAME)))
             }
+            Self::Index(parent, _) => parent.dotted() + "[]",
         }
-        format!("`{}`", clip(&dotted(self), 3 * MAX_NAME))
     }
 }
 

@@ -19,6 +19,16 @@ const MAX_JUDGED: usize = 1 << 18;
 /// A value is not validated if its size, times the schema's [`cost::passes`], is over this.
 const MAX_WORK: usize = 1 << 25;
 
+/// The keywords whose value is a map of schemas.
+const NAMING_KEYWORDS: [&str; 6] =
+    ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
+/// Those whose value is a schema or a list of them: for items, for members, and for the value itself.
+const APPLYING_KEYWORDS: [&[&str]; 3] = [
+    &["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"],
+    &["additionalProperties", "unevaluatedProperties", "propertyNames"],
+    &["allOf", "anyOf", "oneOf", "not", "if", "then", "else"],
+];
+
 /// A JSON pointer, and what is wrong there.
 pub type Fault = (String, String);
 
@@ -34,34 +44,13 @@ pub fn walk<'a>(
     visit(schema, at);
     for (keyword, value) in tree::members(schema) {
         let at = at.key(keyword);
-        match keyword {
-            "properties" | "patternProperties" | "dependentSchemas" | "dependencies" | "$defs"
-            | "definitions" => {
-                for (name, schema) in tree::members(value) {
-                    walk(schema, &at.key(name), visit);
-                }
+        if NAMING_KEYWORDS.contains(&keyword) {
+            tree::members(value).for_each(|(name, schema)| walk(schema, &at.key(name), visit));
+        } else if APPLYING_KEYWORDS.iter().any(|group| group.contains(&keyword)) {
+            walk(value, &at, visit);
+            for (index, schema) in tree::items(value).iter().enumerate() {
+                walk(schema, &at.index(index), visit);
             }
-            "items"
-            | "prefixItems"
-            | "additionalItems"
-            | "unevaluatedItems"
-            | "contains"
-            | "additionalProperties"
-            | "unevaluatedProperties"
-            | "propertyNames"
-            | "allOf"
-            | "anyOf"
-            | "oneOf"
-            | "not"
-            | "if"
-            | "then"
-            | "else" => {
-                walk(value, &at, visit);
-                for (index, schema) in tree::items(value).iter().enumerate() {
-                    walk(schema, &at.index(index), visit);
-                }
-            }
-            _ => {}
         }
     }
 }
@@ -90,14 +79,8 @@ pub fn fault(schema: &Json<'_>) -> Option<Fault> {
         return None;
     }
     let owned = Value::from(schema);
-    let outcome = match dialect(&owned)? {
-        Draft::Draft4 => jsonschema::draft4::meta::validate(&owned),
-        Draft::Draft6 => jsonschema::draft6::meta::validate(&owned),
-        Draft::Draft7 => jsonschema::draft7::meta::validate(&owned),
-        Draft::Draft201909 => jsonschema::draft201909::meta::validate(&owned),
-        _ => jsonschema::draft202012::meta::validate(&owned),
-    };
-    if let Some(error) = outcome.err().filter(is_assertion) {
+    dialect(&owned)?;
+    if let Some(error) = jsonschema::meta::validate(&owned).err().filter(is_assertion) {
         let (at, place) = locate(&error);
         return Some((at, format!("{place} is not valid JSON Schema")));
     }

@@ -21,8 +21,8 @@ struct StoredEntry {
 #[derive(Deserialize)]
 struct StoredFinding {
     rule: String,
-    severity: String,
-    from: String,
+    severity: Severity,
+    from: Side,
     pointer: String,
     message: String,
     spec: String,
@@ -37,7 +37,7 @@ impl Linter {
         if has(WILDCARD_START) && !has(r#""literal":true"#) {
             // What a wildcard hides proves nothing later either.
             if let Some(checks) = self.conversations.get_mut(&seen.entry.conn) {
-                checks.has_unjudged = true;
+                checks.calls.has_unjudged = true;
             }
             return Vec::new();
         }
@@ -58,23 +58,15 @@ fn stored_in(text: &[u8], line: u64) -> Vec<Finding> {
     let entry = memmem::find(text, br#""masked""#)
         .and_then(|_| serde_json::from_slice::<StoredEntry>(text).ok());
     let Some(StoredEntry { masked: true, findings }) = entry else { return Vec::new() };
-    let finding = |stored: StoredFinding| {
-        let rule = Rule::named(&stored.rule)?;
-        Some(Finding {
-            rule: rule.name,
-            severity: if stored.severity == "error" { Severity::Error } else { Severity::Warning },
-            from: if stored.from == "client" { Side::Client } else { Side::Server },
-            line,
-            pointer: stored.pointer,
-            message: stored.message,
-            remedy: rule.remedy,
-            spec: if stored.spec.starts_with(SPECIFICATION) {
-                stored.spec
-            } else {
-                SPECIFICATION.into()
-            },
-            count: 1,
-        })
-    };
+    let finding =
+        |StoredFinding { rule, severity, from, pointer, message, spec }: StoredFinding| {
+            let spec = if spec.starts_with(SPECIFICATION) { spec } else { SPECIFICATION.into() };
+            Some(Finding {
+                severity,
+                pointer,
+                spec,
+                ..Rule::named(&rule)?.finding(from, line, message)
+            })
+        };
     findings.into_iter().filter_map(finding).collect()
 }

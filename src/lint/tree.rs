@@ -14,15 +14,7 @@ pub fn hash(value: impl Hash) -> u64 {
 
 /// Identifies a string or a number, unless it is masked.
 pub fn key(value: &Json<'_>) -> Option<u64> {
-    if value.is_string() {
-        return text(value).map(hash);
-    }
-    let integer = value.as_i64().map(i128::from).or(value.as_u64().map(i128::from));
-    Some(match (integer, value.as_f64()?) {
-        (Some(integer), _) => hash(integer),
-        (None, number) if number.fract() == 0.0 => hash(number as i128),
-        (None, number) => hash(number.to_bits()),
-    })
+    text(value).map(hash).or_else(|| value.is_number().then(|| hash(value)))
 }
 
 /// A string's text, unless it is masked.

@@ -3,21 +3,12 @@
 use foldhash::HashSet;
 
 use super::{
-    capabilities::TOOL_TASKS,
-    ids::Call,
-    lifecycle::Session,
-    shape,
-    tools::{self, DUPLICATE_TOOL},
+    Call, Json, Name, Path, Report, Seen, Session, capabilities::TOOL_TASKS, rules, shape, tools,
+    tree,
 };
 use crate::{
     conversation::Recent,
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Name, Path, Report},
-        schema::{self, Schema},
-        tree::{self, Json},
-    },
+    lint::schema::{self, Schema},
     protocol::{Revision, mirror::Mirror, shapes},
 };
 
@@ -82,13 +73,8 @@ pub struct Tool {
 pub struct Tools(Recent<u64, 512>);
 
 impl Tools {
-    pub fn find<'a>(
-        &self,
-        method: &str,
-        call: &Call,
-        definitions: &'a mut Definitions,
-    ) -> Option<&'a mut Tool> {
-        definitions.get_mut(*self.0.get(call.subject).filter(|_| method == "tools/call")?)
+    pub fn find<'a>(&self, call: &Call, definitions: &'a mut Definitions) -> Option<&'a mut Tool> {
+        definitions.get_mut(*self.0.get(call.subject).filter(|_| call.name() == "tools/call")?)
     }
 
     pub fn list(&mut self, seen: &Seen<'_>, definitions: &mut Definitions, report: &mut Report) {
@@ -98,11 +84,8 @@ impl Tools {
             let Some(name) = tree::text(tool.get("name")) else { continue };
             let (at, key) = (list_at.index(index), tree::hash((tool, seen.revision)));
             if !names.insert(name) {
-                report.add(
-                    DUPLICATE_TOOL,
-                    at.key("name"),
-                    format_args!("the tool {} is listed twice", Name(name)),
-                );
+                let message = format_args!("the tool {} is listed twice", Name(name));
+                report.add(tools::DUPLICATE_TOOL, at.key("name"), message);
             }
             self.0.insert(tree::hash(name), key);
             let is_known = definitions.get(key).is_some_and(|known| known.is_clean);
@@ -155,11 +138,8 @@ impl Tool {
         let is_wrong = || if has_tasks() { self.is_task == Some(!is_task) } else { is_task };
         if seen.revision == Revision::V2025_11_25 && seen.state.is_whole() && is_wrong() {
             let duty = if is_task { "must not" } else { "must" };
-            report.add(
-                TASK_SUPPORT,
-                "/params",
-                format_args!("the tool {name} {duty} be called as a task"),
-            );
+            let message = format_args!("the tool {name} {duty} be called as a task");
+            report.add(TASK_SUPPORT, "/params", message);
         }
         if let Some((at, fault)) = self.input.mismatch_of_members(seen.body.get("arguments")) {
             let message = format_args!("in the arguments of {name}, {fault}");
@@ -174,25 +154,17 @@ pub fn check_result(seen: &Seen<'_>, tool: Option<&mut Tool>, report: &mut Repor
     }
     let structured = seen.body.as_object().and_then(|result| result.get("structuredContent"));
     if structured.is_some() && tree::items(seen.body.get("content")).is_empty() {
-        report.add(
-            STRUCTURED_WITHOUT_TEXT,
-            "/result/content",
-            "the result has `structuredContent` and no `content`",
-        );
+        let message = "the result has `structuredContent` and no `content`";
+        report.add(STRUCTURED_WITHOUT_TEXT, "/result/content", message);
     }
     let Some(Tool { name, output: Some(schema), .. }) = tool else { return };
     let name = Name(name);
-    match structured.map(|structured| schema.mismatch(structured)) {
-        None => {
-            let message = format_args!(
-                "the tool {name} has an `outputSchema`, but returned no `structuredContent`"
-            );
-            report.add(INVALID_OUTPUT, "/result", message);
-        }
-        Some(Some((at, fault))) => {
-            let message = format_args!("in the `structuredContent` of {name}, {fault}");
-            report.add(INVALID_OUTPUT, format_args!("/result/structuredContent{at}"), message);
-        }
-        Some(None) => {}
+    let Some(structured) = structured else {
+        let fault = "has an `outputSchema`, but returned no `structuredContent`";
+        return report.add(INVALID_OUTPUT, "/result", format_args!("the tool {name} {fault}"));
+    };
+    if let Some((at, fault)) = schema.mismatch(structured) {
+        let message = format_args!("in the `structuredContent` of {name}, {fault}");
+        report.add(INVALID_OUTPUT, format_args!("/result/structuredContent{at}"), message);
     }
 }

@@ -1,17 +1,11 @@
 //! Features that are used without having been declared.
 
-use super::{ids::Call, lifecycle::Session};
-use crate::{
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Path, Report},
-        tree::{self, Json},
-    },
-    protocol::{
-        Revision, Side, meta,
-        shapes::{Method, TASKS_EXTENSION},
-    },
+use std::sync::LazyLock;
+
+use super::{Call, Json, Path, Report, Seen, Session, rules, tree};
+use crate::protocol::{
+    Revision, Side, meta,
+    shapes::{METHODS, Method},
 };
 
 const INITIALIZE: &str = r#"client: {"id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"c","version":"1"}}}"#;
@@ -40,32 +34,20 @@ rules! {
 
 pub const TOOL_TASKS: &[&str] = &["tasks", "requests", "tools", "call"];
 
-/// Every capability that a check asks about.
-const KNOWN: &[&[&str]] = &[
-    &["tools"],
-    &["tools", "listChanged"],
-    &["prompts"],
-    &["prompts", "listChanged"],
-    &["resources"],
-    &["resources", "listChanged"],
-    &["resources", "subscribe"],
-    &["logging"],
-    &["completions"],
-    &["roots"],
-    &["roots", "listChanged"],
-    &["sampling"],
-    &["sampling", "tools"],
-    &["sampling", "context"],
-    &["elicitation"],
-    &["elicitation", "form"],
-    &["elicitation", "url"],
-    &["tasks"],
-    &["tasks", "list"],
-    &["tasks", "cancel"],
-    TOOL_TASKS,
-    &["extensions"],
-    &["extensions", TASKS_EXTENSION],
-];
+/// Every capability that a check asks about: those that methods need, and those of single features.
+static KNOWN: LazyLock<Vec<&[&str]>> = LazyLock::new(|| {
+    let mut known: Vec<&[&str]> = vec![TOOL_TASKS, &["extensions"]];
+    known.extend([
+        &["sampling", "tools"][..],
+        &["sampling", "context"],
+        &["elicitation", "form"],
+        &["elicitation", "url"],
+    ]);
+    known.extend(METHODS.iter().map(|method| method.capability).filter(|path| !path.is_empty()));
+    known.sort_unstable();
+    known.dedup();
+    known
+});
 
 /// Which of [`KNOWN`] a side lacks, a bit for each. The default lacks none, and so draws no finding.
 #[derive(Clone, Copy, Default)]
@@ -101,7 +83,7 @@ pub fn request(seen: &Seen<'_>, call: &mut Call, session: &Session, report: &mut
     }
     let Some(method) = call.method else { return };
     match (seen.from, session.client) {
-        // Whose fault that is depends on the answer.
+        // The answer shows whether the client asked in vain or the server failed to declare.
         (Side::Client, _) => {
             call.is_undeclared =
                 session.server(seen.revision).is_some_and(|server| !server.has(method.capability));
@@ -122,12 +104,12 @@ pub fn check_asking(
     report: &mut Report,
 ) {
     let has = |key| !params.get(key).is_null();
-    let has_parts = report.revision >= Revision::V2025_11_25;
+    let context = tree::text(params.get("includeContext")).unwrap_or("none");
     let (is_must, needed): (_, &[&str]) = match method.name {
         _ if !client.has(method.capability) => {
             (report.revision >= Revision::V2025_06_18, method.capability)
         }
-        _ if !has_parts => return,
+        _ if report.revision < Revision::V2025_11_25 => return,
         "elicitation/create" if params.get("mode").as_str() == Some("url") => {
             (true, &["elicitation", "url"])
         }
@@ -138,34 +120,28 @@ pub fn check_asking(
         "sampling/createMessage" if has("tools") || has("toolChoice") => {
             (true, &["sampling", "tools"])
         }
-        "sampling/createMessage"
-            if tree::text(params.get("includeContext"))
-                .is_some_and(|context| context != "none") =>
-        {
-            (false, &["sampling", "context"])
-        }
+        "sampling/createMessage" if context != "none" => (false, &["sampling", "context"]),
         _ => return,
     };
     if !client.has(needed) {
-        report_unsupported(is_must, needed, &at.key("method"), report);
+        let message = lacking(needed, Side::Client);
+        report.add_graded(is_must, UNSUPPORTED_FEATURE, at.key("method"), message);
     }
 }
 
-pub fn report_unsupported(is_must: bool, needed: &[&str], at: &Path<'_>, report: &mut Report) {
-    let (needed, other) = (needed.join("."), report.from.other());
-    let message =
-        format_args!("this needs the capability `{needed}`, which the {other} did not declare");
-    report.add_graded(is_must, UNSUPPORTED_FEATURE, at, message);
+/// The message for a use of what `side` did not declare.
+pub fn lacking(needed: &[&str], side: Side) -> String {
+    format!("this needs the capability `{}`, which the {side} did not declare", needed.join("."))
 }
 
-pub fn response(seen: &Seen<'_>, call: &Call, is_error: bool, report: &mut Report) {
+pub fn response(seen: &Seen<'_>, call: &Call, report: &mut Report) {
     let Some(method) = call.method.filter(|_| call.is_undeclared) else { return };
     // A refusal, or an empty answer out of politeness, does not show that the server has the feature.
-    if is_error || tree::is_true(seen.body.get("isError")) || !has_items(seen.body) {
+    if seen.is_error || tree::is_true(seen.body.get("isError")) || !has_items(seen.body) {
         let is_must = seen.revision >= Revision::V2025_06_18 && seen.revision.has_handshake();
-        report.earlier(call.line, Side::Client, |report| {
-            report_unsupported(is_must, method.capability, &Path::Root.key("method"), report);
-        });
+        let (rule, message) =
+            (UNSUPPORTED_FEATURE.graded(is_must), lacking(method.capability, seen.from));
+        report.add_earlier(call.line, Side::Client, &rule, "/method", message);
     } else {
         report_undeclared(true, method, "/result", report);
     }
@@ -198,13 +174,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_capability_in_the_table_is_tracked() {
-        for method in crate::protocol::shapes::METHODS {
-            assert!(
-                method.capability.is_empty() || KNOWN.contains(&method.capability),
-                "{}",
-                method.name
-            );
-        }
+    fn every_capability_has_a_bit() {
+        assert!(KNOWN.len() <= u32::BITS as usize);
+        assert!(KNOWN.contains(&&["extensions", crate::protocol::shapes::TASKS_EXTENSION][..]));
     }
 }

@@ -2,14 +2,8 @@
 
 use foldhash::HashSet;
 
-use crate::{
-    lint::{
-        catalogue::rules,
-        report::{Name, Path, Report},
-        tree::{self, Json},
-    },
-    protocol::{Envelope, Invalid, Message},
-};
+use super::{Json, Name, Path, Report, rules, tree};
+use crate::protocol::{Envelope, Invalid, Message};
 
 rules! {
     /// A message is an object with `"jsonrpc": "2.0"` and exactly one of `method`, `result` and
@@ -89,11 +83,8 @@ pub fn check_envelope<'a>(envelope: &Envelope<'a>, report: &mut Report) -> Optio
             }
             Some(_) => {}
             None if matches!(key, "result" | "error") => {
-                report.add(
-                    INVALID_MESSAGE,
-                    at,
-                    format_args!("`{key}` must be absent from this message"),
-                );
+                let message = format_args!("`{key}` must be absent from this message");
+                report.add(INVALID_MESSAGE, at, message);
             }
             None => report.add(
                 EXTRA_MEMBER,

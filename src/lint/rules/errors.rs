@@ -1,17 +1,7 @@
 //! Error responses, and results where there had to be one.
 
-use super::{http, ids::Call, lifecycle::Session, shape};
-use crate::{
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Path, Report},
-    },
-    protocol::{
-        code,
-        shapes::{self, Shape},
-    },
-};
+use super::{Call, Path, Report, Seen, Session, http, rules, shape};
+use crate::protocol::{code, shapes};
 
 const DISCOVER: &str = r#"client: {"id":0,"method":"server/discover"}"#;
 const DISCOVERED: &str = r#"server: {"id":0,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"resources":{}}}}"#;
@@ -48,7 +38,7 @@ rules! {
 pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Report) {
     let code = seen.body.get("code").as_i64();
     let fields = shapes::error(code, seen.revision);
-    shape::check(&Shape::Object(fields), seen.body, &Path::Root.key("error"), report);
+    shape::check(&shapes::Shape::Object(fields), seen.body, &Path::Root.key("error"), report);
     let Some(code) = code else { return };
     let is_stateless = session.server_is_stateless && !seen.revision.has_handshake();
     let is_promised = match seen.method {
@@ -61,14 +51,10 @@ pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Repor
     };
     if is_promised && code == code::METHOD_NOT_FOUND {
         let message = format_args!("the {} does not know `{}`", seen.from, seen.method);
-        return report.add_graded(
-            is_stateless || seen.method == "ping",
-            UNIMPLEMENTED_METHOD,
-            "/error/code",
-            message,
-        );
+        let is_must = is_stateless || seen.method == "ping";
+        return report.add_graded(is_must, UNIMPLEMENTED_METHOD, "/error/code", message);
     }
-    http::check_error_status(seen, call, code, is_stateless, report);
+    http::check_error_status(seen, call, is_stateless, report);
     let (is_must, fault) = match code {
         code::PARSE_ERROR | code::INTERNAL_ERROR..=code::INVALID_REQUEST => return,
         code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => return,
@@ -80,23 +66,15 @@ pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Repor
         -32768..=-32100 => (false, "is reserved by JSON-RPC"),
         _ => return,
     };
-    report.add_graded(
-        is_must,
-        RESERVED_CODE,
-        "/error/code",
-        format_args!("the code {code} {fault}"),
-    );
+    let message = format_args!("the code {code} {fault}");
+    report.add_graded(is_must, RESERVED_CODE, "/error/code", message);
 }
 
-/// Whether a result answers a request that had to be refused.
-pub fn check_served(seen: &Seen<'_>, call: &Call, report: &mut Report) -> bool {
+/// Checks a result for a request that had to be refused.
+pub fn check_served(seen: &Seen<'_>, report: &mut Report) {
     // A server of the handshake era knows nothing of these duties.
-    if call.must_fail && seen.body.get("resultType").is_string() {
-        report.add(
-            INVALID_REQUEST_SERVED,
-            "/result",
-            "the server served a request that it must refuse",
-        );
+    if seen.body.get("resultType").is_string() {
+        let message = "the server served a request that it must refuse";
+        report.add(INVALID_REQUEST_SERVED, "/result", message);
     }
-    call.must_fail
 }

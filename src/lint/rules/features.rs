@@ -2,12 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::values;
-use crate::lint::{
-    catalogue::rules,
-    report::{Path, Report},
-    tree::{self, Json},
-};
+use super::{Json, Path, Report, rules, tree, values};
 
 rules! {
     /// In a sampling request, each `tool_use` must be answered by a `tool_result` in the next
@@ -36,6 +31,9 @@ rules! {
 
 pub fn check_sampling(params: &Json<'_>, at: &Path<'_>, report: &mut Report) {
     let (at, messages) = (at.key("messages"), tree::items(params.get("messages")));
+    if messages.iter().any(tree::has_mask) {
+        return;
+    }
     let mut awaited = HashSet::default();
     for (index, message) in messages.iter().chain([&Json::Null]).enumerate() {
         let content = message.get("content");
@@ -46,23 +44,14 @@ pub fn check_sampling(params: &Json<'_>, at: &Path<'_>, report: &mut Report) {
             of_kind.map(move |block| block.get(field).as_str())
         };
         let answered: HashSet<_> = ids("tool_result", "toolUseId").collect();
-        let fault = if !answered.is_empty()
-            && ids("tool_result", "toolUseId").count() < blocks.len()
-        {
-            Some((index, "a message mixes tool results with other content"))
-        } else if !awaited.is_subset(&answered)
-            && !awaited.contains(&None)
-            && !answered.contains(&None)
-        {
-            Some((index.saturating_sub(1), "a `tool_use` has no `tool_result` in the next message"))
-        } else {
-            None
-        };
-        if let Some((index, message)) = fault {
-            if !messages.iter().any(tree::has_mask) {
-                report.add(UNBALANCED_TOOL_USE, at.index(index), message);
-            }
-            return;
+        let is_mixed = (1..blocks.len()).contains(&ids("tool_result", "toolUseId").count());
+        let has_ids = !awaited.contains(&None) && !answered.contains(&None);
+        if is_mixed {
+            let message = "a message mixes tool results with other content";
+            return report.add(UNBALANCED_TOOL_USE, at.index(index), message);
+        } else if has_ids && !awaited.is_subset(&answered) {
+            let message = "a `tool_use` has no `tool_result` in the next message";
+            return report.add(UNBALANCED_TOOL_USE, at.index(index - 1), message);
         }
         awaited = ids("tool_use", "id").collect();
     }
@@ -72,21 +61,15 @@ pub fn check_roots(result: &Json<'_>, at: &Path<'_>, report: &mut Report) {
     for (index, root) in tree::items(result.get("roots")).iter().enumerate() {
         let scheme = tree::text(root.get("uri")).and_then(values::scheme);
         if scheme.is_some_and(|scheme| !scheme.eq_ignore_ascii_case("file")) {
-            report.add(
-                ROOT_NOT_A_FILE,
-                format_args!("{at}/roots/{index}/uri"),
-                "a root is not a `file://` URI",
-            );
+            let message = "a root is not a `file://` URI";
+            report.add(ROOT_NOT_A_FILE, format_args!("{at}/roots/{index}/uri"), message);
         }
     }
 }
 
 pub fn check_completion(result: &Json<'_>, report: &mut Report) {
     if tree::items(result.get("completion").get("values")).len() > 100 {
-        report.add(
-            TOO_MANY_COMPLETIONS,
-            "/result/completion/values",
-            "the completion has more than 100 values",
-        );
+        let message = "the completion has more than 100 values";
+        report.add(TOO_MANY_COMPLETIONS, "/result/completion/values", message);
     }
 }

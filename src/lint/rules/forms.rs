@@ -1,13 +1,9 @@
 //! Holds the answer to an elicitation against the form that asked for it.
 
+use super::{Json, Path, Report, rules, tree};
 use crate::{
     conversation::Recent,
-    lint::{
-        catalogue::rules,
-        report::{Path, Report},
-        schema::{self, Schema},
-        tree::{self, Json},
-    },
+    lint::schema::{self, Schema},
 };
 
 rules! {

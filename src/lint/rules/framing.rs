@@ -1,8 +1,9 @@
 //! Whether a frame is one whole piece of JSON, and nothing else.
 
+use super::{Report, rules};
 use crate::{
-    lint::{catalogue::rules, report::Report},
-    protocol::{Entry, Malformed, Payload},
+    conversation::Observation,
+    protocol::{Malformed, Payload},
 };
 
 rules! {
@@ -82,13 +83,13 @@ rules! {
 pub struct Framing([bool; 2]);
 
 impl Framing {
-    /// The payload, unless it is not worth reading as messages.
-    pub fn check<'p, 'a>(
+    /// The entry's payload, unless it is not worth reading as messages.
+    pub fn check<'a>(
         &mut self,
-        entry: &Entry,
-        payload: &'p Result<Payload<'a>, Malformed>,
+        seen: &'a Observation,
         report: &mut Report,
-    ) -> Option<&'p Payload<'a>> {
+    ) -> Option<&'a Payload<'a>> {
+        let (entry, payload) = (seen.entry, seen.payload.as_ref()?);
         let frame = entry.frame().map_or(&[][..], |frame| frame);
         if entry.cut.is_some() {
             report.add(OVERSIZED_FRAME, "", "the frame is over the size limit");

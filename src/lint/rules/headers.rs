@@ -1,18 +1,12 @@
 //! The headers that a client must send, and the session id that a server gives.
 
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 
-use super::calls::Tool;
+use super::{Json, Name, Report, Seen, calls::Tool, rules};
 use crate::{
-    conversation::Route,
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Name, Report},
-        tree::Json,
-    },
+    conversation::{Observation, Route},
     protocol::{
-        Entry, Http, MASK_START, Revision, Side,
+        Http, MASK_START, Revision, Side,
         header::{METHOD, NAME, SESSION, VERSION, lists_type},
         json,
         mirror::{self, Repeated},
@@ -65,46 +59,28 @@ pub fn has_type(http: &Http, wanted: &str) -> bool {
     lists_type(&http.headers, header::CONTENT_TYPE, wanted)
 }
 
-pub fn check_request(
-    entry: &Entry,
-    http: &Http,
-    route: Route,
-    negotiated: Option<Revision>,
-    report: &mut Report,
-) {
+pub fn check_request(seen: &Observation<'_>, http: &Http, route: Route, report: &mut Report) {
     let is_post = http.method.as_ref().is_none_or(|method| method == Method::POST);
     let accepts = |wanted: &str| lists_type(&http.headers, header::ACCEPT, wanted);
     let (stream, json) = (("text/event-stream", "text/*"), ("application/json", "application/*"));
     let mut needed = std::iter::once(stream).chain(is_post.then_some(json));
     if let Some((kind, family)) = needed.find(|(kind, _)| !accepts(kind)) {
         let is_must = !accepts("*/*") && !accepts(family);
-        report.add_graded(
-            is_must,
-            ACCEPT_HEADER,
-            "",
-            format_args!("`Accept` does not list `{kind}`"),
-        );
+        let message = format_args!("`Accept` does not list `{kind}`");
+        report.add_graded(is_must, ACCEPT_HEADER, "", message);
     }
-    if is_post && entry.frame().is_some() && !has_type(http, "application/json") {
+    if is_post && seen.entry.frame().is_some() && !has_type(http, "application/json") {
         report.add(CONTENT_TYPE_HEADER, "", "`Content-Type` is not `application/json`");
     }
-    let Some(negotiated) = negotiated.filter(|_| route.revision != Some(Revision::LATEST)) else {
-        return;
-    };
-    if entry.frame().is_some_and(|frame| memchr::memmem::find(frame, b"\"initialize\"").is_some()) {
-        return;
-    }
+    let follows_handshake = route.revision != Some(Revision::LATEST) && !route.opens_session;
+    let Some(negotiated) = seen.state.negotiated().filter(|_| follows_handshake) else { return };
     if route.in_session && !route.names_session {
         report.add(SESSION_HEADER, "", "the request lacks the session's `Mcp-Session-Id`");
     }
     if !http.headers.contains_key(&VERSION) {
         if negotiated >= Revision::V2025_06_18 {
-            report.add_graded(
-                route.in_session,
-                VERSION_HEADER,
-                "",
-                "the request lacks `MCP-Protocol-Version`",
-            );
+            let message = "the request lacks `MCP-Protocol-Version`";
+            report.add_graded(route.in_session, VERSION_HEADER, "", message);
         }
     } else if route.in_session && route.revision != Some(negotiated) {
         let message = format_args!("`MCP-Protocol-Version` is not the negotiated {negotiated}");
@@ -115,26 +91,14 @@ pub fn check_request(
 pub fn check_session_id(response: &Http, route: Route, is_faulty: bool, report: &mut Report) {
     let is_visible = |id: &HeaderValue| id.as_bytes().iter().all(u8::is_ascii_graphic);
     if route.opens_session && response.headers.get(&SESSION).is_some_and(|id| !is_visible(id)) {
-        report.add(
-            SESSION_HEADER,
-            "",
-            "the session's id has a character that is not visible ASCII",
-        );
+        let message = "the session's id has a character that is not visible ASCII";
+        report.add(SESSION_HEADER, "", message);
     }
     let needs_session = !route.opens_session && route.revision.is_some_and(Revision::has_handshake);
-    if response.status == Some(StatusCode::BAD_REQUEST)
-        && needs_session
-        && !route.names_session
-        && !is_faulty
-    {
-        report.earlier(route.line, Side::Client, |report| {
-            report.add_graded(
-                false,
-                SESSION_HEADER,
-                "",
-                "a request without `Mcp-Session-Id` was refused with 400",
-            );
-        });
+    let is_refused = response.status == Some(StatusCode::BAD_REQUEST) && !is_faulty;
+    if is_refused && needs_session && !route.names_session {
+        let message = "a request without `Mcp-Session-Id` was refused with 400";
+        report.add_earlier(route.line, Side::Client, &SESSION_HEADER.graded(false), "", message);
     }
 }
 
@@ -144,12 +108,8 @@ pub fn subject<'a>(seen: &Seen<'a>) -> Option<&'a Json<'a>> {
 }
 
 /// Returns whether the server must refuse the request.
-pub fn check_routing(
-    seen: &Seen<'_>,
-    headers: &HeaderMap,
-    tool: Option<&Tool>,
-    report: &mut Report,
-) -> bool {
+pub fn check_routing(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) -> bool {
+    let Some(Http { headers, .. }) = seen.entry.http.as_deref() else { return false };
     if seen.revision.has_handshake() || seen.from == Side::Server || headers.is_empty() {
         return false;
     }
@@ -168,11 +128,8 @@ pub fn check_routing(
         (!is_masked).then_some((name, mismatch))
     });
     if let Some((name, mismatch)) = fault {
-        report.add(
-            MIRRORED_HEADER,
-            "",
-            format_args!("the header {} {mismatch}", Name(name.as_str())),
-        );
+        let message = format_args!("the header {} {mismatch}", Name(name.as_str()));
+        report.add(MIRRORED_HEADER, "", message);
     }
     fault.is_some()
 }

@@ -2,10 +2,9 @@
 
 use http::{Method, StatusCode, header};
 
-use super::{encoding::INVALID_MESSAGE, headers, ids::Call};
+use super::{Call, Report, Rule, Seen, encoding::INVALID_MESSAGE, headers, rules, tree};
 use crate::{
     conversation::{Carrier, Observation, Recent, Route},
-    lint::{catalogue::rules, checks::Seen, report::Report, tree},
     protocol::{Entry, Http, MASK_START, Message, Side, code},
 };
 
@@ -93,7 +92,7 @@ impl Streams {
             (Side::Client, _, kind) => {
                 // An entry written by hand may leave the headers out.
                 if kind != Carrier::OldPost && !http.headers.is_empty() {
-                    headers::check_request(entry, http, route, seen.state.negotiated(), report);
+                    headers::check_request(seen, http, route, report);
                 }
                 is_readable
             }
@@ -107,13 +106,14 @@ impl Streams {
                 let fault = self.faulty.get(http.exchange).copied();
                 let was_read = status.is_success() || status == StatusCode::BAD_REQUEST;
                 if fault == Some(Fault::NoBody) && was_read {
-                    report.earlier(route.line, Side::Client, |report| {
-                        report.add(INVALID_MESSAGE, "", "the POST has no body");
-                    });
+                    let message = "the POST has no body";
+                    report.add_earlier(route.line, Side::Client, INVALID_MESSAGE, "", message);
                 }
                 headers::check_session_id(http, route, fault.is_some(), report);
-                if fault.is_none() || !status.is_success() {
-                    check_response(http, status, route, is_blank, report);
+                if (fault.is_none() || !status.is_success())
+                    && let Some((rule, message)) = response_fault(http, route, is_blank)
+                {
+                    report.add(rule, "", message);
                 }
                 if status.is_success() {
                     is_readable && route.requests.is_some() && report.errors == 0
@@ -157,65 +157,43 @@ impl Streams {
     }
 }
 
-fn check_response(
-    http: &Http,
-    status: StatusCode,
-    route: Route,
-    is_blank: bool,
-    report: &mut Report,
-) {
-    let code = status.as_u16();
-    let (is_json, is_stream) =
-        (headers::has_type(http, "application/json"), headers::has_type(http, "text/event-stream"));
-    let has_headers = !http.headers.is_empty();
-    match (code, route.carrier, route.requests) {
-        (300..=399, ..) => {
-            report.add(REDIRECT, "", format_args!("the endpoint redirects with status {code}"))
-        }
+/// What is wrong with the status or the content type of a response.
+fn response_fault(http: &Http, route: Route, is_blank: bool) -> Option<(&'static Rule, String)> {
+    let code = http.status?.as_u16();
+    let is_stream = headers::has_type(http, "text/event-stream");
+    // An entry written by hand may leave the headers out.
+    let may_be_stream = is_stream || http.headers.is_empty();
+    Some(match (code, route.carrier, route.requests) {
+        (300..=399, ..) => (REDIRECT, format!("the endpoint redirects with status {code}")),
         (401, ..) if !http.headers.contains_key(header::WWW_AUTHENTICATE) => {
-            report.add(MISSING_CHALLENGE, "", "the 401 has no `WWW-Authenticate` header");
+            (MISSING_CHALLENGE, "the 401 has no `WWW-Authenticate` header".into())
         }
-        _ if !status.is_success() => {}
-        (_, Carrier::Get | Carrier::Resume, _) if has_headers && !is_stream => {
-            report.add(
-                WRONG_CONTENT_TYPE,
-                "",
-                "a GET was answered with neither a stream nor status 405",
-            );
+        (..200 | 400.., ..) => return None,
+        (_, Carrier::Get | Carrier::Resume, _) if !may_be_stream => {
+            (WRONG_CONTENT_TYPE, "a GET was answered with neither a stream nor status 405".into())
         }
-        (_, Carrier::Get | Carrier::Resume, _) | (202, _, None) if is_blank => {}
+        (_, Carrier::Get | Carrier::Resume, _) | (202, _, None) if is_blank => return None,
         (202, _, None) => {
-            report.add(WRONG_STATUS, "", "the 202 for a notification or response has a body")
+            (WRONG_STATUS, "the 202 for a notification or response has a body".into())
         }
-        (_, Carrier::Post, None) => {
-            report.add(
-                WRONG_STATUS,
-                "",
-                format_args!("a notification or response was accepted with status {code}, not 202"),
-            );
-        }
+        (_, Carrier::Post, None) => (
+            WRONG_STATUS,
+            format!("a notification or response was accepted with status {code}, not 202"),
+        ),
         _ if is_blank && !is_stream => {
-            report.add(WRONG_STATUS, "", format_args!("a request got status {code} and no answer"));
+            (WRONG_STATUS, format!("a request got status {code} and no answer"))
         }
-        _ if has_headers && !is_json && !is_stream => {
-            report.add(
-                WRONG_CONTENT_TYPE,
-                "",
-                "the answer is neither `application/json` nor `text/event-stream`",
-            );
-        }
-        _ => {}
-    }
+        _ if may_be_stream || headers::has_type(http, "application/json") => return None,
+        _ => (
+            WRONG_CONTENT_TYPE,
+            "the answer is neither `application/json` nor `text/event-stream`".into(),
+        ),
+    })
 }
 
 /// Checks the status that came with an error. An older server is not bound by these.
-pub fn check_error_status(
-    seen: &Seen<'_>,
-    call: &Call,
-    code: i64,
-    is_stateless: bool,
-    report: &mut Report,
-) {
+pub fn check_error_status(seen: &Seen<'_>, call: &Call, is_stateless: bool, report: &mut Report) {
+    let Some(code) = seen.body.get("code").as_i64() else { return };
     let expected = match code {
         _ if seen.revision.has_handshake() => return,
         code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => StatusCode::BAD_REQUEST,
@@ -225,10 +203,7 @@ pub fn check_error_status(
     };
     if let Some(status) = seen.route.status.filter(|status| *status != expected) {
         let (status, expected) = (status.as_u16(), expected.as_u16());
-        report.add(
-            WRONG_STATUS,
-            "/error/code",
-            format_args!("the error {code} came with status {status}, not {expected}"),
-        );
+        let message = format_args!("the error {code} came with status {status}, not {expected}");
+        report.add(WRONG_STATUS, "/error/code", message);
     }
 }

@@ -2,16 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{capabilities::Capabilities, subscriptions::Subscription};
+use super::{Name, Report, Seen, capabilities::Capabilities, rules, subscriptions::Filter, tree};
 use crate::{
-    conversation::{Cancelled, Observation, Outcome, RequestKey, Reuse, Role, State, Stray},
-    lint::{
-        Finding,
-        catalogue::rules,
-        checks::Seen,
-        report::{Name, Report},
-        tree,
-    },
+    conversation::{Cancelled, Observation, Outcome, RequestKey, Reuse, Role, Stray},
+    lint::Finding,
     protocol::{Id, Revision, Side, shapes::Method},
 };
 
@@ -78,7 +72,7 @@ pub struct Call {
     /// The digest of its id.
     pub id: u64,
     pub line: u64,
-    is_from_server: bool,
+    answerer: Side,
     /// Its id, unless that is long.
     short_id: Option<Id>,
     /// `None` where the request was not understood, so that its response cannot be judged.
@@ -88,7 +82,7 @@ pub struct Call {
     pub subject: u64,
     /// Whether it would be a fault to leave it unanswered.
     pub is_awaited: bool,
-    pub is_cancelled: bool,
+
     /// The specification tells the server to refuse it.
     pub must_fail: bool,
     /// The server did not declare the capability that it needs.
@@ -99,11 +93,13 @@ pub struct Call {
     pub cursor: Option<u64>,
     pub form: Option<u64>,
     pub log_level: Option<usize>,
-    pub subscription: Option<Subscription>,
+    /// What a `subscriptions/listen` request asks for.
+    pub filter: Option<Filter>,
+    pub is_acknowledged: bool,
 }
 
 impl Call {
-    pub fn new(key: RequestKey, id: Id, report: &mut Report) -> Self {
+    pub fn new(key: RequestKey, id: &Id, report: &mut Report) -> Self {
         let is_fraction = |number: f64| number.is_finite() && number.fract() != 0.0;
         let spelling = id.as_json();
         if spelling.contains(['.', '-']) && spelling.parse().is_ok_and(is_fraction) {
@@ -113,8 +109,8 @@ impl Call {
             key,
             id: id.digest(),
             line: report.line,
-            is_from_server: report.from == Side::Server,
-            short_id: (spelling.len() <= MAX_KEPT_ID).then_some(id),
+            answerer: report.from.other(),
+            short_id: (spelling.len() <= MAX_KEPT_ID).then(|| id.clone()),
             is_awaited: true,
             ..Self::default()
         }
@@ -129,8 +125,10 @@ impl Call {
 /// The requests in flight, of the client and of the server.
 #[derive(Default)]
 pub struct Calls {
-    open: HashMap<RequestKey, Call>,
-    /// Those that were not understood, whether or not they are in `open`.
+    /// A message could not be judged, so the absence of what it may have said proves nothing.
+    pub has_unjudged: bool,
+    pub open: HashMap<RequestKey, Call>,
+    /// The requests in flight that were not understood. Some have no entry in `open`.
     unclear: HashSet<RequestKey>,
     unanswered: [Unanswered; 2],
 }
@@ -138,37 +136,24 @@ pub struct Calls {
 /// What one side has left unanswered.
 #[derive(Default)]
 struct Unanswered {
-    /// The first of those requests, and how many there are.
-    first: Option<Box<Call>>,
-    count: u64,
-    /// How many faulty frames of this side may have been meant as answers. They have a finding.
+    /// The finding about the first of those requests, which counts the others.
+    finding: Option<Finding>,
+    /// How many of its faulty frames may have been meant as answers. Each excuses one request.
     excuses: usize,
     /// The other side sent something that this one may refuse without an id.
     may_refuse: bool,
 }
 
 impl Calls {
-    pub fn get(&self, key: RequestKey) -> Option<&Call> {
-        self.open.get(&key)
-    }
-
-    pub fn in_flight(&self) -> impl Iterator<Item = &Call> {
-        self.open.values()
-    }
-
     /// Whether every request that this message could refer to was seen and understood.
     pub fn are_known(&self, seen: &Seen<'_>) -> bool {
-        seen.knows_requests() && self.unclear.is_empty()
+        let is_seen = seen.state.is_whole() || seen.route.is_alone();
+        is_seen && !seen.state.has_forgotten && self.unclear.is_empty()
     }
 
-    pub fn open(
-        &mut self,
-        mut call: Call,
-        reuse: Option<Reuse>,
-        state: State,
-        report: &mut Report,
-    ) {
-        match reuse.filter(|_| state.is_whole()) {
+    pub fn open(&mut self, mut call: Call, seen: &Seen<'_>, report: &mut Report) {
+        let Role::Request { reuse, .. } = seen.role else { return };
+        match reuse.filter(|_| seen.state.is_whole()) {
             Some(Reuse::InFlight(_)) => {
                 report.add(REUSED_ID, "/id", "another request with this id is still in flight");
             }
@@ -187,18 +172,12 @@ impl Calls {
     }
 
     /// The request by which to judge a response.
-    pub fn answer(
-        &mut self,
-        role: Role,
-        is_error: bool,
-        is_excused: bool,
-        report: &mut Report,
-    ) -> Option<Call> {
+    pub fn answer(&mut self, role: Role, is_error: bool, report: &mut Report) -> Option<Call> {
         let unanswered = &mut self.unanswered[report.from as usize];
         let message = match role {
             Role::Reply { outcome: Outcome::Refused, .. } => return None,
             Role::Reply { request, .. } => return self.open.remove(&request),
-            _ if is_excused => return None,
+            _ if self.has_unjudged => return None,
             Role::Stray(Stray::AlreadyAnswered) => {
                 report.add(ANSWERED_TWICE, "/id", "this request was already answered");
                 return None;
@@ -220,22 +199,19 @@ impl Calls {
         None
     }
 
-    /// Keeps up with the tracker once an entry has been judged, whether or not it could be.
+    /// Applies the tracker's view of an entry, so that requests that the rules skipped end too.
     pub fn update(&mut self, seen: &Observation<'_>, report: &Report) {
         let from = seen.entry.from;
         self.unanswered[from as usize].excuses += seen.unreadable;
         self.unanswered[from.other() as usize].may_refuse |= !report.findings.is_empty();
+        let is_unclear = |call: Option<&Call>| call.is_none_or(|it| it.revision.is_none());
         for role in &seen.roles {
             match *role {
-                Role::Request { key, .. }
-                    if self.get(key).is_none_or(|it| it.revision.is_none()) =>
-                {
-                    self.unclear.insert(key);
+                Role::Request { key, .. } if is_unclear(self.open.get(&key)) => {
+                    _ = self.unclear.insert(key)
                 }
                 Role::Reply { request, outcome } => self.end(request, outcome),
-                Role::Cancellation(Cancelled::Request(key, _)) => {
-                    self.open.entry(key).and_modify(|call| call.is_cancelled = true);
-                }
+
                 _ => {}
             }
         }
@@ -250,37 +226,33 @@ impl Calls {
         self.unclear.remove(&key);
         let is_owed = |call: &Call| call.is_awaited && outcome == Outcome::Unanswered;
         let Some(call) = self.open.remove(&key).filter(is_owed) else { return };
-        let answerer = if call.is_from_server { Side::Client } else { Side::Server };
-        let unanswered = &mut self.unanswered[answerer as usize];
+        let unanswered = &mut self.unanswered[call.answerer as usize];
         if unanswered.excuses > 0 {
             unanswered.excuses -= 1;
+        } else if let Some(first) = &mut unanswered.finding {
+            first.count += 1;
         } else {
-            unanswered.first.get_or_insert_with(|| call.into());
-            unanswered.count += 1;
+            let id = call.short_id.map(|id| format!(" {}", Name(id.as_json()))).unwrap_or_default();
+            let method = call.method.map(|it| format!(" ({})", it.name)).unwrap_or_default();
+            let mut report = Report::new(call.line, call.answerer);
+            report.revision = call.revision.unwrap_or(report.revision);
+            report.add(
+                UNANSWERED_REQUEST,
+                "/id",
+                format_args!("request{id}{method} was never answered"),
+            );
+            unanswered.finding = report.findings.pop();
         }
     }
 
-    pub fn finish(&self, report: &mut Report) {
-        for from in [Side::Server, Side::Client] {
-            let Unanswered { first: Some(call), count, .. } = &self.unanswered[from as usize]
-            else {
-                continue;
-            };
-            let id = call.short_id.as_ref().map(|id| format!(" {}", Name(id.as_json())));
-            let id = id.unwrap_or_default();
-            let method =
-                call.method.map(|method| format!(" ({})", method.name)).unwrap_or_default();
-            report.revision = call.revision.unwrap_or(Revision::LATEST_HANDSHAKE);
-            let message = format_args!("request{id}{method} was never answered");
-            let finding = report.finding(UNANSWERED_REQUEST, "/id", message);
-            report.push(Finding { line: call.line, from, count: *count, ..finding });
-        }
+    pub fn finish(self) -> impl Iterator<Item = Finding> {
+        self.unanswered.into_iter().rev().filter_map(|unanswered| unanswered.finding)
     }
 }
 
 pub fn check_cancellation(seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
     let Role::Cancellation(cancelled) = seen.role else { return };
-    let is_initialize = |key| calls.get(key).is_some_and(|call| call.name() == "initialize");
+    let is_initialize = |key| calls.open.get(&key).is_some_and(|call| call.name() == "initialize");
     let is_sure = || seen.state.is_whole() && !tree::has_mask(seen.body.get("requestId"));
     let (is_must, message) = match cancelled {
         Cancelled::Foreign => (true, "a server may cancel only `subscriptions/listen`"),

@@ -1,14 +1,8 @@
 //! The handshake, and the revision by which each message is judged.
 
-use super::{capabilities::Capabilities, shape::MISSING_META};
+use super::{Json, Report, Seen, capabilities::Capabilities, rules, shape::MISSING_META, tree};
 use crate::{
     conversation::{Handshake, State},
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::Report,
-        tree::{self, Json},
-    },
     protocol::{Revision, Side, meta},
 };
 
@@ -71,11 +65,11 @@ rules! {
 pub struct Session {
     /// The client sent `notifications/initialized`, or its absence was reported.
     is_initialized: bool,
-    /// The line of the first request that came before that.
+    /// The line of the first request that came before `notifications/initialized`.
     early_request: Option<u64>,
     /// The line of a hand-written request that had no handshake before it.
     unopened_request: Option<u64>,
-    /// There is reason to think that the file only leaves that handshake out.
+    /// The file seems to be an excerpt that leaves the handshake out.
     pub is_excerpt: bool,
     /// The line at which the server declared nothing, until the client asks for something anyway.
     empty_offer: Option<u64>,
@@ -107,20 +101,13 @@ impl Session {
 
     /// The revision by which to judge a request, unless that cannot be known.
     pub fn request(&mut self, seen: &Seen<'_>, report: &mut Report) -> Option<Revision> {
+        let is_hand_written = seen.entry.time.is_none();
         if seen.from == Side::Server {
-            let may_be_excerpt =
-                seen.is_hand_written && seen.state.handshake == Handshake::Unopened;
-            if seen.state.is_whole()
-                && !may_be_excerpt
-                && seen.revision.has_handshake()
-                && !self.is_initialized
-                && seen.method != "ping"
-            {
-                report.add(
-                    EARLY_REQUEST,
-                    "/method",
-                    "the server sent a request before `notifications/initialized`",
-                );
+            let is_before = seen.revision.has_handshake() && !self.is_initialized;
+            let may_be_excerpt = is_hand_written && seen.state.handshake == Handshake::Unopened;
+            if seen.state.is_whole() && is_before && !may_be_excerpt && seen.method != "ping" {
+                let message = "the server sent a request before `notifications/initialized`";
+                report.add(EARLY_REQUEST, "/method", message);
             }
             return Some(seen.revision);
         }
@@ -154,7 +141,7 @@ impl Session {
             }
             Handshake::Unopened => {
                 self.unopened_request.get_or_insert(report.line);
-                if !seen.is_hand_written {
+                if !is_hand_written {
                     self.report_no_handshake(report);
                     return None;
                 }
@@ -162,11 +149,10 @@ impl Session {
             _ if !self.is_initialized => {
                 self.early_request.get_or_insert(report.line);
             }
-            Handshake::Asked => report.add(
-                EARLY_REQUEST,
-                "/method",
-                "the client sent a request before `initialize` was answered",
-            ),
+            Handshake::Asked => {
+                let message = "the client sent a request before `initialize` was answered";
+                report.add(EARLY_REQUEST, "/method", message);
+            }
             Handshake::Answered => {}
         }
         Some(seen.revision.min(Revision::LATEST_HANDSHAKE))
@@ -192,7 +178,8 @@ impl Session {
             .unwrap_or(Revision::LATEST_HANDSHAKE)
     }
 
-    pub fn notified(&mut self, from: Side, method: &str, state: State, report: &mut Report) {
+    pub fn notified(&mut self, seen: &Seen<'_>, report: &mut Report) {
+        let Seen { from, method, state, .. } = *seen;
         if from != Side::Client || !is_initialized(method) {
             return;
         }
@@ -200,13 +187,8 @@ impl Session {
         // What the client sent while its `initialize` was being refused is not a further fault.
         let is_open = state.is_whole() && state.handshake != Handshake::Unopened;
         if let Some(line) = self.early_request.take().filter(|_| is_open) {
-            report.earlier(line, from, |report| {
-                report.add(
-                    EARLY_REQUEST,
-                    "/method",
-                    "the client sent a request before `notifications/initialized`",
-                );
-            });
+            let message = "the client sent a request before `notifications/initialized`";
+            report.add_earlier(line, from, EARLY_REQUEST, "/method", message);
         }
     }
 
@@ -224,14 +206,9 @@ impl Session {
         }
     }
 
-    /// The revision by which to judge the response to a request that was made in `asked_in`.
-    pub fn response(
-        &mut self,
-        seen: &Seen<'_>,
-        asked_in: Revision,
-        is_error: bool,
-        report: &mut Report,
-    ) -> Revision {
+    /// The revision by which to judge a response. `seen` has that of its request.
+    pub fn response(&mut self, seen: &Seen<'_>, report: &mut Report) -> Revision {
+        let Seen { revision: asked_in, is_error, .. } = *seen;
         let declared = || Some(Capabilities::of(seen.body.get("capabilities")));
         if !asked_in.has_handshake() {
             if !is_error && seen.body.get("resultType").is_string() {
@@ -258,11 +235,11 @@ impl Session {
                 return negotiated.unwrap_or(asked_in);
             }
             "ping" => {}
-            // A server of 2026-07-28 would have said what kind of result this is.
+            // A result with no `resultType` is from an older server, which had a handshake.
             _ if seen.state.handshake == Handshake::Unopened => {
                 self.is_excerpt |= !is_error && seen.body.get("resultType").is_null();
             }
-            // Up to here the notification could still have been on its way.
+            // Until a request is answered, `notifications/initialized` may only be late.
             _ if seen.state.is_whole() && seen.from == Side::Server => {
                 self.report_missing_initialized(report)
             }
@@ -275,21 +252,15 @@ impl Session {
         if let Some(line) = self.unopened_request.take() {
             let message =
                 "a request came with no handshake before it and no version in its `_meta`";
-            report
-                .earlier(line, Side::Client, |report| report.add(NO_HANDSHAKE, "/method", message));
+            report.add_earlier(line, Side::Client, NO_HANDSHAKE, "/method", message);
         }
     }
 
     fn report_missing_initialized(&mut self, report: &mut Report) {
         if let Some(line) = self.early_request.take() {
             self.is_initialized = true;
-            report.earlier(line, Side::Client, |report| {
-                report.add(
-                    MISSING_INITIALIZED,
-                    "/method",
-                    "the client went on without sending `notifications/initialized`",
-                );
-            });
+            let message = "the client went on without sending `notifications/initialized`";
+            report.add_earlier(line, Side::Client, MISSING_INITIALIZED, "/method", message);
         }
     }
 
@@ -302,13 +273,9 @@ impl Session {
             self.report_missing_initialized(report);
         }
         if let Some(line) = self.empty_offer {
-            report.earlier(line, Side::Server, |report| {
-                report.add(
-                    NO_CAPABILITIES,
-                    "/result/capabilities",
-                    "the server declared no capability, and the client asked for nothing",
-                );
-            });
+            let message = "the server declared no capability, and the client asked for nothing";
+            let at = "/result/capabilities";
+            report.add_earlier(line, Side::Server, NO_CAPABILITIES, at, message);
         }
     }
 }

@@ -1,10 +1,7 @@
 //! Log messages, against the level that the client asked for.
 
-use super::ids::{Call, Calls};
-use crate::{
-    lint::{catalogue::rules, checks::Seen, report::Report, tree::Json},
-    protocol::{meta, shapes::LOG_LEVELS},
-};
+use super::{Call, Calls, Json, Report, Seen, rules};
+use crate::protocol::{meta, shapes::LOG_LEVELS};
 
 const INFO: &str =
     r#"server: {"method":"notifications/message","params":{"level":"info","data":"hi"}}"#;
@@ -26,55 +23,30 @@ rules! {
     }
 }
 
-/// The level that the server has confirmed for the session.
-#[derive(Default)]
-pub struct Logging(Option<usize>);
-
-impl Logging {
-    pub fn request(&mut self, seen: &Seen<'_>, call: &mut Call) {
-        if !seen.revision.has_handshake() {
-            call.log_level = rank(seen.body.get("_meta").get(meta::LOG_LEVEL));
-        } else if seen.method == "logging/setLevel" {
-            (self.0, call.log_level) = (None, rank(seen.body.get("level")));
+/// `session` is the level that the server has confirmed with its answer to `logging/setLevel`.
+pub fn check(seen: &Seen<'_>, session: Option<usize>, calls: &Calls, report: &mut Report) {
+    let mut least = session.filter(|_| seen.revision.has_handshake() && seen.state.is_whole());
+    if !seen.revision.has_handshake() && calls.are_known(seen) {
+        let may_be_cause = |call: &&Call| seen.route.request().is_none_or(|key| key == call.key);
+        least = calls.open.values().filter(may_be_cause).filter_map(|call| call.log_level).min();
+        if least.is_none() {
+            report.add(UNREQUESTED_LOG, "/method", "no request in flight asked for log messages");
         }
     }
-
-    pub fn confirm(&mut self, call: &Call) {
-        self.0 = call.log_level;
-    }
-
-    pub fn notification(&self, seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
-        let least = if seen.revision.has_handshake() {
-            self.0.filter(|_| seen.state.is_whole())
-        } else if calls.are_known(seen) {
-            let calls = calls
-                .in_flight()
-                .filter(|call| seen.route.request().is_none_or(|key| key == call.key));
-            let least = calls.filter_map(|call| call.log_level).min();
-            if least.is_none() {
-                report.add(
-                    UNREQUESTED_LOG,
-                    "/method",
-                    "no request in flight asked for log messages",
-                );
-            }
-            least
-        } else {
-            None
-        };
-        let level = position(seen.body.get("level"));
-        if let Some((level, least)) = level.zip(least).filter(|(level, least)| level < least) {
-            let message = format_args!(
-                "`{}` is below the client's level, `{}`",
-                LOG_LEVELS[level], LOG_LEVELS[least]
-            );
-            report.add(LOG_BELOW_LEVEL, "/params/level", message);
-        }
+    let level = position(seen.body.get("level"));
+    if let Some((level, least)) = level.zip(least).filter(|(level, least)| level < least) {
+        let (level, least) = (LOG_LEVELS[level], LOG_LEVELS[least]);
+        let message = format_args!("`{level}` is below the client's level, `{least}`");
+        report.add(LOG_BELOW_LEVEL, "/params/level", message);
     }
 }
 
-/// A level that is asked for and not understood counts as the lowest.
-fn rank(level: &Json<'_>) -> Option<usize> {
+/// The level that a request asks for. One that is not understood counts as the lowest.
+pub fn asked_level(seen: &Seen<'_>) -> Option<usize> {
+    let level = match seen.method {
+        "logging/setLevel" => seen.body.get("level"),
+        _ => seen.body.get("_meta").get(meta::LOG_LEVEL),
+    };
     (!level.is_null()).then(|| position(level).unwrap_or(0))
 }
 

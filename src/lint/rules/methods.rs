@@ -1,15 +1,10 @@
 //! Whether this side may send this method, in this form and revision.
 
-use crate::{
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Name, Report},
-    },
-    protocol::{
-        Payload, Revision, Side,
-        shapes::{METHODS, Method},
-    },
+use super::{Name, Report, Seen, rules};
+use crate::conversation::Role;
+use crate::protocol::{
+    Payload, Revision, Side,
+    shapes::{METHODS, Method},
 };
 
 rules! {
@@ -61,15 +56,9 @@ rules! {
     }
 }
 
-/// The message was reported, and what it holds cannot be judged.
-pub struct Misplaced;
-
-/// The method's entry in the table; `None` for a custom one.
-pub fn check(
-    seen: &Seen<'_>,
-    is_request: bool,
-    report: &mut Report,
-) -> Result<Option<&'static Method>, Misplaced> {
+/// The method's entry in the table, `None` for a custom one, or `Err` if it has no place here.
+pub fn check(seen: &Seen<'_>, report: &mut Report) -> Result<Option<&'static Method>, ()> {
+    let is_request = matches!(seen.role, Role::Request { .. });
     let Seen { from, method: name, revision, .. } = *seen;
     let (rule, message) = match Method::find(name, revision) {
         Some(method) if method.sender == Some(from.other()) => {
@@ -95,7 +84,7 @@ pub fn check(
         },
     };
     report.add(rule, "/method", message);
-    Err(Misplaced)
+    Err(())
 }
 
 /// Whether the name differs only in case, punctuation, plurals, `ll` or `notifications/`.
@@ -109,12 +98,7 @@ fn is_near(name: &str, method: &Method, is_request: bool) -> bool {
 }
 
 /// `is_provoked` says that the other side may have sent a batch first.
-pub fn check_batch(
-    batch: &Payload<'_>,
-    revision: Option<Revision>,
-    is_provoked: bool,
-    report: &mut Report,
-) {
+pub fn check_batch(seen: &Seen<'_>, batch: &Payload<'_>, is_provoked: bool, report: &mut Report) {
     let methods = || batch.envelopes().filter_map(|envelope| envelope.members.string("method"));
     // An array of responses is the fault of the side that sent an array of requests.
     let is_own_doing = !is_provoked || methods().next().is_some();
@@ -123,7 +107,7 @@ pub fn check_batch(
     } else if methods().any(|method| method == "initialize") {
         report.add(INVALID_BATCH, "", "`initialize` is in a batch");
     } else if let Some(revision) =
-        revision.filter(|revision| is_own_doing && !revision.has_batches())
+        seen.known_revision().filter(|it| is_own_doing && !it.has_batches())
     {
         let is_must = revision > Revision::V2024_11_05;
         report.add_graded(is_must, INVALID_BATCH, "", format_args!("{revision} has no batches"));

@@ -22,7 +22,18 @@ pub mod tasks;
 pub mod tools;
 pub mod values;
 
-use super::Rule;
+// What most rules need, so that each imports it from here.
+use self::{
+    ids::{Call, Calls},
+    lifecycle::Session,
+};
+use super::{
+    Rule,
+    catalogue::rules,
+    checks::Seen,
+    report::{Name, Path, Report, listed},
+    tree::{self, Json},
+};
 
 /// The catalogue, under the headings of the reference.
 pub const GROUPS: &[(&str, &[&Rule])] = &[

@@ -1,10 +1,7 @@
 //! Cursors, from the page that gives one to the request that uses it.
 
-use super::ids::Call;
-use crate::{
-    conversation::Recent,
-    lint::{catalogue::rules, checks::Seen, report::Report, tree},
-};
+use super::{Call, Report, Seen, rules, tree};
+use crate::conversation::Recent;
 
 const FIRST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 const PAGE: &str = r#"server: {"id":1,"result":{"tools":[],"nextCursor":"a"}}"#;
@@ -72,11 +69,8 @@ impl Cursors {
             tree::key(seen.body.get("cacheScope")).filter(|_| !seen.revision.has_handshake());
         let previous = call.cursor.and_then(|cursor| self.0.get(cursor).copied());
         if previous.and_then(|page| page.scope).zip(scope).is_some_and(|(old, new)| old != new) {
-            report.add(
-                MIXED_CACHE_SCOPE,
-                "/result/cacheScope",
-                "the page before had another `cacheScope`",
-            );
+            let message = "the page before had another `cacheScope`";
+            report.add(MIXED_CACHE_SCOPE, "/result/cacheScope", message);
         }
         if tree::has_mask(seen.body.get("nextCursor")) {
             self.missed();
@@ -84,17 +78,11 @@ impl Cursors {
         let Some(next) = cursor(seen, "nextCursor") else { return };
         let (walk, number) = previous.map_or((call.line, 0), |page| (page.walk, page.number + 1));
         if seen.body.get("nextCursor").as_str() == Some("") {
-            report.add(
-                ENDLESS_PAGES,
-                "/result/nextCursor",
-                "`nextCursor` is empty, but still a cursor",
-            );
+            let message = "`nextCursor` is empty, but still a cursor";
+            report.add(ENDLESS_PAGES, "/result/nextCursor", message);
         } else if self.0.get(next).is_some_and(|page| page.walk == walk && page.number < number) {
-            report.add(
-                ENDLESS_PAGES,
-                "/result/nextCursor",
-                "`nextCursor` leads back to an earlier page",
-            );
+            let message = "`nextCursor` leads back to an earlier page";
+            report.add(ENDLESS_PAGES, "/result/nextCursor", message);
         }
         self.0.insert(next, Page { walk, number, scope });
     }

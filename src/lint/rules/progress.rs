@@ -1,9 +1,8 @@
 //! Progress tokens, from the request that gives one to its response.
 
-use super::ids::{Call, Calls};
+use super::{Call, Calls, Json, Report, Seen, rules, tree};
 use crate::{
-    conversation::{Recent, RequestKey, Role},
-    lint::{catalogue::rules, checks::Seen, report::Report, tree},
+    conversation::{Recent, Reuse, Role},
     protocol::{Side, meta::PROGRESS_TOKEN},
 };
 
@@ -38,47 +37,39 @@ rules! {
     }
 }
 
+/// The last value under each token. The tracker knows which request a token belongs to.
 #[derive(Default)]
 pub struct Tokens(Recent<Token>);
 
 struct Token {
-    call: RequestKey,
     progress: f64,
-    /// Two requests have it, or had it so lately that reports may be for either.
+    /// Two requests in flight have had it, so a report may be for either.
     is_shared: bool,
     /// It serves a task, and so outlives its request.
     is_kept: bool,
 }
 
 impl Tokens {
-    pub fn request(
-        &mut self,
-        seen: &Seen<'_>,
-        call: &mut Call,
-        calls: &Calls,
-        report: &mut Report,
-    ) {
+    pub fn request(&mut self, seen: &Seen<'_>, call: &mut Call, report: &mut Report) {
+        let Role::Request { reuse, token_reuse, .. } = seen.role else { return };
         let token = seen.body.get("_meta").get(PROGRESS_TOKEN);
-        call.token = tree::key(token).map(|token| key(seen, seen.from, token));
-        if call.token.is_none() && !token.is_null() {
-            self.0.insert_unknown();
-        }
-        let Some(key) = call.token else { return };
-        let holder = self.0.get(key).and_then(|token| calls.get(token.call));
+        call.token = key(seen, seen.from, token);
+        let Some(key) = call.token else {
+            if !token.is_null() {
+                self.0.insert_unknown();
+            }
+            return;
+        };
+        // A request that is sent twice has a finding for its id.
         if seen.state.is_whole()
-            && holder.is_some_and(|holder| !holder.is_cancelled && holder.id != call.id)
+            && matches!(token_reuse, Some(Reuse::InFlight(_)))
+            && token_reuse != reuse
         {
-            report.add(
-                REUSED_PROGRESS_TOKEN,
-                "/params/_meta/progressToken",
-                "another request in flight has this token",
-            );
+            let message = "another request in flight has this token";
+            report.add(REUSED_PROGRESS_TOKEN, "/params/_meta/progressToken", message);
         }
-        let is_shared = holder.is_some();
-        self.0.insert(
-            key,
-            Token { call: call.key, progress: f64::NEG_INFINITY, is_shared, is_kept: false },
-        );
+        let is_shared = token_reuse.is_some();
+        self.0.insert(key, Token { progress: f64::NEG_INFINITY, is_shared, is_kept: false });
     }
 
     pub fn keep(&mut self, call: &Call) {
@@ -88,47 +79,30 @@ impl Tokens {
     }
 
     pub fn notification(&mut self, seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
-        let asker = seen.from.other();
-        let Some(key) =
-            tree::key(seen.body.get(PROGRESS_TOKEN)).map(|token| key(seen, asker, token))
-        else {
-            return;
-        };
-        let is_certain = calls.are_known(seen);
-        if is_certain && self.0.never_had(key) {
-            report.add(
-                STRAY_PROGRESS,
-                "/params/progressToken",
-                "no request gave this progress token",
-            );
+        const AT: &str = "/params/progressToken";
+        let Some(key) = key(seen, seen.from.other(), seen.body.get(PROGRESS_TOKEN)) else { return };
+        let is_stray = calls.are_known(seen) && seen.role == Role::Progress(None);
+        if is_stray && self.0.never_had(key) {
+            report.add(STRAY_PROGRESS, AT, "no request gave this progress token");
         }
-        let Some(token) = self
-            .0
-            .get_mut(key)
-            .filter(|token| !token.is_shared && seen.route.is_ordered(seen.from))
-        else {
+        let is_ordered = seen.route.is_ordered(seen.from);
+        let Some(token) = self.0.get_mut(key).filter(|it| is_ordered && !it.is_shared) else {
             return;
         };
         let progress = seen.body.get("progress").as_f64().unwrap_or(f64::NAN);
-        if is_certain && !token.is_kept && seen.role == Role::Progress(None) {
-            report.add(
-                STRAY_PROGRESS,
-                "/params/progressToken",
-                "the request with this token was already answered",
-            );
+        if is_stray && !token.is_kept {
+            report.add(STRAY_PROGRESS, AT, "the request with this token was already answered");
         } else if progress <= token.progress {
-            report.add(
-                STALLED_PROGRESS,
-                "/params/progress",
-                "`progress` is no greater than it was before",
-            );
+            let message = "`progress` is no greater than it was before";
+            report.add(STALLED_PROGRESS, "/params/progress", message);
         }
         token.progress = progress;
     }
 }
 
 /// Without a session, a token means something only within its own exchange.
-fn key(seen: &Seen<'_>, asker: Side, token: u64) -> u64 {
+fn key(seen: &Seen<'_>, asker: Side, token: &Json<'_>) -> Option<u64> {
+    let token = tree::key(token)?;
     let exchange = seen.route.request().filter(|_| seen.route.is_alone() && asker == Side::Client);
-    tree::hash((asker, exchange, token))
+    Some(tree::hash((asker, exchange, token)))
 }

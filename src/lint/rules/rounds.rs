@@ -1,15 +1,11 @@
 //! Results that ask for input, and the requests that bring it.
 
-use super::{capabilities, features, forms::Forms, ids::Call, shape};
+use super::{
+    Call, Json, Path, Report, Seen, capabilities, features, forms::Forms, rules, shape, tree,
+};
 use crate::{
     conversation::Recent,
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Path, Report},
-        tree::{self, Json},
-    },
-    protocol::shapes::{Method, Shape},
+    protocol::shapes::{Field, Method, Shape},
 };
 
 const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
@@ -56,7 +52,8 @@ struct Round {
 struct Question {
     /// The hash of its key in `inputRequests`.
     name: u64,
-    method: &'static Method,
+    /// The fields of its answer.
+    answer: &'static [Field],
     form: Option<u64>,
 }
 
@@ -89,34 +86,24 @@ impl Rounds {
                     _ if !seen.state.is_whole() => return,
                     _ => "the server did not give this `requestState` for this request",
                 };
-                report.add_graded(
-                    seen.state.is_whole(),
-                    CHANGED_REQUEST_STATE,
-                    "/params/requestState",
-                    message,
-                );
+                let is_must = seen.state.is_whole();
+                report.add_graded(is_must, CHANGED_REQUEST_STATE, "/params/requestState", message);
             }
             return;
         };
         if seen.state.is_whole() && round.call == call.id {
-            report.add(
-                RETRY_WITH_SAME_ID,
-                "/id",
-                "the retry has the id of the request that it repeats",
-            );
+            let message = "the retry has the id of the request that it repeats";
+            report.add(RETRY_WITH_SAME_ID, "/id", message);
         }
         let at = Path::PARAMS.key("inputResponses");
         for (name, answer) in tree::members(answers).filter(|(_, answer)| answer.is_object()) {
             let (at, name) = (at.key(name), tree::hash(name));
-            let question = round.questions.iter().find(|question| question.name == name);
-            if let Some(Question { method: Method { result: Some(fields), .. }, form, .. }) =
-                question
-            {
+            if let Some(question) = round.questions.iter().find(|it| it.name == name) {
                 let errors = report.errors;
-                shape::check(&Shape::Object(fields), answer, &at, report);
+                shape::check(&Shape::Object(question.answer), answer, &at, report);
                 features::check_roots(answer, &at, report);
                 if report.errors == errors {
-                    forms.check(*form, answer, &at, report);
+                    forms.check(question.form, answer, &at, report);
                 }
             }
         }
@@ -138,7 +125,7 @@ fn check_questions(
             capabilities::check_asking(method, params, call.client, &at, report);
             features::check_sampling(params, &at.key("params"), report);
         }
-        Some(Question { name: tree::hash(name), method, form: forms.keep(params) })
+        Some(Question { name: tree::hash(name), answer: method.result?, form: forms.keep(params) })
     };
     tree::members(seen.body.get("inputRequests")).filter_map(check).collect()
 }

@@ -1,14 +1,8 @@
 //! Holds every message against the table of shapes.
 
-use super::{ids::Call, values};
+use super::{Call, Json, Name, Path, Report, Seen, listed, rules, tree, values};
 use crate::{
-    lint::{
-        Rule,
-        catalogue::rules,
-        checks::Seen,
-        report::{Name, Path, Report, listed},
-        tree::{self, Json},
-    },
+    conversation::{Outcome, Role},
     protocol::{
         Revision,
         json::Kind,
@@ -92,20 +86,13 @@ rules! {
     }
 }
 
-/// What kind of result a request got.
-pub enum Outcome {
-    Complete,
-    InputRequired,
-    Task,
-}
+const EMPTY_RESULTS: [&str; 4] =
+    ["ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
 
 /// Returns whether metadata that the server must insist on is missing.
-pub fn check_params(
-    seen: &Seen<'_>,
-    common: &'static [Field],
-    method: Option<&Method>,
-    report: &mut Report,
-) -> bool {
+pub fn check_params(seen: &Seen<'_>, method: Option<&Method>, report: &mut Report) -> bool {
+    let is_request = matches!(seen.role, Role::Request { .. });
+    let common = if is_request { shapes::REQUEST } else { shapes::NOTIFICATION };
     let errors = report.errors;
     check(&Shape::Object(common), seen.body, &Path::PARAMS, report);
     let lacks_meta = report.errors > errors
@@ -127,46 +114,32 @@ pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option
     };
     let may_be_task =
         matches!(seen.method, "tools/call" | "sampling/createMessage" | "elicitation/create");
-    let (outcome, fields) = match (kind, seen.method) {
-        _ if seen.revision == Revision::V2025_11_25
-            && may_be_task
-            && call.asks_for_task
-            && seen.body.get("task").is_object() =>
-        {
-            (Outcome::Task, shapes::CREATED_TASK)
+    let is_old_task = seen.revision == Revision::V2025_11_25 && call.asks_for_task && may_be_task;
+    let expected = match (kind, seen.method) {
+        _ if is_old_task && seen.body.get("task").is_object() => {
+            Ok((Outcome::Task, shapes::CREATED_TASK))
         }
-        ("complete", _) => (Outcome::Complete, call.method?.result?),
+        ("complete", _) => Ok((Outcome::Ok, call.method?.result?)),
         ("input_required", "tools/call" | "prompts/get" | "resources/read" | "") => {
-            (Outcome::InputRequired, shapes::INPUT_REQUIRED)
+            Ok((Outcome::InputRequired, shapes::INPUT_REQUIRED))
         }
-        ("task", "tools/call" | "") => (Outcome::Task, shapes::TASK),
+        ("task", "tools/call" | "") => Ok((Outcome::Task, shapes::TASK)),
         ("input_required" | "task", method) => {
-            report.add(
-                RESULT_TYPE,
-                "/result/resultType",
-                format_args!("a result of `{method}` cannot be `{kind}`"),
-            );
-            return None;
+            Err(format!("a result of `{method}` cannot be `{kind}`"))
         }
         _ if call.client.has(&["extensions"]) => return None,
-        _ => {
-            report.add(
-                RESULT_TYPE,
-                "/result/resultType",
-                format_args!("the client knows no result type {}", Name(kind)),
-            );
-            return None;
-        }
+        _ => Err(format!("the client knows no result type {}", Name(kind))),
     };
+    let (outcome, fields) =
+        expected.map_err(|fault| report.add(RESULT_TYPE, "/result/resultType", fault)).ok()?;
     check(&Shape::Object(fields), seen.body, &Path::RESULT, report);
-    Some(outcome)
-}
-
-pub fn check_empty(result: &Json<'_>, report: &mut Report) {
-    if let Some((key, _)) = tree::members(result).find(|(key, _)| *key != "_meta") {
+    if EMPTY_RESULTS.contains(&seen.method)
+        && let Some((key, _)) = tree::members(seen.body).find(|(key, _)| *key != "_meta")
+    {
         let message = format_args!("the result should be empty, but has {}", Name(key));
         report.add(NON_EMPTY_RESULT, Path::RESULT.key(key), message);
     }
+    Some(outcome)
 }
 
 /// Checks a value by the report's revision.
@@ -179,14 +152,12 @@ pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report
         }
         (Shape::Map(Shape::Any), Json::Object(_)) => {}
         (Shape::Map(shape), Json::Object(_)) => {
-            tree::members(value)
-                .for_each(|(key, member)| check(shape, member, &at.key(key), report));
+            tree::members(value).for_each(|(key, it)| check(shape, it, &at.key(key), report));
         }
         (Shape::List(shape), Json::Array(items)) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| check(shape, item, &at.index(index), report));
+            for (index, item) in items.iter().enumerate() {
+                check(shape, item, &at.index(index), report);
+            }
         }
         (Shape::Either(shapes), _) => {
             match shapes.iter().find(|shape| kind(shape) == Some(tree::kind(value))) {
@@ -222,11 +193,8 @@ fn report_type(shapes: &[Shape], value: &Json<'_>, at: &Path<'_>, report: &mut R
     }
     let expected: Vec<_> = shapes.iter().filter_map(kind).map(|kind| kind.to_string()).collect();
     let (name, actual) = (at.name(), tree::kind(value));
-    report.add(
-        WRONG_TYPE,
-        at,
-        format_args!("{name} is {actual}, but must be {}", expected.join(" or ")),
-    );
+    let message = format_args!("{name} is {actual}, but must be {}", expected.join(" or "));
+    report.add(WRONG_TYPE, at, message);
 }
 
 fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, report: &mut Report) {
@@ -263,32 +231,21 @@ fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, repo
     };
     if marked(Presence::Required).count() > required {
         let is_missing = |name: &&str| tree::members(object).all(|(key, _)| key != *name);
-        report_missing(
-            &marked(Presence::Required).filter(is_missing).collect::<Vec<_>>(),
-            "and",
-            object,
-            at,
-            report,
-        );
+        let names: Vec<_> = marked(Presence::Required).filter(is_missing).collect();
+        report_missing(&names, "and", object, at, report);
     } else if !has_alternative && marked(Presence::Alternative).next().is_some() {
-        report_missing(
-            &marked(Presence::Alternative).collect::<Vec<_>>(),
-            "or",
-            object,
-            at,
-            report,
-        );
+        report_missing(&Vec::from_iter(marked(Presence::Alternative)), "or", object, at, report);
     }
 }
 
 fn report_missing(
     names: &[&str],
-    conjunction: &str,
+    joint: &str,
     object: &Json<'_>,
     at: &Path<'_>,
     report: &mut Report,
 ) {
-    let rule: &Rule = match (names, at) {
+    let rule = match (names, at) {
         (["_meta"], Path::Key(_, "params")) | ([meta::VERSION | meta::CAPABILITIES, ..], _) => {
             MISSING_META
         }
@@ -299,7 +256,7 @@ fn report_missing(
     };
     let near = tree::members(object).find(|(key, _)| names.iter().any(|name| is_near(key, name)));
     let hint = near.map(|(key, _)| format!("; {} does not count", Name(key))).unwrap_or_default();
-    let names = listed(names.iter().copied(), conjunction);
+    let names = listed(names.iter().copied(), joint);
     report.add(rule, at, format_args!("{} needs {names}{hint}", at.name()));
 }
 
@@ -340,24 +297,17 @@ fn check_variant(
     report: &mut Report,
 ) {
     let (value, revision) = (object.get(tag), report.revision);
-    match Field::variant(variants, value.as_str()) {
-        Some(variant) if variant.revisions.contains(revision) => {
-            check(&variant.shape, object, at, report)
-        }
-        _ if value.is_null() => report_missing(&[tag], "and", object, at, report),
-        _ if tree::has_mask(value) => {}
+    let exists = |variant: &&Field| variant.revisions.contains(revision);
+    let fault = match Field::variant(variants, value.as_str()) {
+        Some(variant) if exists(&variant) => return check(&variant.shape, object, at, report),
+        _ if value.is_null() => return report_missing(&[tag], "and", object, at, report),
+        _ if tree::has_mask(value) => return,
         Some(Field { name, revisions, .. }) => {
-            let (at, first) = (at.key(tag), revisions.first);
-            report.add(
-                WRONG_VALUE,
-                at,
-                format_args!("{} is `{name}`, which came in {first}, after {revision}", at.name()),
-            );
+            format!("is `{name}`, which came in {}, after {revision}", revisions.first)
         }
         None => {
-            let known = variants.iter().filter(|variant| variant.revisions.contains(revision));
-            let (at, known) = (at.key(tag), listed(known.map(|variant| variant.name), "or"));
-            report.add(WRONG_VALUE, at, format_args!("{} must be {known}", at.name()));
+            format!("must be {}", listed(variants.iter().filter(exists).map(|it| it.name), "or"))
         }
-    }
+    };
+    report.add(WRONG_VALUE, at.key(tag), format_args!("{} {fault}", at.key(tag).name()));
 }

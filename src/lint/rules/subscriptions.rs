@@ -1,16 +1,10 @@
 //! The notification streams of 2026-07-28.
 
-use std::cell::Cell;
+use std::iter::zip;
 
-use super::ids::{Call, Calls};
+use super::{Call, Calls, Json, Path, Report, Seen, rules, tree};
 use crate::{
     conversation::Role,
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Path, Report},
-        tree::{self, Json},
-    },
     protocol::{Id, Side, json, meta::SUBSCRIPTION_ID},
 };
 
@@ -53,13 +47,11 @@ const KINDS: [(&str, &str); 5] = [
     ("taskIds", "notifications/tasks"),
 ];
 
-pub struct Subscription {
-    wants: [bool; KINDS.len()],
-    is_acknowledged: Cell<bool>,
-}
+/// For each of [`KINDS`], whether it is asked for.
+pub type Filter = [bool; KINDS.len()];
 
-/// Which kinds a filter names. One that is malformed or masked counts as `unclear`.
-fn filter(params: &Json<'_>, unclear: bool) -> [bool; KINDS.len()] {
+/// The filter in these params. A kind that is malformed or masked counts as `unclear`.
+pub fn filter(params: &Json<'_>, unclear: bool) -> Filter {
     let filter = params.get("notifications");
     KINDS.map(|(field, _)| match filter.get(field) {
         _ if !filter.is_object() => unclear,
@@ -70,84 +62,52 @@ fn filter(params: &Json<'_>, unclear: bool) -> [bool; KINDS.len()] {
     })
 }
 
-pub fn request(seen: &Seen<'_>, call: &mut Call) {
-    call.subscription =
-        Some(Subscription { wants: filter(seen.body, true), is_acknowledged: Cell::new(false) });
-}
-
-pub fn notification(seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
-    if seen.revision.has_handshake()
-        || seen.from == Side::Client
-        || seen.method == "notifications/cancelled"
-    {
-        return;
-    }
+pub fn notification(seen: &Seen<'_>, calls: &mut Calls, report: &mut Report) {
+    let is_stateless_server = !seen.revision.has_handshake() && seen.from == Side::Server;
+    let (true, Role::Notification(request)) = (is_stateless_server, seen.role) else { return };
     let (method, id) = (seen.method, seen.body.get("_meta").get(SUBSCRIPTION_ID));
     let acknowledges = method == "notifications/subscriptions/acknowledged";
     let kind = KINDS.iter().position(|(_, name)| *name == method);
     if id.is_null() && (acknowledges || kind.is_some()) {
-        report.add(
-            SUBSCRIPTION_ID_MISMATCH,
-            "/params",
-            format_args!("`{method}` names no subscription"),
-        );
+        let message = format_args!("`{method}` names no subscription");
+        report.add(SUBSCRIPTION_ID_MISMATCH, "/params", message);
     }
     if tree::key(id).is_none() {
         if acknowledges {
-            // It may have been for any of them.
-            let open = calls.in_flight().filter_map(|call| call.subscription.as_ref());
-            open.for_each(|subscription| subscription.is_acknowledged.set(true));
+            // It may have been meant for any subscription.
+            calls.open.values_mut().for_each(|call| call.is_acknowledged = true);
         }
         return;
     }
-    let Role::Notification(request) = seen.role else { return };
     let is_certain = calls.are_known(seen);
-    let Some(subscription) = request.and_then(|key| calls.get(key)?.subscription.as_ref()) else {
+    let call = request.and_then(|key| calls.open.get_mut(&key));
+    let Some(Call { filter: Some(wanted), is_acknowledged, .. }) = call else {
         if is_certain {
             let at = Path::Key(&Path::Key(&Path::PARAMS, "_meta"), SUBSCRIPTION_ID);
-            report.add(
-                SUBSCRIPTION_ID_MISMATCH,
-                at,
-                "no `subscriptions/listen` request in flight has this id",
-            );
+            let message = "no `subscriptions/listen` request in flight has this id";
+            report.add(SUBSCRIPTION_ID_MISMATCH, at, message);
         }
         return;
     };
-    let was_acknowledged = subscription.is_acknowledged.replace(true);
     if acknowledges {
-        if filter(seen.body, false)
-            .iter()
-            .zip(subscription.wants)
-            .any(|(granted, wanted)| *granted && !wanted)
-        {
-            report.add(
-                UNREQUESTED_NOTIFICATION,
-                "/params/notifications",
-                "the server acknowledges more than was asked for",
-            );
+        if zip(filter(seen.body, false), *wanted).any(|(granted, wanted)| granted && !wanted) {
+            let message = "the server acknowledges more than was asked for";
+            report.add(UNREQUESTED_NOTIFICATION, "/params/notifications", message);
         }
-    } else if !kind.is_some_and(|kind| subscription.wants[kind]) {
-        report.add(
-            UNREQUESTED_NOTIFICATION,
-            "/method",
-            format_args!("the subscription did not ask for `{method}`"),
-        );
-    } else if !was_acknowledged && is_certain {
-        report.add(
-            UNACKNOWLEDGED_SUBSCRIPTION,
-            "/method",
-            "a notification came before the acknowledgement",
-        );
+    } else if !kind.is_some_and(|kind| wanted[kind]) {
+        let message = format_args!("the subscription did not ask for `{method}`");
+        report.add(UNREQUESTED_NOTIFICATION, "/method", message);
+    } else if !*is_acknowledged && is_certain {
+        let message = "a notification came before the acknowledgement";
+        report.add(UNACKNOWLEDGED_SUBSCRIPTION, "/method", message);
     }
+    *is_acknowledged = true;
 }
 
 pub fn result(seen: &Seen<'_>, call: &Call, report: &mut Report) {
     let named = seen.raw.and_then(|result| Id::new(json::at(result, &["_meta", SUBSCRIPTION_ID])?));
     if named.is_some_and(|id| id.digest() != call.id) && !tree::has_mask(seen.body.get("_meta")) {
-        report.add(
-            SUBSCRIPTION_ID_MISMATCH,
-            "/result/_meta",
-            "the result names another subscription than its own",
-        );
+        let message = "the result names another subscription than its own";
+        report.add(SUBSCRIPTION_ID_MISMATCH, "/result/_meta", message);
     }
 }

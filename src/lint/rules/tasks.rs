@@ -1,16 +1,7 @@
 //! Tasks: those of 2025-11-25, and those of the extension that replaced them.
 
-use super::{capabilities, ids::Call, shape::MISSING_FIELD};
-use crate::{
-    conversation::Recent,
-    lint::{
-        catalogue::rules,
-        checks::Seen,
-        report::{Path, Report},
-        tree,
-    },
-    protocol::shapes::TASKS_EXTENSION,
-};
+use super::{Call, Path, Report, Seen, capabilities, rules, shape::MISSING_FIELD, tree};
+use crate::{conversation::Recent, protocol::shapes::TASKS_EXTENSION};
 
 const FAILED: &str = r#"server: {"method":"notifications/tasks/status","params":{"taskId":"t","status":"failed","createdAt":"2026-01-01T09:00:00Z","lastUpdatedAt":"2026-01-01T09:00:05Z","ttl":null}}"#;
 
@@ -32,7 +23,8 @@ impl Tasks {
     pub fn created(&self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
         const NEEDED: &[&str] = &["extensions", TASKS_EXTENSION];
         if !call.client.has(NEEDED) && !seen.revision.has_handshake() {
-            capabilities::report_unsupported(true, NEEDED, &Path::RESULT.key("resultType"), report);
+            let message = capabilities::lacking(NEEDED, seen.from.other());
+            report.add(capabilities::UNSUPPORTED_FEATURE, "/result/resultType", message);
         }
     }
 
@@ -48,21 +40,15 @@ impl Tasks {
         };
         let lacks = |field: &&str| tree::members(seen.body).all(|(key, _)| key != *field);
         if let Some(field) = detail.filter(|_| !seen.revision.has_handshake()).filter(lacks) {
-            report.add(
-                MISSING_FIELD,
-                at,
-                format_args!("a task that is `{status}` needs `{field}`"),
-            );
+            let message = format_args!("a task that is `{status}` needs `{field}`");
+            report.add(MISSING_FIELD, at, message);
         }
         // An unfinished status may have been overtaken by a notification, and so proves nothing.
         let Some(id) = tree::key(seen.body.get("taskId")).filter(|_| is_final) else { return };
         let (key, outcome) = (tree::hash((seen.from, id)), tree::hash(status));
         if self.0.get(key).is_some_and(|first| *first != outcome) {
-            report.add(
-                TASK_ENDED_TWICE,
-                at.key("status"),
-                format_args!("the task is `{status}`, but had ended otherwise"),
-            );
+            let message = format_args!("the task is `{status}`, but had ended otherwise");
+            report.add(TASK_ENDED_TWICE, at.key("status"), message);
         }
         self.0.insert(key, outcome);
     }

@@ -1,16 +1,9 @@
 //! What strings and numbers of the right type must also be: URIs, base64, `_meta` keys.
 
-use super::shape::WRONG_VALUE;
-use crate::{
-    lint::{
-        catalogue::rules,
-        report::{Name, Path, Report, listed},
-        tree::{self, Json},
-    },
-    protocol::{
-        MASK_START, Revision, Side,
-        shapes::{Field, Shape},
-    },
+use super::{Json, Name, Path, Report, listed, rules, shape::WRONG_VALUE, tree};
+use crate::protocol::{
+    MASK_START, Revision, Side,
+    shapes::{Field, Shape},
 };
 
 rules! {
@@ -52,7 +45,7 @@ rules! {
 pub struct GivenUris(bool);
 
 impl GivenUris {
-    /// Takes back the findings that blame the client for that.
+    /// Removes the findings that blame the client for sending such a URI back.
     pub fn excuse(&mut self, report: &mut Report) {
         report.findings.retain(|finding| {
             let is_about_uri = finding.rule == INVALID_URI.name;
@@ -116,11 +109,8 @@ pub fn check_named(field: &Field, value: &Json<'_>, at: &Path<'_>, report: &mut 
             };
             if let Some(scheme) = value.as_str().and_then(scheme).filter(|scheme| !is_safe(scheme))
             {
-                report.add(
-                    UNSAFE_ICON,
-                    at,
-                    format_args!("an icon has the scheme {}", Name(scheme)),
-                );
+                let message = format_args!("an icon has the scheme {}", Name(scheme));
+                report.add(UNSAFE_ICON, at, message);
             }
         }
         _ => {}

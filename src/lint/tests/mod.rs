@@ -13,13 +13,18 @@ use super::{catalogue::Setting, rules::GROUPS, *};
 use crate::protocol::Entry;
 use crate::protocol::json;
 
+/// The rules whose examples are conversations.
+fn recordable() -> impl Iterator<Item = &'static Rule> {
+    Rule::all().filter(|rule| rule.setting != Setting::Live)
+}
+
 fn example(rule: &Rule, lines: &[&str]) -> Vec<Entry> {
     entries(rule.setting, &[rule.given, lines].concat())
 }
 
 #[test]
 fn each_rule_fires_once_on_its_bad_example_and_nothing_on_its_good_one() {
-    for rule in Rule::all() {
+    for rule in recordable() {
         // Most examples stop before the last response, and one starts with the client's fault.
         let findings = |lines| {
             let mut findings = lint(&example(rule, lines));
@@ -107,7 +112,7 @@ fn variations(entries: &[Entry], replacement: &Value) -> Vec<(String, Vec<Entry>
 #[test]
 fn a_masked_value_is_never_faulted() {
     let mask = Value::from("[masked:token]");
-    for rule in Rule::all().filter(|rule| rule.name != "invalid-request-served") {
+    for rule in recordable().filter(|rule| rule.name != "invalid-request-served") {
         for (pointer, entries) in variations(&example(rule, rule.good), &mask) {
             let mut findings = lint(&entries);
             findings.retain(|finding| finding.severity == Severity::Error);
@@ -127,7 +132,7 @@ fn a_masked_value_is_never_faulted() {
 fn findings_stay_short_and_printable_whatever_is_sent() {
     let mut rng = fastrand::Rng::with_seed(5);
     let long = Value::from("\u{1b}é".repeat(2000));
-    for rule in Rule::all() {
+    for rule in recordable() {
         let replacement =
             if rng.bool() { long.clone() } else { json::tests::arbitrary(&mut rng, 3) };
         for (_, mut entries) in variations(&example(rule, rule.bad), &replacement) {

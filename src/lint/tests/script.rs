@@ -15,7 +15,7 @@ const INITIALIZED: &str = r#"{"method":"notifications/initialized"}"#;
 
 pub fn entries(setting: Setting, lines: &[&str]) -> Vec<Entry> {
     let opening = match setting {
-        Setting::Start | Setting::Stateless => vec![],
+        Setting::Start | Setting::Stateless | Setting::Live => vec![],
         Setting::Session => vec![
             format!("client: {INITIALIZE}"),
             format!("server: {ACCEPT}"),
