@@ -29,7 +29,7 @@ pub struct AssistantArgs {
     #[arg(long, env = "MCP_LOUPE_TZ", value_name = "ZONE")]
     tz: Option<String>,
 
-    /// A Music Player Daemon: HOST, HOST:PORT or a socket's path, after PASSWORD@ if it has one
+    /// A Music Player Daemon: HOST[:PORT], @NAME or a socket's path, after PASSWORD@ if it has one
     #[arg(long, env = "MCP_LOUPE_MPD", value_name = "ADDRESS", hide_env_values = true)]
     mpd: Option<String>,
 

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -83,6 +83,7 @@ test("music plays on a real mpd", { timeout: 120_000 }, async (t) => {
      db_file "${home}/database"
      bind_to_address "127.0.0.1"
      bind_to_address "${home}/socket"
+     bind_to_address "@loupe-${port}"
      port "${port}"
      zeroconf_enabled "no"
      password "${PASSWORD}@read,add,control,admin"
@@ -127,6 +128,23 @@ test("music plays on a real mpd", { timeout: 120_000 }, async (t) => {
   await t.test("a wrong password is reported and not repeated", async (t) => {
     const { content } = await serve(t, env, ["--mpd", `guess@${home}/socket`])("now_playing");
     assert.equal(content[0].text, `The Music Player Daemon (MPD) at ${home}/socket refused: incorrect password`);
+  });
+
+  await t.test("an abstract socket is reached", async (t) => {
+    const { content } = await serve(t, env, ["--mpd", `${PASSWORD}@@loupe-${port}`])("now_playing");
+    assert.equal(content[0].text, "Playing: Trio - Loud");
+  });
+
+  await t.test("tracks that cannot be played are not said to play", async () => {
+    await ask(port, "disableoutput 0");
+    for (const tool of [["play_music", { genre: "jazz" }], ["resume_music"]]) {
+      const { isError, content } = await call(...tool);
+      assert.ok(isError && /outputs are disabled/.test(content[0].text), content[0].text);
+    }
+    await ask(port, "enableoutput 0");
+    rmSync(join(home, "music", "loud.wav"));
+    const { isError, content } = await call("play_music", { genre: AWKWARD });
+    assert.ok(isError && /Failed to decode/.test(content[0].text), content[0].text);
   });
 
   await t.test("it works again after a restart", async (t) => {

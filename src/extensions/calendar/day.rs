@@ -70,7 +70,9 @@ impl Day {
                     problems.push((name, Cow::Owned(format!("{:?} {why}", series.event.title))));
                 }
             }
-            problems.extend(schedule.problems.iter().map(|problem| (name, problem.into())));
+            let unreadable = schedule.unreadable.iter().filter(|(days, _)| days.contains(&date));
+            let all = schedule.problems.iter().chain(unreadable.map(|(_, problem)| problem));
+            problems.extend(all.map(|problem| (name, problem.into())));
         }
 
         let unlisted = problems.len().saturating_sub(MAX_PROBLEMS);

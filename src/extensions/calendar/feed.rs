@@ -13,16 +13,17 @@ use std::{
 };
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use flate2::read::MultiGzDecoder;
 use jiff::{Timestamp, tz::TimeZone};
 use parking_lot::Mutex;
-use reqwest::Url;
+use reqwest::{Url, header::CONTENT_ENCODING};
 use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 
 use super::{
     day::Reading,
     files,
-    schedule::{MAX_BYTES, Schedule},
+    schedule::{MAX_BYTES, Schedule, read_bounded},
 };
 use crate::{
     Error, Result,
@@ -153,10 +154,21 @@ impl Feed {
         let client = spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?;
         let request = client.map_err(service::cause)?.get(self.url.clone());
         let response = request.send().await.map_err(service::cause)?;
-        match response.status() {
-            status if status.is_success() => service::body(response, MAX_BYTES).await,
-            status => Err(format!("it answered {status}")),
+        if !response.status().is_success() {
+            return Err(format!("it answered {}", response.status()));
         }
+        // iCloud compresses a feed without being asked to.
+        let encoding = response.headers().get(CONTENT_ENCODING);
+        let is_gzip = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
+        let body = service::body(response, MAX_BYTES).await?;
+        if !is_gzip {
+            return Ok(body);
+        }
+        let plain = spawn_blocking(move || read_bounded(MultiGzDecoder::new(&*body))).await;
+        plain
+            .map_err(io::Error::from)
+            .flatten()
+            .map_err(|error| format!("its gzip is broken: {error}"))
     }
 }
 

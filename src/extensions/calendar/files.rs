@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::{
     day::Reading,
-    schedule::{MAX_BYTES, Schedule},
+    schedule::{Schedule, read_bounded},
 };
 use crate::extensions::polling::Stamp;
 
@@ -102,10 +102,7 @@ fn visit_folder(folder: &Path, depth: usize, listing: &mut Listing) -> io::Resul
 }
 
 pub fn load(path: &Path, viewer: &TimeZone) -> Result<Schedule, String> {
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| error.to_string())?;
+    let bytes = File::open(path).and_then(read_bounded).map_err(|error| error.to_string())?;
     Schedule::read(&bytes, viewer)
 }
 

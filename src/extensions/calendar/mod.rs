@@ -11,6 +11,7 @@ mod series;
 #[cfg(test)]
 mod tests;
 mod time;
+mod unreadable;
 mod watch;
 mod zones;
 

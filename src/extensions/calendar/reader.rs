@@ -14,6 +14,7 @@ use super::{
     schedule::Schedule,
     series::{Event, Recurrence},
     time::{Length, Moment, days_between, instant},
+    unreadable,
     zones::Zones,
 };
 use crate::extensions::service::one_line;
@@ -82,7 +83,7 @@ impl Reader<'_, '_> {
         let outcome = if event.closed { read(self) } else { Err("it has no END:VEVENT".into()) };
         if let Err(why) = &outcome {
             let problem = format!("{:?} on line {} is left out: {why}", title(event), event.line);
-            self.schedule.problems.push(problem);
+            self.schedule.unreadable.push((unreadable::possible_days(event), problem));
         }
         outcome.ok()
     }

@@ -3,10 +3,11 @@
 use std::{
     collections::HashMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::Range,
+    io::{self, Read},
+    ops::{Range, RangeInclusive},
 };
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
 use super::{
     ics::{self, Component, Property},
@@ -24,6 +25,8 @@ pub struct Schedule {
     pub single: Vec<(Range<Timestamp>, Event)>,
     pub series: Vec<Series>,
     pub problems: Vec<String>,
+    /// The events that cannot be read: when each may take place, and why it is left out.
+    pub unreadable: Vec<(RangeInclusive<Date>, String)>,
     /// Ignores DTSTAMP and the order of events, which Google changes on every fetch.
     pub digest: u64,
 }
@@ -67,6 +70,13 @@ impl Schedule {
         }
         Ok(schedule)
     }
+}
+
+/// Reads no more than it takes for [`Schedule::read`] to refuse a source as too large.
+pub fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn is_garbled(event: &Component) -> bool {

@@ -49,7 +49,7 @@ impl Bridge {
 
     /// All lights, sorted by name.
     pub async fn lights(&self) -> Result<Vec<Light>> {
-        let reply = self.request(|client| client.get(self.url.clone())).await?;
+        let (reply, _) = self.request(|client| client.get(self.url.clone())).await?;
         let lights = reply["data"].as_array().into_iter().flatten().map(light);
         let mut lights: Vec<_> =
             lights.collect::<Option<_>>().ok_or_else(|| self.failure(NOT_HUE))?;
@@ -57,15 +57,20 @@ impl Bridge {
         Ok(lights)
     }
 
-    pub async fn update(&self, id: &str, change: &Value) -> Result<()> {
+    /// Changes a light, and gives the bridge's warning, if it has one.
+    pub async fn update(&self, id: &str, change: &Value) -> Result<Option<String>> {
         let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.push(id);
         }
-        self.request(|client| client.put(url.clone()).json(change)).await.map(drop)
+        Ok(self.request(|client| client.put(url.clone()).json(change)).await?.1)
     }
 
-    async fn request(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Value> {
+    /// The reply, and any warning in it.
+    async fn request(
+        &self,
+        build: impl Fn(&Client) -> RequestBuilder,
+    ) -> Result<(Value, Option<String>)> {
         let unavailable = |why| self.failure(&format!("is not available: {why}"));
         let response = self.send(build).await.map_err(unavailable)?;
         let status = response.status();
@@ -80,10 +85,15 @@ impl Bridge {
             (_, Some(errors)) if !errors.is_empty() => {
                 let key = self.key.to_str().unwrap_or_default();
                 let texts = errors.iter().filter_map(|error| error["description"].as_str());
-                format!("reports: {}", listed(texts.map(|text| text.replace(key, "[key]"))))
+                let texts = listed(texts.map(|text| text.replace(key, "[key]")));
+                // With the light that was changed beside them, they are only warnings.
+                if status == StatusCode::MULTI_STATUS && reply["data"][0].is_object() {
+                    return Ok((reply, Some(texts)));
+                }
+                format!("reports: {texts}")
             }
             _ if !status.is_success() => format!("answered {status}."),
-            (_, Some(_)) => return Ok(reply),
+            (_, Some(_)) => return Ok((reply, None)),
             (_, None) => NOT_HUE.into(),
         };
         Err(self.failure(&what))
@@ -123,6 +133,7 @@ fn light(light: &Value) -> Option<Light> {
         name: one_line(light["metadata"]["name"].as_str()?),
         on: light["on"]["on"].as_bool()?,
         brightness: light["dimming"]["brightness"].as_f64(),
+        warning: None,
     })
 }
 

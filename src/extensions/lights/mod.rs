@@ -52,6 +52,9 @@ struct Light {
     on: bool,
     /// In percent, if it can be dimmed.
     brightness: Option<f64>,
+    /// Why the change may not have taken effect, in the bridge's words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 impl Lights {
@@ -82,8 +85,8 @@ impl Lights {
             light.brightness.ok_or_else(cannot)?;
             change["dimming"] = json!({ "brightness": percent });
         }
-        self.0.update(&light.id, &change).await?;
-        output(Light { on, brightness: brightness.or(light.brightness), ..light })
+        let warning = self.0.update(&light.id, &change).await?;
+        output(Light { on, brightness: brightness.or(light.brightness), warning, ..light })
     }
 
     async fn find(&self, name: &str) -> Result<Light> {
@@ -124,7 +127,8 @@ impl fmt::Display for Light {
             (false, _) => write!(f, "{}: off", self.name),
             (true, None) => write!(f, "{}: on", self.name),
             (true, Some(percent)) => write!(f, "{}: on, {percent:.0}%", self.name),
-        }
+        }?;
+        self.warning.iter().try_for_each(|warning| write!(f, "\nWarning: {warning}"))
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool};
 
 /// The most tracks that one call adds to the queue.
 const MAX_TRACKS: usize = 100;
+const RESUME: &str = "play";
 
 /// The tools `play_music`, `pause_music`, `resume_music` and `now_playing`.
 ///
@@ -48,6 +49,8 @@ struct Playing {
     /// playing, paused or stopped.
     state: &'static str,
     track: Option<Track>,
+    /// What last went wrong in the player, such as an output that cannot be opened.
+    error: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -61,8 +64,8 @@ struct Track {
 }
 
 impl Music {
-    /// Music from the daemon at `HOST`, `HOST:PORT` or the path of a socket, each of which may
-    /// follow `PASSWORD@`. It is not contacted until a tool is called.
+    /// Music from the daemon at `HOST`, `HOST:PORT`, the path of a socket or `@NAME`, each of
+    /// which may follow `PASSWORD@`. It is not contacted until a tool is called.
     pub fn new(address: &str) -> Result<Self> {
         Address::parse(address).map(Self)
     }
@@ -100,6 +103,10 @@ impl Music {
         let added = mpd.ask(&format!("command_list_begin\n{adds}command_list_end")).await?;
         let first = values(&added, "Id").next().unwrap_or_default();
         mpd.ask(&format!("playid {}", quoted(first))).await?;
+        // `playid` clears the last error, so this one is about these tracks.
+        if let Some(error) = player_error(&mpd.ask("status").await?) {
+            return Err(Error::failed(format!("The tracks were queued, but MPD reports: {error}")));
+        }
         output(Playlist { genre: one_line(genre), playlist: tracks, total })
     }
 
@@ -107,12 +114,19 @@ impl Music {
     async fn control(self: Arc<Self>, command: &str) -> Result<Output> {
         let mut mpd = self.0.connect().await?;
         mpd.ask(command).await?;
-        let state = match values(&mpd.ask("status").await?, "state").next() {
+        let status = mpd.ask("status").await?;
+        let error = player_error(&status);
+        let state = match values(&status, "state").next() {
             Some("play") => "playing",
+            _ if command == RESUME
+                && let Some(error) = error =>
+            {
+                return Err(Error::failed(format!("It does not play. MPD reports: {error}")));
+            }
             Some("pause") => "paused",
-            _ => return output(Playing { state: "stopped", track: None }),
+            _ => return output(Playing { state: "stopped", track: None, error }),
         };
-        output(Playing { state, track: Track::all(&mpd.ask("currentsong").await?).next() })
+        output(Playing { state, track: Track::all(&mpd.ask("currentsong").await?).next(), error })
     }
 }
 
@@ -125,7 +139,7 @@ impl Extension for Music {
             tool.output::<Playing>().hint("idempotentHint", true)
         };
         let pause = control("pause_music", "Pauses the music.", "pause 1");
-        let resume = control("resume_music", "Plays on from where the music paused.", "play");
+        let resume = control("resume_music", "Plays on from where the music paused.", RESUME);
         let status = control("now_playing", "Says which track is playing, if any.", "ping");
         let about = "Adds the tracks of a genre to the end of the user's queue, and plays them.";
         let play = Tool::new("play_music", about, bind(&music, Self::play));
@@ -150,6 +164,13 @@ impl Track {
             })
         })
     }
+}
+
+/// The error in a reply to `status`, with any stream's address cut to its name.
+fn player_error(status: &[(String, String)]) -> Option<String> {
+    let words = values(status, "error").next()?.split(' ');
+    let words = words.map(|word| if word.contains("://") { file_name(word) } else { word.into() });
+    Some(one_line(&words.collect::<Vec<_>>().join(" ")))
 }
 
 /// The last part of a path, or of a stream's address without the parts that may hold a password.
@@ -183,7 +204,8 @@ impl fmt::Display for Playing {
             ("paused", Some(track)) => write!(f, "Paused: {track}"),
             (_, Some(track)) => write!(f, "Playing: {track}"),
             (_, None) => f.write_str("Nothing is playing."),
-        }
+        }?;
+        self.error.iter().try_for_each(|error| write!(f, "\nWarning: MPD reports: {error}"))
     }
 }
 
@@ -196,5 +218,7 @@ mod tests {
         assert_eq!(file_name("live/Why? (live @ Paris).ogg"), "Why? (live @ Paris).ogg");
         assert_eq!(file_name("https://me:word@radio.example"), "radio.example");
         assert_eq!(file_name("https://radio.example/jazz?key=a/b"), "jazz");
+        let status = [("error".into(), "Failed to decode http://radio.example/a?key=b".into())];
+        assert_eq!(player_error(&status).unwrap(), "Failed to decode a");
     }
 }

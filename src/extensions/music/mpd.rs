@@ -18,7 +18,8 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_GREETING: u64 = 100;
 const MAX_REPLY: u64 = 8 << 20;
 
-/// `[PASSWORD@]HOST[:PORT]` or `[PASSWORD@]/SOCKET`. It is displayed without the password.
+/// `HOST[:PORT]`, `/SOCKET` or `@ABSTRACT_SOCKET`, after `PASSWORD@` if there is one. It is
+/// displayed without the password.
 pub struct Address {
     endpoint: String,
     password: Option<String>,
@@ -40,14 +41,15 @@ impl Address {
         let text = text.trim();
         // A socket's path may hold an @, and a password may start with a slash.
         let is_within_path = |rest: &str| text.starts_with('/') && rest.find('/') > Some(0);
-        let (password, endpoint) = match text.rsplit_once('@') {
-            Some((password, endpoint)) if !is_within_path(endpoint) => {
-                (Some(password.into()), endpoint)
-            }
-            _ => (None, text),
+        let separator = match text.find("@@") {
+            _ if text.starts_with('@') => None,
+            None => text.rfind('@').filter(|&at| !is_within_path(&text[at + 1..])),
+            before_abstract_socket => before_abstract_socket,
         };
+        let password = separator.map(|at| text[..at].into());
+        let endpoint = separator.map_or(text, |at| &text[at + 1..]);
         let endpoint = with_port(endpoint).ok_or_else(|| {
-            Error::invalid("MPD's address must be HOST, HOST:PORT or a socket's path")
+            Error::invalid("MPD's address must be HOST, HOST:PORT, @NAME or a socket's path")
         })?;
         Ok(Self { endpoint, password })
     }
@@ -72,8 +74,10 @@ impl Address {
 
     async fn open(&self) -> io::Result<Box<dyn Stream>> {
         #[cfg(unix)]
-        if self.endpoint.starts_with('/') {
-            return Ok(Box::new(tokio::net::UnixStream::connect(&self.endpoint).await?));
+        if is_socket(&self.endpoint) {
+            let path = self.endpoint.strip_prefix('@').map(|name| format!("\0{name}"));
+            let path = path.as_ref().unwrap_or(&self.endpoint);
+            return Ok(Box::new(tokio::net::UnixStream::connect(path).await?));
         }
         Ok(Box::new(TcpStream::connect(&self.endpoint).await?))
     }
@@ -121,9 +125,13 @@ impl Connection<'_> {
     }
 }
 
-/// A socket's path as it is, or a host with its port.
+fn is_socket(endpoint: &str) -> bool {
+    endpoint.starts_with(['/', '@'])
+}
+
+/// A socket as it is, or a host with its port.
 fn with_port(endpoint: &str) -> Option<String> {
-    if endpoint.starts_with('/') {
+    if is_socket(endpoint) {
         return Some(endpoint.into());
     }
     if let Ok(ip) = endpoint.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
@@ -161,6 +169,8 @@ mod tests {
             ("/word@localhost", "localhost:6600", Some("/word")),
             ("/word@/run/mpd", "/run/mpd", Some("/word")),
             ("word@/run/mpd", "/run/mpd", Some("word")),
+            ("@mpd", "@mpd", None),
+            ("p@ss@@mpd", "@mpd", Some("p@ss")),
         ] {
             let address = Address::parse(text).unwrap();
             assert_eq!((&*address.endpoint, address.password.as_deref()), (endpoint, password));

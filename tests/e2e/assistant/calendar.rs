@@ -127,7 +127,9 @@ fn a_feed_is_refreshed_outlives_an_outage_and_stays_secret() {
     web.always("200 OK", ics("Standup"));
     assert_eq!(events(&mut session).unwrap(), "07:00 - Standup");
     session.ask("resources/subscribe", json!({ "uri": "calendar://2026-07-15" }));
-    web.always("200 OK", ics("Retro"));
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(ics("Retro").as_bytes()).unwrap();
+    web.always("200 OK\r\ncontent-encoding: gzip", gzip.finish().unwrap());
     assert_eq!(session.updated(), "calendar://2026-07-15");
     assert_eq!(events(&mut session).unwrap(), "07:00 - Retro");
     said += &session.finish();

@@ -11,7 +11,7 @@ const LISTING: &str = "Desk: off\nPlug: on\nTwin: on, 80%\nTwin: on, 80%";
 /// A bridge's replies. `on_put` may take the place of the usual reply to a change.
 fn bridge(
     mut on_put: impl FnMut() -> Option<(&'static str, Value)>,
-) -> impl FnMut(&Request) -> Option<(String, String)> {
+) -> impl FnMut(&Request) -> Option<(String, Vec<u8>)> {
     let light = |id, name, on| json!({ "id": id, "type": "light", "metadata": { "name": name }, "on": { "on": on } });
     let mut lights = [
         light("p", "Plug", true),
@@ -33,7 +33,7 @@ fn bridge(
             light.as_object_mut()?.append(&mut serde_json::from_str(body).unwrap());
             ("200 OK", json!({ "errors": [], "data": [{ "rid": path[1..], "rtype": "light" }] }))
         };
-        Some((status.into(), reply.to_string()))
+        Some((status.into(), reply.to_string().into()))
     }
 }
 
@@ -73,13 +73,27 @@ fn lights_are_listed_and_set() {
 }
 
 #[test]
+fn a_change_with_a_warning_is_a_success_with_that_warning() {
+    let (_sandbox, hue, mut session) = pinned();
+    let reply =
+        json!({ "data": [{ "rid": "d" }], "errors": [{ "description": "it is soft off" }] });
+    hue.script(bridge(move || Some(("207 Multi-Status", reply.clone()))));
+    let said = session.call("set_light", json!({ "name": "Desk", "on": true }));
+    assert_eq!(said.unwrap(), "Desk: on, 80%\nWarning: it is soft off");
+}
+
+#[test]
 fn every_failure_of_the_bridge_is_an_error_and_passes() {
     let (sandbox, hue, mut session) = pinned();
     let mut switch = || session.call("set_light", json!({ "name": "Desk", "on": true }));
     let errors = json!({ "data": [{ "rid": "d" }], "errors": [{ "description": format!("{KEY} is unlucky") }] });
     for (status, reply, cause) in [
         ("200 OK", errors.clone(), "reports: [key] is unlucky"),
-        ("207 Multi-Status", errors.clone(), "reports: [key] is unlucky"),
+        (
+            "207 Multi-Status",
+            json!({ "data": [], "errors": errors["errors"] }),
+            "reports: [key] is unlucky",
+        ),
         ("429 Too Many Requests", errors, "is busy"),
         ("307 Temporary Redirect\r\nlocation: /elsewhere", json!({}), "answered 307"),
         ("200 OK", json!("<html>"), "gave an answer that is not of the Hue v2 API"),

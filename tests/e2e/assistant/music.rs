@@ -39,6 +39,7 @@ fn a_genre_is_added_to_the_queue_once_the_daemon_is_back() {
                 (r#"addid "live/b.ogg""#, ""),
                 ("command_list_end", "Id: 7\nId: 8\nOK\n"),
                 (r#"playid "7""#, "OK\n"),
+                ("status", "state: play\nOK\n"),
             ],
         );
     });

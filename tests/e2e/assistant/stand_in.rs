@@ -21,7 +21,7 @@ pub struct Request {
 }
 
 /// Gives the status, with any headers after it, and the body. `None` hangs up.
-type Script = Box<dyn FnMut(&Request) -> Option<(String, String)> + Send>;
+type Script = Box<dyn FnMut(&Request) -> Option<(String, Vec<u8>)> + Send>;
 
 pub struct StandIn {
     pub address: String,
@@ -71,13 +71,13 @@ impl StandIn {
 
     pub fn script(
         &self,
-        script: impl FnMut(&Request) -> Option<(String, String)> + Send + 'static,
+        script: impl FnMut(&Request) -> Option<(String, Vec<u8>)> + Send + 'static,
     ) {
         *self.script.lock() = Box::new(script);
     }
 
-    pub fn always(&self, status: &str, body: impl ToString) {
-        let reply = (status.to_owned(), body.to_string());
+    pub fn always(&self, status: &str, body: impl Into<Vec<u8>>) {
+        let reply = (status.to_owned(), body.into());
         self.script(move |_| Some(reply.clone()));
     }
 }
@@ -91,9 +91,7 @@ fn answer(socket: TcpStream, config: Arc<ServerConfig>, script: &Mutex<Script>) 
     (&mut stream).take(length.unwrap_or(0)).read_to_string(&mut body)?;
     let Some((status, body)) = script.lock()(&Request { head, body }) else { return Ok(()) };
     let (stream, length) = (stream.get_mut(), body.len());
-    write!(
-        stream,
-        "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
-    )?;
+    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n")?;
+    stream.write_all(&body)?;
     stream.flush()
 }

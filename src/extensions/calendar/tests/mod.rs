@@ -229,7 +229,7 @@ fn only_a_file_in_another_encoding_is_called_that() {
 fn what_cannot_be_read_is_named_and_the_rest_is_shown() {
     for (broken, cause) in [
         ("LOCATION:Nowhere", "it has no DTSTART"),
-        ("DTSTART:20260230T090000", "\"20260230T090000\" is not a date"),
+        ("DTSTART:20260101T250000", "\"20260101T250000\" is not a date"),
         ("DTSTART;TZID=Mars/Olympus:20260101T090000", "\"Mars/Olympus\" is unknown"),
         ("DTSTART:20260101T090000|DTEND:20260101T080000", "it ends before it starts"),
         ("DTSTART:20260101T090000|DURATION:P1M", "is not a duration"),
@@ -244,6 +244,22 @@ fn what_cannot_be_read_is_named_and_the_rest_is_shown() {
             "{text}"
         );
         assert!(text.contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn an_unreadable_event_is_warned_of_only_where_it_may_be() {
+    let days = ["2025-06-01", "2026-02-28", "2026-03-10", "2027-01-01"];
+    for (broken, warned) in [
+        ("DTSTART;TZID=Mars/Olympus:20260310T090000", [false, false, true, false]),
+        ("DTSTART;TZID=Mars/Olympus:20260227T090000|DURATION:P2W", [false, true, true, false]),
+        ("DTSTART:20260230T090000", [false, true, false, false]),
+        ("DTSTART:20260228|RRULE:FREQ=ODD;until=20260401", [false, true, true, false]),
+        ("DTSTART:20260310|RRULE:FREQ=ODD", [false, false, true, true]),
+        ("DTSTART:soon", [true; 4]),
+    ] {
+        let day = viewed(ics("", &[broken]), "UTC");
+        assert_eq!(days.map(|date| !day(date).problems.is_empty()), warned, "{broken}");
     }
 }
 
