@@ -1,6 +1,6 @@
 //! `mcp-loupe call`.
 
-use std::{io, process::ExitCode, time::Duration};
+use std::{io, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use serde_json::value::RawValue;
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Revision,
-    client::{Dialogue, Target},
+    client::{Dialogue, Failure, Frontend, Reply, Target},
     protocol::{
         Envelope,
         json::{self, Kind},
@@ -73,9 +73,9 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         None => Target::Server(args.builtin.builder()?.build()?),
     };
     let (stop, recorder) = (stop_signal()?, Recorder::start(log)?);
-    let mut dialogue = Dialogue::new(target, Some(recorder.clone()), args.timeout, |_| {});
+    let dialogue = Dialogue::new(target, Some(recorder.clone()), args.timeout, Arc::new(Incapable));
     let outcome = tokio::select! {
-        outcome = dialogue.open_and_send(args.revision, &args.method, &params) => Some(outcome),
+        outcome = send(&dialogue, args.revision, &args.method, &params) => Some(outcome),
         () = stop => None,
     };
     dialogue.end().await;
@@ -85,6 +85,34 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     };
     print_line(&pretty(reply.json.get()))?;
     Ok(u8::from(reply.is_failure()).into())
+}
+
+struct Incapable;
+
+impl Frontend for Incapable {
+    fn capabilities(&self) -> serde_json::Value {
+        serde_json::json!({})
+    }
+}
+
+/// Opens a conversation in which `method` exists, and sends it. A notification has no reply.
+async fn send(
+    dialogue: &Dialogue,
+    revision: Option<Revision>,
+    method: &str,
+    params: &str,
+) -> Result<Option<Reply>, Failure> {
+    if method == "initialize" {
+        return dialogue
+            .initialize(revision.unwrap_or(Revision::LATEST_HANDSHAKE), params)
+            .await
+            .map(Some);
+    }
+    dialogue.open_for(method, revision).await?;
+    if method.starts_with("notifications/") {
+        return dialogue.notify(method, params).map(|()| None);
+    }
+    dialogue.request_with_headers(method, params).await.map(Some)
 }
 
 /// Checks the params as they were typed. An error does not repeat them: they may hold a secret.

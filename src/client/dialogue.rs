@@ -1,234 +1,226 @@
-//! Requests and their replies, one at a time, in either era. Params and results stay JSON text.
+//! Requests and their replies, any number at a time, in either era. Params and results stay JSON
+//! text, so no number is rounded.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Value, json, value::RawValue};
 use sha2::{Digest, Sha256};
 
-use super::{Failure, Link, Reply, Report, Target};
+use super::{
+    Failure, Frontend, Link, Reply, Target,
+    router::{Request, Router},
+};
 use crate::{
     protocol::{
-        Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Revision, code, edit,
+        Id, Revision, edit,
         frame::{self, Body},
         json, meta,
     },
     traffic::Recorder,
 };
 
-/// Past this many pages, a list is taken to have no end.
+/// Past this many pages, or this many bytes of them, a list is taken to have no end.
 const MAX_PAGES: usize = 1000;
+const MAX_LIST_BYTES: usize = 256 << 20;
 
-/// A client of one target. Its first message opens a conversation, and so does the first one after
-/// [`Dialogue::end`].
-pub struct Dialogue<W> {
-    pub target: Target,
-    /// The stateless revision, until a handshake settles on another.
-    pub revision: Revision,
+/// A client of one target. Its first message starts a conversation, and so does the first one after
+/// [`Dialogue::end`]. Clones share the conversation. Dropping a request's future cancels it.
+#[derive(Clone)]
+pub struct Dialogue {
+    pub(super) target: Arc<Target>,
+    pub(super) frontend: Arc<dyn Frontend>,
     recorder: Option<Recorder>,
-    /// How long each reply may take.
-    timeout: Duration,
-    /// Is shown every entry, in both directions.
-    watch: W,
-    link: Option<Link>,
-    last_id: u64,
-    close_reason: String,
+    /// How long a reply may take, counted from the request, its last progress or the last answer.
+    pub(super) timeout: Duration,
+    pub(super) state: Arc<Mutex<State>>,
 }
 
-/// How much of a list was read.
-pub struct ListSummary {
+#[derive(Default)]
+pub(super) struct State {
+    router: Option<Arc<Router>>,
+    last_id: u64,
+    /// What a handshake settled on.
+    negotiated: Option<Revision>,
+    pub opening: Option<Reply>,
+    /// The level that each stateless request asks for.
+    pub log_level: Option<&'static str>,
+}
+
+/// As much of a list as could be read.
+pub struct List {
+    pub items: Vec<Box<RawValue>>,
     pub pages: usize,
-    pub items: usize,
+    /// The last page, or the error that came in its place.
     pub last: Reply,
 }
 
-impl<W: FnMut(&Entry)> Dialogue<W> {
-    pub fn new(target: Target, recorder: Option<Recorder>, timeout: Duration, watch: W) -> Self {
-        let (revision, close_reason) = (Revision::LATEST, String::new());
-        Self { target, revision, recorder, timeout, watch, link: None, last_id: 0, close_reason }
+impl Dialogue {
+    pub fn new(
+        target: Target,
+        recorder: Option<Recorder>,
+        timeout: Duration,
+        frontend: Arc<dyn Frontend>,
+    ) -> Self {
+        Self { target: target.into(), frontend, recorder, timeout, state: Arc::default() }
     }
 
-    /// Runs `step` with a timeout of at most `limit`.
-    pub async fn within<T>(
-        &mut self,
-        limit: Duration,
-        step: impl AsyncFnOnce(&mut Self) -> T,
-    ) -> T {
-        let usual = self.timeout;
-        self.timeout = usual.min(limit);
-        let outcome = step(self).await;
-        self.timeout = usual;
-        outcome
+    /// The same dialogue, with a timeout of at most `limit`.
+    pub fn within(&self, limit: Duration) -> Self {
+        Self { timeout: self.timeout.min(limit), ..self.clone() }
+    }
+
+    /// The stateless revision, until a handshake settles on another.
+    pub fn revision(&self) -> Revision {
+        self.state.lock().negotiated.unwrap_or(Revision::LATEST)
+    }
+
+    /// What the server said of itself, in reply to `initialize` or `server/discover`.
+    pub fn opening(&self) -> Option<Reply> {
+        self.state.lock().opening.clone()
+    }
+
+    /// Whether the server's capabilities have something other than `false` under these keys.
+    pub fn offers(&self, keys: &[&str]) -> bool {
+        let (state, keys) = (self.state.lock(), [&["capabilities"], keys].concat());
+        let value = state.opening.as_ref().and_then(|opening| opening.get::<Value>(&keys));
+        value.is_some_and(|value| value != false)
+    }
+
+    /// Whether a conversation was started, and the server is still there.
+    pub fn is_connected(&self) -> bool {
+        self.state.lock().router.as_ref().is_some_and(|router| !router.is_closed())
     }
 
     /// Does the handshake. The members of `params` override the usual ones.
-    pub async fn initialize(&mut self, revision: Revision, params: &str) -> Result<Reply, Failure> {
-        let usual = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": info()});
+    pub async fn initialize(&self, revision: Revision, params: &str) -> Result<Reply, Failure> {
+        let capabilities = capabilities_in(revision, self.frontend.capabilities());
+        let usual = json!({"protocolVersion": revision, "capabilities": capabilities, "clientInfo": info()});
         let params = edit::merge(&usual.to_string(), params);
         let reply = self.request_without_meta("initialize", &params).await?;
         if !reply.is_error {
             let offered = reply.text(&["protocolVersion"]).and_then(|name| name.parse().ok());
-            self.revision = offered.unwrap_or(revision).min(Revision::LATEST_HANDSHAKE);
             self.notify("notifications/initialized", "{}")?;
+            let mut state = self.state.lock();
+            state.negotiated = Some(offered.unwrap_or(revision).min(Revision::LATEST_HANDSHAKE));
+            state.opening = Some(reply.clone());
         }
         Ok(reply)
     }
 
-    /// Sends a request with the `_meta` that its revision requires. `params` is a JSON object.
-    pub async fn request(&mut self, method: &str, params: &str) -> Result<Reply, Failure> {
-        if self.revision.has_handshake() {
-            return self.request_without_meta(method, params).await;
+    /// Sends one request, with the `_meta` that its revision requires. `params` is a JSON object.
+    /// To have questions answered and tasks followed too, use [`Dialogue::call`].
+    pub async fn request(&self, method: &str, params: &str) -> Result<Reply, Failure> {
+        self.request_without_meta(method, &self.with_meta(params)).await
+    }
+
+    pub async fn request_without_meta(&self, method: &str, params: &str) -> Result<Reply, Failure> {
+        let (router, id) = (self.router()?, self.next_id());
+        let frame = message(Some(&id), method, params);
+        let progress_token = json::find(params, "/_meta/progressToken").and_then(Id::new);
+        let (id, method, timeout) = (Some(id), method.into(), self.timeout);
+        router.request(Request { id, method, frame, progress_token, timeout }).await
+    }
+
+    /// Sends a frame that is no valid request, and waits for a response that nobody else awaits.
+    pub async fn send_invalid(&self, text: &str) -> Result<Reply, Failure> {
+        let (method, frame) = (text.into(), text.to_owned().into());
+        let request =
+            Request { id: None, method, frame, progress_token: None, timeout: self.timeout };
+        self.router()?.request(request).await
+    }
+
+    pub fn notify(&self, method: &str, params: &str) -> Result<(), Failure> {
+        self.router().map(|router| router.send(message(None, method, params)))
+    }
+
+    /// Sends a request whose reply is of no use, unless the conversation has been ended.
+    pub(super) fn request_and_forget(&self, method: &str, params: &str) {
+        let router = self.state.lock().router.clone();
+        if let Some(router) = router {
+            router.send(message(Some(&self.next_id()), method, &self.with_meta(params)));
         }
-        let usual = json!({
-            meta::VERSION: self.revision,
-            meta::CAPABILITIES: {},
-            meta::CLIENT_INFO: info(),
-        });
-        let own = json::find(params, "/_meta").map_or("{}", RawValue::get);
-        let meta = edit::object([("_meta", edit::merge(&usual.to_string(), own))]);
-        self.request_without_meta(method, &edit::merge(params, &meta)).await
     }
 
-    pub async fn request_without_meta(
-        &mut self,
-        method: &str,
-        params: &str,
-    ) -> Result<Reply, Failure> {
-        self.last_id += 1;
-        let id = Id::from(self.last_id);
-        self.exchange(method, message(Some(id.as_json()), method, params), Some(id)).await
-    }
-
-    /// Sends a frame that is no valid request. Its reply is the next response, whatever its id.
-    pub async fn send_invalid(&mut self, frame: &'static str) -> Result<Reply, Failure> {
-        self.exchange(frame, frame.into(), None).await
-    }
-
-    pub fn notify(&mut self, method: &str, params: &str) -> Result<(), Failure> {
-        self.send(message(None, method, params))
-    }
-
-    /// Tells the server that the last request is no longer wanted.
-    pub fn cancel(&mut self) -> Result<(), Failure> {
-        self.notify("notifications/cancelled", &json!({"requestId": self.last_id}).to_string())
-    }
-
-    /// Reads a list up to its end, an error, a repeated cursor or [`MAX_PAGES`]. `member` is where
-    /// a page has its items.
-    pub async fn list(&mut self, method: &str, member: &str) -> Result<ListSummary, Failure> {
-        let (mut pages, mut items, mut params) = (0, 0, "{}".to_owned());
+    /// Reads a list up to its end, an error, a repeated cursor or a limit. `member` is where a page
+    /// has its items.
+    pub async fn list(&self, method: &str, member: &str) -> Result<List, Failure> {
+        let (mut items, mut pages, mut bytes, mut params) = (Vec::new(), 0, 0, "{}".to_owned());
         let mut cursors = HashSet::new();
         loop {
             let last = self.request(method, &params).await?;
-            pages += 1;
-            items += last.get::<Vec<&RawValue>>(&[member]).map_or(0, |page| page.len());
+            items.extend(last.get::<Vec<Box<RawValue>>>(&[member]).unwrap_or_default());
+            (pages, bytes) = (pages + 1, bytes + last.json.get().len());
+            let has_room = pages < MAX_PAGES && bytes < MAX_LIST_BYTES;
             match last.text(&["nextCursor"]) {
-                Some(cursor) if pages < MAX_PAGES && cursors.insert(Sha256::digest(&*cursor)) => {
+                Some(cursor) if has_room && cursors.insert(Sha256::digest(&*cursor)) => {
                     params = json!({"cursor": cursor}).to_string();
                 }
-                _ => return Ok(ListSummary { pages, items, last }),
+                _ => return Ok(List { items, pages, last }),
             }
         }
     }
 
     /// Ends the conversation, and waits until the server is gone.
-    pub async fn end(&mut self) {
-        if let Some(link) = &mut self.link {
-            link.hang_up();
-            while let Some(report) = link.recv().await {
-                if let Report::Entry(entry) = report {
-                    (self.watch)(&entry);
-                }
-            }
+    pub async fn end(&self) {
+        let router = std::mem::take(&mut *self.state.lock()).router;
+        if let Some(router) = router {
+            router.end().await;
         }
-        (self.link, self.revision, self.last_id) = (None, Revision::LATEST, 0);
     }
 
-    fn send(&mut self, frame: Bytes) -> Result<(), Failure> {
-        if self.link.is_none() {
-            let recording = self.recorder.as_ref().map(Recorder::shared_conversation);
-            let link = Link::open(&self.target, recording);
-            self.link = Some(link.map_err(|error| Failure::Disconnected(error.to_string()))?);
+    fn router(&self) -> Result<Arc<Router>, Failure> {
+        let mut state = self.state.lock();
+        if let Some(router) = &state.router {
+            return Ok(router.clone());
         }
-        self.link.iter().for_each(|link| link.send(frame.clone()));
-        Ok(())
+        let recording = self.recorder.as_ref().map(Recorder::shared_conversation);
+        let link = Link::open(&self.target, recording);
+        let link = link.map_err(|error| Failure::Disconnected(error.to_string()))?;
+        Ok(state.router.insert(Router::start(link, self.frontend.clone()).into()).clone())
     }
 
-    /// Sends a frame, and waits for the response with this id, or with any. A timeout names it.
-    async fn exchange(
-        &mut self,
-        name: &str,
-        frame: Bytes,
-        id: Option<Id>,
-    ) -> Result<Reply, Failure> {
-        self.send(frame)?;
-        let outcome = tokio::time::timeout(self.timeout, self.receive(id)).await;
-        outcome.unwrap_or_else(|_| {
-            let failure = format!("the server did not answer `{name}` in {:?}", self.timeout);
-            Err(Failure::Timeout(self.explain(&failure)))
-        })
+    fn next_id(&self) -> Id {
+        let mut state = self.state.lock();
+        state.last_id += 1;
+        state.last_id.into()
     }
 
-    /// Waits for a reply, and answers the server's requests meanwhile.
-    async fn receive(&mut self, own: Option<Id>) -> Result<Reply, Failure> {
-        while let Some(link) = &mut self.link
-            && let Some(report) = link.recv().await
-        {
-            match report {
-                Report::Entry(entry) => {
-                    (self.watch)(&entry);
-                    self.close_reason = match entry.event {
-                        Event::Closed(reason) => reason,
-                        Event::Frame(_) if entry.cut.is_some() => format!(
-                            "the server sent a frame of over {} MiB, the most that is read",
-                            MAX_FRAME_BYTES >> 20
-                        ),
-                        _ => continue,
-                    };
-                    break;
-                }
-                Report::Frame(frame) => {
-                    for envelope in Payload::parse(&frame).iter().flat_map(Payload::envelopes) {
-                        match envelope.message() {
-                            Ok(Message::Response { id, outcome }) if id == own || own.is_none() => {
-                                return Ok(outcome.into());
-                            }
-                            Ok(Message::Request { id, method, .. }) => {
-                                link.send(answer(&id, &method))
-                            }
-                            _ => {}
-                        }
-                    }
-                }
-                Report::Refused(refusal) if refusal.requests.first() == own.as_ref() => {
-                    // The body of a 401 or the like is about the caller, not about the request.
-                    let reply = refusal.reply().filter(|_| !refusal.failure.blocks_all_requests());
-                    return reply.map(|(_, reply)| reply).ok_or(refusal.failure);
-                }
-                Report::Refused(_) => {}
-            }
+    fn with_meta(&self, params: &str) -> String {
+        if self.revision().has_handshake() {
+            return params.into();
         }
-        Err(Failure::Disconnected(self.explain(&self.close_reason)))
+        let mut usual = json!({
+            meta::VERSION: Revision::LATEST,
+            meta::CAPABILITIES: self.frontend.capabilities(),
+            meta::CLIENT_INFO: info(),
+        });
+        if let Some(level) = self.state.lock().log_level {
+            usual[meta::LOG_LEVEL] = level.into();
+        }
+        let own = json::find(params, "/_meta").map_or("{}", RawValue::get);
+        edit::merge(params, &edit::object([("_meta", edit::merge(&usual.to_string(), own))]))
     }
+}
 
-    fn explain(&self, failure: &str) -> String {
-        self.link.as_ref().map(|link| link.explain(failure)).unwrap_or_default()
-    }
+/// The capabilities without what a revision of the handshake era lacks.
+fn capabilities_in(revision: Revision, capabilities: Value) -> Value {
+    let members = capabilities.as_object().into_iter().flatten();
+    let known = members.filter_map(|(name, value)| match &**name {
+        "extensions" => None,
+        "elicitation" if revision < Revision::V2025_06_18 => None,
+        "elicitation" if revision == Revision::V2025_06_18 => Some((name, json!({}))),
+        _ => Some((name, value.clone())),
+    });
+    known.collect()
 }
 
 fn info() -> Value {
     json!({"name": "mcp-loupe", "version": env!("CARGO_PKG_VERSION")})
 }
 
-fn message(id: Option<&str>, method: &str, params: &str) -> Bytes {
+fn message(id: Option<&Id>, method: &str, params: &str) -> Bytes {
     let params = json::compact(params);
-    frame::call(id, method, (params != "{}").then_some(Body::Text(&params)))
-}
-
-/// This client declares no capability, so it serves only `ping`.
-fn answer(id: &Id, method: &str) -> Bytes {
-    match method {
-        "ping" => frame::response(Some(id.as_json()), Ok(Body::Text("{}"))),
-        _ => frame::error(Some(id.as_json()), code::METHOD_NOT_FOUND, "Method not found"),
-    }
+    frame::call(id.map(Id::as_json), method, (params != "{}").then_some(Body::Text(&params)))
 }

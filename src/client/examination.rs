@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
-use tokio::time::Instant;
+use tokio::{sync::mpsc, time::Instant};
 
-use super::{Dialogue, Failure, Reply, Target, dialogue::ListSummary};
+use super::{Dialogue, Failure, Frontend, List, Reply, Target};
 use crate::{
     protocol::{Entry, Revision, code, meta},
     traffic::redact::{Redactor, loggable},
@@ -44,6 +45,14 @@ pub struct Examination {
     pub failures: BTreeMap<&'static str, String>,
 }
 
+struct Watcher(mpsc::UnboundedSender<Entry>);
+
+impl Frontend for Watcher {
+    fn watch(&self, entry: &Entry) {
+        let _ = self.0.send(entry.clone());
+    }
+}
+
 impl Examination {
     /// Holds one conversation after another, and shows `watch` each entry with its secrets masked.
     /// It fails if the server speaks no revision at all.
@@ -52,9 +61,20 @@ impl Examination {
         timeout: Duration,
         mut watch: impl FnMut(&Entry),
     ) -> Result<Self, Failure> {
-        let mut redactor = Redactor::default();
-        let watch = |entry: &Entry| watch(redactor.mask(entry).as_ref().unwrap_or(entry));
-        let dialogue = &mut Dialogue::new(target, None, timeout, watch);
+        let (sender, mut entries) = mpsc::unbounded_channel();
+        let examining =
+            Self::examine(Dialogue::new(target, None, timeout, Arc::new(Watcher(sender))));
+        let watching = async {
+            let mut redactor = Redactor::default();
+            while let Some(entry) = entries.recv().await {
+                watch(redactor.mask(&entry).as_ref().unwrap_or(&entry));
+            }
+        };
+        tokio::join!(examining, watching).0
+    }
+
+    async fn examine(dialogue: Dialogue) -> Result<Self, Failure> {
+        let dialogue = &dialogue;
         let (mut this, started) = (Self::default(), Instant::now());
         let first = this.try_revision(dialogue, Revision::LATEST_HANDSHAKE).await;
         if let Ok(()) | Err(Failure::Handshake(_)) = first {
@@ -64,7 +84,7 @@ impl Examination {
         }
         // A server of the handshake era may ignore `server/discover`.
         let limit = started.elapsed() / 2 + SHORT_TIMEOUT;
-        if let Ok(Some(reply)) = dialogue.within(limit, Dialogue::discover).await {
+        if let Ok(Some(reply)) = dialogue.within(limit).discover().await {
             this.read_lists(dialogue, &reply).await;
         }
         dialogue.end().await;
@@ -79,14 +99,10 @@ impl Examination {
     }
 
     /// Holds a conversation in the revision that the server offers when asked for this one.
-    async fn try_revision(
-        &mut self,
-        dialogue: &mut Dialogue<impl FnMut(&Entry)>,
-        asked: Revision,
-    ) -> Result<(), Failure> {
+    async fn try_revision(&mut self, dialogue: &Dialogue, asked: Revision) -> Result<(), Failure> {
         let opening = dialogue.initialize(asked, "{}").await;
         if let Ok(reply) = &opening
-            && reply.text(&["protocolVersion"]).as_deref() == Some(dialogue.revision.as_str())
+            && reply.text(&["protocolVersion"]).as_deref() == Some(dialogue.revision().as_str())
         {
             self.read_lists(dialogue, reply).await;
         }
@@ -96,8 +112,8 @@ impl Examination {
     }
 
     /// Reads every list, declared or not, since a server often serves what it forgot to declare.
-    async fn read_lists(&mut self, dialogue: &mut Dialogue<impl FnMut(&Entry)>, opening: &Reply) {
-        let revision = dialogue.revision;
+    async fn read_lists(&mut self, dialogue: &Dialogue, opening: &Reply) {
+        let revision = dialogue.revision();
         if !self.revisions.insert(revision) {
             return;
         }
@@ -105,7 +121,7 @@ impl Examination {
         for (method, capability, member) in LISTS {
             let is_declared = opening.get::<&RawValue>(&["capabilities", capability]).is_some();
             let limit = if is_declared { Duration::MAX } else { SHORT_TIMEOUT };
-            let list = dialogue.within(limit, async |it| it.list(method, member).await).await;
+            let list = dialogue.within(limit).list(method, member).await;
             let answer = describe_list(&list, is_declared).unwrap_or_else(|cause| {
                 self.failures.entry(method).or_insert(format!("failed in {revision}: {cause}"));
                 first_line(&cause)
@@ -124,11 +140,7 @@ impl Examination {
     }
 
     /// Sends what a server should refuse, for as long as it goes on answering.
-    async fn send_bad_requests(
-        &mut self,
-        dialogue: &mut Dialogue<impl FnMut(&Entry)>,
-        revision: Revision,
-    ) {
+    async fn send_bad_requests(&mut self, dialogue: &Dialogue, revision: Revision) {
         let (opening, liveness_check) = if revision.has_handshake() {
             (dialogue.initialize(revision, "{}").await, "ping")
         } else {
@@ -150,9 +162,8 @@ impl Examination {
             note("missing _meta", bare, code::INVALID_PARAMS);
         }
         for (name, frame, expected) in INVALID_FRAMES {
-            let outcome =
-                dialogue.within(SHORT_TIMEOUT / 2, async |it| it.send_invalid(frame).await);
-            let outcome = match outcome.await {
+            let outcome = dialogue.within(SHORT_TIMEOUT / 2).send_invalid(frame).await;
+            let outcome = match outcome {
                 Err(Failure::Timeout(_)) => Err(Failure::Timeout("ignored".into())),
                 outcome => outcome,
             };
@@ -165,13 +176,12 @@ impl Examination {
 }
 
 /// Says what a list holds, or why it fails the check.
-fn describe_list(list: &Result<ListSummary, Failure>, is_declared: bool) -> Result<String, String> {
-    let ListSummary { pages, items, last } = match list {
-        Err(Failure::Timeout(_) | Failure::Http(..)) | Ok(ListSummary { items: 0, .. })
-            if !is_declared =>
-        {
+fn describe_list(list: &Result<List, Failure>, is_declared: bool) -> Result<String, String> {
+    let List { pages, items, last } = match list {
+        Err(Failure::Timeout(_) | Failure::Http(..)) if !is_declared => {
             return Ok("not offered".into());
         }
+        Ok(list) if list.items.is_empty() && !is_declared => return Ok("not offered".into()),
         list => list.as_ref().map_err(Failure::to_string)?,
     };
     if last.is_error {
@@ -179,7 +189,7 @@ fn describe_list(list: &Result<ListSummary, Failure>, is_declared: bool) -> Resu
         let is_linted = last.error_code() == Some(code::METHOD_NOT_FOUND);
         return if is_linted { Ok(last.describe()) } else { Err(last.describe()) };
     }
-    let mut text = format!("{items} listed");
+    let mut text = format!("{} listed", items.len());
     if *pages > 1 {
         text += &format!(" on {pages} pages");
     }

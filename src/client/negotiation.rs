@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Dialogue, Failure, Reply, Target};
 use crate::{
-    protocol::{Entry, Revision, code, shapes::Method},
+    protocol::{Revision, code, shapes::Method},
     traffic::redact::loggable,
 };
 
@@ -13,64 +13,63 @@ const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the handshake may take after that, since the unknown method may have hung the server.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(10);
 
-impl<W: FnMut(&Entry)> Dialogue<W> {
-    /// Opens a conversation in which `method` exists, and sends it. A notification has no reply.
-    pub async fn open_and_send(
-        &mut self,
-        revision: Option<Revision>,
-        method: &str,
-        params: &str,
-    ) -> Result<Option<Reply>, Failure> {
-        if method == "initialize" {
-            let revision = revision.unwrap_or(Revision::LATEST_HANDSHAKE);
-            return self.initialize(revision, params).await.map(Some);
+impl Dialogue {
+    /// Opens a conversation in this revision or else in the server's latest, and learns what the
+    /// server offers. To connect again, call [`Dialogue::end`] and then this.
+    pub async fn open(&self, revision: Option<Revision>) -> Result<(), Failure> {
+        match revision {
+            None => self.detect_era().await,
+            Some(wanted) if wanted.has_handshake() => self.handshake(Some(wanted)).await,
+            Some(wanted) => self.discover().await?.map(drop).ok_or_else(|| {
+                Failure::Handshake(format!(
+                    "the server does not speak {wanted}; leave out --revision"
+                ))
+            }),
         }
+    }
+
+    /// Sends no more than it takes to be in a conversation in which `method` exists.
+    pub async fn open_for(&self, method: &str, revision: Option<Revision>) -> Result<(), Failure> {
         let lacks = |revision| {
             Method::find(method, revision)
                 .is_some_and(|method| !method.revisions.contains(revision))
         };
+        let is_in_doubt =
+            !lacks(Revision::LATEST_HANDSHAKE) && !matches!(*self.target, Target::Server(..));
         match revision {
-            Some(wanted) if wanted.has_handshake() => self.handshake(Some(wanted)).await?,
-            None if lacks(Revision::LATEST) => self.handshake(None).await?,
-            None if !lacks(Revision::LATEST_HANDSHAKE) => self.detect_era().await?,
+            Some(wanted) if wanted.has_handshake() => self.handshake(Some(wanted)).await,
+            None if lacks(Revision::LATEST) => self.handshake(None).await,
+            None if is_in_doubt => self.detect_era().await,
             // A stateless conversation needs no opening.
-            _ => {}
+            _ => Ok(()),
         }
-        if method.starts_with("notifications/") {
-            return self.notify(method, params).map(|()| None);
-        }
-        let mut reply = self.request(method, params).await;
-        let lacks_headers = |reply: &Reply| reply.error_code() == Some(code::HEADER_MISMATCH);
-        if method == "tools/call" && reply.as_ref().is_ok_and(lacks_headers) {
-            // The link learns from the tool's schema which arguments to repeat in headers.
-            self.list("tools/list", "tools").await?;
-            reply = self.request(method, params).await;
-        }
-        if let Err(Failure::Timeout(_)) = reply {
-            self.cancel()?;
-        }
-        reply.map(Some)
     }
 
     /// The result of `server/discover`, if the server speaks the stateless revision.
-    pub async fn discover(&mut self) -> Result<Option<Reply>, Failure> {
-        let reply = self.request("server/discover", "{}").await?;
-        let versions: Vec<serde_json::Value> =
-            reply.get(&["supportedVersions"]).unwrap_or_default();
-        Ok((!reply.is_error && versions.contains(&Revision::LATEST.as_str().into()))
-            .then_some(reply))
+    pub async fn discover(&self) -> Result<Option<Reply>, Failure> {
+        let has_latest = |reply: &Reply, keys| {
+            let versions: Vec<serde_json::Value> = reply.get(keys).unwrap_or_default();
+            versions.contains(&Revision::LATEST.as_str().into())
+        };
+        let mut reply = self.request("server/discover", "{}").await?;
+        // One instance of a server that is being upgraded may refuse what the next one accepts.
+        if reply.error_code() == Some(code::UNSUPPORTED_VERSION)
+            && has_latest(&reply, &["data", "supported"])
+        {
+            reply = self.request("server/discover", "{}").await?;
+        }
+        let opening =
+            Some(reply).filter(|it| !it.is_error && has_latest(it, &["supportedVersions"]));
+        self.state.lock().opening.clone_from(&opening);
+        Ok(opening)
     }
 
     /// Tries `server/discover`, then `initialize`. An old server may refuse the former, ignore it
     /// or crash on it, and a new one may only be slow to start.
-    pub async fn detect_era(&mut self) -> Result<(), Failure> {
-        let (is_stdio, limit) = match self.target {
-            Target::Server(_) => return Ok(()),
-            Target::Command(_) => (true, DISCOVERY_TIMEOUT),
-            #[cfg(feature = "http")]
-            Target::Url(_) => (false, Duration::MAX),
-        };
-        let was_ignored = match self.within(limit, Self::discover).await {
+    async fn detect_era(&self) -> Result<(), Failure> {
+        let is_stdio = matches!(*self.target, Target::Command(_));
+        let limit = if is_stdio { DISCOVERY_TIMEOUT } else { Duration::MAX };
+        let was_ignored = match self.within(limit).discover().await {
             Ok(Some(_)) => return Ok(()),
             Ok(None) => false,
             Err(failure) if is_stdio => matches!(failure, Failure::Timeout(_)),
@@ -78,7 +77,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
             Err(failure) => return Err(failure),
         };
         let limit = if was_ignored { FALLBACK_TIMEOUT } else { Duration::MAX };
-        let mut outcome = self.within(limit, async |this| this.handshake(None).await).await;
+        let mut outcome = self.within(limit).handshake(None).await;
         if is_stdio && matches!(outcome, Err(Failure::Disconnected(_)))
             || was_ignored && matches!(outcome, Err(Failure::Timeout(_)))
         {
@@ -90,7 +89,7 @@ impl<W: FnMut(&Entry)> Dialogue<W> {
     }
 
     /// A handshake that has to succeed, and to settle on `wanted` if that is given.
-    async fn handshake(&mut self, wanted: Option<Revision>) -> Result<(), Failure> {
+    async fn handshake(&self, wanted: Option<Revision>) -> Result<(), Failure> {
         let reply = self.initialize(wanted.unwrap_or(Revision::LATEST_HANDSHAKE), "{}").await?;
         let offered: serde_json::Value = reply.get(&["protocolVersion"]).unwrap_or_default();
         Err(Failure::Handshake(match wanted {

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use crate::{protocol::json, traffic::redact::loggable};
 
 /// The `result` or the `error` of a response. It is never decoded whole, which would round numbers.
+#[derive(Clone, Debug)]
 pub struct Reply {
     pub json: Box<RawValue>,
     pub is_error: bool,
@@ -29,6 +30,11 @@ impl Reply {
         json::string(self.get(keys)?)
     }
 
+    /// One member, as a result of its own.
+    pub fn part(&self, key: &str) -> Self {
+        Ok(self.get(&[key]).unwrap_or(RawValue::NULL)).into()
+    }
+
     pub fn error_code(&self) -> Option<i64> {
         self.get(&["code"]).filter(|_| self.is_error)
     }
@@ -46,7 +52,7 @@ impl Reply {
 }
 
 /// Why a request got no reply. The text is masked and escaped.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     /// The server did not start, or the connection was lost.
     #[error("{0}")]
@@ -59,6 +65,9 @@ pub enum Failure {
     /// The server refused the handshake, or the revision that was asked for.
     #[error("{0}")]
     Handshake(String),
+    /// A question was left unanswered, or a task ended without a result.
+    #[error("{0}")]
+    Unfinished(String),
 }
 
 impl Failure {

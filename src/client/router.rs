@@ -1,0 +1,279 @@
+//! The task behind one conversation. It owns the link, gives each reply to the request that waits
+//! for it, keeps the deadlines, and has the frontend answer the server's requests.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use serde_json::{Value, json, value::RawValue};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::{AbortHandle, JoinSet},
+    time::{Instant, sleep},
+};
+
+use super::{Failure, Frontend, Link, Refusal, Reply, Report, frontend::ask};
+use crate::protocol::{
+    Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, code,
+    frame::{self, Body},
+    json, meta,
+};
+
+/// How many of the server's requests may be waiting for the frontend.
+const MAX_QUESTIONS: usize = 256;
+
+/// The handle of a conversation's task. Dropping it hangs up.
+pub struct Router {
+    orders: mpsc::UnboundedSender<Order>,
+    close_reason: Arc<OnceLock<String>>,
+}
+
+pub struct Request {
+    /// `None` for an invalid frame, whose reply is the next response that nobody else awaits.
+    pub id: Option<Id>,
+    pub method: String,
+    pub frame: Bytes,
+    /// Progress under this token starts the timeout anew.
+    pub progress_token: Option<Id>,
+    pub timeout: Duration,
+}
+
+enum Order {
+    Send(Bytes),
+    Request(Pending),
+    /// A caller has stopped waiting.
+    CancelAbandoned,
+    HangUp,
+}
+
+struct Pending {
+    request: Request,
+    since: Instant,
+    outcome: oneshot::Sender<Result<Reply, Failure>>,
+}
+
+/// Has a request cancelled when its caller stops waiting.
+struct Waiting<'a>(oneshot::Receiver<Result<Reply, Failure>>, &'a Router);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_terminated() {
+            self.0.close();
+            self.1.order(Order::CancelAbandoned);
+        }
+    }
+}
+
+impl Router {
+    pub fn start(link: Link, frontend: Arc<dyn Frontend>) -> Self {
+        let (orders, receiver) = mpsc::unbounded_channel();
+        let close_reason = Arc::<OnceLock<String>>::default();
+        let task = RouterTask {
+            link,
+            frontend,
+            close_reason: close_reason.clone(),
+            pending: HashMap::default(),
+            answers: JoinSet::new(),
+            questions: HashMap::default(),
+        };
+        tokio::spawn(task.run(receiver));
+        Self { orders, close_reason }
+    }
+
+    pub fn send(&self, frame: Bytes) {
+        self.order(Order::Send(frame));
+    }
+
+    /// Sends a request and waits for its reply. Dropping the future cancels the request.
+    pub async fn request(&self, request: Request) -> Result<Reply, Failure> {
+        let (outcome, receiver) = oneshot::channel();
+        self.order(Order::Request(Pending { request, since: Instant::now(), outcome }));
+        let mut waiting = Waiting(receiver, self);
+        (&mut waiting.0).await.unwrap_or_else(|_| {
+            Err(Failure::Disconnected(self.close_reason.get().cloned().unwrap_or_default()))
+        })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.close_reason.get().is_some()
+    }
+
+    /// Hangs up, and waits until the server is gone.
+    pub async fn end(&self) {
+        self.order(Order::HangUp);
+        self.orders.closed().await;
+    }
+
+    fn order(&self, order: Order) {
+        // If the task has ended, `close_reason` says why.
+        let _ = self.orders.send(order);
+    }
+}
+
+struct RouterTask {
+    link: Link,
+    frontend: Arc<dyn Frontend>,
+    close_reason: Arc<OnceLock<String>>,
+    pending: HashMap<Option<Id>, Pending>,
+    answers: JoinSet<(Id, Result<Value, Value>)>,
+    questions: HashMap<Id, AbortHandle>,
+}
+
+impl RouterTask {
+    async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+        let mut is_open = true;
+        loop {
+            let time_left = self.pending.values().map(Pending::time_left).min();
+            let may_expire = time_left.is_some() && self.answers.is_empty();
+            tokio::select! {
+                order = orders.recv(), if is_open => match order {
+                    Some(Order::Send(frame)) => self.link.send(frame),
+                    Some(Order::Request(pending)) => {
+                        self.link.send(pending.request.frame.clone());
+                        self.pending.insert(pending.request.id.clone(), pending);
+                    }
+                    Some(Order::CancelAbandoned) => {
+                        self.cancel(|it| it.outcome.is_closed(), "no longer needed");
+                    }
+                    Some(Order::HangUp) | None => {
+                        is_open = false;
+                        self.link.hang_up();
+                    }
+                },
+                report = self.link.recv() => match report {
+                    Some(Report::Entry(entry)) => self.on_entry(&entry),
+                    Some(Report::Frame(frame)) => self.on_frame(&frame),
+                    Some(Report::Refused(refusal)) => self.on_refusal(&refusal),
+                    None => return,
+                },
+                Some(answer) = self.answers.join_next() => self.on_answer(answer.ok()),
+                () = sleep(time_left.unwrap_or_default()), if may_expire => self.expire(),
+            }
+        }
+    }
+
+    fn on_entry(&mut self, entry: &Entry) {
+        self.frontend.watch(entry);
+        match &entry.event {
+            Event::Closed(reason) => drop(self.close_reason.set(self.link.explain(reason))),
+            // What is kept of the frame need not say which request it answers.
+            Event::Frame(_) if entry.cut.is_some() => {
+                let limit = MAX_FRAME_BYTES >> 20;
+                let text =
+                    format!("the server sent a frame of over {limit} MiB, the most that is read");
+                for (_, pending) in
+                    self.pending.extract_if(|_, it| it.request.timeout < Duration::MAX)
+                {
+                    let _ = pending.outcome.send(Err(Failure::Disconnected(text.clone())));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn on_frame(&mut self, frame: &[u8]) {
+        let payload = Payload::parse(frame);
+        for message in payload.iter().flat_map(Payload::envelopes).flat_map(|it| it.message()) {
+            match message {
+                Message::Response { id, outcome } => {
+                    let id = if self.pending.contains_key(&id) { id } else { None };
+                    self.complete(&id, Ok(outcome.into()));
+                }
+                Message::Request { id, method, params } => {
+                    self.on_question(id, method.into(), params)
+                }
+                Message::Notification { method, params } => self.on_notification(&method, params),
+            }
+        }
+    }
+
+    fn on_refusal(&mut self, refusal: &Refusal) {
+        // The body of a 401 or the like is about the caller, not about the request.
+        let reply = refusal.reply().filter(|_| !refusal.failure.blocks_all_requests());
+        let outcome = reply.map(|(_, reply)| reply).ok_or_else(|| refusal.failure.clone());
+        self.complete(&refusal.requests.first().cloned(), outcome);
+    }
+
+    fn on_notification(&mut self, method: &str, params: Option<&RawValue>) {
+        let id_at = |key| Id::new(json::at(params?, &[key])?);
+        match method {
+            "notifications/progress" if let token @ Some(_) = id_at(meta::PROGRESS_TOKEN) => {
+                let owners =
+                    self.pending.values_mut().filter(|it| it.request.progress_token == token);
+                owners.for_each(|pending| pending.since = Instant::now());
+            }
+            "notifications/cancelled" if let Some(id) = id_at("requestId") => {
+                self.questions.remove(&id).inspect(AbortHandle::abort);
+            }
+            _ => {}
+        }
+        self.frontend.notify(method, &params.map(json::to_value).unwrap_or_default());
+    }
+
+    fn on_question(&mut self, id: Id, method: String, params: Option<&RawValue>) {
+        // A ping is no reason to wait longer, so it is not counted among the questions.
+        if method == "ping" {
+            return self.link.send(frame::response(Some(id.as_json()), Ok(Body::Text("{}"))));
+        }
+        if self.answers.len() >= MAX_QUESTIONS {
+            let busy = "Too many requests are waiting for an answer";
+            return self.link.send(frame::error(Some(id.as_json()), code::INTERNAL_ERROR, busy));
+        }
+        let (frontend, own) = (self.frontend.clone(), id.clone());
+        let params = params.map(json::to_value).unwrap_or_default();
+        let answering = async move { (own, ask(&*frontend, &method, &params).await) };
+        self.questions.insert(id, self.answers.spawn(answering));
+    }
+
+    /// `None` if the question was withdrawn.
+    fn on_answer(&mut self, answer: Option<(Id, Result<Value, Value>)>) {
+        self.pending.values_mut().for_each(|pending| pending.since = Instant::now());
+        if let Some((id, outcome)) = answer {
+            self.questions.remove(&id);
+            let outcome = outcome.as_ref().map(Body::Value).map_err(Body::Value);
+            self.link.send(frame::response(Some(id.as_json()), outcome));
+        }
+    }
+
+    fn complete(&mut self, id: &Option<Id>, outcome: Result<Reply, Failure>) {
+        if let Some(pending) = self.pending.remove(id) {
+            let _ = pending.outcome.send(outcome);
+        }
+    }
+
+    fn expire(&mut self) {
+        for Pending { request, outcome, .. } in
+            self.cancel(|it| it.time_left().is_zero(), "timed out")
+        {
+            let text =
+                format!("the server did not answer `{}` in {:?}", request.method, request.timeout);
+            let _ = outcome.send(Err(Failure::Timeout(self.link.explain(&text))));
+        }
+    }
+
+    /// Stops waiting for the requests that are `given_up`, and tells the server.
+    fn cancel(&mut self, given_up: fn(&Pending) -> bool, reason: &str) -> Vec<Pending> {
+        let ended = Vec::from_iter(self.pending.extract_if(|_, it| given_up(it)).map(|(_, it)| it));
+        for Pending { request: Request { id, method, .. }, .. } in &ended {
+            // No notification may come before a handshake, which may yet follow a discovery.
+            if id.is_some() && !matches!(&**method, "initialize" | "server/discover") {
+                let params = json!({"requestId": id, "reason": reason});
+                self.link.send(frame::call(
+                    None,
+                    "notifications/cancelled",
+                    Some(Body::Value(&params)),
+                ));
+            }
+        }
+        ended
+    }
+}
+
+impl Pending {
+    fn time_left(&self) -> Duration {
+        self.request.timeout.saturating_sub(self.since.elapsed())
+    }
+}
