@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::{
     client::Examination,
     conversation::Tracker,
-    lint::{self, Finding, Linter, Rule, Severity},
+    lint::{self, Finding, Linter, NAMED_TOOLS, Rule, Severity},
     protocol::{Entry, json},
     text::{Escaped, clip, counted, is_unsafe},
 };
@@ -100,8 +100,11 @@ impl Diagnostics {
         }
     }
 
-    fn by_line(&self) -> Vec<Shown<'_>> {
-        let show = |(finding, excerpt)| Shown { finding, file: &self.source, excerpt };
+    fn by_line<'a>(&'a self) -> Vec<Shown<'a>> {
+        let show = |(finding, excerpt): (&'a Finding, _)| {
+            let tools = finding.tools.iter().flat_map(|tools| tools.names()).collect();
+            Shown { finding, file: &self.source, tools, excerpt }
+        };
         let mut shown: Vec<_> = self.findings.iter().zip(&self.excerpts).map(show).collect();
         shown.sort_by_key(|shown| shown.finding.line);
         shown
@@ -168,6 +171,8 @@ struct Shown<'a> {
     #[serde(flatten)]
     finding: &'a Finding,
     file: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<&'a str>,
     #[serde(skip)]
     excerpt: &'a Option<Excerpt>,
 }
@@ -221,7 +226,7 @@ pub fn print_line(text: &str) -> io::Result<()> {
     }
 }
 
-fn render(&Shown { finding, file, excerpt }: &Shown<'_>) -> String {
+fn render(&Shown { finding, file, ref tools, excerpt }: &Shown<'_>) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -242,6 +247,8 @@ fn render(&Shown { finding, file, excerpt }: &Shown<'_>) -> String {
         }
         None => group.element(Level::NOTE.message(blame)),
     };
+    let names = (tools.len() > NAMED_TOOLS).then(|| Escaped(&tools.join(", ")).to_string());
+    let group = group.elements(names.map(|names| Level::NOTE.with_name("tools").message(names)));
     let group = group.element(Level::HELP.message(finding.remedy));
     let group = group.element(Level::NOTE.with_name("spec").message(&finding.spec));
     // The excerpt is already short enough.

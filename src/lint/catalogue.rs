@@ -138,6 +138,7 @@ impl Rule {
             remedy,
             spec,
             count: 1,
+            tools: None,
         }
     }
 

@@ -6,6 +6,7 @@
 mod catalogue;
 mod checks;
 mod cost;
+mod finding;
 mod report;
 mod rules;
 mod schema;
@@ -15,48 +16,19 @@ mod tests;
 mod tree;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
-pub use self::{catalogue::Rule, report::fold};
+pub use self::{
+    catalogue::Rule,
+    finding::{Finding, NAMED_TOOLS, Severity, fold},
+};
 use self::{
     checks::{Checks, Shared},
     report::Report,
 };
 use crate::{
     conversation::{Conn, Ended, Observation},
-    protocol::{Event, Side},
+    protocol::Event,
 };
-
-/// How bad a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// Breaks a SHOULD, or is legal but known to break real clients.
-    Warning,
-    /// Breaks a MUST.
-    Error,
-}
-
-/// One fault.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
-    pub rule: &'static str,
-    pub severity: Severity,
-    /// Whose fault it is.
-    pub from: Side,
-    /// The position that was given with the entry at fault, which may be an earlier one.
-    pub line: u64,
-    /// A JSON pointer into that entry's frame.
-    pub pointer: String,
-    /// The cause, in one sentence.
-    pub message: String,
-    /// The way out, in one sentence.
-    pub remedy: &'static str,
-    /// A link to the specification.
-    pub spec: String,
-    /// How many occurrences were folded into this one, itself included.
-    pub count: u64,
-}
 
 /// Judges any number of interleaved conversations, and reports a fault once in each.
 #[derive(Default)]

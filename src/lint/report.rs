@@ -2,32 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use super::{Finding, Rule, Severity};
+use super::{Finding, Rule, Severity, finding::FaultyTools, fold};
 use crate::{
     protocol::{Revision, Side, json::pointer_token},
     text::{Escaped, clip},
 };
 
-/// Past this many different findings of one rule, more count as repeats of the last.
-const MAX_PER_RULE: usize = 50;
 /// How many bytes of a name from the wire a finding quotes.
 const MAX_NAME: usize = 64;
-
-/// Adds a finding to the list, or counts it as a repeat. Says whether it was added.
-pub fn fold(findings: &mut Vec<Finding>, new: Finding) -> bool {
-    let is_alike = |old: &&mut Finding| {
-        (old.rule, old.from, old.severity) == (new.rule, new.from, new.severity)
-    };
-    let mut alike = findings.iter_mut().filter(is_alike).zip(1..);
-    if let Some((old, _)) =
-        alike.find(|(old, nth)| old.message == new.message || *nth == MAX_PER_RULE)
-    {
-        old.count += new.count;
-        return false;
-    }
-    findings.push(new);
-    true
-}
 
 pub struct Report {
     pub findings: Vec<Finding>,
@@ -37,6 +19,8 @@ pub struct Report {
     pub revision: Revision,
     /// Where the current message stands in its batch.
     pub batch_index: Option<usize>,
+    /// The name of the listed tool whose shape is being checked, or empty.
+    pub tool: String,
     /// How many errors there were, folded ones included.
     pub errors: u64,
     /// How many findings there were, folded ones included.
@@ -45,15 +29,29 @@ pub struct Report {
 
 impl Report {
     pub fn new(line: u64, from: Side) -> Self {
-        let revision = Revision::LATEST_HANDSHAKE;
-        Self { findings: Vec::new(), line, from, revision, batch_index: None, errors: 0, total: 0 }
+        let (findings, tool, revision) = (Vec::new(), String::new(), Revision::LATEST_HANDSHAKE);
+        Self { findings, line, from, revision, batch_index: None, tool, errors: 0, total: 0 }
     }
 
     /// Findings with the same message are repeats, so a message leaves out ids and indexes.
     #[cold]
     pub fn add(&mut self, rule: &Rule, at: impl Display, message: impl Display) {
-        let index = self.batch_index.map(|index| format!("/{index}")).unwrap_or_default();
-        self.add_earlier(self.line, self.from, rule, format_args!("{index}{at}"), message);
+        if self.tool.is_empty() {
+            return self.push(self.finding(rule, at, message));
+        }
+        let finding =
+            self.finding(rule, at, format_args!("{message}, in the tool {}", Name(&self.tool)));
+        let tools = FaultyTools::new(&self.tool, message.to_string(), &finding.message);
+        self.push(Finding { tools: Some(tools.into()), ..finding });
+    }
+
+    /// For a tool's definition. `fault` follows "the tool `name`", and the tools with the same one
+    /// share a finding.
+    #[cold]
+    pub fn add_for_tool(&mut self, rule: &Rule, at: impl Display, name: &str, fault: impl Display) {
+        let finding = self.finding(rule, at, format_args!("the tool {} {fault}", Name(name)));
+        let tools = FaultyTools::new(name, fault.to_string(), &finding.message);
+        self.push(Finding { tools: Some(tools.into()), ..finding });
     }
 
     /// For a rule that is only a warning unless `is_must`.
@@ -71,10 +69,24 @@ impl Report {
         at: impl Display,
         message: impl Display,
     ) {
-        let (pointer, spec) = (at.to_string(), rule.page.link(self.revision));
-        self.errors += u64::from(rule.severity == Severity::Error);
+        self.push(Finding {
+            line,
+            from,
+            pointer: at.to_string(),
+            ..self.finding(rule, "", message)
+        });
+    }
+
+    pub fn push(&mut self, finding: Finding) {
+        self.errors += u64::from(finding.severity == Severity::Error);
         self.total += 1;
-        fold(&mut self.findings, Finding { pointer, spec, ..rule.finding(from, line, message) });
+        fold(&mut self.findings, finding);
+    }
+
+    fn finding(&self, rule: &Rule, at: impl Display, message: impl Display) -> Finding {
+        let index = self.batch_index.map(|index| format!("/{index}")).unwrap_or_default();
+        let (pointer, spec) = (format!("{index}{at}"), rule.page.link(self.revision));
+        Finding { pointer, spec, ..rule.finding(self.from, self.line, message) }
     }
 }
 

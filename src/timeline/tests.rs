@@ -20,6 +20,7 @@ pub fn finding(line: u64, pointer: &str) -> Finding {
         remedy: "",
         spec: String::new(),
         count: 1,
+        tools: None,
     }
 }
 

@@ -84,8 +84,7 @@ impl Tools {
             let Some(name) = tree::text(tool.get("name")) else { continue };
             let (at, key) = (list_at.index(index), tree::hash((tool, seen.revision)));
             if !names.insert(name) {
-                let message = format_args!("the tool {} is listed twice", Name(name));
-                report.add(tools::DUPLICATE_TOOL, at.key("name"), message);
+                report.add_for_tool(tools::DUPLICATE_TOOL, at.key("name"), name, "is listed twice");
             }
             self.0.insert(tree::hash(name), key);
             let is_known = definitions.get(key).is_some_and(|known| known.is_clean);

@@ -155,8 +155,15 @@ pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report
             tree::members(value).for_each(|(key, it)| check(shape, it, &at.key(key), report));
         }
         (Shape::List(shape), Json::Array(items)) => {
+            let is_tools = matches!(at, Path::Key(Path::Key(Path::Root, "result"), "tools"));
             for (index, item) in items.iter().enumerate() {
+                if is_tools {
+                    report.tool.push_str(tree::text(item.get("name")).unwrap_or_default());
+                }
                 check(shape, item, &at.index(index), report);
+                if is_tools {
+                    report.tool.clear();
+                }
             }
         }
         (Shape::Either(shapes), _) => {

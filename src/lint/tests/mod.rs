@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use self::script::{entries, lint, lint_with};
 use super::{catalogue::Setting, rules::GROUPS, *};
-use crate::protocol::Entry;
 use crate::protocol::json;
+use crate::protocol::{Entry, Side};
 
 /// The rules whose examples are conversations.
 fn recordable() -> impl Iterator<Item = &'static Rule> {
@@ -159,6 +159,25 @@ fn repeats_are_folded_within_a_conversation_and_can_be_counted() {
         fold(&mut counted, finding);
     }
     assert!(matches!(counted[..], [Finding { line: 1, count: 4, .. }]), "{counted:?}");
+}
+
+#[test]
+fn one_fault_in_many_tools_and_lists_is_one_finding_that_names_them() {
+    let tool = |n| format!(r#"{{"name":"t{n}","title":null,"inputSchema":{{"type":"object"}}}}"#);
+    let tools = Vec::from_iter((1..=6).map(tool)).join(",");
+    let ask = |id| format!(r#"client: {{"id":{id},"method":"tools/list"}}"#);
+    let answer = |id| format!(r#"server: {{"id":{id},"result":{{"tools":[{tools}]}}}}"#);
+    let all = entries(Setting::Session, &[&ask(1), &answer(1), &ask(2), &answer(2)]);
+    let mut counted = Vec::new();
+    for finding in lint_with(Linter::with_repeats(), &all) {
+        fold(&mut counted, finding);
+    }
+    let [finding] = &Vec::from_iter(counted.iter().filter(|it| it.rule == "null-field"))[..] else {
+        panic!("{counted:?}")
+    };
+    let expected = "`result.tools[].title` is null, in the tool `t1`; the same goes for `t2`, `t3`, `t4` and 2 more";
+    assert_eq!((&*finding.message, finding.count), (expected, 6));
+    assert_eq!(finding.tools.as_ref().unwrap().names().count(), 6);
 }
 
 #[test]
