@@ -37,6 +37,7 @@ mod conversation;
 pub mod extensions;
 mod fault;
 mod fixture;
+mod hosts;
 mod lint;
 mod protocol;
 mod server;

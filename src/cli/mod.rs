@@ -4,6 +4,7 @@ mod assistant;
 mod builtin;
 mod call;
 mod check;
+mod configured;
 mod diagnostics;
 mod fault;
 mod http;

@@ -3,25 +3,51 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 
+use super::configured::{self, Configured};
 use crate::{
     client::{Target, process::Launch, remote::Remote},
     fixture,
+    hosts::{
+        HOSTS, Host,
+        settings::{Connection, Terminal},
+    },
 };
 
-// These are parsed here and not by clap, whose errors would repeat a secret.
+// Most of these are parsed here and not by clap, whose errors would repeat a secret.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
+#[group(args = ["url", "server", "command"], multiple = false)]
 pub struct TargetArgs {
     /// The server's HTTP endpoint, such as http://127.0.0.1:8000/mcp
-    #[arg(long, value_name = "URL", conflicts_with = "command")]
+    #[arg(long, value_name = "URL")]
     url: Option<String>,
 
-    /// A header for every request to --url, as 'Name: value'; may be repeated
-    #[arg(long, short = 'H', value_name = "HEADER", requires = "url")]
+    /// A header for every request to an HTTP server, as 'Name: value'; may be repeated
+    #[arg(long, short = 'H', value_name = "HEADER", requires = "TargetArgs")]
     header: Vec<String>,
+
+    /// A variable for a stdio server; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "TargetArgs")]
+    env: Vec<String>,
+
+    /// The folder to start a stdio server in
+    #[arg(long, value_name = "DIR", requires = "TargetArgs")]
+    cwd: Option<PathBuf>,
+
+    /// A server of a host's settings, started as that host starts it
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+
+    /// The file of settings that defines --server [default: the hosts' usual files]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "command"])]
+    pub config: Option<PathBuf>,
+
+    /// The host that is meant, such as claude-code, claude-desktop, codex, gemini-cli or vscode
+    #[arg(long, value_name = "NAME", value_parser = host)]
+    pub host: Option<&'static Host>,
 
     /// The command that starts a stdio server, and its arguments
     #[arg(last = true, value_name = "COMMAND")]
@@ -29,17 +55,134 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
-    /// The server that was named, if any.
-    pub fn target(self) -> anyhow::Result<Option<Target>> {
-        let Some(url) = self.url else {
-            let Some((program, args)) = self.command.split_first() else { return Ok(None) };
-            let launch =
-                Launch { program: program.clone(), args: args.into(), ..Launch::default() };
-            return Ok(Some(Target::Command(launch)));
-        };
-        let headers = self.header.iter().map(|text| header(text)).collect::<Result<_, _>>()?;
-        Ok(Some(Target::Url(Box::new(Remote { url: endpoint(&url)?, headers }))))
+    /// The server that was named, if any. What is wrong with its settings goes to stderr.
+    pub fn target(&self) -> anyhow::Result<Option<Target>> {
+        let configured = self.configured()?;
+        if let Some(Configured { file, server }) = &configured {
+            let problems = file.problems.iter().chain(&server.problems);
+            problems.for_each(|it| configured::note(&format!("{}; {}", it.message, it.remedy)));
+        }
+        if let Some(path) = self.config.as_ref().filter(|_| configured.is_none()) {
+            let file = configured::read(path, self.host, &self.terminal()?)?;
+            bail!("name a server with --server NAME\n  {}", configured::defined_in(&file));
+        }
+        self.resolve(configured.as_ref())
     }
+
+    /// The definition of `--server`, if that was given.
+    pub fn configured(&self) -> anyhow::Result<Option<Configured>> {
+        let Some(name) = &self.server else { return Ok(None) };
+        Configured::find(name, self.config.as_deref(), self.host, &self.terminal()?).map(Some)
+    }
+
+    /// The server that was named, given what [`Self::configured`] found.
+    pub fn resolve(&self, configured: Option<&Configured>) -> anyhow::Result<Option<Target>> {
+        let mut target = match (configured, &self.url, self.command.split_first()) {
+            (Some(configured), ..) => self.as_configured(configured)?,
+            (_, Some(url), _) => remote(url, Vec::new())?,
+            (_, _, Some((program, args))) => Target::Command(Launch {
+                program: program.clone(),
+                args: args.into(),
+                ..Launch::default()
+            }),
+            _ => return Ok(None),
+        };
+        if let Target::Command(launch) = &mut target {
+            ensure!(
+                self.header.is_empty(),
+                "--header is for an HTTP server; give a stdio server --env"
+            );
+            launch.env.extend(
+                self.variables()?
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), Some(value.into()))),
+            );
+            launch.cwd = self.cwd.as_ref().map(super::with_home).or(launch.cwd.take());
+        } else if let Target::Url(remote) = &mut target {
+            let is_for_process = self.cwd.is_some() || self.url.is_some() && !self.env.is_empty();
+            ensure!(
+                !is_for_process,
+                "--env and --cwd are for a stdio server; give an HTTP server --header"
+            );
+            let headers = self.header.iter().map(|text| header(text));
+            remote.headers.extend(headers.collect::<anyhow::Result<HeaderMap>>()?);
+        }
+        configured.inspect(|configured| configured.announce(&target.to_string()));
+        Ok(Some(target))
+    }
+
+    /// This process's surroundings, with `--env` among the variables that settings can name.
+    pub fn terminal(&self) -> anyhow::Result<Terminal> {
+        let mut terminal = Terminal::current()?;
+        terminal.variables.extend(self.variables()?);
+        Ok(terminal)
+    }
+
+    fn variables(&self) -> anyhow::Result<Vec<(String, String)>> {
+        let variable = |text: &String| {
+            let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty())?;
+            Some((name.into(), value.into()))
+        };
+        let variables = self.env.iter().map(variable).collect::<Option<_>>();
+        variables.context("an --env is not of the form NAME=VALUE")
+    }
+
+    fn as_configured(&self, Configured { file, server }: &Configured) -> anyhow::Result<Target> {
+        let (terminal, name) = (self.terminal()?, &server.name);
+        let given = self
+            .env
+            .iter()
+            .map(|it| ("env", it, '='))
+            .chain(self.header.iter().map(|it| ("headers", it, ':')));
+        let given = Vec::from_iter(given.filter_map(|(field, text, mark)| {
+            Some(format!("{field}.{}", text.split_once(mark)?.0))
+        }));
+        let is_given = |field: &String| given.iter().any(|it| it.eq_ignore_ascii_case(field));
+        if let Some((field, id)) = server.inputs.iter().find(|(field, _)| !is_given(field)) {
+            bail!(
+                "{} asks its user for `{id}` in `{field}` of `{name}`; give it as --env {id}=VALUE",
+                file.title()
+            );
+        }
+        match server.connection.clone() {
+            Some(Connection::Command { program, args, env, cwd }) => {
+                let (changes, folder) = server.surroundings(file, &terminal);
+                let env = changes
+                    .into_iter()
+                    .chain(env)
+                    .map(|(name, value)| (name.into(), value.map(Into::into)));
+                let args = args.into_iter().map(Into::into).collect();
+                Ok(Target::Command(Launch {
+                    program: program.into(),
+                    args,
+                    env: env.collect(),
+                    cwd: cwd.or(Some(folder)),
+                }))
+            }
+            Some(Connection::Url { url, headers }) => remote(&url, Vec::from_iter(headers))
+                .with_context(|| format!("cannot use `{name}` of {}", file.path.display())),
+            None => bail!(
+                "{}:{} gives `{name}` no command and no URL",
+                file.path.display(),
+                server.line
+            ),
+        }
+    }
+}
+
+fn host(name: &str) -> Result<&'static Host, String> {
+    Host::named(name).ok_or_else(|| {
+        let names = Vec::from_iter(HOSTS.iter().map(|host| host.name));
+        format!("there is no such host; the hosts are {}", names.join(", "))
+    })
+}
+
+fn remote(url: &str, headers: Vec<(String, String)>) -> anyhow::Result<Target> {
+    let headers = headers.iter().map(|(name, value)| header(&format!("{name}:{value}")));
+    Ok(Target::Url(Box::new(Remote {
+        url: endpoint(url)?,
+        headers: headers.collect::<Result<_, _>>()?,
+    })))
 }
 
 /// Advice for an argument that may be a server, given without `--` or `--url`.

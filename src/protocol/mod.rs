@@ -10,6 +10,7 @@ pub mod json;
 pub mod mirror;
 mod revision;
 pub mod shapes;
+pub mod subschemas;
 
 pub use entry::{Entry, Event, Http, Side};
 pub use envelope::{Envelope, Invalid, Malformed, Message, Payload, holds_message};
