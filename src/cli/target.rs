@@ -19,10 +19,10 @@ use crate::{
 // Most of these are parsed here and not by clap, whose errors would repeat a secret.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
-#[group(args = ["url", "server", "command"], multiple = false)]
+#[group(skip)]
 pub struct TargetArgs {
     /// The server's HTTP endpoint, such as http://127.0.0.1:8000/mcp
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", group = "TargetArgs")]
     url: Option<String>,
 
     /// A header for every request to an HTTP server, as 'Name: value'; may be repeated
@@ -38,7 +38,7 @@ pub struct TargetArgs {
     cwd: Option<PathBuf>,
 
     /// A server of a host's settings, started as that host starts it
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", group = "TargetArgs")]
     server: Option<String>,
 
     /// The file of settings that defines --server [default: the hosts' usual files]
@@ -50,7 +50,7 @@ pub struct TargetArgs {
     pub host: Option<&'static Host>,
 
     /// The command that starts a stdio server, and its arguments
-    #[arg(last = true, value_name = "COMMAND")]
+    #[arg(last = true, value_name = "COMMAND", group = "TargetArgs")]
     command: Vec<OsString>,
 }
 
