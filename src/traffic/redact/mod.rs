@@ -1,45 +1,50 @@
 //! Masks secrets in whatever is written down. It works on the text, so every other byte stays as it
-//! was, and malformed frames and JSON inside strings are covered too.
+//! was, and malformed frames are covered too.
+//!
+//! A value is a secret if it is known to be one (`known`), has the shape of one (`shape`), or looks
+//! enough like one (`look`) for the name that it stands under (`name`).
 
-mod assignment;
-mod escaped;
+mod escape;
+mod http;
+mod known;
+mod look;
 mod name;
+mod scan;
 mod shape;
+#[cfg(test)]
+mod tests;
+mod text;
 
-use std::{collections::VecDeque, ops::Range};
+use std::{borrow::Cow, cmp::Reverse, collections::VecDeque, hash::BuildHasher, ops::Range};
 
-use http::{HeaderName, HeaderValue};
-use memchr::memmem::Finder;
-use parking_lot::RwLock;
+use ::http::HeaderValue;
+use foldhash::{HashMap, quality::RandomState};
+use regex::bytes::{Captures, Regex};
 
+pub use self::known::{declare, declare_command, declare_header, declare_url};
+use self::{
+    known::{DECLARED, Known},
+    look::Look,
+};
 use crate::{
+    conversation::{Conn, Recent},
     protocol::{Entry, Event, Http, MASK_START},
     text::{Escaped, clip},
 };
 
-/// How many secrets are remembered, to be masked wherever they turn up again.
-const REMEMBERED: usize = 32;
-/// How many strings inside each other are unescaped.
-const MAX_QUOTING: usize = 8;
+/// How much a conversation remembers of its latest secrets, which is about 150 of them.
+const REMEMBERED_BYTES: usize = 64 << 10;
+/// For how many secrets the masks are kept, and for how many names the secrets are counted.
+const MAX_LABELS: usize = 16_384;
 const MAX_LOGGED_BYTES: usize = 1000;
 
 /// Headers that come with every request and hold no secret, so they are not searched.
 const PLAIN_HEADERS: [&str; 6] =
     ["accept", "content-length", "content-type", "host", "mcp-method", "mcp-protocol-version"];
 
-/// The values and names of the secrets that this process was given.
-static DECLARED: RwLock<Vec<(Finder<'static>, String)>> = RwLock::new(Vec::new());
-
-/// Makes a value known as a secret, to be masked wherever it turns up from now on.
-pub fn declare(name: &str, value: &str) {
-    if is_distinctive(value.as_bytes()) {
-        DECLARED.write().push((Finder::new(value).into_owned(), name.into()));
-    }
-}
-
-/// The text with its secrets masked, for a report.
+/// Text that belongs to no conversation, with its secrets masked.
 pub fn masked(text: &str) -> String {
-    Redactor::default().mask_text(text)
+    Redactor::default().mask_text(&None, text)
 }
 
 /// Text from the wire, fit for a log line: masked, clipped and escaped.
@@ -47,195 +52,211 @@ pub fn loggable(text: &str) -> String {
     Escaped(clip(&masked(text), MAX_LOGGED_BYTES)).to_string()
 }
 
-/// A stretch of text to replace.
-struct Secret {
-    at: Range<usize>,
+/// A secret, and where it stands in some text.
+#[derive(Clone)]
+pub struct Secret {
+    pub at: Range<usize>,
+    /// As it reads, without escapes.
+    pub value: Vec<u8>,
     name: String,
-    /// The quote to put around the mask, where the secret is not a string.
+    /// The quote to put around the mask, where the secret is a number.
     quote: String,
 }
 
 impl Secret {
-    fn new(at: Range<usize>, name: &str) -> Self {
-        Self { at, name: name.into(), quote: String::new() }
+    fn new(text: &[u8], at: Range<usize>, name: &[u8]) -> Self {
+        let name = name.iter().skip_while(|byte| **byte == b'-').take(name::MAX_NAME);
+        let name = name.map(|byte| if name::is_name_byte(byte) { char::from(*byte) } else { '_' });
+        Self { value: text[at.clone()].into(), at, name: name.collect(), quote: String::new() }
     }
 }
 
+/// Masks the entries of any number of conversations.
 #[derive(Default)]
 pub struct Redactor {
-    /// Values and their names, the latest first.
-    remembered: VecDeque<(Finder<'static>, String)>,
+    conversations: HashMap<Conn, Remembered>,
+    /// What each secret's mask says, under a hash of the secret.
+    labels: Recent<String, MAX_LABELS>,
+    hasher: RandomState,
+    /// How many secrets have had each name, as a variable spells it.
+    counts: HashMap<String, u64>,
+}
+
+#[derive(Default)]
+struct Remembered {
+    /// The latest first.
+    secrets: VecDeque<Known>,
+    /// Stderr is in the middle of a private key.
+    is_in_key: bool,
 }
 
 impl Redactor {
     /// The entry with its secrets masked; `None` if it has none.
     pub fn mask(&mut self, entry: &Entry) -> Option<Entry> {
-        // The body may repeat a header's secret, and a header the body's.
-        for (name, value) in entry.http.iter().flat_map(|http| &http.headers) {
-            if let Some(secret) = header_secret(name, value) {
-                self.remember(value.as_bytes(), &secret);
+        let (conn, mut masked) = (&entry.conn, Cow::Borrowed(entry));
+        let mut http = entry.http.as_deref().and_then(|http| self.mask_http(conn, http, &[]));
+        let (text, found) = match &entry.event {
+            Event::Frame(frame) if entry.cut.is_some() => (&frame[..], cut_token(frame)),
+            Event::Frame(frame) => (&frame[..], Vec::new()),
+            Event::Stderr(line) => {
+                let own = self.conversations.entry(conn.clone()).or_default();
+                (line.as_bytes(), shape::private_keys(line.as_bytes(), &mut own.is_in_key))
             }
+            Event::Dropped(text) | Event::Closed(text) => (text.as_bytes(), Vec::new()),
+            Event::Head | Event::Gap(_) => (&[][..], Vec::new()),
+        };
+        let secrets = self.secrets(conn, text, found);
+        if let Some(new) = self.replace(text, &secrets) {
+            match &mut masked.to_mut().event {
+                Event::Stderr(old) | Event::Dropped(old) | Event::Closed(old) => *old = lossy(new),
+                event => *event = Event::Frame(new.into()),
+            }
+            // A header may repeat a secret of the body.
+            http = entry.http.as_deref().and_then(|http| self.mask_http(conn, http, &secrets));
         }
-        let event = self.mask_event(entry);
-        let http = entry.http.as_deref().and_then(|http| self.mask_http(http));
-        (event.is_some() || http.is_some()).then(|| Entry {
-            from: entry.from,
-            event: event.unwrap_or_else(|| entry.event.clone()),
-            time: entry.time,
-            conn: entry.conn.clone(),
-            http: http.map(Box::new).or_else(|| entry.http.clone()),
-            cut: entry.cut,
-            injected: entry.injected.clone(),
-        })
-    }
-
-    pub fn mask_text(&mut self, text: &str) -> String {
-        self.mask_str(text).unwrap_or_else(|| text.into())
-    }
-
-    fn mask_event(&mut self, entry: &Entry) -> Option<Event> {
-        match &entry.event {
-            Event::Frame(frame) => {
-                let mut secrets = self.secrets(frame);
-                secrets.extend(entry.cut.and_then(|_| shape::cut_token(frame)));
-                replace(frame, secrets).map(|frame| Event::Frame(frame.into()))
-            }
-            Event::Stderr(line) => self.mask_str(line).map(Event::Stderr),
-            Event::Dropped(text) => self.mask_str(text).map(Event::Dropped),
-            Event::Closed(reason) => self.mask_str(reason).map(Event::Closed),
-            Event::Head | Event::Gap(_) => None,
+        match (masked, http) {
+            (Cow::Borrowed(_), None) => None,
+            (masked, None) => Some(masked.into_owned()),
+            (masked, http) => Some(Entry { http, ..masked.into_owned() }),
         }
     }
 
-    fn mask_http(&mut self, http: &Http) -> Option<Http> {
-        let path = http.path.as_deref().and_then(|path| self.mask_str(path));
-        let values: Vec<_> =
-            http.headers.iter().map(|(name, value)| self.mask_header(name, value)).collect();
-        if path.is_none() && values.iter().all(Option::is_none) {
+    /// Text from or about a conversation, with its secrets masked.
+    pub fn mask_text(&mut self, conn: &Conn, text: &str) -> String {
+        self.mask_bytes(conn, text.as_bytes(), Vec::new()).map_or_else(|| text.into(), lossy)
+    }
+
+    /// Drops what is remembered of a conversation that has ended.
+    pub fn forget(&mut self, conn: &Conn) {
+        self.conversations.remove(conn);
+    }
+
+    fn mask_http(&mut self, conn: &Conn, http: &Http, in_body: &[Secret]) -> Option<Box<Http>> {
+        let (mut masked, copy) = (None, || Box::new(http.clone()));
+        if let Some(path) = http.path.as_ref().filter(|path| *path != "/mcp")
+            && let Some(path) =
+                self.mask_bytes(conn, path.as_bytes(), http::in_path(path.as_bytes()))
+        {
+            masked.get_or_insert_with(copy).path = Some(lossy(path));
+        }
+        for (index, (name, value)) in http.headers.iter().enumerate() {
+            let (name, value) = (name.as_str(), value.as_bytes());
+            if !PLAIN_HEADERS.contains(&name)
+                && let Some(new) =
+                    self.mask_bytes(conn, value, http::in_header(name, value, in_body))
+                && let Some((_, old)) =
+                    masked.get_or_insert_with(copy).headers.iter_mut().nth(index)
+            {
+                *old = new.try_into().unwrap_or(HeaderValue::from_static("[masked:header]"));
+            }
+        }
+        if let Some(id) = &http.event_id
+            && let Some(id) = self.mask_bytes(conn, id.as_bytes(), Vec::new())
+        {
+            masked.get_or_insert_with(copy).event_id = Some(lossy(id));
+        }
+        masked
+    }
+
+    fn mask_bytes(&mut self, conn: &Conn, text: &[u8], found: Vec<Secret>) -> Option<Vec<u8>> {
+        let secrets = self.secrets(conn, text, found);
+        self.replace(text, &secrets)
+    }
+
+    /// The secrets in the text, in order and apart from each other. `found` are some of them.
+    pub fn secrets(&mut self, conn: &Conn, text: &[u8], mut found: Vec<Secret>) -> Vec<Secret> {
+        // A header that is one secret as a whole needs no search.
+        let is_whole = found.first().is_some_and(|secret| secret.at == (0..text.len()));
+        if !is_whole {
+            found.append(&mut self.scan(conn, text));
+        }
+        // A secret that is new may also stand elsewhere in this text.
+        if found.iter_mut().filter_map(|secret| self.remember(conn, secret)).count() > 0 {
+            found.append(&mut self.scan(conn, text));
+        }
+        found.sort_by_key(|secret| (secret.at.start, Reverse(secret.at.end)));
+        found.dedup_by(|later, earlier| {
+            let overlaps = later.at.start < earlier.at.end;
+            if overlaps {
+                earlier.at.end = earlier.at.end.max(later.at.end);
+            }
+            overlaps
+        });
+        found
+    }
+
+    fn scan(&self, conn: &Conn, text: &[u8]) -> Vec<Secret> {
+        let declared = DECLARED.read();
+        let remembered = self.conversations.get(conn).into_iter().flat_map(|own| &own.secrets);
+        let may_occur = |known: &&Known| known.anchor.iter().any(|run| run.find(text).is_some());
+        scan::find(text, &Vec::from_iter(remembered.chain(&*declared).filter(may_occur)), 0)
+    }
+
+    /// `Some` if the secret is new. One that is not gets back the name that it first had.
+    fn remember(&mut self, conn: &Conn, secret: &mut Secret) -> Option<()> {
+        let own = &mut self.conversations.entry(conn.clone()).or_default().secrets;
+        if let Some(index) = own.iter().position(|known| known.value == secret.value) {
+            let known = own.remove(index)?;
+            secret.name.clone_from(&known.name);
+            own.push_front(known);
             return None;
         }
-        let mut masked = http.clone();
-        masked.path = path.or(masked.path);
-        for (value, replacement) in masked.headers.values_mut().zip(values) {
-            if let Some(replacement) = replacement {
-                *value = replacement;
-            }
+        let size = |value: &[u8]| size_of::<Known>() + 2 * value.len();
+        let known = (size(&secret.value) < REMEMBERED_BYTES / 4)
+            .then(|| Known::new(&secret.name, &secret.value));
+        own.push_front(known.filter(|known| known.anchor.is_some())?);
+        while own.iter().map(|known| size(&known.value)).sum::<usize>() > REMEMBERED_BYTES {
+            own.pop_back();
         }
+        Some(())
+    }
+
+    /// The text with a mask for each secret; `None` if there are none.
+    pub fn replace(&mut self, text: &[u8], secrets: &[Secret]) -> Option<Vec<u8>> {
+        let (mut masked, mut done) = (Vec::with_capacity(secrets.first().map(|_| text.len())?), 0);
+        for secret @ Secret { at, quote, .. } in secrets {
+            masked.extend(&text[done..at.start]);
+            let label = self.label(secret);
+            masked.extend([quote, MASK_START, &label, "]", quote].iter().flat_map(|it| it.bytes()));
+            done = at.end;
+        }
+        masked.extend(&text[done..]);
         Some(masked)
     }
 
-    fn mask_header(&mut self, name: &HeaderName, value: &HeaderValue) -> Option<HeaderValue> {
-        let secrets = match header_secret(name, value) {
-            Some(secret) => vec![secret],
-            None if PLAIN_HEADERS.contains(&name.as_str()) => return None,
-            None => self.secrets(value.as_bytes()),
-        };
-        let masked = replace(value.as_bytes(), secrets)?;
-        Some(HeaderValue::try_from(masked).unwrap_or(HeaderValue::from_static("[masked:header]")))
-    }
-
-    fn mask_str(&mut self, text: &str) -> Option<String> {
-        let masked = replace(text.as_bytes(), self.secrets(text.as_bytes()))?;
-        Some(String::from_utf8_lossy(&masked).into())
-    }
-
-    /// What the text shows to be secret, and what is remembered to be.
-    fn secrets(&mut self, text: &[u8]) -> Vec<Secret> {
-        let mut secrets = find(text, 0);
-        for secret in &secrets {
-            self.remember(text, secret);
-        }
-        for (finder, name) in self.remembered.iter().chain(&*DECLARED.read()) {
-            for start in finder.find_iter(text).filter(|&start| !follows_escape(text, start)) {
-                secrets.push(Secret::new(start..start + finder.needle().len(), name));
-            }
-        }
-        secrets
-    }
-
-    fn remember(&mut self, text: &[u8], secret: &Secret) {
-        let value = &text[skip_scheme(&text[..secret.at.end], secret.at.start)..secret.at.end];
-        let is_new = || self.remembered.iter().all(|(known, _)| known.needle() != value);
-        if secret.quote.is_empty() && is_distinctive(value) && is_new() {
-            self.remembered.truncate(REMEMBERED - 1);
-            self.remembered.push_front((Finder::new(value).into_owned(), secret.name.clone()));
-        }
+    /// A secret's name, and a number from the second secret of that name on. Numbers go by the
+    /// order in which secrets came, so a mask tells nothing of its secret.
+    fn label(&mut self, Secret { name, value, .. }: &Secret) -> String {
+        // A short secret may equal one of another name by chance.
+        let key = self.hasher.hash_one((value, (value.len() < 16).then_some(name)));
+        let label = self.labels.get(key).cloned().unwrap_or_else(|| {
+            let name =
+                if self.counts.len() < MAX_LABELS && !name.is_empty() { name } else { "secret" };
+            let count = self.counts.entry(name.to_ascii_uppercase().replace('-', "_")).or_default();
+            *count += 1;
+            if *count == 1 { name.into() } else { format!("{name}.{count}") }
+        });
+        self.labels.insert(key, label.clone());
+        label
     }
 }
 
-/// Plain words and numbers are not: masking them everywhere would ruin the record.
-fn is_distinctive(value: &[u8]) -> bool {
-    (6..=1024).contains(&value.len())
-        && value.iter().any(u8::is_ascii_alphabetic)
-        && (value.len() >= 12 || value.iter().any(u8::is_ascii_digit))
+/// The last word of a frame that was cut, if it may be the start of a token.
+fn cut_token(text: &[u8]) -> Vec<Secret> {
+    let word = text.iter().rev().take_while(|byte| name::is_name_byte(byte) || **byte == b'.');
+    look::judge(text, text.len() - word.count()..text.len(), b"cut", Look::Mixed)
 }
 
-fn header_secret(name: &HeaderName, value: &HeaderValue) -> Option<Secret> {
-    let is_secret = name::is_secret(name.as_str().as_bytes());
-    is_secret.then(|| Secret::new(skip_scheme(value.as_bytes(), 0)..value.len(), name.as_str()))
+fn lossy(text: Vec<u8>) -> String {
+    String::from_utf8_lossy(&text).into()
 }
 
-/// The secrets in text that stands inside `depth` strings.
-fn find(text: &[u8], depth: usize) -> Vec<Secret> {
-    if !may_hold_secret(text) {
-        return Vec::new();
-    }
-    let mut inner = Vec::new();
-    let mut rest = text.to_vec();
-    for content in escaped::strings(text) {
-        if depth < MAX_QUOTING && may_hold_secret(&text[content.clone()]) {
-            let unescaped = escaped::unescape(&text[content.clone()]);
-            let mut found = find(&unescaped, depth + 1);
-            escaped::respell(&mut found, text, content.clone());
-            escaped::blank(&mut rest[content], &unescaped);
-            inner.append(&mut found);
-        }
-    }
-    // Of two that start together the first names the mask, and a key says more than a shape.
-    assignment::find(&rest).into_iter().chain(shape::find(&rest)).chain(inner).collect()
+/// A pattern over bytes, in which blanks mean nothing unless they are escaped.
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?x-u){text}")).expect("a fixed pattern")
 }
 
-/// Rules out nearly every frame, without copying any of it.
-fn may_hold_secret(text: &[u8]) -> bool {
-    assignment::occurs_in(text) || shape::occurs_in(text) || escaped::hides_ascii(text)
+/// Where the first group that took part in a match is.
+fn first_group(groups: &Captures<'_>) -> Option<Range<usize>> {
+    groups.iter().skip(1).flatten().next().map(|group| group.range())
 }
-
-/// The text with a mask for each secret; `None` if there are none.
-fn replace(text: &[u8], mut secrets: Vec<Secret>) -> Option<Vec<u8>> {
-    if secrets.is_empty() {
-        return None;
-    }
-    secrets.sort_by_key(|secret| secret.at.start);
-    let mut masked = Vec::with_capacity(text.len());
-    let mut done = 0;
-    for Secret { at, name, quote } in secrets {
-        if at.start >= done {
-            masked.extend(&text[done..at.start]);
-            masked.extend(format!("{quote}{MASK_START}{name}]{quote}").bytes());
-        }
-        done = done.max(at.end);
-    }
-    masked.extend(&text[done..]);
-    Some(masked)
-}
-
-/// The bytes from `start` on that belong together.
-fn run(text: &[u8], start: usize, belongs: impl Fn(&u8) -> bool) -> Range<usize> {
-    start..start + text[start..].iter().take_while(|byte| belongs(byte)).count()
-}
-
-/// Where credentials start that may be led by the name of their scheme, which is no secret.
-fn skip_scheme(text: &[u8], start: usize) -> usize {
-    let leads = |scheme: &&str| {
-        let word = text[start..].get(..scheme.len());
-        word.is_some_and(|word| word.eq_ignore_ascii_case(scheme.as_bytes()))
-    };
-    start + ["Bearer ", "Basic "].into_iter().find(leads).map_or(0, str::len)
-}
-
-fn follows_escape(text: &[u8], at: usize) -> bool {
-    text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
-}
-
-#[cfg(test)]
-mod tests;

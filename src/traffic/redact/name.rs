@@ -1,61 +1,101 @@
-//! Which keys, headers and variables are named like secrets.
+//! What the name of a key, header, variable or option says about its value.
 
-/// A name is a secret's if its letters end in one of these.
-const SECRET: &[&str] = &[
-    "accesskey",
-    "apikey",
-    "appkey",
-    "applicationkey",
-    "authkey",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "encryptionkey",
-    "huekey",
-    "licensekey",
-    "passphrase",
-    "passwd",
-    "password",
-    "privatekey",
-    "secret",
-    "secretkey",
-    "signingkey",
-    "statekey",
-    "subscriptionkey",
-    "token",
-];
+use std::{iter, ops::Range, sync::LazyLock};
 
-/// Tokens that only mark a place.
-const HARMLESS: &[&str] =
-    &["continuationtoken", "nexttoken", "pagetoken", "progresstoken", "synctoken"];
+use regex::bytes::Regex;
 
-/// Whether a name, in any case and with any separators, is that of a secret.
-pub fn is_secret(name: &[u8]) -> bool {
-    let ends_in_any = |endings: &[&str]| endings.iter().any(|ending| ends_in(name, ending));
-    may_be_secret(name) && !ends_in_any(HARMLESS) && ends_in_any(SECRET)
+use super::{look::Look, pattern};
+
+/// A longer name is judged by its end.
+pub const MAX_NAME: usize = 64;
+
+/// Every name of a secret has one of these in it. Each is spelled out in three letter cases, as
+/// that is searched for many times faster than a pattern that ignores case.
+static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "pass pwd secret token key auth cookie cred bearer jwt sig".split(' ');
+    let cases = |word: &str| {
+        [word.into(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]].join("|")
+    };
+    pattern(&(Vec::from_iter(words.map(cases)).join("|") + "|_PAT|_PW"))
+});
+
+/// In snake case, names that say which secret is meant or where it is, and names of public values.
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|_)(?:(?:u?u?id|kid|name|file|path|dir|sock|ur[il]|type|hash|sha\d*|digest|etag|ref
+            |fingerprint|address|mint|version|method|title|description|message|format|pattern)s?
+          |(?:page|paging|pagination|next|prev|previous|continuation|cursor|progress|sync|delta|skip
+            |resume|public|pub|publishable|primary|foreign|partition|sort|row|cache|object|s3|host
+            |idempotency|dedupe?)_?(?:token|key)s?)$
+        |(?:^|_)(?:no|is|has|use|ask|show|requires?)_(?:pass|secret|api)",
+    )
+});
+
+/// Names in snake case, each with how its value has to look to be masked. The first match counts.
+static THRESHOLDS: LazyLock<[(Regex, Look); 4]> = LazyLock::new(|| {
+    let always = r"pass_?(?:word|wd|phrase|code)s?|secret|api_?(?:key|token)s?|(?:^|_)(?:pwd
+        |(?:private|secret|secret_access|signing|encryption|master)_?keys?
+        |(?:access|auth|bearer|refresh|id|session|bot|private)_?tokens?|(?:db|database|mysql|pg
+        |postgres|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth)_?(?:pass|pw))";
+    let likely = r"secrets|(?:^|_)(?:pass|pw|credentials?|creds
+        |(?:access|account|app|application|auth|hue|license|state|subscription)_?key)";
+    let maybe = r"tokens?|(?:^|_)(?:o?auth|authorization|cookies?|sig|jwt|bearer|pat)";
+    let end = r"(?:_?\d+|_(?:base|value|b64|hex|pem|prod|test|dev|confirm|confirmation))?$";
+    [
+        (format!("(?:{always}){end}"), Look::Plain),
+        (format!("(?:{likely}){end}"), Look::Mixed),
+        (format!("(?:{maybe}){end}"), Look::Long),
+        (format!("(?:{always}|{likely}|{maybe}|(?:^|_)(?:keys?|signature))(?:_|$)"), Look::Random),
+    ]
+    .map(|(text, look)| (pattern(&text), look))
+});
+
+/// The least that a value under this name has to look like to be masked; `None` if the name is not
+/// that of a secret.
+pub fn threshold(name: &[u8]) -> Option<Look> {
+    let snake_case = WORDS.is_match(name).then(|| snake_case(name))?;
+    let (_, look) = THRESHOLDS.iter().find(|(pattern, _)| pattern.is_match(&snake_case))?;
+    // Data is full of keys, but a variable with such a name holds a credential.
+    let look = if name.ends_with(b"_KEY") { Look::Long.min(*look) } else { *look };
+    (!HARMLESS.is_match(&snake_case) || snake_case.ends_with(b"secret_id")).then_some(look)
 }
 
-/// A quick look at the last letters of some text, which rules out nearly every name.
-pub fn may_be_secret(text: &[u8]) -> bool {
-    match text.last_chunk().map(|ending| ending.map(|letter| letter.to_ascii_lowercase())).as_ref()
-    {
-        Some(b"key" | b"ken" | b"ret" | b"ord" | b"swd" | b"ase" | b"kie" | b"ial" | b"als") => {
-            true
+/// Whether a member of this name holds no secret even in an object that has a secret's name.
+pub fn is_harmless(name: &[u8]) -> bool {
+    HARMLESS.is_match(&snake_case(name))
+}
+
+/// The next name of a secret in the text, with its threshold.
+pub fn find_at(text: &[u8], mut from: usize) -> Option<(Range<usize>, Look)> {
+    loop {
+        let word = WORDS.find_at(text, from)?.start();
+        let before = text[from..word].iter().rev().take_while(|byte| is_name_byte(byte));
+        let mut start = word - before.count();
+        // The `n` of `\n` is no part of a name.
+        start += usize::from(start < word && text[..start].ends_with(b"\\"));
+        from = word + text[word..].iter().take_while(|byte| is_name_byte(byte)).count();
+        if let Some(look) = threshold(&text[start..from]) {
+            return Some((start..from, look));
         }
-        Some(b"ion") => {
-            text.last_chunk::<6>().is_some_and(|end| end.eq_ignore_ascii_case(b"zation"))
-        }
-        _ => false,
     }
-}
-
-pub fn ends_in(name: &[u8], ending: &str) -> bool {
-    let mut letters = name.iter().rev().filter(|byte| byte.is_ascii_alphanumeric());
-    let mut wanted = ending.bytes().rev();
-    wanted.all(|wanted| letters.next().is_some_and(|letter| letter.eq_ignore_ascii_case(&wanted)))
 }
 
 pub fn is_name_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+fn snake_case(name: &[u8]) -> Vec<u8> {
+    let name = &name[name.len().saturating_sub(MAX_NAME)..];
+    let mut snake_case = Vec::with_capacity(2 * name.len());
+    for (before, byte) in iter::once(&b'_').chain(name).zip(name) {
+        if byte.is_ascii_uppercase() && before.is_ascii_lowercase() {
+            snake_case.push(b'_');
+        }
+        snake_case.push(if byte.is_ascii_alphanumeric() {
+            byte.to_ascii_lowercase()
+        } else {
+            b'_'
+        });
+    }
+    snake_case
 }

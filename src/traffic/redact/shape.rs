@@ -1,74 +1,101 @@
-//! Secrets that are known by their shape, whatever they are called.
+//! Secrets that their shape gives away, under any name. gitleaks is the reference for the tokens.
 
 use std::{ops::Range, sync::LazyLock};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use regex::bytes::{Match, Regex};
+use memchr::memmem;
+use regex::bytes::Regex;
 
-use super::{Secret, name::is_name_byte, run, skip_scheme};
+use super::{
+    Secret, first_group,
+    look::{Look, judge},
+    pattern,
+};
 
-static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
-    let shapes = [
-        r"sk-[\w-]{20,}",
-        r"[sr]k_(?:live|test)_\w{16,}",
-        r"gh[pousr]_\w{30,}",
-        r"github_pat_\w{30,}",
-        r"glpat-[\w-]{20,}",
-        r"xox[abprs]-[\w-]{10,}",
-        r"(?:npm|hf)_[[:alnum:]]{30,}",
-        r"A[KS]IA[0-9A-Z]{16}\b",
-        r"AIza[\w-]{35}\b",
-        // The start of a JWT matches by itself, or each later search would read it again.
-        r"eyJ[\w-]{8,}(?:\.eyJ[\w-]{8,}\.[\w-]*)?",
-        r"[Bb]earer [\w.~+/-]{16,}=*",
-        r#"://[^\s/:@"]{0,64}:[^\s/@"]{1,128}@"#,
-        r#"BEGIN [A-Z ]{0,16}PRIVATE KEY-----[^"-]+"#,
-        r#"requestState" ?: ?""#,
-    ];
-    Regex::new(&format!("(?-u){}", shapes.join("|"))).expect("a fixed pattern")
-});
+/// How much other text may stand between two lines of a private key, as a logger's prefix does.
+const MAX_LINE_PREFIX: usize = 160;
 
-/// Whether [`find`] might find something.
-pub fn occurs_in(text: &[u8]) -> bool {
-    matches(text).next().is_some()
+/// The name of the mask, how the group that matches has to look, and the pattern.
+const SHAPES: [(&str, Look, &str); 8] = [
+    // A prefix that also starts ordinary names, such as `sk-learn-pipeline-example`.
+    (
+        "token",
+        Look::Mixed,
+        r"\b((?:sk-|[sr]k_(?:live|test|prod)_|whsec_|github_pat_|xox[a-z][-.]|xapp-|xkeysib-|GOCSPX-
+            |gl(?:pat|dt|rt|ptt|cbt|ft|oas|soat|imt|agent|ffct)-|glsa_|do[opr]_v1_|shp(?:at|ca|pa|ss)_
+            |pypi-AgE|pscale_|sntry[su]_|lin_api_|PMAK-|HRKU-|AGE-SECRET-KEY-|ops_eyJ|sq0[a-z]{3}-
+            |SG\.|hv[sb]\.|dp\.[ps]t\.|dt0c01\.|ya29\.|sha256~)[\w-]{16,}(?:\.[\w-]{9,})*)",
+    ),
+    (
+        "token",
+        Look::Plain,
+        r"\b((?:gh[pousr]_|npm_|hf_|gsk_|ntn_|pnu_|glc_|sgp_|sbp_|fo1_|pul-|pplx-|xai-|rubygems_|AKCp)
+            [[:alnum:]]{30,}|(?:A[KS]IA[0-9A-Z]{16}|dapi[0-9a-f]{32})\b|AIza[\w-]{35})",
+    ),
+    ("token", Look::Plain, r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"),
+    (
+        "token",
+        Look::Long,
+        r"(?:hooks\.slack\.com/[a-z]+|/api/webhooks|api\.telegram\.org)/([\w:/-]+)",
+    ),
+    // A password in a URL may hold `@` or `/`. Digits before a slash are a port.
+    (
+        "password",
+        Look::Plain,
+        r#"://[^\s/:"]*:(?:pass(?:word)?|([^\s/"]*|\d*[^\s/"\d@][^\s"@]{0,128}))@[\w\[/]"#,
+    ),
+    ("token", Look::Random, r#"://([^\s/:@"]+):?(?:x-oauth-basic)?@"#),
+    ("password", Look::Mixed, r#"\ (?:-u|--user)[\ =]['"]?[\w.@-]+:([^\s'"]+)"#),
+    // The `endpoint` event of HTTP+SSE.
+    ("session", Look::Long, r"\?session(?:Id|_id)=([\w-]+)"),
+];
+
+/// Whether the text, or a string inside it, may hold a token or a request state.
+pub fn may_occur(text: &[u8]) -> bool {
+    static ANY: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&(SHAPES.map(|(.., shape)| shape.replace(r"\b", "")).join("|") + "|requestState"))
+    });
+    ANY.is_match(text)
 }
 
-pub fn find(text: &[u8]) -> impl Iterator<Item = Secret> {
-    matches(text).filter_map(|found| match found.as_bytes() {
-        [b':', b'/', b'/', login @ ..] => {
-            let user = memchr::memchr(b':', login)?;
-            Some(Secret::new(found.end() - login.len() + user + 1..found.end() - 1, "password"))
+pub fn find(text: &[u8]) -> Vec<Secret> {
+    static PATTERNS: LazyLock<[Regex; SHAPES.len()]> =
+        LazyLock::new(|| SHAPES.map(|(.., shape)| pattern(shape)));
+    let mut found = private_keys(text, &mut false);
+    if !may_occur(text) {
+        return found;
+    }
+    for (pattern, (name, look, _)) in PATTERNS.iter().zip(SHAPES) {
+        let values = pattern.captures_iter(text).filter_map(|groups| first_group(&groups));
+        found.extend(values.flat_map(|at| judge(text, at, name.as_bytes(), look)));
+    }
+    found
+}
+
+/// The body of each PEM private key in the text. `is_open` says whether a key has begun and not
+/// ended, before the text and after it: on stderr, each line is an entry.
+pub fn private_keys(text: &[u8], is_open: &mut bool) -> Vec<Secret> {
+    /// A header, a footer, a run of base64, or a last line that is short.
+    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"BEGIN\ [A-Z\ ]*PRIVATE\ KEY|-----END|(?:[\w+/]-?){15,}[\w+/]=*|(?m:^)[\w+/]+=*(?mR:$)",
+        )
+    });
+    let (mut bodies, mut last_end) = (Vec::<Range<usize>>::new(), 0);
+    let has_key = *is_open || memmem::find(text, b"PRIVATE KEY").is_some();
+    for part in has_key.then(|| PARTS.find_iter(text)).into_iter().flatten() {
+        let (gap, bytes) = (&text[last_end..part.start()], part.as_bytes());
+        // Code that only names a header goes on with other text, and has no footer.
+        *is_open &= gap.len() <= MAX_LINE_PREFIX && bytes != b"-----END";
+        let is_body = part.len() < 16 && gap.len() <= 2 || Look::of(bytes) >= Look::Mixed;
+        if bytes.starts_with(b"BEGIN ") {
+            *is_open = true;
+        } else if *is_open && is_body {
+            let earlier = bodies.pop_if(|body| body.end == last_end && gap.trim_ascii().is_empty());
+            bodies.push(earlier.map_or(part.start(), |body| body.start)..part.end());
         }
-        [.., b'"'] => request_state(text, found.end()),
-        _ => token(text, found.range()),
-    })
-}
-
-fn matches(text: &[u8]) -> impl Iterator<Item = Match<'_>> {
-    let is_plain_base64 = |found: &[u8]| found.starts_with(b"eyJ") && !found.contains(&b'.');
-    SHAPES.find_iter(text).filter(move |found| !is_plain_base64(found.as_bytes()))
-}
-
-fn token(text: &[u8], at: Range<usize>) -> Option<Secret> {
-    let is_inside_word = text[..at.start].last().is_some_and(u8::is_ascii_alphanumeric);
-    let start = skip_scheme(text, at.start);
-    // A `WWW-Authenticate` challenge has these where a request has its token.
-    let is_challenge =
-        matches!(&text[start..at.end], b"resource_metadata=" | b"error_description=");
-    (!is_inside_word && !is_challenge).then(|| Secret::new(start..at.end, "token"))
-}
-
-/// Request state carries the client's earlier answers in base64, with any secret among them.
-fn request_state(text: &[u8], start: usize) -> Option<Secret> {
-    let payload = BASE64_URL_SAFE_NO_PAD.decode(&text[run(text, start, is_name_byte)]).ok()?;
-    let whole = run(text, start, |byte| *byte != b'"');
-    (!super::find(&payload, 0).is_empty()).then(|| Secret::new(whole, "requestState"))
-}
-
-/// The last word of a frame that was cut, if it may be the start of a token.
-pub fn cut_token(text: &[u8]) -> Option<Secret> {
-    let word = text.rsplit(|byte| !is_name_byte(byte) && *byte != b'.').next()?;
-    let classes = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
-    let is_mixed = classes.into_iter().filter(|class| word.iter().any(class)).count() > 1;
-    (word.len() >= 8 && is_mixed).then(|| Secret::new(text.len() - word.len()..text.len(), "cut"))
+        last_end = part.end();
+    }
+    // Of other lines, a key has only blank ones and fields such as `Proc-Type: 4,ENCRYPTED`.
+    *is_open &= last_end > 0 || text.trim_ascii().is_empty() || text.contains(&b':');
+    bodies.into_iter().map(|at| Secret::new(text, at, b"private_key")).collect()
 }

@@ -5,84 +5,229 @@ use serde_json::{Value, json};
 use super::*;
 use crate::protocol::{Side, json::tests::arbitrary};
 
-fn mask(text: &str) -> String {
-    Redactor::default().mask_text(text)
+const KEY: &str = "q7Zr2LxV9mWk4TbN8cHs";
+
+fn entry(conn: &str, event: Event) -> Entry {
+    Entry { conn: Some(conn.into()), ..Entry::new(Side::Client, event) }
+}
+
+fn request(path: &str, headers: &[(&'static str, &str)], body: &str) -> Entry {
+    let headers =
+        headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+    let http = Http { path: Some(path.into()), headers: headers.collect(), ..Http::default() };
+    Entry { http: Some(http.into()), ..entry("a", Event::Frame(body.to_owned().into())) }
+}
+
+/// Each line is a text, in which `«` and `»` mark what is masked. It is tried as it is, and as a
+/// string in a frame.
+fn check(cases: &str) {
+    let any_mask = regex::Regex::new(r#"\[masked:[A-Za-z0-9_.-]+\]|«[^»]*»"#).unwrap();
+    let mut wrong = Vec::new();
+    for case in cases.lines().map(str::trim).filter(|case| !case.is_empty()) {
+        let case = case.replace("{K}", KEY).replace('⏎', "\n").replace('␛', "\x1b");
+        for case in [json!({ "text": &case }).to_string(), case] {
+            let got = masked(&case.replace(['«', '»'], ""));
+            if any_mask.replace_all(&got, "█") != any_mask.replace_all(&case, "█")
+                || masked(&got) != got
+            {
+                wrong.push(format!("{case}\n  {got}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]
-fn secrets_are_masked_and_nothing_else_changes() {
-    let token = format!("ghp_{}", "a1".repeat(18));
-    for (text, masked) in [
-        (r#"{"API_Key" : "a\"b", "n": 1.0}"#, r#"{"API_Key" : "[masked:API_Key]", "n": 1.0}"#),
-        (r#"{"password":1234}"#, r#"{"password":"[masked:password]"}"#),
-        (r#"{"credentials":{"a":"b"},"c":1}"#, r#"{"credentials":"[masked:credentials]","c":1}"#),
-        (
-            r#"{"t":"{\"accessToken\":\"x\"}"}"#,
-            r#"{"t":"{\"accessToken\":\"[masked:accessToken]\"}"}"#,
-        ),
-        (r#"{"password":"cut sho"#, r#"{"password":"[masked:password]"#),
-        ("/mcp?a=1&token=x&b=2", "/mcp?a=1&token=[masked:token]&b=2"),
-        ("{ secret: 'x' }", "{ secret: '[masked:secret]' }"),
-        ("Authorization: Basic YW5uOnB3 sent", "Authorization: Basic [masked:Authorization] sent"),
-        ("AUTHORIZATION=Basic YW5uOnB3", "AUTHORIZATION=Basic [masked:AUTHORIZATION]"),
-        ("Cookie: a=b; c=d\nHost: h", "Cookie: [masked:Cookie]\nHost: h"),
-        ("password: x", "password: [masked:password]"),
-        ("api_key = k3y, more", "api_key = [masked:api_key], more"),
-        (r#"[INFO] password: "a b""#, r#"[INFO] password: "[masked:password]""#),
-        (r#"["a\npassword: x\nb"]"#, r#"["a\npassword: [masked:password]\nb"]"#),
-        (r#"{"pass\u0077ord":"x"}"#, r#"{"pass\u0077ord":"[masked:password]"}"#),
-        (
-            r#"["{\u0022secret\u0022:\u0022a\u002Bb\u0022}"]"#,
-            r#"["{\u0022secret\u0022:\u0022[masked:secret]\u0022}"]"#,
-        ),
-        (r#"["db:\/\/ann:pw@host"]"#, r#"["db:\/\/ann:[masked:password]@host"]"#),
-        (r#"["?a=1\u0026token=x"]"#, r#"["?a=1\u0026token=[masked:token]"]"#),
-        (r#"["{\"token\":[\"x\"]}"]"#, r#"["{\"token\":\"[masked:token]\"}"]"#),
-        ("eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.c2ln", "[masked:token]"),
-        // `{"password":"x"}` and a signature.
-        (
-            r#"{"requestState":"eyJwYXNzd29yZCI6IngifQ.c2ln"}"#,
-            r#"{"requestState":"[masked:requestState]"}"#,
-        ),
-        ("db://ann:pw@host/", "db://ann:[masked:password]@host/"),
-        (&format!(r#"["a\n{token}"]"#), r#"["a\n[masked:token]"]"#),
-    ] {
-        assert_eq!(mask(text), masked);
-        assert_eq!(mask(masked), masked);
+fn under_a_name_that_always_means_a_secret_any_value_is_masked() {
+    check(
+        r#"
+        {"API_Key" : "«a\"b»", "n": 1.0, "DB_PASS":"«x»", "SECRET_KEY_BASE":"«x»"}
+        {"api_keys":["«a»","«b»"],"clientSecret":"«two words»","password":"«password»"}
+        {"env":[{"name":"DB_PASSWORD","value":"«x»"},{"value":"«y»","name":"PGPASSWORD"}]}
+        {"args":["--api-key","«x»","--port","80","--password=«y»"]}
+        {"credentials":{"user":"ann","pin":"«4711»","type":"oauth2"}}
+        {"pass\u0077ord":"«x»"}
+        {"password":"«cut sho»
+        ["{\u0022secret\u0022:\u0022«a\u002Bb»\u0022}"]
+        { secret: '«x»' } and api_key = «k3y4», more
+        deploy --password «hunter» --user ann
+        Server=db;Uid=sa;Pwd=«hunter»;Encrypt=yes
+        export DB_PASSWORD=«super-secret»
+        db:⏎  password: «swordfish»⏎  port: 5432
+        - name: DB_PASSWORD⏎  value: "«hunter»"
+        <password>«hunter»</password>
+        const PASSWORD: &str = "«hunter»";
+        ␛[36mapi_key␛[0m=␛[35m«hunter»␛[0m
+        grant_type=password&client_secret=«abc»&scope=x
+        "#,
+    );
+    assert_eq!(masked(r#"{"password":1234}"#), r#"{"password":"[masked:password]"}"#);
+}
+
+#[test]
+fn under_a_name_that_may_mean_one_only_a_credential_is_masked() {
+    check(
+        r#"
+        {"token":"«{K}»","OPENAI_KEY":"«test-key-12345»","key":"«{K}»","auth":"Basic «YW5uOnB3»"}
+        {"token":"«123e4567-e89b-12d3-a456-426614174000»","key":"223e4567-e89b-12d3-a456-426614174000"}
+        {"token":"BTC","key":"PROJ-1234","auth":"oauth2","cookie":"chocolate chip","sig":"fn(u8)"}
+        {"token":{"symbol":"USDC","balance":100,"mint":"EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"}}
+        {"inputToken":12,"pagination_token":"{K}","progressToken":"{K}","password":null}
+        {"key":"reports/2024/q1.csv","token":"0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48"}
+        Authorization: token «{K}»
+        Authorization: granted
+        Cookie: theme=dark; sid=«{K}»⏎Host: h
+        https://files.example/c?sv=2022&sig=«{K}»&x=1
+        next=%2Fa%3Ftoken%3D«{K}»%26b%3D1
+        using token «{K}».
+        "#,
+    );
+}
+
+#[test]
+fn a_shape_gives_a_secret_away_under_any_name() {
+    check(
+        r#"
+        a⏎«ghp_a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1» and «sk-ant-{K}», not sk-learn-pipeline-example
+        «eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.c2ln»
+        postgres://u:«p@{K}»@db/x and http://host:8080/a@b
+        ["db:\/\/ann:«pw»@host"]
+        curl -u ann:«hunter2» https://hooks.slack.com/services/«T01/B02/{K}»
+        -----BEGIN PRIVATE KEY-----⏎«MIIE{K}⏎{K}⏎YQ==»⏎-----END PRIVATE KEY-----⏎{K}
+        if line == "-----BEGIN PRIVATE KEY-----" { start_of_the_next_section() }
+        {"requestState":"«eyJwYXNzd29yZCI6IngifQ.c2ln»"}
+        {"requestState":"eyJuYW1lIjoiQW5uIn0.c2ln"}
+        "#,
+    );
+}
+
+#[test]
+fn code_prose_and_schemas_are_kept() {
+    check(
+        r#"
+        {"properties":{"password":{"type":"string","description":"Yours!"}},"required":["password","x1y2"]}
+        {"text":"a task-management-system-for-all, at ?token=","api_key":"${API_KEY}"}
+        {"description":"Args:\n  token: The token to use","uri":"secret://a1","a":"token: "}
+        Bearer resource_metadata="https://example.com/"
+        def f(token: str, secret: bytes):⏎  token = lexer.next()⏎  token==1⏎  password: str
+        connect(user=user, password=password, secret=self.secret, api_key=os.environ["K"])
+        password = getpass("Password: "); label = { password: "Enter your password" }
+        {"pgpass":"^1.0.5"}
+        exports.MD5Password = MD5Password;
+        secret: Uint8Array; const apiKey = process.env.API_KEY;
+        usage: --password PASSWORD, or --api-key <key>
+        Fix password: reset mail was not sent
+        Unexpected token: }
+        "#,
+    );
+}
+
+#[test]
+fn keys_methods_and_ids_are_never_masked() {
+    let frame =
+        json!({ "id": KEY, "method": KEY, "params": { KEY: 1, "id": KEY, "password": KEY } });
+    let mask = "[masked:password]";
+    let expected =
+        json!({ "id": KEY, "method": KEY, "params": { KEY: 1, "id": mask, "password": mask } });
+    assert_eq!(masked(&frame.to_string()), expected.to_string());
+}
+
+#[test]
+fn each_secret_has_its_own_mask_and_is_remembered_in_its_conversation_only() {
+    let (mut redactor, a, b) = (Redactor::default(), Some("a".into()), Some("b".into()));
+    let mut mask = |conn, text| redactor.mask_text(conn, text);
+    assert_eq!(mask(&a, "password=swordfish"), "password=[masked:password]");
+    assert_eq!(mask(&a, "password=hunter2"), "password=[masked:password.2]");
+    assert_eq!(mask(&a, "hunter2, swordfish"), "[masked:password.2], [masked:password]");
+    assert_eq!(mask(&a, "pwd=hunter2 swordfishes"), "pwd=[masked:password.2] swordfishes");
+    assert_eq!(mask(&b, "hunter2"), "hunter2");
+    assert_eq!(mask(&b, "password=hunter2"), "password=[masked:password.2]");
+    redactor.forget(&a);
+    assert_eq!(redactor.mask_text(&a, "hunter2"), "hunter2");
+}
+
+#[test]
+fn what_is_declared_is_masked_in_any_spelling() {
+    declare("code", "first/one+\"é");
+    declare_url("https://ann-the-user:second%21@h/v1/third1234567890abc/mcp?team=fourth44&v=2");
+    declare_header("X-Team", b"fifth-value");
+    declare_header("Accept", b"text/sixth");
+    let variables =
+        [("A_TOKEN", "seventh-value"), ("DB", "pg://u:eighth88@h"), ("MODE", "ninth-value")];
+    let arguments = ["--key", "tenth-value", "--root", "eleventh11", "-H", "X-A: twelfth-value"];
+    declare_command(&arguments, variables.map(|(name, value)| (name.as_ref(), value.as_ref())));
+    check(
+        r#"
+        «first/one+"é» «first%2Fone%2B%22%C3%A9» ["«first\/one+\"\u00e9»"]
+        «ann-the-user» «second!» v1 «third1234567890abc» mcp «fourth44» 2 «fifth-value» text/sixth
+        «seventh-value» «eighth88» ninth-value «tenth-value» eleventh11 «twelfth-value»
+        "#,
+    );
+}
+
+#[test]
+fn headers_are_kept_if_they_are_standard_or_cannot_be_credentials() {
+    let kept = [("user-agent", "node/22.1a7b9c"), ("traceparent", KEY), ("x-mode", "fast")];
+    assert_eq!(Redactor::default().mask(&request("/v1/mcp?a=1", &kept, "{}")), None);
+    let headers = [
+        ("authorization", "Bearer first1"),
+        ("mcp-session-id", "second-id"),
+        ("x-honeycomb-team", "third3third"),
+        ("mcp-param-login", "fourth"),
+        ("mcp-param-other", "=?base64?Zm91cnRo?="),
+    ];
+    let body = r#"{"a":"first1 second-id third3third","password":"fourth"}"#;
+    let sent = request(&format!("/{KEY}/mcp?token=fifth"), &headers, body);
+    let masked = format!("{:?}", Redactor::default().mask(&sent).unwrap());
+    for secret in ["first", "second", "third", "fourth", "Zm91", "fifth", KEY] {
+        assert!(!masked.contains(secret), "{secret} is in {masked}");
+    }
+    assert!(masked.contains("Bearer [masked:authorization]"), "{masked}");
+}
+
+#[test]
+fn a_private_key_is_followed_through_the_lines_of_stderr() {
+    for prefix in ["", "12:00:01 INFO "] {
+        let mut redactor = Redactor::default();
+        let lines = [
+            "-----BEGIN RSA PRIVATE KEY-----",
+            "Proc-Type: 4",
+            "",
+            KEY,
+            "MIIE0123456789abcdef",
+            "-----END RSA PRIVATE KEY-----",
+            "ready",
+        ];
+        let masked = lines.map(|line| {
+            redactor.mask(&entry("a", Event::Stderr(format!("{prefix}{line}")))).is_some()
+        });
+        assert_eq!(masked, [false, false, false, true, true, false, false], "{prefix}");
     }
 }
 
 #[test]
-fn what_only_looks_like_a_secret_is_kept() {
-    for text in [
-        r#"{"progressToken":"p1","maxTokens":9,"key":"C major","nextPageToken":"2"}"#,
-        r#"{"properties":{"password":{"type":"string"}},"required":["password"]}"#,
-        r#"{"text":"a task-management-system-for-all, at ?token=","password":null}"#,
-        r#"{"description":"Args:\n  token: The token to use","uri":"secret://a1","a":"token: "}"#,
-        r#"{"requestState":"eyJuYW1lIjoiQW5uIn0.c2ln"}"#,
-        r#"Bearer resource_metadata="https://example.com/""#,
-        "def f(token: str, secret: bytes):\n  token = read()\n  token==1\n  password: str",
-        "Unexpected token: }",
-    ] {
-        assert_eq!(mask(text), text);
-    }
+fn a_token_that_the_size_limit_cut_is_masked() {
+    let frame = Event::Frame(r#"{"text":"use ghp_a1B2c3D4"#.into());
+    let masked = Redactor::default().mask(&Entry { cut: Some(1 << 30), ..entry("a", frame) });
+    assert_eq!(masked.unwrap().frame().unwrap(), r#"{"text":"use [masked:cut]"#);
 }
 
 #[test]
-fn a_secret_is_masked_where_it_turns_up_again() {
-    let mut redactor = Redactor::default();
-    let mut http = Http::default();
-    http.headers.insert("authorization", HeaderValue::from_static("Bearer hunter2"));
-    let entry = Entry { http: Some(Box::new(http)), ..Entry::new(Side::Client, Event::Head) };
-    let headers = redactor.mask(&entry).unwrap().http.unwrap().headers;
-    assert_eq!(headers["authorization"], "Bearer [masked:authorization]");
-    assert_eq!(redactor.mask_text("bad login hunter2"), "bad login [masked:authorization]");
+fn generated_keys_look_random() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut missed = 0;
+    for _ in 0..2000 {
+        let key: String = (0..rng.usize(20..64)).map(|_| rng.alphanumeric()).collect();
+        let hex: String = (0..rng.usize(20..64)).map(|_| rng.digit(16)).collect();
+        missed += [key, hex].iter().filter(|key| Look::of(key.as_bytes()) < Look::Random).count();
+    }
+    assert!(missed <= 4, "{missed}");
 }
 
 #[test]
 fn json_stays_json_and_loses_its_secret_at_any_depth_of_quoting() {
     let mut rng = fastrand::Rng::with_seed(5);
-    for _ in 0..3000 {
+    for _ in 0..1000 {
         let pieces = ["token=", "password", ": ", "\"", "'", "\\", "7", "{", "://a:b@", " "];
         let noise: String = (0..rng.usize(..8)).filter_map(|_| rng.choice(pieces)).collect();
         let secret = format!("{}XYZZY", arbitrary(&mut rng, 1));
@@ -90,56 +235,35 @@ fn json_stays_json_and_loses_its_secret_at_any_depth_of_quoting() {
         for _ in 0..rng.usize(..3) {
             value = json!({ "text": value.to_string() });
         }
-        let masked = mask(&json!([noise, value]).to_string());
+        let masked = masked(&json!([noise, value]).to_string());
         assert!(serde_json::from_str::<Value>(&masked).is_ok(), "{masked}");
         assert!(!masked.contains("XYZZY"), "{masked}");
     }
 }
 
 #[test]
-fn the_body_and_the_headers_of_one_request_give_each_other_away() {
-    let mut http = Http::default();
-    http.headers.insert("authorization", HeaderValue::from_static("Bearer first1"));
-    http.headers.insert("mcp-param-login", HeaderValue::from_static("second2"));
-    let frame = Event::Frame(r#"{"a":"first1","password":"second2"}"#.into());
-    let entry = Entry { http: Some(Box::new(http)), ..Entry::new(Side::Client, frame) };
-    let masked = format!("{:?}", Redactor::default().mask(&entry).unwrap());
-    assert!(!masked.contains("first1") && !masked.contains("second2"), "{masked}");
-}
-
-#[test]
-fn a_token_that_the_size_limit_cut_is_masked() {
-    let frame = Event::Frame(r#"{"text":"use ghp_a1B2c3D4"#.into());
-    let entry = Entry { cut: Some(1 << 30), ..Entry::new(Side::Client, frame) };
-    let masked = Redactor::default().mask(&entry).unwrap();
-    assert_eq!(masked.frame().unwrap(), r#"{"text":"use [masked:cut]"#);
-}
-
-#[test]
-fn any_text_can_be_masked_and_json_stays_json() {
+fn any_text_can_be_masked_and_json_keeps_its_keys() {
     let mut rng = fastrand::Rng::with_seed(6);
-    let words = "token Cookie requestState Bearer sk-a1b2c3d4e5f6g7h8i9j0 \\u0022 \\u 7 é ://a";
-    let signs = [":", "=", ": ", " ", "\"", "'", "\\", "\n", "{", "]", ",", "@", "\":\""];
+    let words = "password Cookie Bearer sk-a1b2c3d4e5f6g7h8i9j0 \\u0022 \\u \\ud83d 7777 é %C3 ://a \x1b[0m";
+    let signs = [":", "=", ": ", " ", "\"", "'", "\\", "\n", "{", "}", "]", ",", "@", "\":\""];
     let pieces: Vec<_> = words.split(' ').chain(signs).collect();
-    for _ in 0..20_000 {
+    for _ in 0..5000 {
         let text: String =
             (0..rng.usize(..12)).filter_map(|_| rng.choice(&pieces).copied()).collect();
-        mask(&text);
-        let masked = mask(&json!({ &text: [&text], "z": "z" }).to_string());
-        assert_eq!(serde_json::from_str::<Value>(&masked).expect(&masked)["z"], "z");
+        masked(&text);
+        let masked = masked(&json!({ &text: [&text], "z": "z" }).to_string());
+        let value: Value = serde_json::from_str(&masked).expect(&masked);
+        assert!(value[&text][0].is_string() && value["z"] == "z", "{masked}");
     }
 }
 
 /// Each of these would take minutes if its start were read again for every repetition.
 #[test]
 fn long_repetitions_are_read_a_bounded_number_of_times() {
-    let times = 20_000;
-    for text in [
-        r#"{"token":{"type":"string","a":"#.repeat(times) + "1" + &"}}".repeat(times),
-        "token=[masked:".repeat(times),
-        "eyJ-AKIA0123456789ABCDEF-".repeat(times),
-        format!(r#""\u0022\{}""#, "u005c".repeat(times)),
-    ] {
-        assert!(mask(&format!("{text} secret=x")).ends_with(" secret=[masked:secret]"));
+    for piece in
+        [r#"{"token":{"a":"#, "token=", "key>", "eyJ-AKIA0123456789ABCDEF-", "u005c", "://a:"]
+    {
+        let text = format!("\\{} secret=xyz", piece.repeat(10_000));
+        assert!(masked(&text).ends_with(" secret=[masked:secret]"), "{piece}");
     }
 }

@@ -1,0 +1,108 @@
+//! How much a value looks like a credential.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::bytes::Regex;
+
+use super::{Secret, pattern};
+
+/// From least to most like a credential.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Look {
+    /// It stands for a secret or says where one is: `${KEY}`, `***`, a path, a mask. Or it is
+    /// the version of a package with such a name.
+    Placeholder,
+    /// Any other text.
+    Plain,
+    /// Letters mixed with digits or symbols, or a PIN, as in a password that a person made up.
+    Mixed,
+    /// Twelve or more letters and digits, as in `test-token-1234` or a UUID.
+    Long,
+    /// Long and unpronounceable, as a generated key is.
+    Random,
+}
+
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:]*\}|<.*>|%(?:\(\w+\))?[srdv]|%\w+%
+            |[\w-]*(?:\.\.\.|\*\*\*+)|[\^~]?\d\d?\.\d\d?\.\d\d?
+            |(?i:true|false|null|nil|none|undefined|x{3,}|\[?redacted\]?|your[a-z_-]*))$
+        |[$\#]\{[a-zA-Z_][\w.:]*[}\[(\ :-]|\{\{\ ?[\w.$]+[\ }]|^\$\([a-z]+[\ )]|\[masked:|\[match:
+        |^(?:~|\.\.?)/|^/(?:[a-z]{2,}|Users|Volumes|Library)(?:/|$)|^[A-Z]:\\",
+    )
+});
+/// Text that may be random and still is no credential: a URL, a file, a key in a store, an account
+/// on a blockchain, a digest, a date, a GPG fingerprint, code, a list.
+static NO_CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"://|\.[a-z]{2,4}$|^[a-z_-]+[:/][^A-Z]*$|^0x[[:xdigit:]]{40}$|^sha\d+[-:]|^\d{4}-\d\d-\d\d
+        |^[0-9A-F]{40}$|[^!-~]|["'(),;<>\[\\\]{}]|=[^=]|::"#,
+    )
+});
+static MIXED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:\S*(?:[a-zA-Z]\d|\d[a-zA-Z]|[!\#$%&*+=?@^~])\S*|\d+)$"));
+static SCHEME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?i:bearer|basic|token|bot|api-?key|negotiate)\ +\b"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^\s"'`(),;<>\[\]{}&=\\]{12,}=*"#));
+
+impl Look {
+    pub fn of(value: &[u8]) -> Self {
+        let digits = value.iter().filter(|byte| byte.is_ascii_digit()).count();
+        let may_be_token = value.len() >= 12 && !NO_CREDENTIAL.is_match(value);
+        match value {
+            _ if PLACEHOLDER.is_match(value) => Self::Placeholder,
+            _ if may_be_token && is_random(value) => Self::Random,
+            _ if may_be_token && digits > 1 && value.iter().any(u8::is_ascii_lowercase) => {
+                Self::Long
+            }
+            [_, _, _, _, ..] if MIXED.is_match(value) => Self::Mixed,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Counts what words and identifiers seldom have: changes between letters and digits, capitals
+/// after small letters, long runs of consonants and rare letters.
+fn is_random(value: &[u8]) -> bool {
+    let (mut oddities, mut length, mut consonants, mut last) = (0, 0, 0, b' ');
+    for &byte in value {
+        let letter = byte.to_ascii_lowercase();
+        let is_consonant = letter.is_ascii_lowercase() && !b"aeiouy".contains(&letter);
+        consonants = if is_consonant { consonants + 1 } else { 0 };
+        if byte.is_ascii_alphanumeric() {
+            let signs = [
+                last.is_ascii_alphanumeric() && last.is_ascii_digit() != byte.is_ascii_digit(),
+                last.is_ascii_lowercase() && byte.is_ascii_uppercase(),
+                consonants > 3,
+                b"jqxz".contains(&letter),
+            ];
+            oddities += signs.into_iter().filter(|sign| *sign).count();
+            length += 1;
+        }
+        last = byte;
+    }
+    match value {
+        // A UUID is more often an id.
+        [_, _, _, _, _, _, _, _, b'-', _, _, _, _, b'-', ..] if value.len() == 36 => false,
+        _ if length >= 16 && value.iter().all(u8::is_ascii_hexdigit) => oddities > 0,
+        _ => oddities >= 6 && 10 * oddities >= 3 * length,
+    }
+}
+
+/// Where a credential is, without the name of its scheme, such as `Bearer`.
+pub fn after_scheme(text: &[u8], at: Range<usize>) -> Range<usize> {
+    at.start + SCHEME.find(&text[at.clone()]).map_or(0, |scheme| scheme.end())..at.end
+}
+
+/// The value at `whole` if its look reaches the threshold, or else the tokens in it that do.
+pub fn judge(text: &[u8], whole: Range<usize>, name: &[u8], threshold: Look) -> Vec<Secret> {
+    let at = after_scheme(text, whole.clone());
+    let look = Look::of(&text[at.clone()]);
+    if look >= threshold || at != whole && look >= Look::Mixed {
+        return vec![Secret::new(text, at, name)];
+    }
+    WORD.find_iter(&text[at.clone()])
+        .filter(|word| Look::of(word.as_bytes()) >= threshold.max(Look::Long))
+        .map(|word| Secret::new(text, at.start + word.start()..at.start + word.end(), name))
+        .collect()
+}

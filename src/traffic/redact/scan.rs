@@ -1,0 +1,182 @@
+//! Finds the secrets in a frame or a line. Of JSON only the values are searched, each under its
+//! name. What is inside a string, and what is not JSON, is read as text.
+
+use std::{iter, mem, ops::Range};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::de::IgnoredAny;
+
+use super::{
+    Secret,
+    escape::{self, Unescaped},
+    known::Known,
+    look::{Look, judge},
+    name, shape, text,
+};
+use crate::protocol::json;
+
+/// How many layers of escaping are undone.
+const MAX_LAYERS: usize = 8;
+/// JSON that nests deeper, which no valid frame does, is read as text.
+const MAX_NESTING: usize = 256;
+
+/// The name that a value stands under, and its threshold.
+type Name<'a> = Option<(&'a [u8], Look)>;
+
+/// An object or array that is being read.
+#[derive(Default)]
+struct Container<'a> {
+    name: Name<'a>,
+    /// The key of the current member.
+    key: Option<&'a [u8]>,
+    /// The name that one string gives to another: `"name":"DB_PASS"`, or `"--password"` in a list.
+    pair_name: Name<'a>,
+    pair_value: Option<Range<usize>>,
+}
+
+/// The secrets in text that stands in this many `layers` of escaping, where a frame stands in none.
+/// `known` are the values that may be in it.
+pub fn find(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
+    if layers > MAX_LAYERS || known.is_empty() && !may_hold_secret(text) {
+        return Vec::new();
+    }
+    let is_json = matches!(text.trim_ascii_start(), [b'{' | b'[' | b'"', ..])
+        && !json::nests_past(text, MAX_NESTING)
+        && serde_json::from_slice::<IgnoredAny>(text).is_ok();
+    if is_json {
+        return in_json(text, known, layers);
+    }
+    // Of two secrets in the same place, the first one names the mask.
+    let mut found = [text::find(text), shape::find(text)].concat();
+    found.extend(known.iter().flat_map(|known| known.find_in(text)));
+    if let Some(plain) = Unescaped::new(text, escape::IN_TEXT) {
+        found.extend(plain.respell(find(&plain.text, known, layers + 1)));
+    }
+    found
+}
+
+/// Rules out nearly every frame, without copying any of it.
+fn may_hold_secret(text: &[u8]) -> bool {
+    // An escape may hide part of a name or a shape: .NET writes `\u0022`, and PHP `\/`.
+    let hides = |at: usize| {
+        matches!(
+            text[at..],
+            [0x1b, ..]
+                | [b'\\', b'/', ..]
+                | [b'\\', b'u', b'0', b'0', b'1'..=b'7', ..]
+                | [b'%', b'2' | b'3', b'A'..=b'F', ..]
+        )
+    };
+    name::find_at(text, 0).is_some()
+        || shape::may_occur(text)
+        || memchr::memchr3_iter(b'\\', b'%', 0x1b, text).any(hides)
+}
+
+fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
+    let judged = |at: &Range<usize>, name: Name<'_>| match name {
+        Some((name, look)) => in_string(text, at, |value| judge(value, 0..value.len(), name, look)),
+        None => Vec::new(),
+    };
+    let envelope_depth = if text.trim_ascii_start().starts_with(b"[") { 2 } else { 1 };
+    let (mut found, mut outer, mut here) = (Vec::new(), Vec::new(), Container::default());
+    for (kind, at) in tokens(text) {
+        let token = &text[at.clone()];
+        let is_envelope = layers == 0 && outer.len() == envelope_depth;
+        match kind {
+            b'{' | b'[' => {
+                let inner = Container { name: here.name_of_value(), ..Container::default() };
+                outer.push(mem::replace(&mut here, inner));
+            }
+            b'}' | b']' => {
+                found.extend(here.pair_value.iter().flat_map(|at| judged(at, here.pair_name)));
+                here = outer.pop().unwrap_or_default();
+            }
+            b':' => here.key = Some(token),
+            b'"' if is_envelope && matches!(here.key, Some(b"id" | b"method")) => {}
+            b'"' => {
+                found.extend(judged(&at, here.name_of_value()));
+                found.extend(in_string(text, &at, |inner| find(inner, known, layers + 1)));
+                match here.key {
+                    None if token.starts_with(b"-") => here.pair_name = as_name(token),
+                    None => {
+                        // Two words in a row are a name and its value less often than an option is.
+                        let next = as_name(token).map(|(name, look)| (name, look.max(Look::Long)));
+                        found.extend(judged(&at, mem::replace(&mut here.pair_name, next)));
+                    }
+                    Some(b"name" | b"Name" | b"key" | b"Key") => here.pair_name = as_name(token),
+                    Some(b"value" | b"Value") => here.pair_value = Some(at),
+                    Some(b"requestState") if holds_secret(token, layers) => {
+                        found.push(Secret::new(text, at, b"requestState"));
+                    }
+                    Some(_) => {}
+                }
+            }
+            // Of numbers, only one that can be a PIN is a secret.
+            _ => {
+                let name = here.name_of_value().filter(|(_, look)| *look == Look::Plain);
+                let pin = name.filter(|_| token.len() >= 4).map(|it| Secret::new(text, at, it.0));
+                found.extend(pin.map(|pin| Secret { quote: "\"".into(), ..pin }));
+            }
+        }
+    }
+    found
+}
+
+impl<'a> Container<'a> {
+    /// Items and a `value` have their container's name. So have other members, if they look the part.
+    fn name_of_value(&self) -> Name<'a> {
+        let Some(key) = self.key.filter(|key| !key.eq_ignore_ascii_case(b"value")) else {
+            return self.name;
+        };
+        as_name(key).or_else(|| {
+            let (name, look) =
+                self.name.filter(|it| it.1 < Look::Random && !name::is_harmless(key))?;
+            Some((name, if look <= Look::Mixed { Look::Mixed } else { Look::Random }))
+        })
+    }
+}
+
+fn as_name(spelled: &[u8]) -> Name<'_> {
+    let plain = Unescaped::new(spelled, escape::IN_JSON);
+    let name = plain.as_ref().map_or(spelled, |plain| &plain.text);
+    let is_name = name.len() <= name::MAX_NAME && !name.contains(&b'=');
+    Some((spelled, name::threshold(is_name.then_some(name)?)?))
+}
+
+/// What `search` finds in the unescaped content of a string, at its places in `text`.
+fn in_string(text: &[u8], at: &Range<usize>, search: impl Fn(&[u8]) -> Vec<Secret>) -> Vec<Secret> {
+    let mut found = match Unescaped::new(&text[at.clone()], escape::IN_JSON) {
+        Some(plain) => plain.respell(search(&plain.text)),
+        None => search(&text[at.clone()]),
+    };
+    for secret in &mut found {
+        secret.at = at.start + secret.at.start..at.start + secret.at.end;
+    }
+    found
+}
+
+/// Request state carries the client's earlier answers in base64, with any secret among them.
+fn holds_secret(state: &[u8], layers: usize) -> bool {
+    let payload = state.split(|byte| *byte == b'.').next().unwrap_or_default();
+    BASE64_URL_SAFE_NO_PAD
+        .decode(payload)
+        .is_ok_and(|json| !find(&json, &[], layers + 1).is_empty())
+}
+
+/// The brackets, keys (`:`), strings (`"`) and numbers of valid JSON, each with its content.
+fn tokens(text: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
+    let mut next = 0;
+    iter::from_fn(move || {
+        let start =
+            next + text[next..].iter().position(|byte| b"{}[]\"-0123456789".contains(byte))?;
+        if text[start] == b'"' {
+            let content = json::string_content(text, start);
+            next = content.end + 1;
+            let is_key = text[next..].trim_ascii_start().starts_with(b":");
+            return Some((if is_key { b':' } else { b'"' }, content));
+        }
+        let number = text[start..].iter().take_while(|byte| b"+-.eE0123456789".contains(byte));
+        next = start + number.count().max(1);
+        Some((text[start], start..next))
+    })
+}

@@ -1,0 +1,97 @@
+//! Values that follow a secret's name in text: logs, settings, command lines, URLs and source code.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::bytes::Regex;
+
+use super::{
+    Secret, first_group,
+    look::{Look, judge},
+    name, pattern,
+};
+
+/// Names inside a longer value are passed over, so that no text is read many times.
+const MAX_REREAD: usize = 128;
+
+/// What stands between a name and its value.
+static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"^(?:["']?[,\s]+["']?(?i:value)["']?\ ?[:=]\ *     # name: DB_PASS, value: x
+            |(?:["']\]?)?(?::\ ?[&\w'\ ]{1,24}\ =|\ *(?:=>|:=|=|:))\ *  # it may have a type
+            |["'],\ ?|>|\ +(?:is:?\ )?)                      # in a list, in XML, in prose"#,
+    )
+});
+/// A quoted value, a list of them, or a word without the punctuation or the next setting after it.
+static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"^(?:[bru]?"((?:[^"\\\n]|\\.)*)|[bru]?'([^'\n]*)|`([^`\n]*)|\[\s*(["'][^\]]*)
+            |((?:(?i:bearer|basic|token)\ )?[^\s"'`\x1b]*?)[,;.:)\]}>]*
+             (?:[\s"'`\x1b]|$|\\[nrt"]|</|[&;,][\w.\ -]{1,32}[=:]))"#,
+    )
+});
+/// The value of a header that has several parts.
+static REST_OF_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([^\r\n"'`\\]*)"#));
+/// An unquoted value that is an expression or a type.
+static CODE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^[&*!@$]*(?:[(\[{<=:|/>\\]|[\w.?]+!?[(\[{<]|\w+(?:::|->)|[A-Za-z_$]+\d?[?!]?\.[A-Za-z_\#]
+            |(?i:u?int|float|utf|base|sha|[ui])\d+\w*$
+            |(?:str|string|text|bytes|bool|boolean|int|number|object|any|unknown|value|required|optional|yes)$)
+        |^[&*!$][a-zA-Z_]+$",
+    )
+});
+/// A value that only speaks of a secret, as `Enter your password` and `db_password` do.
+static CAPTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?i:(?:[a-z_.,'\ ]*[_.\ ]|your-[a-z-]*)?(?:api[-_\ ]?|access-)?(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s?
+            (?:[_.\ :?][a-z_.,'\ ]*|-here)?)$|^[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)$",
+    )
+});
+
+pub fn find(text: &[u8]) -> Vec<Secret> {
+    let (mut found, mut from) = (Vec::new(), 0);
+    while let Some((name, threshold)) = name::find_at(text, from) {
+        from = name.end;
+        if let Some((value, least)) = value_after(text, name.clone()) {
+            from = if value.len() > MAX_REREAD { value.end } else { from };
+            found.extend(judge(text, value, &text[name], threshold.max(least)));
+        }
+    }
+    found
+}
+
+/// Where a name's value is, and the least that it has to look like there. A plain word counts only
+/// where it cannot be a variable or prose.
+fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> {
+    let sign = SIGN.find(&text[name.end..])?.as_bytes();
+    let (start, name) = (name.end + sign.len(), &text[name]);
+    let is_header = sign == b": "
+        && [&b"ookie"[..], b"uthorization"].iter().any(|end| name.ends_with(end))
+        && !matches!(text.get(start), Some(b'"' | b'\'' | b'`'));
+    let at =
+        first_group(&if is_header { &REST_OF_LINE } else { &VALUE }.captures(&text[start..])?)?;
+    let is_quoted = at.start > 0;
+    let at = start + at.start..start + at.end;
+    let (value, after) = (&text[at.clone()], &text[at.end..]);
+
+    let is_option = name.starts_with(b"-");
+    let is_variable = !name.iter().any(u8::is_ascii_lowercase);
+    let assigns =
+        is_option || matches!(sign.trim_ascii_end(), [.., b'=' | b':'] | [.., b'=', b'>']);
+    let ends_line = matches!(after, [] | [b'\r' | b'\n' | b'"' | b'\'', ..] | [b' ', b'-', ..]);
+    let least = match sign {
+        // The quote in `ask("Password: ")` opens nothing.
+        _ if is_quoted && b" ,;)+".contains(value.first()?) => return None,
+        b"=" if (is_variable || is_option) && !value.contains(&b'(') => Look::Plain,
+        _ if CAPTION.is_match(value) || !is_quoted && CODE.is_match(value) => Look::Random,
+        b">" if after.starts_with(b"</") => Look::Plain,
+        _ if !assigns => Look::Random,
+        _ if is_quoted => Look::Plain,
+        b" = " if after.starts_with(b";") => Look::Random,
+        // A keyword argument is followed by a comma or a bracket, unlike a setting.
+        b"=" if value.len() > 2 && !matches!(after, [b',' | b')', ..]) => Look::Plain,
+        [.., b':', b' '] | b" " if ends_line && value.first()?.is_ascii_lowercase() => Look::Plain,
+        _ => Look::Mixed,
+    };
+    Some((at, least))
+}
