@@ -11,7 +11,10 @@ use super::{Failure, Reply, piped, process::Launch};
 use crate::{
     Server,
     protocol::{Entry, Event, Id, Message, Payload},
-    traffic::{Recording, redact::loggable},
+    traffic::{
+        Recording,
+        redact::{Redactor, loggable, printable},
+    },
 };
 
 /// How many lines of the server's stderr are kept to explain a failure.
@@ -47,6 +50,8 @@ pub struct Link {
     reports: mpsc::Receiver<Report>,
     hang_up: Option<DropGuard>,
     stderr: VecDeque<String>,
+    /// Sees every entry, as stderr may repeat a secret of any of them.
+    redactor: Redactor,
 }
 
 /// The other end of a [`Link`], held by the task that does its I/O.
@@ -105,7 +110,13 @@ impl Link {
             Target::Server(server) => piped::to_server(server.clone(), io)?,
         }
         let hang_up = Some(hang_up.drop_guard());
-        Ok(Self { frames: Some(sender), reports: receiver, hang_up, stderr: VecDeque::new() })
+        Ok(Self {
+            frames: Some(sender),
+            reports: receiver,
+            hang_up,
+            stderr: VecDeque::new(),
+            redactor: Redactor::default(),
+        })
     }
 
     /// Queues exactly these bytes as one frame. If the server is gone, [`Link::recv`] says so.
@@ -118,7 +129,9 @@ impl Link {
     /// What happened next. Cancel safe.
     pub async fn recv(&mut self) -> Option<Report> {
         let report = self.reports.recv().await?;
-        if let Report::Entry(Entry { event: Event::Stderr(line), .. }) = &report {
+        if let Report::Entry(entry) = &report
+            && let Event::Stderr(line) = &self.redactor.mask(entry).as_ref().unwrap_or(entry).event
+        {
             self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_LINES - 1));
             self.stderr.push_back(line.clone());
         }
@@ -135,7 +148,7 @@ impl Link {
         let mut text = loggable(failure);
         if !self.stderr.is_empty() {
             text += "\nthe end of its stderr:";
-            text.extend(self.stderr.iter().map(|line| format!("\n  {}", loggable(line))));
+            text.extend(self.stderr.iter().map(|line| format!("\n  {}", printable(line))));
         }
         text
     }

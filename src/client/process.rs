@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     protocol::{Entry, Event, MAX_FRAME_BYTES, Side},
-    traffic::redact::loggable,
+    traffic::redact::{self, loggable},
     transport::lines::{Lines, RawLine},
 };
 
@@ -57,6 +57,10 @@ impl Process {
     /// `used` names variables that this process has acted on, which the server does not inherit.
     pub fn spawn(launch: &Launch, used: &[&str]) -> io::Result<(Self, Pipes)> {
         let Launch { program, args, env, cwd } = launch;
+        redact::declare_command(
+            args,
+            env.iter().filter_map(|(name, value)| Some((&**name, value.as_deref()?))),
+        );
         let mut command = Command::new(program);
         command.args(args).kill_on_drop(true);
         for variable in HTTP_VARIABLES.iter().chain(used) {

@@ -156,7 +156,7 @@ impl Call {
     /// This caller's recent entries as they stand in the capture, oldest first.
     /// `None` where callers cannot be told apart (stateless HTTP) or nothing is recorded.
     pub async fn recent_traffic(&self) -> Option<Vec<Value>> {
-        Some(self.request.session.recording.as_ref()?.recent().await)
+        self.request.session.recording.as_ref()?.recent().await
     }
 
     /// This message alone as an entry of a capture, with secrets masked: its exact text under
@@ -173,7 +173,8 @@ impl Call {
         format::encode(&masked.unwrap_or(entry), remarks, &mut line);
         let mut entry: Value = serde_json::from_slice(&line).unwrap_or_default();
         let mut mask = |declared: Value| {
-            serde_json::from_str(&redactor.mask_text(&declared.to_string())).unwrap_or_default()
+            serde_json::from_str(&redactor.mask_text(&None, &declared.to_string()))
+                .unwrap_or_default()
         };
         entry["client"] = mask(self.client_info());
         entry["capabilities"] = mask(self.capabilities());

@@ -8,14 +8,14 @@ use rust_mcp_schema::{
     schema_utils::{NotificationFromClient, RequestFromClient},
 };
 use rust_mcp_sdk::{McpServer, RequestContext, mcp_server::ServerHandlerCore};
-use tracing::debug;
+use tracing::{Level, debug, enabled};
 
 use super::{
     Call, Object, Result, changes, era, lifecycle,
     parts::{completion, custom, prompt, resource, tool},
     supervisor::current_call,
 };
-use crate::traffic::redact::loggable;
+use crate::traffic::redact::{loggable, masked, printable};
 
 pub(super) struct Handler;
 
@@ -89,10 +89,18 @@ impl ServerHandlerCore for Handler {
     }
 }
 
-/// `debug!` evaluates its arguments only if the level is on, so masking costs nothing otherwise.
-fn log_envelope(kind: &str, call: &Call) {
-    let (method, revision) = (call.method(), call.revision());
-    debug!("{kind} {} on {revision}: {}", loggable(method), loggable(call.envelope()));
+/// The recording masks the line, as it knows the secrets of the headers and of earlier messages.
+fn log_envelope(kind: &'static str, call: &Call) {
+    if !enabled!(Level::DEBUG) {
+        return;
+    }
+    let (method, revision) = (loggable(call.method()), call.revision());
+    let log =
+        move |envelope: &str| debug!("{kind} {method} on {revision}: {}", printable(envelope));
+    match &call.request.session.recording {
+        Some(recording) => recording.mask(call.envelope().into(), log),
+        None => log(&masked(call.envelope())),
+    }
 }
 
 /// Results pass through the SDK in its generic type, as the others drop members that they lack.

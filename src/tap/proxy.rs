@@ -156,7 +156,7 @@ impl Proxy {
         let Some(mut target) = target else { return Ok(()) };
         let place = |url: &Url| url.origin().ascii_serialization() + url.path();
         if self.endpoint_for(target.path(), None).is_none_or(|url| place(&url) != place(&target)) {
-            let place = self.remote.conceal(&place(&target));
+            let place = crate::traffic::redact::masked(&place(&target));
             return Err(bad_gateway(&format!(
                 "the server redirects to {place}; give that as --url"
             )));

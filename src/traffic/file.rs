@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::{
@@ -25,6 +26,8 @@ pub struct CaptureFile {
     /// In a folder, the file is made when there is something to put in it.
     file: Option<File>,
     buffer: Vec<u8>,
+    /// The time of the last entry in the buffer.
+    latest: Option<Timestamp>,
     /// The bytes written since the last header.
     written: u64,
     /// Entries that were not written, and have not been reported yet.
@@ -55,6 +58,7 @@ impl CaptureFile {
             let _ = self.write();
         }
         format::encode(entry, remarks, &mut self.buffer);
+        self.latest = entry.time;
         &self.buffer[start..]
     }
 
@@ -94,6 +98,10 @@ impl CaptureFile {
             self.written = opening.len() as u64;
         }
         file.write_all(&self.buffer)?;
+        if let Some(time) = self.latest.filter(|_| !matches!(destination, Destination::File(_))) {
+            // By this the folder's bound tells that nobody has edited the file.
+            let _ = time.try_into().map(|time| file.set_modified(time));
+        }
         self.written += self.buffer.len() as u64;
         self.report_losses();
         Ok(())

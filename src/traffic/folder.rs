@@ -3,19 +3,25 @@
 use std::{
     cmp::Reverse,
     fs::{self, File},
-    io::{self, Read},
+    io::{self, BufReader, Read, Seek, SeekFrom},
+    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::DateTime};
 
-use super::format;
+use super::{Cause, Mistake, Reader, format};
+use crate::protocol::{Event, MAX_FRAME_BYTES};
 
 /// A run goes on in a new file past this size.
 pub(super) const FILE_BYTES: u64 = 64 << 20;
 const FOLDER_BYTES: u64 = 512 << 20;
 const FOLDER_FILES: usize = 1000;
 const PREFIX: &str = "capture-";
+const TIME_IN_NAME: &str = "%Y%m%dT%H%M%S%.3fZ";
+/// How long after its last entry an untouched file was modified. Some file systems round that down,
+/// and version 0.1.0 left it at the time of writing.
+const WRITE_DELAY_MS: RangeInclusive<i128> = -2000..=10;
 
 /// Where captures go unless told otherwise: in the platform's state folder.
 pub fn default() -> io::Result<PathBuf> {
@@ -46,16 +52,16 @@ pub(super) fn make_room(folder: &Path) -> io::Result<PathBuf> {
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder)?;
     prune(folder, FOLDER_BYTES - FILE_BYTES, FOLDER_FILES - 1)?;
-    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let time = Timestamp::now().strftime(TIME_IN_NAME);
     Ok(folder.join(format!("{PREFIX}{time}-{}.jsonl", std::process::id())))
 }
 
 fn prune(folder: &Path, max_bytes: u64, max_files: usize) -> io::Result<()> {
     let mut bytes = 0;
-    let captures = list(folder)?.into_iter().filter(|(path, _)| has_own_name(path));
+    let captures = list(folder)?.into_iter().filter(|(path, _)| pid_in_name(path).is_some());
     for (index, (path, metadata)) in captures.enumerate() {
         bytes += metadata.len();
-        if (bytes > max_bytes || index >= max_files) && is_finished_capture(&path) {
+        if (bytes > max_bytes || index >= max_files) && is_untouched(&path).unwrap_or(false) {
             // Another process may be pruning too.
             let _ = fs::remove_file(path);
         }
@@ -63,20 +69,40 @@ fn prune(folder: &Path, max_bytes: u64, max_files: usize) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether a recorder gave the file its name. Copies and renamed captures are never removed.
-fn has_own_name(path: &Path) -> bool {
-    let stamp =
-        path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(PREFIX)?.split_once("Z-"));
-    stamp.is_some_and(|(_, pid)| pid.parse::<u32>().is_ok())
+/// The process id in a name that a recorder gave. Renamed captures are never removed.
+fn pid_in_name(path: &Path) -> Option<u32> {
+    let (time, pid) = path.file_stem()?.to_str()?.strip_prefix(PREFIX)?.split_once('-')?;
+    DateTime::strptime(TIME_IN_NAME, time).ok().and(pid.parse().ok())
 }
 
-fn is_finished_capture(path: &Path) -> bool {
+/// Whether the file is as a recorder left it: finished, and neither edited nor a copy. A recorder
+/// gives its file the time of the last entry as the time of modification.
+fn is_untouched(path: &Path) -> io::Result<bool> {
+    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    file.try_lock()?;
+    (&file).take(format::HEADER_START.len() as u64).read_to_end(&mut start)?;
+    let metadata = file.metadata()?;
+    file.seek(SeekFrom::Start(metadata.len().saturating_sub(2 * MAX_FRAME_BYTES as u64)))?;
+    let mut reader = Reader::new(BufReader::new(file));
+    let last = reader.by_ref().map_while(|item| match item {
+        Err(Mistake { cause: Cause::Io(_), .. }) => None,
+        item => Some(item.ok().and_then(|found| found.entry.time)),
+    });
+    let modified = Timestamp::try_from(metadata.modified()?).map_err(io::Error::other)?;
+    let delay = last.flatten().last().map(|last| modified.duration_since(last).as_millis());
+    let pid = reader.header()["pid"].as_u64();
+    Ok(format::HEADER_START.starts_with(&start)
+        && pid.is_none_or(|pid| pid_in_name(path).map(u64::from) == Some(pid))
+        && delay.is_none_or(|delay| WRITE_DELAY_MS.contains(&delay)))
+}
+
+/// Whether the file is a capture without a whole entry, as a full disk leaves one.
+pub fn is_empty_capture(path: &Path) -> bool {
     let mut start = Vec::new();
-    File::open(path).is_ok_and(|file| {
-        file.try_lock().is_ok()
-            && file.take(format::HEADER_START.len() as u64).read_to_end(&mut start).is_ok()
-            && format::HEADER_START.starts_with(&start)
-    })
+    let is_read = File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
+    is_read.is_ok_and(|length| length < 1 << 16)
+        && format::HEADER_START.starts_with(&start[..start.len().min(format::HEADER_START.len())])
+        && Reader::new(&start[..]).flatten().all(|found| matches!(found.entry.event, Event::Gap(_)))
 }
 
 /// Tells other processes that the file is being written, so that they do not prune it or take it
@@ -92,25 +118,38 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_our_own_oldest_finished_captures_are_removed() {
+    fn only_our_own_oldest_finished_and_untouched_captures_are_removed() {
         let folder = tempfile::tempdir().unwrap();
-        let header = format::header(None, 1);
+        let time: Timestamp = "2027-01-02T03:04:05Z".parse().unwrap();
+        let capture = format!(
+            "{{\"loupe\":1,\"pid\":7}}\n{{\"from\":\"client\",\"time\":\"{time}\",\"raw\":\"\"}}\n"
+        );
         let files = [
-            ("capture-1Z-1.jsonl", &*header, cfg!(unix)),
-            ("capture-2Z-1.jsonl", &*header, false),
-            ("capture-3Z-1 copy.jsonl", &*header, true),
-            ("capture-4Z-1.jsonl", "someone else's", true),
-            ("kept.jsonl", &*header, true),
-            ("capture-5Z-1.jsonl", &*header, true),
+            ("capture-20270102T030401.000Z-7", &*capture, 0, cfg!(unix)),
+            ("capture-20270102T030402.000Z-7", &*capture, 0, false),
+            ("capture-20270102T030403.000Z-7", "", 0, false),
+            ("capture-20270102T030404.000Z-7", &*capture, 1, true),
+            ("capture-20270102T030405.000Z-7", "someone else's", 0, true),
+            ("capture-20270102T030402.000Z-72", &*capture, 0, true),
+            ("capture-20270102T030402.000Z-7 copy", &*capture, 0, true),
+            ("capture-edited-20270102T030402.000Z-7", &*capture, 0, true),
         ];
-        for (name, content, _) in files {
-            fs::write(folder.path().join(name), content).unwrap();
+        let path = |name| folder.path().join(format!("{name}.jsonl"));
+        for (name, content, edited_after, _) in files {
+            fs::write(path(name), content).unwrap();
+            let modified = time + std::time::Duration::from_secs(edited_after);
+            File::options()
+                .write(true)
+                .open(path(name))
+                .unwrap()
+                .set_modified(modified.try_into().unwrap())
+                .unwrap();
         }
-        let in_use = File::open(folder.path().join(files[0].0)).unwrap();
+        let in_use = File::open(path(files[0].0)).unwrap();
         mark_in_use(&in_use);
-        prune(folder.path(), header.len() as u64, 100).unwrap();
-        for (name, _, survives) in files {
-            assert_eq!(folder.path().join(name).exists(), survives, "{name}");
+        prune(folder.path(), 0, 0).unwrap();
+        for (name, .., survives) in files {
+            assert_eq!(path(name).exists(), survives, "{name}");
         }
     }
 }

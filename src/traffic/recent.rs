@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::format::{self, Remarks};
+use super::{
+    format::{self, Remarks},
+    redact,
+};
 use crate::protocol::{Entry, Event, json::Members};
 
 /// How many bytes of lines are kept.
@@ -37,7 +40,8 @@ impl RecentEntries {
 
     /// Oldest first. The oldest line has usually lost its start, and so is not an entry.
     pub fn entries(&mut self) -> Vec<Value> {
-        let lines = self.0.make_contiguous().split(|&byte| byte == b'\n');
+        let text = redact::without_numbers(self.0.make_contiguous());
+        let lines = text.split(|&byte| byte == b'\n');
         lines.filter(|line| line.starts_with(format::ENTRY_START)).filter_map(decode).collect()
     }
 }

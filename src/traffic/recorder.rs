@@ -178,12 +178,19 @@ impl Recording {
         self.record(Entry::new(from, Event::Closed(reason.into())));
     }
 
-    /// The latest entries, up to now, as they stand in the capture.
-    pub async fn recent(&self) -> Vec<Value> {
-        let (signal, caught_up) = oneshot::channel();
+    /// Masks text with all that is known of this conversation so far, and gives it to `then` on the
+    /// recorder's thread.
+    pub fn mask(&self, text: String, then: impl FnOnce(&str) + Send + 'static) {
+        let bytes = size_of::<Job>() + text.len();
+        self.recorder.jobs.push(bytes, [Job::Mask(Some(self.conn.clone()), text, Box::new(then))]);
+    }
+
+    /// The latest entries, up to now; `None` if several clients may share the conversation.
+    pub async fn recent(&self) -> Option<Vec<Value>> {
+        let (recent, (signal, caught_up)) = (self.recent.as_ref()?, oneshot::channel());
         self.recorder.jobs.push(0, [Job::Run(Box::new(|_| _ = signal.send(())))]);
         // If the recorder is stuck, the newest entries are left out.
         let _ = timeout(STALL_TIMEOUT, caught_up).await;
-        self.recent.as_ref().map(|recent| recent.lock().entries()).unwrap_or_default()
+        Some(recent.lock().entries())
     }
 }

@@ -10,13 +10,15 @@ use super::{
     redact::Redactor,
 };
 use crate::{
-    conversation::Tracker,
+    conversation::{Conn, Tracker},
     lint::Linter,
     protocol::{Entry, Payload},
 };
 
 pub enum Job {
     Record(Entry, Option<Arc<Mutex<RecentEntries>>>),
+    /// Masks text about a conversation, and passes it on.
+    Mask(Conn, String, Box<dyn FnOnce(&str) + Send>),
     /// Runs once the entries before it are written.
     Run(Box<dyn FnOnce(&mut CaptureFile) + Send>),
 }
@@ -41,6 +43,11 @@ impl RecorderWorker {
         for job in jobs {
             match job {
                 Job::Record(entry, recent) => self.record(&entry, recent.as_deref()),
+                // The secrets of a conversation that has ended are no longer known.
+                Job::Mask(conn, _, then) if self.tracker.conversation(&conn).is_none() => {
+                    then("...")
+                }
+                Job::Mask(conn, text, then) => then(&self.redactor.mask_text(&conn, &text)),
                 Job::Run(action) => {
                     self.file.flush();
                     action(&mut self.file);
@@ -60,13 +67,18 @@ impl RecorderWorker {
         if !self.log.unmasked {
             masked = self.redactor.mask(entry);
             for finding in &mut findings {
-                finding.message = self.redactor.mask_text(&finding.message);
-                finding.pointer = self.redactor.mask_text(&finding.pointer);
+                finding.message = self.redactor.mask_text(&entry.conn, &finding.message);
+                finding.pointer = self.redactor.mask_text(&entry.conn, &finding.pointer);
             }
         }
+        seen.ended.conversations.iter().for_each(|(conn, _)| self.redactor.forget(conn));
         if let Some(masked) = &masked {
-            (seen.entry, seen.payload) =
-                (masked, masked.frame().map(|frame| Payload::parse(frame)));
+            seen.entry = masked;
+            if masked.frame().map(|frame| frame.as_ptr())
+                != entry.frame().map(|frame| frame.as_ptr())
+            {
+                seen.payload = masked.frame().map(|frame| Payload::parse(frame));
+            }
         }
         let (entry, is_json) = (seen.entry, matches!(seen.payload, Some(Ok(_))));
         let remarks = Remarks { is_json, masked: masked.is_some(), findings: &findings };

@@ -15,6 +15,7 @@ mod mock;
 mod notes;
 mod recording;
 mod replay;
+mod secrets;
 mod serve;
 mod show;
 mod support;

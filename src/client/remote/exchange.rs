@@ -144,8 +144,7 @@ impl Requester {
         let challenge = response.header(&header::WWW_AUTHENTICATE).map(HeaderValue::as_bytes);
         let body = response.entry.frame().map(|it| it.trim_ascii()).filter(|it| !it.is_empty());
         for (name, bytes) in [("challenge", challenge), ("body", body)] {
-            let shown =
-                bytes.map(|it| loggable(&self.remote.conceal(&String::from_utf8_lossy(it))));
+            let shown = bytes.map(|it| loggable(&String::from_utf8_lossy(it)));
             text.extend(shown.map(|shown| format!("\nits {name}: {}", clip(&shown, 400))));
         }
         Failure::Http(response.status, text)

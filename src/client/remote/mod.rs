@@ -11,11 +11,9 @@ use http::HeaderMap;
 use reqwest::{Client, Url, redirect};
 
 pub(super) use self::link::connect;
-use crate::transport::http::tls;
+use crate::{traffic::redact, transport::http::tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A shorter word, such as `Bearer` or `mcp`, is taken to be no secret.
-const MIN_SECRET_BYTES: usize = 8;
 /// Advice for a failure whose cause contains these words.
 const HINTS: [(&str, &str); 6] = [
     ("UnknownIssuer", ADD_ISSUER),
@@ -40,20 +38,13 @@ impl Remote {
         self.url.origin().ascii_serialization()
     }
 
-    /// Masks the header values and parts of the URL that text from the server may repeat.
-    pub fn conceal(&self, text: &str) -> String {
-        let values = self.headers.values().filter_map(|value| value.to_str().ok());
-        let url = [self.url.password(), Some(self.url.path())].into_iter().flatten();
-        let query = self.url.query().into_iter().flat_map(|query| query.split('&'));
-        let values =
-            values.chain(url).chain(query.filter_map(|pair| Some(pair.split_once('=')?.1)));
-        let words = values.flat_map(|value| value.split([' ', '/']));
-        let secrets = words.filter(|word| word.len() >= MIN_SECRET_BYTES);
-        secrets.fold(text.into(), |text, secret| text.replace(secret, "[masked]"))
-    }
-
-    /// A client that follows no redirect, so that the headers go to no other server.
+    /// A client that follows no redirect, so that the headers go to no other server. From now on
+    /// the secrets in the URL and the headers are masked.
     pub fn client(&self) -> io::Result<Client> {
+        redact::declare_url(self.url.as_str());
+        for (name, value) in &self.headers {
+            redact::declare_header(name.as_str(), value.as_bytes());
+        }
         // It fails only if there is a provider already, which will do.
         let _ = tls::crypto().install_default();
         let mut client =

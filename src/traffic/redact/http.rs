@@ -45,13 +45,20 @@ pub fn in_header(name: &str, value: &[u8], in_body: &[Secret]) -> Vec<Secret> {
     if is_standard(name) {
         return Vec::new();
     }
+    if name == "mcp-session-id" {
+        // What is not visible ASCII stays, as the linter has to see it.
+        static VISIBLE: LazyLock<Regex> = LazyLock::new(|| pattern("[!-~]+"));
+        return VISIBLE
+            .find_iter(value)
+            .map(|it| Secret::new(value, it.range(), b"session"))
+            .collect();
+    }
     let at = after_scheme(value, 0..value.len());
     let could_be_credential = |word: &[u8]| match Look::of(word) {
         Look::Placeholder | Look::Plain => word.len() >= 20,
         _ => word.len() >= 8,
     };
-    let is_secret = name == "mcp-session-id"
-        || name.ends_with("-key")
+    let is_secret = name.ends_with("-key")
         || name::threshold(name.as_bytes()).is_some_and(|look| look < Look::Random)
         || is_declared(name, &value[at.clone()])
         || value.split(|byte| *byte == b' ').any(could_be_credential);

@@ -15,7 +15,9 @@ mod shape;
 mod tests;
 mod text;
 
-use std::{borrow::Cow, cmp::Reverse, collections::VecDeque, hash::BuildHasher, ops::Range};
+use std::{
+    borrow::Cow, cmp::Reverse, collections::VecDeque, hash::BuildHasher, ops::Range, sync::LazyLock,
+};
 
 use ::http::HeaderValue;
 use foldhash::{HashMap, quality::RandomState};
@@ -49,7 +51,18 @@ pub fn masked(text: &str) -> String {
 
 /// Text from the wire, fit for a log line: masked, clipped and escaped.
 pub fn loggable(text: &str) -> String {
-    Escaped(clip(&masked(text), MAX_LOGGED_BYTES)).to_string()
+    printable(&masked(text))
+}
+
+/// Text that is masked already, clipped and escaped.
+pub fn printable(text: &str) -> String {
+    Escaped(clip(text, MAX_LOGGED_BYTES)).to_string()
+}
+
+/// Masked text for a client. A mask's number would tell it that another client sent the same secret.
+pub fn without_numbers(text: &[u8]) -> Cow<'_, [u8]> {
+    static NUMBERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\[masked:[\w-]+)\.\d+\]"));
+    NUMBERED.replace_all(text, b"$1]")
 }
 
 /// A secret, and where it stands in some text.

@@ -24,7 +24,7 @@ use crate::{
 
 /// The recording that the exchanges of a session or connection share. The last of them closes it.
 pub struct SharedRecording {
-    recording: Recording,
+    pub recording: Recording,
     pub injector: Option<Injector>,
     ending: Mutex<(Side, &'static str)>,
 }

@@ -123,8 +123,11 @@ async fn stateless(
     let unsupported = check_headers(endpoint, &exchange.headers, &post)?;
     let permit = exchange.admit_payload(post.payload.as_ref().ok())?;
     exchange.begin(None);
-    let caller = &exchange.account.caller;
-    let connect = || endpoint.runtime.connect(Peer { caller: caller.clone(), ..Peer::default() });
+    let (caller, shared) = (&exchange.account.caller, exchange.connection.recording());
+    let connect = || {
+        let (caller, recording) = (caller.clone(), Some(shared.recording.clone()));
+        endpoint.runtime.connect(Peer { caller, recording, ..Peer::default() })
+    };
     let connection = connect();
     let is_well_formed = post.is_request()
         && post.meta.get(meta::VERSION).map(Kind::of) == Some(Kind::String)
