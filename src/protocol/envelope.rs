@@ -38,6 +38,12 @@ pub enum Malformed {
     /// Holds the id of the request, if the frame is one.
     #[error("the frame nests deeper than {MAX_DEPTH} levels; flatten it")]
     TooDeep(Option<Id>),
+    /// Only a batch is refused for this here, as one message is read without its values.
+    #[error(
+        "the frame holds over {} values, counting 4 for each object or array; send less at once",
+        json::MAX_VALUES
+    )]
+    TooManyValues,
 }
 
 impl<'a> Payload<'a> {
@@ -50,6 +56,9 @@ impl<'a> Payload<'a> {
             None => return Err(Malformed::Blank),
             Some(b'{') => {
                 serde_json::from_str(text).map(|members| Self::Single(Envelope { text, members }))
+            }
+            Some(b'[') if json::count_values(frame).is_none() => {
+                return Err(Malformed::TooManyValues);
             }
             Some(b'[') => serde_json::from_str(text).map(Self::Batch),
             Some(_) => serde_json::from_str(text).map(|value| Self::Single(Envelope::new(value))),

@@ -295,6 +295,24 @@ pub fn nests_past(text: &[u8], limit: usize) -> bool {
     })
 }
 
+/// How many values a frame may hold, where an object or array counts as [`CONTAINER_VALUES`].
+pub const MAX_VALUES: usize = 1_000_000;
+/// Decoded, even the smallest object or array takes the memory of this many plain values.
+const CONTAINER_VALUES: usize = 4;
+
+/// About how many values JSON text holds, which is what the memory to decode it depends on. `None`
+/// if they are over [`MAX_VALUES`], and 0 for short text, which is not worth the count.
+pub fn count_values(text: &[u8]) -> Option<usize> {
+    if text.len() < 512 {
+        return Some(0);
+    }
+    structure(text).try_fold(0, |count, (_, byte)| match byte {
+        b',' => Some(count + 1).filter(|&count| count <= MAX_VALUES),
+        b'{' | b'[' => Some(count + CONTAINER_VALUES).filter(|&count| count <= MAX_VALUES),
+        _ => Some(count),
+    })
+}
+
 /// Drops the white space between tokens and respells nothing else.
 pub fn compact(text: &str) -> String {
     let mut compact = String::with_capacity(text.len());

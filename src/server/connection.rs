@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -14,7 +15,6 @@ use super::{
     decode::Fields,
     era::{self, Client},
     limits::{MAX_BATCH, MAX_HANDSHAKE_DELAY, MAX_READ_DELAY},
-    permits::CallPermits,
     questions, request,
     session::Session,
 };
@@ -57,7 +57,6 @@ pub struct Split<'a> {
 pub struct Connection {
     runtime: Runtime,
     session: Arc<Session>,
-    permits: CallPermits,
 }
 
 impl Runtime {
@@ -65,7 +64,7 @@ impl Runtime {
         let Peer { caller, unprompted, recording } = peer;
         let session =
             Session { caller, unprompted: unprompted.into(), recording, ..Session::default() };
-        Connection { runtime: self.clone(), session: session.into(), permits: CallPermits::new() }
+        Connection { runtime: self.clone(), session: session.into() }
     }
 }
 
@@ -93,6 +92,7 @@ impl Connection {
             },
             Err(Malformed::Blank) => return,
             Err(ref fault @ Malformed::TooDeep(ref id)) => (id.clone(), invalid_request(fault)),
+            Err(fault @ Malformed::TooManyValues) => (None, invalid_request(fault)),
             Err(fault) => (None, Error::rpc(code::PARSE_ERROR, format!("Parse error: {fault}"))),
         };
         self.refuse(id.as_ref(), error, &route.sender).await;
@@ -107,9 +107,12 @@ impl Connection {
         route: &Route,
     ) {
         let text = frame.slice_ref(envelope.text.as_bytes());
+        let Some(values) = json::count_values(&text) else {
+            return Box::pin(self.refuse_undecoded(envelope, route)).await;
+        };
         let outcome = match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                self.request(text, id, &method, params, split.into(), route).await
+                self.request((text, values), id, &method, params, split.into(), route).await
             }
             Ok(Message::Notification { method, params }) => {
                 if method == CANCELLED
@@ -117,14 +120,14 @@ impl Connection {
                 {
                     self.runtime.cancel(&self.session, &id);
                 }
-                return self.notification(text, &method, route).await;
+                return self.notification(text, values, &method, route).await;
             }
             Ok(Message::Response { id, outcome }) => {
                 if let Some(id) = id {
                     self.session.questions.answer(Some(&id), questions::read_answer(outcome));
                 }
                 let Err(_) = outcome else { return };
-                return self.notification(text, "", route).await;
+                return self.notification(text, values, "", route).await;
             }
             Err(fault) => Err(invalid_request(fault)),
         };
@@ -135,7 +138,7 @@ impl Connection {
 
     async fn request(
         &self,
-        envelope: Bytes,
+        (envelope, values): (Bytes, usize),
         id: Id,
         method: &str,
         params: Option<&RawValue>,
@@ -154,7 +157,7 @@ impl Connection {
         };
         let client = era::identify(&self.session, method, &params, &request_meta, route.stateless)?;
         let log_level = request_meta.optional(meta::LOG_LEVEL)?;
-        let permit = self.permits.acquire(envelope.len(), &route.sender).await?;
+        let permit = self.permit(&envelope, values, route).await?;
         let call = Call::from(Request {
             id: Some(id),
             progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
@@ -171,11 +174,11 @@ impl Connection {
 
     /// Takes in a notification or, with an empty method, an error response. The SDK gives an id only
     /// to a request, so it carries these as requests, and the supervisor restores what they were.
-    async fn notification(&self, envelope: Bytes, method: &str, route: &Route) {
+    async fn notification(&self, envelope: Bytes, values: usize, method: &str, route: &Route) {
         let permit = match method {
             // Cancellations and answers must get through when no permit is left.
             CANCELLED | "" => None,
-            _ => match self.permits.acquire(envelope.len(), &route.sender).await {
+            _ => match self.permit(&envelope, values, route).await {
                 Ok(permit) => Some(permit),
                 Err(error) => return tracing::warn!("a notification was dropped: {error}"),
             },
@@ -187,6 +190,15 @@ impl Connection {
         let request = request::custom(&call);
         // The client's next message may count on this one having been handled.
         self.runtime.submit(call, request, permit, Some(MAX_READ_DELAY)).await;
+    }
+
+    async fn permit(
+        &self,
+        text: &[u8],
+        values: usize,
+        route: &Route,
+    ) -> Result<OwnedSemaphorePermit> {
+        self.session.permits.acquire(text.len(), values, || route.sender.is_full()).await
     }
 
     /// The context of a message that gets no reply. A request adds to it.
@@ -221,6 +233,15 @@ impl Connection {
         let revision = *self.session.revision.lock();
         let (frame, kind) = era::refusal(revision, id, error.0.rpc);
         sender.send(frame, kind).await;
+    }
+
+    /// Refuses a message of too many values. If it is an answer, the call that asked fails instead.
+    async fn refuse_undecoded(&self, envelope: &Envelope<'_>, route: &Route) {
+        let fault = Malformed::TooManyValues;
+        if let Some(Message::Response { id, .. }) = envelope.intent() {
+            return self.session.questions.answer(id.as_ref(), Err(fault.to_string()));
+        }
+        self.refuse(envelope.request_id().as_ref(), invalid_request(fault), &route.sender).await;
     }
 
     /// Refuses a frame that is over the size limit and starts with `head`. A response gets no reply.
@@ -272,7 +293,7 @@ impl Connection {
         let (batch, mut frames) = FrameSender::new();
         let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
-        let permit = self.permits.acquire(frame.len(), &sender).await;
+        let permit = self.permit(frame, 0, route).await;
         tokio::spawn(async move {
             let (gone, mut array) = (sender.cancellation(), Vec::new());
             while let Some(Some(next)) = gone.run_until_cancelled(frames.queue.recv()).await {

@@ -12,13 +12,17 @@ use futures_util::Stream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::limits::SEND_QUEUE_BYTES;
+use super::{
+    Charge, Quota,
+    limits::{SEND_QUEUE_BYTES, SMALL_BODY_BYTES, START_TIME},
+};
 
 /// A frame for the client. It counts towards the queue's limit until it is dropped.
 pub struct Outgoing {
     pub frame: Bytes,
     pub kind: FrameKind,
     _room: OwnedSemaphorePermit,
+    _charge: Option<Charge>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +42,7 @@ pub enum FrameKind {
 pub struct FrameSender {
     queue: mpsc::UnboundedSender<Outgoing>,
     room: Arc<Semaphore>,
+    quota: Option<Arc<Quota>>,
     gone: CancellationToken,
 }
 
@@ -58,36 +63,70 @@ impl Stream for FrameReceiver {
 
 impl FrameSender {
     pub fn new() -> (Self, FrameReceiver) {
+        Self::within(None)
+    }
+
+    /// A queue whose frames also count against the caller's `quota` of bytes.
+    pub fn within(quota: Option<Arc<Quota>>) -> (Self, FrameReceiver) {
         let (sender, queue) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
         let receiver = FrameReceiver { queue, _gone: gone.clone().drop_guard() };
         let room = Arc::new(Semaphore::new(SEND_QUEUE_BYTES as usize));
-        (Self { queue: sender, room, gone }, receiver)
+        (Self { queue: sender, room, quota, gone }, receiver)
     }
 
     /// Queues a frame once there is room. A frame over the limit waits until the queue is empty.
     pub(super) async fn send(&self, frame: Bytes, kind: FrameKind) {
         let size =
             u32::try_from(frame.len()).map_or(SEND_QUEUE_BYTES, |size| size.min(SEND_QUEUE_BYTES));
+        let quota = self.quota.as_ref().filter(|_| frame.len() > SMALL_BODY_BYTES);
+        let _charge = quota.map(|quota| quota.charge(frame.len()));
         if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
-            let _ = self.queue.send(Outgoing { frame, kind, _room });
+            let _ = self.queue.send(Outgoing { frame, kind, _room, _charge });
         }
     }
 
     /// Queues a small notification even if the queue is full, for a caller that cannot wait.
     pub(super) fn send_now(&self, frame: Bytes) {
         if let Ok(_room) = self.room.clone().try_acquire_many_owned(0) {
-            let _ = self.queue.send(Outgoing { frame, kind: FrameKind::Interim, _room });
+            let _ =
+                self.queue.send(Outgoing { frame, kind: FrameKind::Interim, _room, _charge: None });
         }
     }
 
-    /// Whether senders are waiting for the client to read.
+    /// Whether the client has too much to read.
     pub(super) fn is_full(&self) -> bool {
-        self.room.available_permits() == 0
+        self.room.available_permits() == 0 || self.quota.as_ref().is_some_and(|it| it.is_exceeded())
+    }
+
+    /// Waits until the frames that are waiting now are queued, and the quota has room.
+    pub(super) async fn wait_for_room(&self) {
+        let _ = self.room.acquire().await;
+        while self.quota.as_ref().is_some_and(|quota| quota.is_exceeded()) {
+            tokio::time::sleep(START_TIME).await;
+        }
     }
 
     /// A token that is cancelled when the client has gone.
     pub(super) fn cancellation(&self) -> CancellationToken {
         self.gone.child_token()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, StreamExt};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unread_reply_on_one_queue_holds_up_the_callers_other_queues() {
+        let quota = Some(Quota::new(SMALL_BODY_BYTES, None));
+        let [(first, mut frames), (second, _frames)] =
+            [(); 2].map(|()| FrameSender::within(quota.clone()));
+        first.send(vec![0; SMALL_BODY_BYTES + 1].into(), FrameKind::Result).await;
+        assert!(second.is_full() && second.wait_for_room().now_or_never().is_none());
+        frames.next().await;
+        second.wait_for_room().await;
     }
 }

@@ -9,8 +9,16 @@ pub const MAX_BATCH: usize = 256;
 pub const CALL_PERMITS: usize = 1024;
 /// A request takes one more permit for each this many bytes, which bounds their memory too.
 pub const BYTES_PER_PERMIT: usize = 32 << 10;
-/// Permits of one call, so that even the largest request leaves room for others.
-pub const MAX_PERMITS_PER_CALL: usize = CALL_PERMITS / 4;
+/// Permits for the bytes of one call, so that even the largest request leaves room for others.
+pub const MAX_PERMITS_FOR_BYTES: usize = CALL_PERMITS / 4;
+/// A request also takes a permit for each this many values. The most that a frame may hold then
+/// take over half of the permits, so only one such frame is decoded at a time.
+pub const VALUES_PER_PERMIT: usize = 1400;
+/// Calls of one connection that have just started. The size of their replies is not known yet, so
+/// a burst must not start all at once.
+pub const STARTING_CALLS: usize = 16;
+/// After this long, a call counts as a slow one and no longer as starting.
+pub const START_TIME: Duration = Duration::from_millis(10);
 /// How long one message may delay those behind it, among which may be a cancellation.
 pub const MAX_READ_DELAY: Duration = Duration::from_secs(1);
 /// The same for `initialize`: longer, as the requests behind it fail without it.
@@ -19,6 +27,8 @@ pub const MAX_HANDSHAKE_DELAY: Duration = Duration::from_secs(30);
 pub const RUNTIME_QUEUE_MESSAGES: usize = 256;
 /// Bytes that wait for a client to read them, so that a slow client slows only its own calls.
 pub const SEND_QUEUE_BYTES: u32 = 1 << 20;
+/// A body or reply up to this size counts against no quota, as the limit on requests bounds it.
+pub const SMALL_BODY_BYTES: usize = 16 << 10;
 
 /// How long a client has to answer a question, since a person may be filling in a form.
 pub const INPUT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -69,9 +79,11 @@ mod http {
     /// How long the rest of a refused body is read, so that its client gets to see the refusal.
     pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
     /// Large bodies in flight and large unread replies together, which bounds their memory.
-    pub const HTTP_BYTES: usize = 512 << 20;
-    /// A body or reply up to this size is not counted there, as the limit on requests bounds it.
-    pub const SMALL_BODY_BYTES: usize = 16 << 10;
+    pub const HTTP_BYTES: usize = 384 << 20;
+    /// What one body counts for at most, so that any within the frame limit can be admitted.
+    pub const MAX_BODY_MEMORY: usize = HTTP_BYTES / 3;
+    /// The memory that a JSON value takes once it is decoded, roughly.
+    pub const BYTES_PER_VALUE: usize = 128;
 
     /// Open sessions, unless set, as many clients never end theirs.
     pub const SESSIONS: usize = 4096;

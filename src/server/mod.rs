@@ -18,6 +18,7 @@ mod page;
 mod parts;
 mod permits;
 mod questions;
+mod quota;
 mod request;
 mod runtime;
 mod session;
@@ -40,6 +41,8 @@ pub use parts::{
     Background, Capability, Contents, Gate, Method, NoArgs, Notification, Output, Prompt, Resource,
     Tool,
 };
+pub use permits::CallPermits;
+pub use quota::{Charge, Quota, guarded};
 pub use runtime::Runtime;
 
 /// A JSON object: the params or the result of a message.

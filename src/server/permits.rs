@@ -1,42 +1,55 @@
-//! The limit on the calls that one connection has in flight.
+//! The limits on the calls that one connection has in flight, and on how fast they start.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
+use futures_util::future::poll_immediate;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
 
 use super::{
-    Error, FrameSender, Result,
-    limits::{BYTES_PER_PERMIT, CALL_PERMITS, MAX_PERMITS_PER_CALL, MAX_READ_DELAY},
+    Call, Error, Result,
+    limits::{
+        BYTES_PER_PERMIT, CALL_PERMITS, MAX_PERMITS_FOR_BYTES, MAX_READ_DELAY, START_TIME,
+        STARTING_CALLS, VALUES_PER_PERMIT,
+    },
 };
 use crate::protocol::code;
 
-pub(super) struct CallPermits {
+pub struct CallPermits {
     free: Arc<Semaphore>,
     /// The last wait for a permit timed out, so the next request is refused without waiting.
     timed_out: AtomicBool,
+    starting: Semaphore,
+}
+
+impl Default for CallPermits {
+    fn default() -> Self {
+        let free = Arc::new(Semaphore::new(CALL_PERMITS));
+        Self { free, timed_out: AtomicBool::new(false), starting: Semaphore::new(STARTING_CALLS) }
+    }
 }
 
 impl CallPermits {
-    pub fn new() -> Self {
-        Self { free: Arc::new(Semaphore::new(CALL_PERMITS)), timed_out: AtomicBool::new(false) }
-    }
-
-    /// Waits while calls are finishing or the client is behind with its reading. If no call
+    /// Waits while calls are finishing or the client `is_behind` with its reading. If no call
     /// finishes, it refuses instead, so that the cancellations behind this request get read.
     pub async fn acquire(
         &self,
         bytes: usize,
-        sender: &FrameSender,
+        values: usize,
+        is_behind: impl Fn() -> bool,
     ) -> Result<OwnedSemaphorePermit> {
-        let count = (1 + bytes / BYTES_PER_PERMIT).min(MAX_PERMITS_PER_CALL) as u32;
+        let for_bytes = (1 + bytes / BYTES_PER_PERMIT).min(MAX_PERMITS_FOR_BYTES);
+        let count = (for_bytes + values / VALUES_PER_PERMIT) as u32;
         let mut permit = self.free.clone().try_acquire_many_owned(count).ok();
-        while permit.is_none() && (!self.timed_out.load(Relaxed) || sender.is_full()) {
+        while permit.is_none() && (!self.timed_out.load(Relaxed) || is_behind()) {
             let waited = timeout(MAX_READ_DELAY, self.free.clone().acquire_many_owned(count)).await;
             permit = waited.ok().and_then(Result::ok);
             self.timed_out.store(true, Relaxed);
@@ -44,9 +57,31 @@ impl CallPermits {
         self.timed_out.store(permit.is_none(), Relaxed);
         permit.ok_or_else(|| {
             let message = format!(
-                "Too many requests in flight (at most {CALL_PERMITS}); wait for some, or cancel them"
+                "Too many requests in flight (at most {CALL_PERMITS}, fewer if they are large); \
+                 wait for some, or cancel them"
             );
             Error::rpc(code::INTERNAL_ERROR, message)
         })
     }
+}
+
+/// Runs a call's work once the client has read enough of its replies, and few other calls are
+/// starting. Unread replies then stop new calls before those can add their own.
+pub(super) async fn run_in_turn<F: Future>(call: &Call, mut work: Pin<&mut F>) -> F::Output {
+    let request = &call.request;
+    if request.id.is_some() {
+        let _turn = request.session.permits.starting.acquire().await;
+        let full = request.sender.lock().as_ref().filter(|sender| sender.is_full()).cloned();
+        if let Some(sender) = full {
+            Box::pin(sender.wait_for_room()).await;
+        }
+        // Most calls end at once, and need no timer.
+        if let Some(output) = poll_immediate(&mut work).await {
+            return output;
+        }
+        if let Ok(output) = Box::pin(timeout(START_TIME, &mut work)).await {
+            return output;
+        }
+    }
+    work.await
 }

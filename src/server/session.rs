@@ -5,7 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Caller, FrameSender, Level, changes::Interests, era::Client, questions::Questions};
+use super::{
+    CallPermits, Caller, FrameSender, Level, changes::Interests, era::Client, questions::Questions,
+};
 use crate::{protocol::Revision, traffic::Recording};
 
 #[derive(Default)]
@@ -21,4 +23,5 @@ pub(super) struct Session {
     /// Cancelled once nothing more will come from the client.
     pub closing: CancellationToken,
     pub questions: Questions,
+    pub permits: CallPermits,
 }

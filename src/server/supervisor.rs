@@ -1,6 +1,6 @@
 //! Wraps the handler: sets the call context, stops cancelled work and contains panics.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
@@ -16,6 +16,7 @@ use super::{
     error::internal,
     handler::{from_sdk, to_sdk},
     limits::MAX_INPUT_ROUNDS,
+    permits::run_in_turn,
     questions,
     runtime::PendingCalls,
 };
@@ -87,8 +88,9 @@ impl McpServerHandler for Supervisor {
         runtime: Arc<dyn McpServer>,
     ) -> Result<ServerResult, RpcError> {
         let call = self.pending.call(request.request_id()).ok_or_else(RpcError::internal_error)?;
-        let work = AssertUnwindSafe(self.run(call.clone(), request, runtime)).catch_unwind();
-        let failure = match call.request.cancel.run_until_cancelled(work).await {
+        let work = pin!(AssertUnwindSafe(self.run(call.clone(), request, runtime)).catch_unwind());
+        let failure = match call.request.cancel.run_until_cancelled(run_in_turn(&call, work)).await
+        {
             Some(Ok(outcome)) => return outcome,
             Some(Err(_)) => "The handler panicked; the server's stderr says where",
             None => "The request was cancelled",

@@ -2,8 +2,9 @@
 
 use std::{io, pin::pin};
 
+use async_stream::stream;
 use bytes::Bytes;
-use futures_util::{FutureExt, future::join};
+use futures_util::{FutureExt, Stream, StreamExt, future::join};
 use tokio::{sync::mpsc, time::sleep};
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -11,8 +12,8 @@ use super::signals::orphaned;
 use crate::{
     client::{Link, Refusal, Report, Target, process::LineReader},
     fault::{Chunk, Disconnected, Faults, Injector},
-    protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Side, code, frame, json::compact},
-    server::limits::DRAIN_TIMEOUT,
+    protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Payload, Side, code, frame, json::compact},
+    server::{CallPermits, guarded, limits::DRAIN_TIMEOUT},
     traffic::Recording,
     transport::{lines::RawLine, standard_streams::StandardStreams, stdio, stop_signal},
 };
@@ -48,7 +49,7 @@ pub async fn stdio_to_url(
 
 async fn bridge(
     target: &Target,
-    mut input: LineReader,
+    input: LineReader,
     output: mpsc::Sender<io::Result<Chunk>>,
     recording: &Recording,
     injector: Option<&Injector>,
@@ -59,16 +60,15 @@ async fn bridge(
     let record = |line: &RawLine| {
         injector.inspect(|_| stdio::record_from_client(line, recording, injector));
     };
+    let mut input = pin!(admitted(input, record));
     let outcome = 'relay: loop {
         let frames = tokio::select! {
-            line = input.next(), if is_reading => match line.inspect(record) {
-                Some(RawLine::Whole(frame)) => {
+            line = input.next(), if is_reading => match line {
+                Some(Ok(frame)) => {
                     link.send(frame);
                     continue;
                 }
-                Some(RawLine::Oversized(frame)) => {
-                    frame.request_id().iter().map(|id| error(id, &too_large())).collect()
-                }
+                Some(Err(errors)) => errors,
                 None => {
                     is_reading = false;
                     link.close_input();
@@ -99,6 +99,36 @@ async fn bridge(
     };
     link.end().await;
     outcome
+}
+
+/// The client's frames, each of which holds a permit until the link is done with it, or the errors
+/// that refuse one. Cancellations and answers have permits of their own, so they always get through.
+fn admitted(
+    mut input: LineReader,
+    record: impl Fn(&RawLine),
+) -> impl Stream<Item = Result<Bytes, Vec<Bytes>>> {
+    let (for_requests, for_others) = (CallPermits::default(), CallPermits::default());
+    stream!(while let Some(line) = input.next().await.inspect(&record) {
+        let frame = match line {
+            RawLine::Whole(frame) => frame,
+            RawLine::Oversized(frame) => {
+                yield Err(frame.request_id().iter().map(|id| error(id, &too_large())).collect());
+                continue;
+            }
+        };
+        let ids = request_ids(&frame);
+        let permits = if ids.is_empty() { &for_others } else { &for_requests };
+        // The bridge decodes nothing, so it can hold four times as much as a server.
+        yield match permits.acquire(frame.len() / 4, 0, || ids.is_empty()).await {
+            Ok(permit) => Ok(guarded(frame, permit)),
+            Err(busy) => Err(ids.iter().map(|id| error(id, &format!("tap: {busy}"))).collect()),
+        };
+    })
+}
+
+fn request_ids(frame: &[u8]) -> Vec<Id> {
+    let payload = Payload::parse(frame);
+    payload.iter().flat_map(Payload::envelopes).filter_map(|it| it.request_id()).collect()
 }
 
 /// Stdio has no statuses, so each refused request gets an error, unless the body is its reply.

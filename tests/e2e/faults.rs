@@ -163,12 +163,14 @@ fn a_plain_http_reply_is_changed_cut_off_or_withheld() {
         "*,nth=6:truncate;*,nth=6:disconnect",
         "*,nth=7:drop",
         "*,nth=9:split",
+        "*,nth=10:status=401",
     ];
     on_http(&rules, |server| {
         let [set, status, error, twice, cut, half] = [(); 6].map(|()| post(&server, &echo(1)));
         assert!(set.starts_with("HTTP/1.1 200") && set.contains(r#""text":"changed""#), "{set}");
         assert!(status.starts_with("HTTP/1.1 503") && status.ends_with("\r\n\r\n"), "{status}");
         assert!(error.starts_with("HTTP/1.1 429") && error.contains(r#""code":7"#), "{error}");
+        assert!([status, error].iter().all(|it| it.contains("retry-after: 1\r\n")));
         assert_eq!(twice.matches("data: {").count(), 2, "{twice}");
         assert_eq!(cut, "");
         assert!(half.contains(r#"{"jsonrpc""#) && !half.ends_with(LAST_CHUNK), "{half}");
@@ -179,6 +181,7 @@ fn a_plain_http_reply_is_changed_cut_off_or_withheld() {
         hanging.set_nonblocking(true).unwrap();
         assert_eq!(hanging.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
         assert!(post(&server, &echo(1)).contains("\r\n1\r\n{\r\n1\r\n\"\r\n"));
+        assert!(post(&server, &echo(1)).contains("www-authenticate: Bearer"));
     });
 }
 

@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::{Json, Name, Path, Report, rules, tree};
-use crate::protocol::{Envelope, Invalid, Message};
+use super::{Json, Name, Path, Report, framing::OVERSIZED_FRAME, rules, tree};
+use crate::protocol::{Envelope, Invalid, Message, json};
 
 rules! {
     /// A message is an object with `"jsonrpc": "2.0"` and exactly one of `method`, `result` and
@@ -46,8 +46,6 @@ rules! {
     }
 }
 
-/// A tree takes many times the memory of its text, so one with more values is not built.
-const MAX_VALUES: usize = 1 << 19;
 /// Up to this many keys, comparing each pair is faster than a set.
 const MAX_COMPARED_KEYS: usize = 16;
 
@@ -103,7 +101,8 @@ pub fn decode<'a>(
     at: &Path<'_>,
     report: &mut Report,
 ) -> Option<Json<'a>> {
-    if text.len() > MAX_VALUES && memchr::memchr_iter(b',', text.as_bytes()).count() > MAX_VALUES {
+    if json::count_values(text.as_bytes()).is_none() {
+        report.add(OVERSIZED_FRAME, at, "the message holds too many values");
         return None;
     }
     let value = match serde_json::from_str(text) {

@@ -129,6 +129,7 @@ impl Framing {
                 (LSP_FRAMING, "this is a header of LSP framing, which MCP does not use")
             }
             Err(Malformed::TooDeep(_)) => (OVERSIZED_FRAME, "the frame nests too deeply"),
+            Err(Malformed::TooManyValues) => (OVERSIZED_FRAME, "the frame holds too many values"),
             Err(Malformed::NotUtf8(_)) => (NOT_UTF8, "the frame is not UTF-8"),
             _ if !is_line => (INVALID_JSON, "the body or event is not JSON"),
             _ if has_message && opens => (INVALID_JSON, "the line is not one valid JSON value"),

@@ -160,8 +160,9 @@ impl Endpoint {
             None => streams.listen(),
         };
         let reader = reader.ok_or_else(|| {
+            // Clients also resume a call that they cancelled, and take any other status for an error.
             let message = "Nothing is kept after this Last-Event-ID; repeat the request";
-            Refusal::new(StatusCode::BAD_REQUEST, message)
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message).with(header::ALLOW, "POST")
         })?;
         exchange.begin(Some(&session.recording));
         Ok(Reply::events(holding(permit, events(session, reader))))

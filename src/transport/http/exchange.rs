@@ -9,15 +9,11 @@ use hyper::body::{Body as _, Incoming};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{
-    Refusal,
-    account::{Account, Charge},
-    listener::HttpConnection,
-};
+use super::{Refusal, account::Account, listener::HttpConnection};
 use crate::{
     fault::{Faults, Injector, Plan},
-    protocol::{Entry, Event, Http, Message, Payload, Side},
-    server::limits,
+    protocol::{Entry, Event, Http, Message, Payload, Side, json},
+    server::{Charge, limits},
     traffic::Recording,
     transport::lines::EXCERPT_BYTES,
 };
@@ -141,12 +137,20 @@ impl Exchange {
                     return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
                 }
             }
-            if whole.len() > limits::SMALL_BODY_BYTES {
-                self.body_charge = None;
-                self.body_charge = Some(self.account.bytes.take(whole.len()).ok_or_else(no_room)?);
-            }
+            self.count_body(whole.len(), 0)?;
         }
         Ok(whole.into())
+    }
+
+    /// Counts a large body in flight by the memory that it takes, as text and once it is decoded.
+    fn count_body(&mut self, bytes: usize, values: usize) -> Result<(), Refusal> {
+        let memory = 2 * bytes + values * limits::BYTES_PER_VALUE;
+        if memory > 2 * limits::SMALL_BODY_BYTES {
+            self.body_charge = None;
+            let charge = self.account.bytes.take(memory.min(limits::MAX_BODY_MEMORY));
+            self.body_charge = Some(charge.ok_or_else(no_room)?);
+        }
+        Ok(())
     }
 
     /// Reads and drops the rest of the body, as closing on it could cost the client the response.
@@ -179,7 +183,12 @@ impl Exchange {
             body.envelopes()
                 .all(|it| it.message().is_ok_and(|it| !matches!(it, Message::Request { .. })))
         });
-        (!is_exempt).then(|| self.admit()).transpose()
+        if is_exempt {
+            return Ok(None);
+        }
+        // A frame of too many values is refused without being decoded.
+        self.count_body(self.frame.len(), json::count_values(&self.frame).unwrap_or(0))?;
+        self.admit().map(Some)
     }
 
     /// Records the request as accepted, in a session's recording or else in its connection's.

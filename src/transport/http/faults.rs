@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use http::{HeaderValue, Method, StatusCode, header};
+use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use tokio::time::sleep_until;
 
 use super::{
@@ -38,6 +38,9 @@ impl Exchange {
             (None, reply) => return Ok(reply),
         };
         self.response_headers.remove(header::CONTENT_TYPE);
+        if let Some((name, value)) = plan.status.and_then(companion_header) {
+            self.response_headers.insert(name, HeaderValue::from_static(value));
+        }
         // Only a stream has room for several frames.
         if plan.frames.len() > 1 && status == StatusCode::OK {
             return Ok(self.events(plan.into_stream(encode_event).boxed()));
@@ -76,5 +79,14 @@ impl Exchange {
             if next.is_none() && is_post && hangs { Poll::Pending } else { Poll::Ready(next) }
         });
         Reply::Events(events.boxed())
+    }
+}
+
+/// The header that a real server sends with this status, and by which a client recovers.
+fn companion_header(status: StatusCode) -> Option<(HeaderName, &'static str)> {
+    match status.as_u16() {
+        401 => Some((header::WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#)),
+        429 | 503 => Some((header::RETRY_AFTER, "1")),
+        _ => None,
     }
 }

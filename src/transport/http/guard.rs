@@ -12,14 +12,14 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 
 use super::{
     Hosts, HttpOptions, Refusal,
-    account::{Account, Quota},
+    account::Account,
     invalid,
     resume::Journal,
     tokens::{self, Token},
 };
 use crate::{
     Server,
-    server::{Caller, limits},
+    server::{Caller, Quota, limits},
 };
 
 pub struct Guard {

@@ -253,7 +253,7 @@ async fn in_session(
 
 /// The route on which a POST's frames come back, and its receiving end.
 pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
-    let (sender, frames) = FrameSender::new();
+    let (sender, frames) = FrameSender::within(Some(exchange.account.bytes.clone()));
     (Route { sender, headers: Some(exchange.headers.clone()), stateless }, frames)
 }
 

@@ -13,7 +13,7 @@ use super::{
     listening::TIMEOUT,
     serve, serve_with_tokens,
 };
-use crate::support::Sandbox;
+use crate::support::{Sandbox, tool_call};
 
 /// Asks again until the server has noticed something that it is not told, such as a closed socket.
 pub fn until(mut holds: impl FnMut() -> bool) {
@@ -181,4 +181,20 @@ fn sigterm_finishes_calls_ends_streams_and_exits() {
     assert_eq!((unprompted.event(), old.event()), (None, None));
     idle.ends();
     assert_eq!(server.stop(), Some(0));
+}
+
+#[test]
+fn one_callers_large_bodies_fill_its_share_of_memory_and_no_more() {
+    let sandbox = Sandbox::new();
+    let server = serve_with_tokens(&sandbox, &[]);
+    // Each counts twice, so six nearly fill half of 384 MiB.
+    let large = Request::post("x".repeat(15 << 20)).by(ANN).text();
+    let unfinished = [(); 6].map(|()| Wire::open(&server).write(&large[..large.len() - 1]));
+    // Few bytes, but many values.
+    let crowded = Request::stateless(tool_call(1, "echo", json!({ "unused": vec![0; 150_000] })));
+    until(|| crowded.clone().by(ANN).send(&server).status == 503);
+    assert_eq!(crowded.clone().by(BO).send(&server).status, 200);
+    assert_eq!(echo(1, "hi").by(ANN).send(&server).status, 200);
+    drop(unfinished);
+    until(|| crowded.clone().by(ANN).send(&server).status == 200);
 }

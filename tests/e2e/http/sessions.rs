@@ -94,9 +94,9 @@ fn a_call_outlives_its_connection_and_resumes_after_any_event() {
     let again = session.resume(&rest[1]["id"]).messages();
     assert_eq!((again.len(), &again[0]["id"]), (1, &json!(1)));
     for id in [&*rest[2]["id"], "0-99", "999-1", "nonsense"] {
-        assert_eq!(session.resume(id).status, 400, "{id}");
+        assert_eq!(session.resume(id).status, 405, "{id}");
     }
-    assert_eq!(Session::open(&server, "2025-06-18", None).resume(&seen["id"]).status, 400);
+    assert_eq!(Session::open(&server, "2025-06-18", None).resume(&seen["id"]).status, 405);
 }
 
 #[test]
