@@ -53,10 +53,10 @@ mod view;
 
 pub use protocol::Revision;
 pub use server::{
-    Access, Background, BuildError, Builder, Call, Capability, Changes, Contents, Error, Extension,
-    Gate, Input, Level, Method, NoArgs, Notification, Output, Prompt, Resource, Result, Server,
-    Tool,
+    Access, Background, BuildError, Builder, Call, Caller, Capability, Changes, Contents, Error,
+    Extension, Gate, Input, IntoOutput, Level, Method, NoArgs, Notification, Output, Prompt,
+    Resource, Result, Server, Tool, bind,
 };
 pub use traffic::Log;
 #[cfg(feature = "http")]
-pub use transport::http::HttpOptions;
+pub use transport::http::{HttpOptions, HttpService};

@@ -1,6 +1,21 @@
 //! Text from the wire or a file, made safe for a terminal.
 
-use std::fmt::{self, Write};
+use std::{
+    fmt::{self, Write},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+/// Set by the command line, whose users know a setting by its flag.
+pub static NAMES_FLAGS: AtomicBool = AtomicBool::new(false);
+
+/// A setting as a message names it: the library's method, or the flag of the same name.
+pub fn setting(method: &str) -> String {
+    if NAMES_FLAGS.load(Relaxed) {
+        format!("--{}", method.replace('_', "-"))
+    } else {
+        method.into()
+    }
+}
 
 /// Displays text with its control and direction-changing characters escaped.
 pub struct Escaped<'a>(pub &'a str);

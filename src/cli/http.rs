@@ -78,6 +78,11 @@ impl HttpArgs {
             tokens.is_some() || env::var_os("MCP_LOUPE_TOKEN_FILE").is_none(),
             "MCP_LOUPE_TOKEN_FILE is empty; name the file, or unset it to serve without tokens"
         );
+        ensure!(
+            tokens.is_some() || address.ip().to_canonical().is_loopback(),
+            "{address} is not a loopback address, so anyone could call; give tokens with \
+             --token-file or MCP_LOUPE_TOKENS, or listen on 127.0.0.1"
+        );
         let defaults = HttpOptions::new(address);
         let seconds = |count: NonZeroU64| Duration::from_secs(count.get());
         Ok(Some(HttpOptions {

@@ -95,6 +95,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let mut runtime =
         if listens { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = runtime.enable_all().build()?;
+    crate::text::NAMES_FLAGS.store(true, std::sync::atomic::Ordering::Relaxed);
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,

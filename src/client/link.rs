@@ -26,7 +26,7 @@ pub enum Target {
     /// A program that speaks stdio.
     Command(Launch),
     /// A server that speaks Streamable HTTP or HTTP+SSE.
-    #[cfg(feature = "http")]
+    #[cfg(feature = "cli")]
     Url(Box<super::remote::Remote>),
     /// A server in this process, behind the same wire layer as on stdio.
     Server(Server),
@@ -37,7 +37,7 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Command(launch) => launch.program.display().fmt(f),
-            #[cfg(feature = "http")]
+            #[cfg(feature = "cli")]
             Self::Url(remote) => f.write_str(&remote.origin()),
             Self::Server(_) => f.write_str("the built-in server"),
         }
@@ -105,7 +105,7 @@ impl Link {
             LinkIo { frames, sink: EntrySink { reports, recording }, hang_up: hang_up.clone() };
         match target {
             Target::Command(command) => piped::to_command(command, io)?,
-            #[cfg(feature = "http")]
+            #[cfg(feature = "cli")]
             Target::Url(remote) => super::remote::connect(remote, io)?,
             Target::Server(server) => piped::to_server(server.clone(), io)?,
         }

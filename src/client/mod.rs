@@ -12,7 +12,7 @@ mod negotiation;
 mod outcome;
 mod piped;
 pub mod process;
-#[cfg(feature = "http")]
+#[cfg(feature = "cli")]
 pub mod remote;
 mod router;
 

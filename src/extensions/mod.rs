@@ -27,13 +27,4 @@ pub use {
     notes::Notes,
 };
 
-use crate::Call;
-
-/// Makes a handler of a function that also takes an extension's shared state.
-fn bind<State: Clone, Args, Fut>(
-    state: &State,
-    handler: fn(State, Args, Call) -> Fut,
-) -> impl Fn(Args, Call) -> Fut + use<State, Args, Fut> {
-    let state = state.clone();
-    move |args, call| handler(state.clone(), args, call)
-}
+use crate::bind;

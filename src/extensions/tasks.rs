@@ -15,7 +15,8 @@ use tokio::{
 };
 
 use crate::{
-    Access, Builder, Call, Capability, Error, Extension, Input, Method, NoArgs, Output, Result,
+    Access, Builder, Call, Capability, Error, Extension, Input, Level, Method, NoArgs, Output,
+    Result,
 };
 
 const EXTENSION: &str = "io.modelcontextprotocol/tasks";
@@ -45,7 +46,7 @@ type Table = HashMap<Option<String>, HashMap<String, watch::Sender<State>>>;
 #[derive(Clone, Default)]
 pub struct Tasks(Arc<Mutex<Table>>);
 
-/// What the work given to [`Tasks::run`] gets, to ask the client for input.
+/// What the work given to [`Tasks::run`] gets, to report on itself and to ask the client for input.
 pub struct Task {
     call: Call,
     /// `None` where the work is done within the call.
@@ -58,6 +59,8 @@ struct State {
     task_id: String,
     #[serde(flatten)]
     status: Status,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    status_message: String,
     created_at: Timestamp,
     last_updated_at: Timestamp,
     ttl_ms: u64,
@@ -107,13 +110,23 @@ impl Tasks {
         let (owner, state) = (call.caller().map(String::from), self.create(&call)?);
         let mut created: Object = serde_json::from_value(json!(*state.borrow()))?;
         created.insert("resultType".into(), "task".into());
+        let reporting = state.clone();
+        call.redirect_progress(move |progress, total, message| {
+            let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+            let colon = if message.is_empty() { "" } else { ": " };
+            describe(&reporting, format!("{progress}{total}{colon}{message}"));
+        });
         let work = work(Task { call, state: Some(state.clone()) });
         tokio::spawn(async move {
             let id = state.borrow().task_id.clone();
             let expiry = Instant::now() + LIFETIME;
             let _ = timeout_at(expiry, drive(work, state)).await;
             sleep_until(expiry).await;
-            self.0.lock().entry(owner).or_default().remove(&id);
+            let mut table = self.0.lock();
+            if table.get_mut(&owner).is_some_and(|own| own.remove(&id).is_some() && own.is_empty())
+            {
+                table.remove(&owner);
+            }
         });
         Ok(Output::raw(created))
     }
@@ -136,6 +149,7 @@ impl Tasks {
         let state = watch::Sender::new(State {
             task_id: task_id.clone(),
             status: Status::Working,
+            status_message: String::new(),
             created_at: now,
             last_updated_at: now,
             ttl_ms: LIFETIME.as_secs() * 1000,
@@ -168,6 +182,19 @@ impl Tasks {
 }
 
 impl Task {
+    /// Reports progress, as [`Call::progress`] does. A task shows it as its `statusMessage`.
+    pub async fn progress(&self, progress: f64, total: Option<f64>, message: &str) {
+        self.call.progress(progress, total, message).await;
+    }
+
+    /// Sets the task's `statusMessage`. Work that is done within the call logs it instead.
+    pub async fn status(&self, message: &str) {
+        match &self.state {
+            Some(state) => describe(state, message.into()),
+            None => self.call.log(Level::Info, message).await,
+        }
+    }
+
     /// Gets answers from the client, as [`Call::ask`] does. A task waits for them in place; work
     /// that is done within the call runs again from the top.
     pub async fn ask<'a>(
@@ -215,6 +242,16 @@ fn advance(task: &watch::Sender<State>, status: Status) {
     task.send_modify(|state| {
         if matches!(state.status, Status::Working | Status::InputRequired { .. }) {
             (state.status, state.last_updated_at) = (status, Timestamp::now());
+            state.status_message.clear();
+        }
+    });
+}
+
+/// Says what a task that is working is doing.
+fn describe(task: &watch::Sender<State>, message: String) {
+    task.send_modify(|state| {
+        if matches!(state.status, Status::Working) {
+            (state.status_message, state.last_updated_at) = (message, Timestamp::now());
         }
     });
 }

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Access, Background, Changes, Gate, Method, Object, Prompt, Resource, Tool,
+    Access, Background, Caller, Changes, Gate, Method, Object, Prompt, Resource,
     limits::{INPUT_TIMEOUT, PAGE_SIZE},
 };
 use crate::protocol::MAX_FRAME_BYTES;
 
-/// Something that adds to a server: a [`Tool`], [`Resource`], [`Prompt`], [`Method`],
+/// Something that adds to a server: a [`Tool`](super::Tool), [`Resource`], [`Prompt`], [`Method`],
 /// [`Notification`](super::Notification), [`Capability`](super::Capability), [`Gate`] or
 /// [`Background`] task, or a type of your own that adds several.
 ///
@@ -52,14 +52,17 @@ impl<E: Extension> Extension for Option<E> {
 /// # Ok::<(), mcp_loupe::BuildError>(())
 /// ```
 #[derive(Clone)]
-pub struct Server(pub(super) Arc<Registry>);
+pub struct Server {
+    pub(super) registry: Arc<Registry>,
+    /// Who calls where nothing authenticates.
+    pub(crate) caller: Arc<Caller>,
+}
 
 /// Everything that extensions have registered.
 pub(super) struct Registry {
     /// The name and version.
     pub info: Value,
     pub instructions: Option<String>,
-    pub tools: BTreeMap<String, Tool>,
     /// By URI or URI template.
     pub resources: BTreeMap<String, Resource>,
     pub prompts: BTreeMap<String, Prompt>,
@@ -68,6 +71,7 @@ pub(super) struct Registry {
     pub capabilities: BTreeMap<String, Object>,
     pub gates: Vec<Gate>,
     pub background: Vec<Background>,
+    /// Holds the tools too, as they may change.
     pub changes: Changes,
     pub page_size: usize,
     pub max_frame_bytes: usize,
@@ -80,7 +84,6 @@ impl Server {
         let registry = Registry {
             info: json!({ "name": name.into(), "version": version.into() }),
             instructions: None,
-            tools: BTreeMap::new(),
             resources: BTreeMap::new(),
             prompts: BTreeMap::new(),
             methods: BTreeMap::new(),
@@ -96,13 +99,19 @@ impl Server {
         Builder { registry, mistakes: Vec::new() }
     }
 
-    pub(crate) fn max_frame_bytes(&self) -> usize {
-        self.0.max_frame_bytes
+    /// The same server, whose clients are this caller unless an HTTP auth hook says otherwise. With
+    /// it, tests and fixtures run as a user.
+    pub fn as_caller(&self, caller: Caller) -> Self {
+        Self { registry: self.registry.clone(), caller: caller.into() }
     }
 
-    /// A tool as `tools/list` shows it.
-    pub(crate) fn tool_definition(&self, name: &str) -> Option<&serde_json::Map<String, Value>> {
-        self.0.tools.get(name).map(|tool| &tool.definition)
+    /// The handle that adds and removes tools, and tells clients of changes.
+    pub fn changes(&self) -> &Changes {
+        &self.registry.changes
+    }
+
+    pub(crate) fn max_frame_bytes(&self) -> usize {
+        self.registry.max_frame_bytes
     }
 }
 
@@ -120,7 +129,7 @@ pub struct Builder {
 /// Why a server cannot be assembled, such as a name that is used twice.
 #[derive(Debug, thiserror::Error)]
 #[error("the server cannot be assembled: {}", .0.join("; "))]
-pub struct BuildError(Vec<String>);
+pub struct BuildError(pub(super) Vec<String>);
 
 impl Builder {
     /// Adds an extension. This is the one way to register anything.
@@ -131,6 +140,13 @@ impl Builder {
     /// Tells the model how to use this server.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.registry.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Says that [`Changes::add_tool`] or [`Changes::remove_tool`] will be used. The server then
+    /// offers tools even while it has none, and tells clients not to cache their list.
+    pub fn live_tools(self) -> Self {
+        self.registry.changes.tools.write().is_live = true;
         self
     }
 
@@ -162,12 +178,13 @@ impl Builder {
             .chain(registry.notifications.iter().map(|(name, part)| (name, part.access)));
         for (name, access) in accesses {
             if let Access::SameAs(tool) = access
-                && !registry.tools.contains_key(tool)
+                && registry.changes.tool(tool).is_none()
             {
                 mistakes.push(format!("'{name}' takes its access from '{tool}', which is no tool"));
             }
         }
-        if mistakes.is_empty() { Ok(Server(Arc::new(registry))) } else { Err(BuildError(mistakes)) }
+        let server = Server { registry: registry.into(), caller: Arc::default() };
+        if mistakes.is_empty() { Ok(server) } else { Err(BuildError(mistakes)) }
     }
 
     /// Notes something for [`Builder::build`] to report.
@@ -193,7 +210,7 @@ impl Builder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{NoArgs, Notification};
+    use crate::{NoArgs, Notification, Tool};
 
     #[test]
     fn every_mistake_is_named() {

@@ -1,6 +1,6 @@
 //! The call context: what a handler knows of its request, and its ways to reach the client.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -10,7 +10,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Access, Changes, Error, FrameKind, FrameSender, Grant, Result, Server,
+    Access, Caller, Changes, Error, FrameKind, FrameSender, Result,
     builder::Registry,
     decode::{self, Fields},
     era::{self, Client},
@@ -65,7 +65,8 @@ pub struct Call {
 }
 
 pub(super) struct Request {
-    pub server: Server,
+    pub registry: Arc<Registry>,
+    pub caller: Arc<Caller>,
     pub session: Arc<Session>,
     pub client: Arc<Client>,
     /// `None` for a notification.
@@ -74,6 +75,7 @@ pub(super) struct Request {
     pub envelope: Bytes,
     pub headers: Option<Arc<HeaderMap>>,
     pub progress_token: Option<Id>,
+    pub progress_sink: OnceLock<Box<ProgressSink>>,
     pub log_level: Option<Level>,
     /// The exact text of the result or error, if [`Call::answer_raw`] gave it.
     pub raw_reply: Mutex<Option<Box<RawValue>>>,
@@ -81,6 +83,8 @@ pub(super) struct Request {
     /// `None` once the reply is sent, so that nothing can follow it, and for a notification.
     pub sender: Mutex<Option<FrameSender>>,
 }
+
+type ProgressSink = dyn Fn(f64, Option<f64>, &str) + Send + Sync;
 
 impl From<Request> for Call {
     fn from(request: Request) -> Self {
@@ -92,6 +96,11 @@ impl Call {
     /// The method that was called.
     pub fn method(&self) -> &str {
         &self.request.method
+    }
+
+    /// The request's id, a string or a number. A notification has none.
+    pub fn id(&self) -> Option<Value> {
+        self.request.id.as_ref().map(Id::to_value)
     }
 
     /// The message exactly as it arrived.
@@ -132,25 +141,6 @@ impl Call {
     /// What the client says it is. It is not verified; see [`Call::caller`].
     pub fn client_info(&self) -> Value {
         self.request.client.info.as_deref().map(to_value).unwrap_or_default()
-    }
-
-    /// The name of the bearer token that the request came with.
-    pub fn caller(&self) -> Option<&str> {
-        self.request.session.caller.name.as_deref()
-    }
-
-    /// Whether this caller is granted the tool.
-    pub fn may_use(&self, tool: &str) -> bool {
-        let grant = &self.request.session.caller.grant;
-        self.registry().tools.get(tool).is_some_and(|part| grant.covers(tool, part.is_read_only()))
-    }
-
-    pub(super) fn has(&self, access: Access) -> bool {
-        match access {
-            Access::FullGrant => self.request.session.caller.grant == Grant::Everything,
-            Access::SameAs(tool) => self.may_use(tool),
-            Access::Anyone => true,
-        }
     }
 
     /// This caller's recent entries as they stand in the capture, oldest first.
@@ -194,6 +184,9 @@ impl Call {
 
     /// Reports progress, if the client asked for it. `progress` must grow with each report.
     pub async fn progress(&self, progress: f64, total: Option<f64>, message: &str) {
+        if let Some(sink) = self.request.progress_sink.get() {
+            return sink(progress, total, message);
+        }
         let Some(token) = &self.request.progress_token else { return };
         let mut params =
             object([("progressToken", token.to_value()), ("progress", number(progress))]);
@@ -204,6 +197,12 @@ impl Call {
             params.insert("message".into(), message.into());
         }
         self.notify("notifications/progress", params).await;
+    }
+
+    /// Gives this call's reports of progress to `sink` from now on, for work that outlives the reply.
+    /// Only the first sink counts.
+    pub fn redirect_progress(&self, sink: impl Fn(f64, Option<f64>, &str) + Send + Sync + 'static) {
+        let _ = self.request.progress_sink.set(Box::new(sink));
     }
 
     /// Sends a log message, if the client asked for messages of this level.
@@ -259,7 +258,7 @@ impl Call {
     }
 
     pub(super) fn registry(&self) -> &Registry {
-        &self.request.server.0
+        &self.request.registry
     }
 }
 

@@ -1,24 +1,28 @@
 //! Change notifications: from whoever made a change to each client that listens.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rust_mcp_schema::SubscriptionFilter;
 use serde_json::json;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::{
-    Call, Error, FrameKind, FrameSender, Object, Result,
+    BuildError, Call, Error, FrameKind, FrameSender, Object, Result, Tool,
     builder::Registry,
     era,
     limits::{CHANGE_QUEUE_MESSAGES, MAX_FOLLOWED, MAX_FOLLOWED_URI_BYTES},
     object,
     parts::resource,
 };
-use crate::protocol::{Id, meta};
+use crate::protocol::meta;
 
-/// Tells subscribed clients that something has changed. Get it from [`Call::changes`] or as the
-/// argument of a [`Background`](super::Background) task.
+/// Adds and removes tools, and tells subscribed clients that something has changed. Get it from
+/// [`Call::changes`], [`Server::changes`](super::Server::changes), or as the argument of a
+/// [`Background`](super::Background) task.
 ///
 /// ```
 /// use mcp_loupe::{Call, NoArgs, Result};
@@ -29,7 +33,31 @@ use crate::protocol::{Id, meta};
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Changes(broadcast::Sender<Change>);
+pub struct Changes {
+    announcements: broadcast::Sender<Change>,
+    pub(super) tools: Arc<RwLock<Tools>>,
+}
+
+#[derive(Default)]
+pub(super) struct Tools {
+    pub by_name: BTreeMap<String, Arc<Tool>>,
+    /// Whether they change while the server runs.
+    pub is_live: bool,
+}
+
+impl Tools {
+    pub fn are_offered(&self) -> bool {
+        self.is_live || !self.by_name.is_empty()
+    }
+
+    pub fn insert(&mut self, tool: Tool) -> Result<(), String> {
+        if self.by_name.contains_key(&tool.name) {
+            return Err(format!("the tool '{}' is added twice, so rename one", tool.name));
+        }
+        self.by_name.insert(tool.name.clone(), tool.compiled()?.into());
+        Ok(())
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Change {
@@ -42,7 +70,30 @@ enum Change {
 
 impl Changes {
     pub(super) fn new() -> Self {
-        Self(broadcast::Sender::new(CHANGE_QUEUE_MESSAGES))
+        Self { announcements: broadcast::Sender::new(CHANGE_QUEUE_MESSAGES), tools: Arc::default() }
+    }
+
+    /// Adds a tool while the server runs, and tells clients. Build the server with
+    /// [`live_tools`](super::Builder::live_tools), so that none relies on a cached list.
+    pub fn add_tool(&self, tool: Tool) -> Result<(), BuildError> {
+        self.tools.write().insert(tool).map_err(|mistake| BuildError(vec![mistake]))?;
+        self.announce_tools();
+        Ok(())
+    }
+
+    /// Removes a tool and tells clients, or returns false if there is none. Calls in flight finish.
+    pub fn remove_tool(&self, name: &str) -> bool {
+        let removed = self.tools.write().by_name.remove(name);
+        removed.inspect(|_| self.announce_tools()).is_some()
+    }
+
+    fn announce_tools(&self) {
+        self.tools.write().is_live = true;
+        self.tools();
+    }
+
+    pub(crate) fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+        self.tools.read().by_name.get(name).cloned()
     }
 
     /// The list of tools has changed.
@@ -72,7 +123,7 @@ impl Changes {
 
     fn announce(&self, change: Change) {
         // It fails only when nobody listens.
-        let _ = self.0.send(change);
+        let _ = self.announcements.send(change);
     }
 }
 
@@ -129,14 +180,14 @@ pub(super) fn unsubscribe(call: &Call) -> Result<Object> {
 
 /// Serves `subscriptions/listen`, until it is cancelled or the connection closes.
 pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Result<Object> {
-    let (announcements, interests) = (call.changes().0.subscribe(), Interests::default());
+    let (announcements, interests) =
+        (call.changes().announcements.subscribe(), Interests::default());
     let lists =
         [filter.tools_list_changed, filter.prompts_list_changed, filter.resources_list_changed];
     interests.follow_lists(lists.map(Option::unwrap_or_default));
     filter.resource_subscriptions.retain(|uri| interests.follow(call, uri).is_ok());
 
-    let id = call.request.id.as_ref().map(Id::to_value);
-    let tag = object([("_meta", json!({ meta::SUBSCRIPTION_ID: id }))]);
+    let tag = object([("_meta", json!({ meta::SUBSCRIPTION_ID: call.id() }))]);
     let mut acknowledgement = tag.clone();
     acknowledgement.insert("notifications".into(), json!(filter));
     call.notify("notifications/subscriptions/acknowledged", acknowledgement).await;
@@ -150,10 +201,10 @@ pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Resul
 /// Starts to tell a client with a handshake of changes, unless its session already does.
 pub(super) fn forward_to_session(call: &Call) {
     let Some(sender) = call.request.session.unprompted.lock().take() else { return };
-    let Registry { tools, prompts, resources, changes, .. } = call.registry();
-    let offered = [!tools.is_empty(), !prompts.is_empty(), !resources.is_empty()];
+    let Registry { prompts, resources, changes, .. } = call.registry();
+    let offered = [changes.tools.read().are_offered(), !prompts.is_empty(), !resources.is_empty()];
     call.request.session.interests.follow_lists(offered);
-    let (call, announcements) = (call.clone(), changes.0.subscribe());
+    let (call, announcements) = (call.clone(), changes.announcements.subscribe());
     tokio::spawn(async move {
         let interests = &call.request.session.interests;
         forward(&call, announcements, interests, &Object::new(), sender).await;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -10,7 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Call, Caller, Error, FrameKind, FrameSender, Result, Runtime,
+    Call, Caller, Error, FrameKind, FrameSender, Result, Runtime, Server,
     call::Request,
     decode::Fields,
     era::{self, Client},
@@ -24,6 +25,7 @@ use crate::{
         json::{self, Members},
         meta,
     },
+    text::setting,
     traffic::Recording,
 };
 
@@ -32,7 +34,6 @@ const CANCELLED: &str = "notifications/cancelled";
 /// What a transport knows of a client when it connects.
 #[derive(Default)]
 pub struct Peer {
-    pub caller: Arc<Caller>,
     /// Sends change notifications to a client with a handshake. `None` if the transport cannot.
     pub unprompted: Option<FrameSender>,
     /// The recording of this client alone. `None` where others may share the connection.
@@ -40,11 +41,20 @@ pub struct Peer {
 }
 
 /// How one frame came, and where its replies go.
+#[derive(Clone)]
 pub struct Route {
+    pub caller: Arc<Caller>,
     pub sender: FrameSender,
     pub headers: Option<Arc<HeaderMap>>,
     /// The transport has established that this is a request of the stateless era.
     pub stateless: bool,
+}
+
+impl Route {
+    /// The route of a client that the transport knows nothing about, as on stdio.
+    pub fn direct(server: &Server, sender: FrameSender) -> Self {
+        Self { caller: server.caller.clone(), sender, headers: None, stateless: false }
+    }
 }
 
 /// The members of a request's `params` and of its `_meta`, both of which are objects.
@@ -61,9 +71,8 @@ pub struct Connection {
 
 impl Runtime {
     pub fn connect(&self, peer: Peer) -> Connection {
-        let Peer { caller, unprompted, recording } = peer;
-        let session =
-            Session { caller, unprompted: unprompted.into(), recording, ..Session::default() };
+        let Peer { unprompted, recording } = peer;
+        let session = Session { unprompted: unprompted.into(), recording, ..Session::default() };
         Connection { runtime: self.clone(), session: session.into() }
     }
 }
@@ -211,7 +220,8 @@ impl Connection {
         cancel: CancellationToken,
     ) -> Request {
         Request {
-            server: self.runtime.server().clone(),
+            registry: self.runtime.server().registry.clone(),
+            caller: route.caller.clone(),
             session: self.session.clone(),
             client,
             id: None,
@@ -219,6 +229,7 @@ impl Connection {
             envelope,
             headers: route.headers.clone(),
             progress_token: None,
+            progress_sink: Default::default(),
             log_level: None,
             raw_reply: Mutex::default(),
             cancel,
@@ -267,7 +278,10 @@ impl Connection {
 
     fn over_limit(&self) -> String {
         let limit = self.runtime.server().max_frame_bytes();
-        format!("over {limit} bytes; send less, or raise the server's --max-frame-bytes")
+        format!(
+            "over {limit} bytes; send less, or raise the server's {}",
+            setting("max_frame_bytes")
+        )
     }
 
     /// Nothing more will come from the client. Subscriptions end, and other calls are finished.
@@ -296,7 +310,7 @@ impl Connection {
         let permit = self.permit(frame, 0, route).await;
         tokio::spawn(async move {
             let (gone, mut array) = (sender.cancellation(), Vec::new());
-            while let Some(Some(next)) = gone.run_until_cancelled(frames.queue.recv()).await {
+            while let Some(Some(next)) = gone.run_until_cancelled(frames.next()).await {
                 if let FrameKind::Interim | FrameKind::Pause = next.kind {
                     sender.send(next.frame, next.kind).await;
                 } else {
@@ -308,10 +322,9 @@ impl Connection {
                 array.push(b']');
                 sender.send(array.into(), FrameKind::Result).await;
             }
-            // The whole receiver lives until here, as dropping it cancels the calls.
-            drop((frames, permit));
+            drop(permit);
         });
-        let route = Route { sender: batch, headers: route.headers.clone(), ..*route };
+        let route = Route { sender: batch, ..route.clone() };
         for item in items {
             self.receive_split(frame, &Envelope::new(item), None, &route).await;
         }

@@ -42,13 +42,43 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Decodes the arguments of a tool or prompt, or the variables of a URI.
+/// What was given, where an object or array was expected and a string holds one.
+pub const ENCODED_TWICE: &str =
+    "a string; the string holds JSON, so it was probably encoded twice: send the value itself";
+
+/// Decodes the arguments of a tool.
 pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         let (path, fault) = explain("arguments", &error);
-        Error::invalid(format!("Invalid arguments: {path} {fault}."))
-            .with_data(json!({ "path": format!("params.{path}") }))
+        bad_arguments(&path, &fault)
     })
+}
+
+/// Decodes the arguments of a prompt or the variables of a URI, which all come as strings. One that
+/// `T` refuses as a string is read as a number or boolean. `check` sees the result of that.
+pub fn texts<T: DeserializeOwned>(
+    mut given: Value,
+    check: impl Fn(&Value) -> Result<()>,
+) -> Result<T> {
+    while let Err(error) = serde_path_to_error::deserialize::<_, T>(&given)
+        && let Some(refused) = given.get_mut(error.path().to_string())
+        && let Some(parsed) = refused.as_str().and_then(scalar)
+    {
+        *refused = parsed;
+    }
+    check(&given)?;
+    arguments(given)
+}
+
+fn scalar(text: &str) -> Option<Value> {
+    let integer = text.trim().parse::<i64>().map(Value::from);
+    let parsed = integer.or_else(|_| serde_json::from_str(text)).ok()?;
+    matches!(parsed, Value::Number(_) | Value::Bool(_)).then_some(parsed)
+}
+
+pub fn bad_arguments(path: &str, fault: &str) -> Error {
+    Error::invalid(format!("Invalid arguments: {path} {fault}."))
+        .with_data(json!({ "path": format!("params.{path}") }))
 }
 
 pub fn from_raw<'a, T: Deserialize<'a>>(parent: &str, key: &str, value: &'a RawValue) -> Result<T> {
@@ -66,7 +96,7 @@ pub fn bad_params(path: String, fault: &str) -> Error {
         .with_data(json!({ "path": path }))
 }
 
-fn join(parent: &str, key: &str) -> String {
+pub fn join(parent: &str, key: &str) -> String {
     let key = clip(key, MAX_QUOTED_BYTES);
     match key {
         "" | "." => parent.to_owned(),
@@ -97,10 +127,7 @@ fn explain(
     let expected = json_term(expected);
     let fault = match found.strip_prefix("invalid type: ") {
         Some(found) if found.starts_with("string \"{") || found.starts_with("string \"[") => {
-            format!(
-                "must be {expected}, not a string; the string holds JSON, so it was probably \
-                 encoded twice: send the value itself"
-            )
+            format!("must be {expected}, not {ENCODED_TWICE}")
         }
         Some(found) => format!("must be {expected}, not {}", json_term(found)),
         None if found.starts_with("unknown field") => format!("is unknown; expected {expected}"),

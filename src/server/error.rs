@@ -6,12 +6,20 @@ use rust_mcp_schema::RpcError;
 use serde_json::{Value, json};
 
 use super::{Object, limits::MAX_QUOTED_BYTES};
-use crate::protocol::{Revision, code};
+use crate::{
+    protocol::{Revision, code},
+    traffic::redact::{loggable, masked},
+};
+
+/// The JSON-RPC error codes of a refusal are the HTTP statuses.
+const UNAUTHORIZED: i64 = 401;
+const FORBIDDEN: i64 = 403;
 
 /// What tools, resources, prompts and methods return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a request failed. Any standard error converts with `?`, as [`Error::failed`].
+/// Why a request failed. Any other error converts with `?`, `anyhow::Error` and `Box<dyn Error>`
+/// included: it becomes [`Error::failed`], with the secrets in its text masked.
 ///
 /// ```
 /// use mcp_loupe::{Error, Result};
@@ -53,6 +61,40 @@ impl Error {
     /// The work could not be done: an `isError` result from a tool, and -32603 from anything else.
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(Kind::Reportable, code::INTERNAL_ERROR, message)
+    }
+
+    /// A failure whose cause the client must not see. The cause is logged, and the client is given a
+    /// reference to that line.
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        let reference = uuid::Uuid::new_v4().as_fields().0;
+        tracing::error!("internal error {reference:08x}: {}", loggable(&format!("{cause:#}")));
+        Self::failed(format!("Internal error {reference:08x}; the server's log has its cause"))
+    }
+
+    /// The caller is not known. Over HTTP this is a 401, with the challenge `Bearer` unless set.
+    pub fn unauthorized(message: impl Into<String>) -> Self {
+        Self::rpc(UNAUTHORIZED, message).with_challenge("Bearer")
+    }
+
+    /// The caller may not do this. Over HTTP this is a 403 if it comes from the auth hook or has a
+    /// challenge, and otherwise a JSON-RPC error with that code.
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::rpc(FORBIDDEN, message)
+    }
+
+    /// Sets the `WWW-Authenticate` header of a 401 or 403. It is `data.challenge` in the error too.
+    pub fn with_challenge(self, challenge: impl Into<String>) -> Self {
+        self.with_data(json!({ "challenge": challenge.into() }))
+    }
+
+    /// The JSON-RPC error code.
+    pub fn code(&self) -> i64 {
+        self.0.rpc.code
+    }
+
+    /// The `data` member of the JSON-RPC error.
+    pub fn data(&self) -> Option<&Value> {
+        self.0.rpc.data.as_ref()
     }
 
     /// An argument is wrong: an `isError` result from a tool, and -32602 from anything else.
@@ -112,11 +154,18 @@ pub(super) fn quoted(name: &str) -> String {
     format!("'{}'", crate::text::clip(name, MAX_QUOTED_BYTES))
 }
 
-impl<E: std::error::Error> From<E> for Error {
+impl<E: fmt::Display + Unpin> From<E> for Error {
     fn from(error: E) -> Self {
-        Self::failed(error.to_string())
+        Self::failed(masked(&error.to_string()))
     }
 }
+
+// The conversion above must leave out `Error` itself, or it would overlap `From<T> for T`. So it
+// asks for `Unpin`, which other errors have and this bound, which never holds, takes away.
+#[doc(hidden)]
+impl Unpin for Error where for<'a> Error: Copy {}
+
+impl std::error::Error for Error {}
 
 /// As a JSON-RPC error object.
 impl serde::Serialize for Error {

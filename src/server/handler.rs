@@ -74,10 +74,11 @@ impl ServerHandlerCore for Handler {
     ) -> Result<(), RpcError> {
         let call = &current_call()?;
         log_envelope("notification", call);
+        let verdict = custom::run_gates(call).await;
         match notification {
             // The connection has already cancelled the call, before it read the next frame.
             NotificationFromClient::CancelledNotification(_) => {}
-            NotificationFromClient::CustomNotification(_) => custom::notify(call).await,
+            NotificationFromClient::CustomNotification(_) => custom::notify(call, verdict).await,
         }
         Ok(())
     }

@@ -1,11 +1,20 @@
 //! Asking the client for input: elicitation, sampling and roots, with signed request state.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde::{Deserialize, Serialize};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Call, Error, Object, Result, decode::bad_params, error::Kind, object};
+use super::{
+    Call, Error, Object, Result,
+    decode::bad_params,
+    error::Kind,
+    object,
+    parts::{schema, validate::Validator},
+};
 use crate::protocol::{Revision, code, shapes};
 
 /// Something to ask the client for with [`Call::ask`]. It serializes as the request that it is.
@@ -30,6 +39,26 @@ impl Input {
         Self::elicit(json!({ "message": message, "requestedSchema": schema }))
     }
 
+    /// Asks the user to fill in a struct of strings, numbers, booleans and plain enums.
+    /// [`Input::accepted`] reads the answer.
+    pub fn form_of<T: JsonSchema>(message: &str) -> Self {
+        Self::form(message, schema::form::<T>())
+    }
+
+    /// What the user filled in, checked against the form, or `None` if they declined or cancelled.
+    pub fn accepted<T: DeserializeOwned + JsonSchema>(answer: &Value) -> Result<Option<T>> {
+        if answer["action"] != "accept" {
+            return Ok(None);
+        }
+        let content =
+            answer.get("content").filter(|it| !it.is_null()).cloned().unwrap_or(json!({}));
+        let validator = Validator::new(&schema::accepted::<T>()).map_err(Error::internal)?;
+        match validator.fault("content", &content) {
+            Some((path, fault)) => Err(Error::invalid(format!("Invalid answer: {path} {fault}."))),
+            None => Ok(Some(serde_json::from_value(content)?)),
+        }
+    }
+
     /// Asks the user to visit a page, for what must not pass through the client.
     pub fn url(message: &str, url: &str) -> Self {
         Self::elicit(json!({ "mode": "url", "message": message, "url": url }))
@@ -39,11 +68,46 @@ impl Input {
         Self { method: "elicitation/create", params, answer_key: "action" }
     }
 
-    /// Asks the client's model. The answer has its `content`.
+    /// Asks the client's model, with this as the user's first message. The answer has its `content`.
+    ///
+    /// ```
+    /// let question = mcp_loupe::Input::sample("Name a colour.", 10)
+    ///     .assistant("Blue.")
+    ///     .user("Another.")
+    ///     .system("Answer in one word.")
+    ///     .set("temperature", 0.2);
+    /// ```
     pub fn sample(prompt: &str, max_tokens: u32) -> Self {
-        let message = json!({ "role": "user", "content": { "type": "text", "text": prompt } });
-        let params = json!({ "messages": [message], "maxTokens": max_tokens });
-        Self { method: "sampling/createMessage", params, answer_key: "content" }
+        let params = json!({ "messages": [], "maxTokens": max_tokens });
+        Self { method: "sampling/createMessage", params, answer_key: "content" }.user(prompt)
+    }
+
+    /// Adds a message from the user to a [`sample`](Self::sample).
+    pub fn user(self, text: &str) -> Self {
+        self.message("user", text)
+    }
+
+    /// Adds a message from the model to a [`sample`](Self::sample).
+    pub fn assistant(self, text: &str) -> Self {
+        self.message("assistant", text)
+    }
+
+    fn message(mut self, role: &str, text: &str) -> Self {
+        if let Some(Value::Array(messages)) = self.params.get_mut("messages") {
+            messages.push(json!({ "role": role, "content": { "type": "text", "text": text } }));
+        }
+        self
+    }
+
+    /// Sets the system prompt of a [`sample`](Self::sample).
+    pub fn system(self, prompt: &str) -> Self {
+        self.set("systemPrompt", prompt)
+    }
+
+    /// Sets any member of the params, such as `temperature` or `modelPreferences`.
+    pub fn set(mut self, member: &str, value: impl Into<Value>) -> Self {
+        self.params[member] = value.into();
+        self
     }
 
     /// Asks for the client's folders. The answer has its `roots`.
@@ -78,6 +142,8 @@ impl Input {
 struct State {
     /// A digest of the caller and the request, so that no other can use this state.
     request: String,
+    /// A digest of each question that was asked, so that an answer counts for no other.
+    asked: BTreeMap<String, String>,
     answers: Object,
 }
 
@@ -86,7 +152,8 @@ impl Call {
     ///
     /// Until they have all come, this returns an error: pass it on with `?`. The request then
     /// pauses, and its handler runs again from the top with the answers, perhaps on another
-    /// instance. So ask before you change anything.
+    /// instance. So ask before you change anything. If a question has changed by then, it is asked
+    /// again.
     ///
     /// ```
     /// use mcp_loupe::{Call, Input, NoArgs, Result};
@@ -100,22 +167,21 @@ impl Call {
     /// }
     /// ```
     pub fn ask<'a>(&self, questions: impl IntoIterator<Item = (&'a str, Input)>) -> Result<Value> {
-        let state = self.state()?;
+        let mut state = self.state()?;
         let (mut answered, mut open) = (Object::new(), Object::new());
         for (key, input) in questions {
+            let question = digest(json!(input));
+            let was_asked = state.asked.insert(key.into(), question.clone()) == Some(question);
             match state.answers.get(key) {
-                Some(answer) if answer.get(input.answer_key).is_some() => {
-                    answered.insert(key.into(), answer.clone());
-                }
-                Some(_) => {
-                    let fault = format!(
-                        "must be a result of {}, with `{}`",
-                        input.method, input.answer_key
-                    );
+                Some(answer) if answer.get(input.answer_key).is_none() => {
+                    let Input { method, answer_key, .. } = input;
+                    let fault = format!("must be a result of {method}, with `{answer_key}`");
                     return Err(bad_params(format!("params.inputResponses.{key}"), &fault));
                 }
-                None => {
+                Some(answer) if was_asked => _ = answered.insert(key.into(), answer.clone()),
+                _ => {
                     self.can_answer(&input)?;
+                    state.answers.remove(key);
                     open.insert(key.into(), json!(input));
                 }
             }
@@ -123,6 +189,7 @@ impl Call {
         if open.is_empty() {
             return Ok(answered.into());
         }
+        state.answers.retain(|key, _| state.asked.contains_key(key));
         let signed = self.registry().state.encode(&serde_json::to_vec(&state)?);
         let result = object([
             ("resultType", "input_required".into()),
@@ -131,6 +198,28 @@ impl Call {
         ]);
         let message = "The request needs input from the client";
         Err(Error::new(Kind::InputRequired(result), code::INTERNAL_ERROR, message))
+    }
+
+    /// [Asks](Self::ask) the user to fill in a `T`, under this key. `None` if they do not.
+    ///
+    /// ```
+    /// use mcp_loupe::{Call, NoArgs, Result};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Seats {
+    ///     count: u8,
+    /// }
+    ///
+    /// async fn book(_: NoArgs, call: Call) -> Result<u8> {
+    ///     Ok(call.elicit("seats", "How many seats?")?.map_or(0, |Seats { count }| count))
+    /// }
+    /// ```
+    pub fn elicit<T: DeserializeOwned + JsonSchema>(
+        &self,
+        key: &str,
+        message: &str,
+    ) -> Result<Option<T>> {
+        Input::accepted(&self.ask([(key, Input::form_of::<T>(message))])?[key])
     }
 
     /// Fails, with the error that the client should get, unless it can be asked for this.
@@ -173,7 +262,7 @@ impl Call {
     fn state(&self) -> Result<State> {
         let params = self.fields()?;
         let answers = params.optional("inputResponses")?.unwrap_or_default();
-        let mut state = State { request: self.digest()?, answers };
+        let mut state = State { request: self.digest()?, asked: BTreeMap::new(), answers };
         if let Some(signed) = params.optional::<String>("requestState")? {
             let earlier = (self.registry().state.decode(&signed))
                 .and_then(|json| serde_json::from_slice::<State>(&json).ok())
@@ -183,6 +272,7 @@ impl Call {
                                  or state key; send the request again without it";
                     bad_params("params.requestState".into(), fault)
                 })?;
+            state.asked = earlier.asked;
             state.answers.extend(earlier.answers);
         }
         Ok(state)
@@ -193,8 +283,11 @@ impl Call {
         params.retain(|key, value| {
             !matches!(&**key, "_meta" | "inputResponses" | "requestState") && *value != json!({})
         });
-        let mut request = json!([self.caller(), self.method(), params]);
-        request.sort_all_objects();
-        Ok(BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(request.to_string())))
+        Ok(digest(json!([self.caller(), self.method(), params])))
     }
+}
+
+fn digest(mut value: Value) -> String {
+    value.sort_all_objects();
+    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(value.to_string()))
 }

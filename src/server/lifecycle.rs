@@ -37,7 +37,7 @@ pub fn open_session(call: &Call) {
 fn introduction(registry: &Registry) -> Object {
     let (resources, prompts) = (!registry.resources.is_empty(), !registry.prompts.is_empty());
     let capabilities = [
-        ("tools", !registry.tools.is_empty(), json!({ "listChanged": true })),
+        ("tools", registry.changes.tools.read().are_offered(), json!({ "listChanged": true })),
         ("resources", resources, json!({ "subscribe": true, "listChanged": true })),
         ("prompts", prompts, json!({ "listChanged": true })),
         ("completions", resources || prompts, json!({})),

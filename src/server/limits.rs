@@ -91,6 +91,10 @@ mod http {
     pub const SESSION_IDLE: Duration = Duration::from_mins(30);
     /// Events kept for resumption, in equal parts so that no caller pushes out another's.
     pub const JOURNAL_BYTES: usize = 32 << 20;
+    /// The number of those parts where an auth hook admits any number of callers.
+    pub const ASSUMED_CALLERS: usize = 128;
+    /// How long a caller that holds nothing is remembered, which is only for its rate limit.
+    pub const ACCOUNT_IDLE: Duration = Duration::from_secs(10);
 
     /// Requests and streams in flight. The other connections carry cancellations and answers.
     pub fn requests_in_flight(connections: usize) -> usize {

@@ -1,9 +1,9 @@
 //! The server: what extensions register, and the path from a frame to the handler and back.
 //! Knows nothing of sockets or of any one extension.
 
-mod access;
 mod builder;
 mod call;
+mod caller;
 mod changes;
 mod connection;
 mod decode;
@@ -27,9 +27,9 @@ mod supervisor;
 mod tests;
 mod wire;
 
-pub use access::{Access, Caller, Grant};
 pub use builder::{BuildError, Builder, Extension, Server};
 pub use call::{Call, Level};
+pub use caller::{Access, Caller};
 pub use changes::Changes;
 pub use connection::{Connection, Peer, Route, Split};
 pub use era::unsupported_version;
@@ -38,8 +38,8 @@ pub use frame_queue::{FrameKind, FrameReceiver, FrameSender, Outgoing};
 pub use input::Input;
 pub use limits::PAGE_SIZE;
 pub use parts::{
-    Background, Capability, Contents, Gate, Method, NoArgs, Notification, Output, Prompt, Resource,
-    Tool,
+    Background, Capability, Contents, Gate, IntoOutput, Method, NoArgs, Notification, Output,
+    Prompt, Resource, Tool, bind,
 };
 pub use permits::CallPermits;
 pub use quota::{Charge, Quota, guarded};

@@ -94,8 +94,12 @@ impl Runtime {
             }),
             message_observer: None,
         });
-        let background =
-            server.0.background.iter().map(|task| task.0(server.0.changes.clone())).collect();
+        let background = server
+            .registry
+            .background
+            .iter()
+            .map(|task| task.0(server.changes().clone()))
+            .collect();
         tokio::spawn(runtime.start());
         Self { server, inbox, pending, _background: Arc::new(background) }
     }

@@ -6,13 +6,12 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    CallPermits, Caller, FrameSender, Level, changes::Interests, era::Client, questions::Questions,
+    CallPermits, FrameSender, Level, changes::Interests, era::Client, questions::Questions,
 };
 use crate::{protocol::Revision, traffic::Recording};
 
 #[derive(Default)]
 pub(super) struct Session {
-    pub caller: Arc<Caller>,
     pub recording: Option<Recording>,
     pub unprompted: Mutex<Option<FrameSender>>,
     pub handshake: Mutex<Option<Arc<Client>>>,

@@ -18,8 +18,8 @@ impl Client {
     fn of(extension: impl Extension) -> Self {
         let server = Server::builder("test", "1").with(extension).build().unwrap();
         let (sender, receiver) = FrameSender::new();
-        let connection = Runtime::start(server).connect(Peer::default());
-        Self { connection, route: Route { sender, headers: None, stateless: false }, receiver }
+        let connection = Runtime::start(server.clone()).connect(Peer::default());
+        Self { connection, route: Route::direct(&server, sender), receiver }
     }
 
     async fn send(&self, mut message: Value) {

@@ -35,7 +35,7 @@ type Pieces = BoxStream<'static, io::Result<Bytes>>;
 /// `permit` is kept for as long as the body lasts.
 pub async fn reply(
     proxy: Arc<Proxy>,
-    exchange: &Exchange,
+    exchange: &mut Exchange,
     response: Response,
     session: Option<Arc<Session<SeenEvents>>>,
     permit: impl Send + 'static,
@@ -94,7 +94,7 @@ fn plain(mut pieces: Pieces, mut left: Option<u64>) -> impl Stream<Item = io::Re
 /// Splits a stream so that each event's entry comes with the last of its bytes.
 fn events(
     proxy: Arc<Proxy>,
-    exchange: &Exchange,
+    exchange: &mut Exchange,
     session: Option<Arc<Session<SeenEvents>>>,
     mut pieces: Pieces,
     length: Option<u64>,

@@ -5,7 +5,6 @@ use std::{io, sync::Arc};
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, Method, StatusCode, header};
-use http_body_util::BodyExt;
 use reqwest::{Client, Url};
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +12,6 @@ use super::body::{self, SeenEvents};
 use crate::{
     client::remote::{Remote, path_of},
     protocol::{MAX_FRAME_BYTES, Message, Payload, Side, header::SESSION},
-    server::Grant,
     traffic::Recorder,
     transport::{
         http::{Exchange, HttpOptions, Listener, Refusal, Reply, Session, Sessions},
@@ -53,12 +51,6 @@ pub async fn http_to_http(
 ) -> io::Result<()> {
     let stop = stop_signal()?;
     let listener = Listener::bind(options, None).await?;
-    if listener.callers().any(|caller| caller.grant != Grant::Everything) {
-        return Err(io::Error::other(
-            "tap forwards every request as it is, so it cannot enforce a token's grant; \
-             give it tokens without one",
-        ));
-    }
     let proxy = Arc::new(Proxy {
         client: remote.client()?,
         remote,
@@ -104,9 +96,8 @@ impl Proxy {
         let is_delete = exchange.method == Method::DELETE;
         let permit = if is_delete { None } else { exchange.admit_payload(payload.as_ref())? };
         let opens = key.is_some() || exchange.method == Method::GET || is_initialize(payload);
-        let new =
-            || Session::new(exchange, self.recorder.shared_conversation(), Default::default());
-        let session = known.or_else(|| opens.then(new));
+        let recording = (known.is_none() && opens).then(|| self.recorder.shared_conversation());
+        let session = known.or(recording.map(|it| Session::new(exchange, it, Default::default())));
         exchange.begin(session.as_ref().map(|session| &session.recording));
 
         let request = self.client.request(exchange.method.clone(), url);

@@ -79,6 +79,11 @@ impl Log {
         Self { destination: Destination::Nowhere, ..Self::default() }
     }
 
+    /// Writes no file, and logs no frames.
+    pub fn off() -> Self {
+        Self { silent: true, ..Self::stderr_only() }
+    }
+
     /// Leaves secrets as they are.
     pub fn unmasked(self) -> Self {
         Self { unmasked: true, ..self }
@@ -105,6 +110,11 @@ impl Recorder {
         if !log.silent {
             stderr::install(LevelFilter::INFO);
         }
+        Self::embedded(log)
+    }
+
+    /// Starts a recorder, and leaves the subscriber and the panic hook to the program.
+    pub fn embedded(log: Log) -> io::Result<Self> {
         let mut worker = RecorderWorker::new(log)?;
         let jobs = BatchQueue::start("recorder", STUCK_BYTES, move |jobs, dropped| {
             worker.work(jobs.drain(..), dropped);
@@ -115,7 +125,7 @@ impl Recorder {
 
     /// A recorder that writes nothing anywhere, and only remembers recent entries.
     pub fn silent() -> io::Result<Self> {
-        Self::start(Log { silent: true, ..Log::stderr_only() })
+        Self::start(Log::off())
     }
 
     /// Starts a conversation of one client, whose recent entries are kept for that client to see.

@@ -45,6 +45,26 @@ impl Server {
         self.serve_stdio_with(None, log).await
     }
 
+    /// Serves one client on any reader and writer, one message a line, until the end of input. It
+    /// installs no signal handler, subscriber or panic hook.
+    ///
+    /// ```no_run
+    /// # async fn run(server: mcp_loupe::Server, socket: tokio::io::DuplexStream) -> std::io::Result<()> {
+    /// let (input, output) = tokio::io::split(socket);
+    /// server.serve(input, output, mcp_loupe::Log::off()).await
+    /// # }
+    /// ```
+    pub async fn serve(
+        self,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+        log: Log,
+    ) -> io::Result<()> {
+        let (recorder, runtime) = (Recorder::embedded(log)?, Runtime::start(self));
+        serve(&runtime, input, output, recorder.conversation(), None, std::future::pending()).await;
+        Ok(tokio::task::spawn_blocking(move || recorder.finish()).await?)
+    }
+
     pub(crate) async fn serve_stdio_with(self, faults: Option<Faults>, log: Log) -> io::Result<()> {
         let stop = stop_signal()?;
         let recorder = Recorder::start(log)?;
@@ -75,12 +95,9 @@ pub async fn serve(
     let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
     let (sender, frames) = FrameSender::new();
     let reading = async {
-        let connection = runtime.connect(Peer {
-            unprompted: Some(sender.clone()),
-            recording: Some(recording.clone()),
-            ..Peer::default()
-        });
-        let route = Route { sender, headers: None, stateless: false };
+        let connection = runtime
+            .connect(Peer { unprompted: Some(sender.clone()), recording: Some(recording.clone()) });
+        let route = Route::direct(runtime.server(), sender);
         let mut lines = Lines::new(runtime.server().max_frame_bytes());
         while let Some(line) = lines.next(&mut input).await? {
             record_from_client(&line, &recording, injector.as_ref());

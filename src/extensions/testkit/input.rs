@@ -4,7 +4,7 @@ use std::future::ready;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Call, Input, NoArgs, Prompt, Result, Tool};
 
@@ -70,6 +70,12 @@ pub fn greet(call: &Call) -> Result<String> {
 }
 
 fn ask_text(call: &Call, key: &str, message: &str, field: &str) -> Result<String> {
+    // The conformance suite answers without having been asked, which `ask` does not accept.
+    let params: Value = call.params()?;
+    let unasked = params["inputResponses"][key]["content"][field].as_str();
+    if let Some(text) = unasked.filter(|_| params["requestState"].is_null()) {
+        return Ok(text.into());
+    }
     let answers = call.ask([(key, one_field(message, field, "string"))])?;
     Ok(answers[key]["content"][field].as_str().unwrap_or("(no answer)").into())
 }

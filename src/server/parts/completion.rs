@@ -23,7 +23,7 @@ pub async fn complete(
         CompleteRequestRef::ResourceTemplateReference(template) => {
             let resource = call.registry().resources.get(&template.uri);
             let unknown = || Error::unknown("template", &template.uri, "resources/templates/list");
-            &resource.filter(|resource| call.has(resource.access)).ok_or_else(unknown)?.completers
+            &call.granted(resource.map(|it| (it, it.access)), unknown)?.completers
         }
     };
     let mut values = match completers.get(&argument.name) {

@@ -130,7 +130,8 @@ impl Extension for Capability {
     }
 }
 
-/// Sees every request before it is routed. Gates run in the order in which they were added.
+/// Sees every request and notification before it is routed. Gates run in the order in which they
+/// were added. To tell callers apart, use an auth hook and not a gate.
 ///
 /// ```
 /// use mcp_loupe::{Error, Gate};
@@ -148,6 +149,7 @@ pub struct Gate(Boxed<(), Option<Value>>);
 impl Gate {
     /// `Ok(None)` lets the request pass and an error refuses it. `Ok(Some(result))` answers it,
     /// though not for a caller with a limited grant, who could get around the grant that way.
+    /// A notification that is refused or answered is dropped, unless it is a cancellation.
     pub fn new<Fut>(inspect: impl Fn(Call) -> Fut + Send + Sync + 'static) -> Self
     where
         Fut: Future<Output = Result<Option<Value>>> + Send + 'static,
@@ -210,17 +212,20 @@ pub async fn run_gates(call: &Call) -> Result<Option<Object>> {
 }
 
 pub async fn call(call: &Call) -> Result<Object> {
-    let method =
-        call.registry().methods.get(call.method()).filter(|method| call.has(method.access));
-    let method = method.ok_or_else(|| Error::method_not_found(call.method()))?;
+    let found = call.registry().methods.get(call.method()).map(|method| (method, method.access));
+    let method = call.granted(found, || Error::method_not_found(call.method()))?;
     (method.run)((), call.clone()).await
 }
 
-pub async fn notify(call: &Call) {
-    if let Some(notification) = call.registry().notifications.get(call.method())
-        && call.has(notification.access)
-        && let Err(error) = (notification.run)((), call.clone()).await
-    {
+/// Runs a notification's handler, if it has one and the gates have let it pass.
+pub async fn notify(call: &Call, verdict: Result<Option<Object>>) {
+    let found = call.registry().notifications.get(call.method());
+    let Some(notification) = found.filter(|it| call.has(it.access)) else { return };
+    let outcome = match verdict {
+        Ok(None) => (notification.run)((), call.clone()).await.map(drop),
+        stopped => stopped.map(drop),
+    };
+    if let Err(error) = outcome {
         tracing::warn!("{} failed: {}", notification.name, loggable(&error.to_string()));
     }
 }

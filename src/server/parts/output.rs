@@ -1,9 +1,14 @@
 //! What tools, prompts and resources give back.
 
+use std::any::Any;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::server::{Object, object};
+use super::schema;
+use crate::server::{Object, Result, object};
 
 /// The content of a tool's result or of a prompt. A string converts to one text block.
 ///
@@ -24,6 +29,17 @@ impl Output {
     /// A whole result, written by hand for revision 2026-07-28 and sent as it is.
     pub fn raw(result: serde_json::Map<String, Value>) -> Self {
         Self { raw: Some(result), ..Self::default() }
+    }
+
+    /// A value as JSON text and, if it is an object, as structured content too. A string is just its
+    /// text, and `()` or `None` is no content.
+    pub fn json(value: impl Serialize) -> Result<Self> {
+        Ok(match serde_json::to_value(value)? {
+            Value::Null => Self::default(),
+            Value::String(text) => text.into(),
+            object @ Value::Object(_) => Self::from(object.to_string()).structured(object),
+            other => other.to_string().into(),
+        })
     }
 
     /// Adds text.
@@ -69,6 +85,39 @@ impl Output {
         self.raw.unwrap_or_else(|| {
             object([("messages", self.blocks.into_iter().map(message).collect())])
         })
+    }
+}
+
+/// What a tool can return: an [`Output`], or anything that is `Serialize` and `JsonSchema`, which
+/// is sent as [`Output::json`] says. A struct's schema becomes the tool's `outputSchema`.
+pub trait IntoOutput {
+    /// The tool's `outputSchema`, if the type implies one.
+    fn output_schema() -> Option<Value> {
+        None
+    }
+
+    /// This value as the content of a result.
+    fn into_output(self) -> Result<Output>;
+}
+
+impl IntoOutput for Output {
+    fn into_output(self) -> Result<Output> {
+        Ok(self)
+    }
+}
+
+impl<T: Serialize + JsonSchema + 'static> IntoOutput for T {
+    /// Only that of an object, since most clients refuse any other.
+    fn output_schema() -> Option<Value> {
+        Some(schema::output::<T>()).filter(|schema| schema["type"] == "object")
+    }
+
+    fn into_output(mut self) -> Result<Output> {
+        // Serializing a string would copy it, and it may be large.
+        match (&mut self as &mut dyn Any).downcast_mut::<String>() {
+            Some(text) => Ok(std::mem::take(text).into()),
+            None => Output::json(self),
+        }
     }
 }
 

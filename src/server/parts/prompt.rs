@@ -5,13 +5,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Boxed, Output, boxed, completion::Completers, schema};
+use super::{Boxed, Output, boxed, completion::Completers, schema, validate::Validator};
 use crate::server::{
     Access, Builder, Call, Error, Extension, Object, Result, decode, object,
     page::{FIXED, page},
 };
 
-/// Messages that the user can pick to start with. Its arguments come from a struct of strings.
+/// Messages that the user can pick to start with. Its arguments come from a struct of strings,
+/// numbers and booleans.
 ///
 /// ```
 /// use mcp_loupe::Prompt;
@@ -31,6 +32,8 @@ use crate::server::{
 pub struct Prompt {
     name: String,
     definition: Object,
+    /// Why the schema of its arguments cannot be used.
+    mistake: Option<String>,
     run: Boxed<Value, Output>,
     pub(super) completers: Completers,
     pub(in crate::server) access: Access,
@@ -48,14 +51,24 @@ impl Prompt {
         R: Into<Output> + 'static,
         Fut: Future<Output = Result<R>> + Send + 'static,
     {
-        let name = name.into();
+        let (name, schema) = (name.into(), schema::accepted::<A>());
         let definition = object([
             ("name", name.clone().into()),
             ("description", description.into()),
-            ("arguments", arguments(&schema::input::<A>())),
+            ("arguments", arguments(&schema)),
         ]);
-        let run = boxed(|given, _| decode::arguments(given), handler, |it| Ok(it.into()));
-        Self { name, definition, run, completers: Completers::new(), access: Access::default() }
+        let validator = Validator::new(&schema).map_err(|fault| format!("'{name}' {fault}"));
+        let (mistake, validator) = (validator.as_ref().err().cloned(), validator.ok());
+        let check = move |given: &Value| validator.iter().try_for_each(|it| it.check(given));
+        let run = boxed(move |given, _| decode::texts(given, &check), handler, |it| Ok(it.into()));
+        Self {
+            name,
+            definition,
+            mistake,
+            run,
+            completers: Completers::new(),
+            access: Access::default(),
+        }
     }
 
     /// Suggests values for an argument, from what has been typed so far.
@@ -91,7 +104,10 @@ fn arguments(schema: &Value) -> Value {
 }
 
 impl Extension for Prompt {
-    fn extend(self, server: Builder) -> Builder {
+    fn extend(mut self, mut server: Builder) -> Builder {
+        if let Some(mistake) = self.mistake.take() {
+            server.mistake(mistake);
+        }
         server.register("prompt", |registry| &mut registry.prompts, self.name.clone(), self)
     }
 }
@@ -108,6 +124,6 @@ pub async fn get(call: &Call, params: GetPromptRequestParams) -> Result<Object> 
 }
 
 pub(super) fn find<'a>(call: &'a Call, name: &str) -> Result<&'a Prompt> {
-    let prompt = call.registry().prompts.get(name).filter(|prompt| call.has(prompt.access));
-    prompt.ok_or_else(|| Error::unknown("prompt", name, "prompts/list"))
+    let found = call.registry().prompts.get(name).map(|prompt| (prompt, prompt.access));
+    call.granted(found, || Error::unknown("prompt", name, "prompts/list"))
 }

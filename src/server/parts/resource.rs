@@ -12,7 +12,7 @@ use crate::server::{
 };
 
 /// Data that a client can read, at one URI or at each that fits a template. The template's
-/// `{name}` and `{+name}` variables are decoded into a struct of strings.
+/// `{name}` and `{+name}` variables are decoded into a struct of strings, numbers and booleans.
 ///
 /// ```
 /// use mcp_loupe::Resource;
@@ -56,7 +56,11 @@ impl Resource {
         Self {
             definition: object([(member, json!(uri.0)), ("name", name.into())]),
             uri,
-            read: boxed(|variables, _| decode::arguments(variables), read, |it| Ok(it.into())),
+            read: boxed(
+                |variables, _| decode::texts(variables, |_| Ok(())),
+                read,
+                |it| Ok(it.into()),
+            ),
             list: None,
             fresh_for: Duration::ZERO,
             completers: Completers::new(),
@@ -184,7 +188,8 @@ pub fn find<'a>(call: &'a Call, uri: &str) -> Result<(&'a Resource, Object)> {
     let exact = resources.get(uri).filter(|resource| resource.uri.variable_count() == 0);
     let mut candidates = exact.into_iter().chain(resources.values());
     let found = candidates.find_map(|resource| Some((resource, resource.uri.matches(uri)?)));
-    found.filter(|(resource, _)| call.has(resource.access)).ok_or_else(|| Error::not_found(uri))
+    let found = found.map(|(resource, variables)| ((resource, variables), resource.access));
+    call.granted(found, || Error::not_found(uri))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use schemars::{
     JsonSchema, Schema,
     generate::SchemaSettings,
-    transform::{RecursiveTransform, ReplaceBoolSchemas},
+    transform::{RecursiveTransform, ReplaceBoolSchemas, Transform},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,10 +13,38 @@ use serde_json::{Value, json};
 pub struct NoArgs {}
 
 /// What a client may send for `T`.
-pub fn input<T: JsonSchema>() -> Value {
-    generate::<T>(
-        SchemaSettings::draft2020_12().with_transform(RecursiveTransform(drop_optional_null)),
-    )
+pub fn accepted<T: JsonSchema>() -> Value {
+    generate::<T>(SchemaSettings::draft2020_12())
+}
+
+/// An [`accepted`] schema as clients are shown it.
+pub fn advertised(mut schema: Value) -> Value {
+    if let Ok(schema) = <&mut Schema>::try_from(&mut schema) {
+        RecursiveTransform(drop_optional_null).transform(schema);
+    }
+    schema
+}
+
+/// The form that asks for a `T`. A form's field needs a `type`, and lists its choices as an `enum`.
+pub fn form<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(list_choices));
+    let mut schema = advertised(generate::<T>(settings));
+    schema.as_object_mut().map(|members| members.shift_remove("additionalProperties"));
+    schema
+}
+
+/// Rewrites the `oneOf` of an enum with doc comments, and the `anyOf` of an optional one.
+fn list_choices(schema: &mut Schema) {
+    fn choices(schema: &Value) -> Vec<Value> {
+        let items = |key| schema[key].as_array().into_iter().flatten();
+        let nested = items("oneOf").chain(items("anyOf")).flat_map(choices);
+        items("enum").chain(schema.get("const")).cloned().chain(nested).collect()
+    }
+    let choices = choices(schema.as_value());
+    if !choices.is_empty() && schema.remove("oneOf").or(schema.remove("anyOf")).is_some() {
+        schema.insert("type".into(), "string".into());
+        schema.insert("enum".into(), choices.into());
+    }
 }
 
 /// What `T` serializes to.
@@ -35,6 +63,11 @@ fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
     // The type's name and comment are for its programmer; the tool has its own description.
     schema.remove("title");
     schema.remove("description");
+    // A tagged enum says only of each variant that it is an object.
+    let variants = schema.get("oneOf").and_then(Value::as_array);
+    if variants.is_some_and(|variants| variants.iter().all(|it| it["type"] == "object")) {
+        schema.insert("type".into(), "object".into());
+    }
     if schema.get("type").is_some_and(|kind| kind == "object") {
         schema.ensure_object().entry("properties").or_insert(json!({}));
     }
@@ -71,6 +104,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_form_lists_the_choices_of_a_documented_enum() {
+        #[derive(JsonSchema)]
+        #[expect(dead_code, reason = "only described")]
+        enum Size {
+            /// For one.
+            Small,
+            Large,
+        }
+        #[derive(JsonSchema)]
+        #[expect(dead_code, reason = "only described")]
+        struct Order {
+            size: Option<Size>,
+        }
+        let size = json!({ "type": "string", "enum": ["Large", "Small"] });
+        assert_eq!(form::<Order>()["properties"]["size"], size);
+    }
+
+    #[test]
     fn schemas_are_plain() {
         #[derive(JsonSchema)]
         #[expect(dead_code, reason = "only described")]
@@ -80,11 +131,11 @@ mod tests {
             hint: Value,
             rest: NoArgs,
         }
-        let schema = input::<Search>();
+        let schema = advertised(accepted::<Search>());
         let limit = json!({ "description": "How many.", "type": "integer", "minimum": 0 });
         assert_eq!(schema["properties"]["limit"], limit);
         assert_eq!(schema["properties"]["hint"], json!({}));
         assert_eq!(schema["properties"]["rest"]["type"], "object");
-        assert_eq!(input::<NoArgs>(), json!({ "type": "object", "properties": {} }));
+        assert_eq!(accepted::<NoArgs>(), json!({ "type": "object", "properties": {} }));
     }
 }

@@ -1,11 +1,13 @@
 //! Tools: `tools/list` and `tools/call`.
 
+use std::time::Duration;
+
 use rust_mcp_schema::CallToolRequestParams;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Boxed, Output, boxed, schema};
+use super::{Boxed, IntoOutput, Output, boxed, schema, validate::Validator};
 use crate::server::{
     Builder, Call, Error, Extension, Object, Result, decode,
     error::Kind,
@@ -13,8 +15,9 @@ use crate::server::{
     page::{FIXED, page},
 };
 
-/// A function that the model can call. Its schema comes from the type of its arguments, doc
-/// comments included, and an argument that does not fit is reported to the model by name.
+/// A function that the model can call. Its schemas come from the types of its arguments and its
+/// result, doc comments included. An argument that does not fit is reported to the model by name,
+/// and the handler does not run.
 ///
 /// ```
 /// use mcp_loupe::Tool;
@@ -32,8 +35,13 @@ use crate::server::{
 /// ```
 #[must_use]
 pub struct Tool {
-    name: String,
-    pub(in crate::server) definition: Object,
+    pub(in crate::server) name: String,
+    pub(crate) definition: Object,
+    /// The schema that arguments must fit. Unlike the `inputSchema`, a derived one takes null for
+    /// an optional argument.
+    accepted: Value,
+    /// Set when the tool is added.
+    validator: Option<Validator>,
     run: Boxed<Value, Output>,
 }
 
@@ -46,20 +54,18 @@ impl Tool {
     ) -> Self
     where
         A: DeserializeOwned + JsonSchema + 'static,
-        R: Into<Output> + 'static,
+        R: IntoOutput + 'static,
         Fut: Future<Output = Result<R>> + Send + 'static,
     {
-        let name = name.into();
-        let definition = object([
+        let (name, accepted) = (name.into(), schema::accepted::<A>());
+        let mut definition = object([
             ("name", name.clone().into()),
             ("description", description.into()),
-            ("inputSchema", schema::input::<A>()),
+            ("inputSchema", schema::advertised(accepted.clone())),
         ]);
-        Self {
-            name,
-            definition,
-            run: boxed(|given, _| decode::arguments(given), handler, |it| Ok(it.into())),
-        }
+        definition.extend(R::output_schema().map(|schema| ("outputSchema".into(), schema)));
+        let run = boxed(|given, _| decode::arguments(given), handler, R::into_output);
+        Self { name, definition, accepted, validator: None, run }
     }
 
     /// It changes nothing, so read-only tokens are granted it.
@@ -80,7 +86,7 @@ impl Tool {
         self
     }
 
-    /// Declares the type of what the tool gives to [`Output::structured`].
+    /// Declares the type of the structured content, for a tool that returns an [`Output`].
     pub fn output<T: JsonSchema>(self) -> Self {
         self.set("outputSchema", schema::output::<T>())
     }
@@ -88,7 +94,21 @@ impl Tool {
     /// Sets any member of the definition, such as `title`, `icons` or a hand-written `inputSchema`.
     pub fn set(mut self, member: &str, value: impl Into<Value>) -> Self {
         self.definition.insert(member.into(), value.into());
+        if member == "inputSchema" {
+            self.accepted = self.definition[member].clone();
+        }
         self
+    }
+
+    /// The tool, ready to be called, or the mistake in it.
+    pub(in crate::server) fn compiled(self) -> Result<Self, String> {
+        let name = &self.name;
+        if self.accepted["type"] != "object" {
+            return Err(format!("the arguments of '{name}' are not an object, so use a struct"));
+        }
+        let validator =
+            Validator::new(&self.accepted).map_err(|fault| format!("'{name}' {fault}"))?;
+        Ok(Self { validator: Some(validator), ..self })
     }
 
     pub(in crate::server) fn is_read_only(&self) -> bool {
@@ -98,28 +118,35 @@ impl Tool {
 
 impl Extension for Tool {
     fn extend(self, mut server: Builder) -> Builder {
-        if self.definition.get("inputSchema").is_none_or(|schema| schema["type"] != "object") {
-            let name = &self.name;
-            server.mistake(format!("the arguments of '{name}' are not an object, so use a struct"));
+        let added = server.registry.changes.tools.write().insert(self);
+        if let Err(mistake) = added {
+            server.mistake(mistake);
         }
-        server.register("tool", |registry| &mut registry.tools, self.name.clone(), self)
+        server
     }
 }
 
 pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
-    let granted = call.registry().tools.iter().filter(|(name, _)| call.may_use(name));
-    let tools = granted.map(|(name, tool)| ([name.as_str(), ""], &tool.definition));
-    page(call, "tools", FIXED, cursor, tools, Object::clone)
+    let tools = call.changes().tools.read();
+    let granted = tools.by_name.values().filter(|tool| call.is_granted(tool));
+    let listed = granted.map(|tool| ([tool.name.as_str(), ""], &tool.definition));
+    let fresh_for = if tools.is_live { Duration::ZERO } else { FIXED };
+    page(call, "tools", fresh_for, cursor, listed, Object::clone)
 }
 
 pub async fn call(call: &Call, params: CallToolRequestParams) -> Result<Object> {
     let CallToolRequestParams { name, arguments, .. } = params;
-    let tool = call.registry().tools.get(&name).filter(|_| call.may_use(&name));
-    let tool = tool.ok_or_else(|| Error::unknown("tool", &name, "tools/list"))?;
-    match (tool.run)(arguments.unwrap_or_default().into(), call.clone()).await {
-        Ok(output) => Ok(output.into_result()),
-        Err(error) => error.into_tool_result(),
+    let unknown = || Error::unknown("tool", &name, "tools/list");
+    let tool = call.changes().tool(&name).ok_or_else(unknown)?;
+    if !call.is_granted(&tool) {
+        return Err(call.denial(Some(&name)).unwrap_or_else(unknown));
     }
+    let arguments = arguments.unwrap_or_default().into();
+    let outcome = match tool.validator.iter().try_for_each(|it| it.check(&arguments)) {
+        Ok(()) => (tool.run)(arguments, call.clone()).await,
+        Err(error) => Err(error),
+    };
+    outcome.map(Output::into_result).or_else(Error::into_tool_result)
 }
 
 impl Error {

@@ -22,6 +22,7 @@ use crate::{
         header::{SESSION, VERSION},
     },
     server::{Connection, FrameSender, Peer, Runtime},
+    text::setting,
     transport::lines::Oversized,
 };
 
@@ -77,8 +78,26 @@ impl Endpoint {
         self.sessions.remove_all().iter().for_each(|session| session.state.connection.close());
     }
 
-    pub async fn answer(self: Arc<Self>, mut exchange: Exchange) -> Response {
-        let outcome = match (exchange.uri.path().trim_end_matches('/'), &exchange.method) {
+    /// Answers at the paths of a server that has the address to itself.
+    pub async fn answer(self: Arc<Self>, exchange: Exchange) -> Response {
+        self.answer_at(|path| path, exchange).await
+    }
+
+    /// Answers at whatever path an app has mounted the server: only its last segment counts.
+    pub async fn answer_mounted(self: Arc<Self>, exchange: Exchange) -> Response {
+        let own_path: fn(&str) -> &str = |path| {
+            ["/sse", "/messages"].into_iter().find(|own| path.ends_with(own)).unwrap_or("/mcp")
+        };
+        self.answer_at(own_path, exchange).await
+    }
+
+    async fn answer_at(
+        self: Arc<Self>,
+        own_path: fn(&str) -> &str,
+        mut exchange: Exchange,
+    ) -> Response {
+        let outcome = match (own_path(exchange.uri.path().trim_end_matches('/')), &exchange.method)
+        {
             ("/mcp", &Method::POST) => post::answer(&self, &mut exchange).await,
             ("/mcp", &Method::GET) => self.listen(&mut exchange),
             ("/mcp", &Method::DELETE) => self.delete(&mut exchange),
@@ -104,7 +123,8 @@ impl Endpoint {
                 session.state.connection.fail_oversized_answer(&exchange.frame, id.as_ref());
             }
             let message = format!(
-                "The body is over {limit} bytes; send less, or raise the server's --max-frame-bytes"
+                "The body is over {limit} bytes; send less, or raise the server's {}",
+                setting("max_frame_bytes")
             );
             return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
@@ -128,11 +148,9 @@ impl Endpoint {
     ) -> ServerSession {
         let recording = exchange.connection.listener.recorder.conversation();
         let (sender, unprompted) = FrameSender::new();
-        let connection = self.runtime.connect(Peer {
-            caller: exchange.account.caller.clone(),
-            unprompted: Some(sender),
-            recording: Some(recording.clone()),
-        });
+        let connection = self
+            .runtime
+            .connect(Peer { unprompted: Some(sender), recording: Some(recording.clone()) });
         let delivery = delivery(unprompted.boxed());
         Session::new(exchange, recording, SessionState { connection, delivery })
     }

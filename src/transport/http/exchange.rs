@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use axum::body::{Body, HttpBody};
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, StatusCode, Uri};
+use http::{HeaderMap, Method, StatusCode, Uri, request::Parts};
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -13,7 +13,7 @@ use super::{Refusal, account::Account, listener::HttpConnection};
 use crate::{
     fault::{Faults, Injector, Plan},
     protocol::{Entry, Event, Http, Message, Payload, Side, json},
-    server::{Charge, limits},
+    server::{Caller, Charge, limits},
     traffic::Recording,
     transport::lines::EXCERPT_BYTES,
 };
@@ -55,10 +55,11 @@ pub struct Exchange {
     pub uri: Uri,
     pub headers: Arc<HeaderMap>,
     pub response_headers: HeaderMap,
+    pub(super) caller: Arc<Caller>,
     pub(super) account: Arc<Account>,
     pub(super) connection: Arc<HttpConnection>,
     /// What has not been read of the request.
-    pub(super) body: Option<Incoming>,
+    pub(super) body: Option<Body>,
     /// The body, once it is read.
     pub(super) frame: Bytes,
     /// The least that the body's size is, where `frame` is only its start.
@@ -77,17 +78,18 @@ pub struct Exchange {
 impl Exchange {
     pub(super) fn new(
         number: u64,
-        request: Request<Incoming>,
-        account: Arc<Account>,
+        head: Parts,
+        body: Body,
+        (caller, account): (Arc<Caller>, Arc<Account>),
         connection: Arc<HttpConnection>,
     ) -> Self {
-        let (head, body) = request.into_parts();
         Self {
             number,
             method: head.method,
             uri: head.uri,
             headers: Arc::new(head.headers),
             response_headers: HeaderMap::new(),
+            caller,
             account,
             connection,
             body: Some(body),
@@ -102,7 +104,7 @@ impl Exchange {
     }
 
     /// Reads the whole body or, if it is over the limit, gives its start and the unread rest.
-    pub async fn read_body(&mut self, limit: usize) -> Result<(Bytes, Option<Incoming>), Refusal> {
+    pub async fn read_body(&mut self, limit: usize) -> Result<(Bytes, Option<Body>), Refusal> {
         let allowed = limits::BODY_TIMEOUT;
         let start = timeout(allowed, self.collect(limit)).await.unwrap_or_else(|_| {
             self.body = None;

@@ -1,34 +1,61 @@
-//! Who is let in: by host and origin, then by token, then by rate.
+//! Who is let in: by host and origin, then by the auth hook, then by rate.
 
 use std::{
-    io,
+    collections::HashMap,
+    io, mem,
     net::IpAddr,
-    num::NonZeroU32,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicUsize},
+    time::Instant,
 };
 
-use governor::RateLimiter;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts};
+use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::{
     Hosts, HttpOptions, Refusal,
-    account::Account,
+    account::{Account, RateLimit},
     invalid,
+    options::{Auth, Document},
     resume::Journal,
-    tokens::{self, Token},
+    tokens,
 };
 use crate::{
-    Server,
-    server::{Caller, Quota, limits},
+    Caller, Server,
+    server::{Quota, limits},
+    text::setting,
 };
 
 pub struct Guard {
     hosts: Hosts,
-    pub tokens: Vec<Token>,
-    /// One for each token.
-    accounts: Vec<Arc<Account>>,
-    /// The account of everybody where there are no tokens, and of a request that is refused.
-    pub anonymous: Arc<Account>,
+    auth: Option<Auth>,
+    documents: Vec<Document>,
+    limits: AccountLimits,
+    /// By the caller's name, each with the time of its last request.
+    accounts: Mutex<HashMap<Option<String>, (Arc<Account>, Instant)>>,
+    /// Everybody where there is no auth, and the sender of a request that is refused.
+    pub anonymous: (Arc<Caller>, Arc<Account>),
+}
+
+struct AccountLimits {
+    rate: u32,
+    requests: usize,
+    journal_bytes: usize,
+    /// The requests and the bytes that all callers hold together. `None` where there is only one.
+    totals: Option<(Arc<AtomicUsize>, Arc<AtomicUsize>)>,
+}
+
+impl AccountLimits {
+    fn open(&self) -> Arc<Account> {
+        let (requests, bytes) = self.totals.clone().unzip();
+        Arc::new(Account {
+            rate: RateLimit::new(self.rate),
+            requests: Quota::new(self.requests, requests),
+            bytes: Quota::new(limits::HTTP_BYTES, bytes),
+            journal: Journal::shared(self.journal_bytes),
+            notifications: OnceLock::new(),
+        })
+    }
 }
 
 impl Guard {
@@ -38,66 +65,91 @@ impl Guard {
         connections: usize,
     ) -> io::Result<Self> {
         let is_loopback = options.address.ip().to_canonical().is_loopback();
-        let tokens = match &options.tokens {
-            Some(text) => tokens::parse(text, server)?,
-            None if is_loopback => Vec::new(),
-            None => {
+        let (auth, callers) = match (&options.auth, &options.tokens) {
+            (Some(_), Some(_)) => return Err(invalid("both auth and tokens are set; keep one")),
+            (Some(auth), None) => (Some(auth.clone()), limits::ASSUMED_CALLERS),
+            (None, Some(text)) => {
+                let tokens = tokens::parse(text, server)?;
+                let callers = tokens.len();
+                (Some(tokens::auth(tokens)), callers)
+            }
+            (None, None) if is_loopback => (None, 1),
+            (None, None) => {
                 return Err(invalid(format!(
-                    "{} is not a loopback address, so anyone could call; give tokens with \
-                     --token-file or MCP_LOUPE_TOKENS, or listen on 127.0.0.1",
+                    "{} is not a loopback address, so anyone could call; require tokens, or listen \
+                     on 127.0.0.1",
                     options.address
                 )));
             }
         };
-        let rate = options.rate_limit.or((!is_loopback).then_some(limits::REQUESTS_PER_SECOND));
-        let rate = rate.and_then(NonZeroU32::new).map(governor::Quota::per_second);
-        let callers = tokens.len().max(1);
-        let [requests, bytes] = [(); 2].map(|()| (callers > 1).then(Arc::default));
-        let account = |caller: &Caller| {
-            Arc::new(Account {
-                caller: Arc::new(caller.clone()),
-                rate: rate.map(RateLimiter::direct),
-                requests: Quota::new(limits::requests_in_flight(connections), requests.clone()),
-                bytes: Quota::new(limits::HTTP_BYTES, bytes.clone()),
-                journal: Journal::shared(limits::JOURNAL_BYTES / callers),
-                notifications: OnceLock::new(),
-            })
+        let default_rate = if is_loopback { 0 } else { limits::REQUESTS_PER_SECOND };
+        let limits = AccountLimits {
+            rate: options.rate_limit.unwrap_or(default_rate),
+            requests: limits::requests_in_flight(connections),
+            journal_bytes: limits::JOURNAL_BYTES / callers,
+            totals: (callers > 1).then(Default::default),
         };
         Ok(Self {
             hosts: Hosts::new(&options.hosts, &options.origins)?,
-            accounts: tokens.iter().map(|token| account(&token.caller)).collect(),
-            anonymous: account(&Caller::default()),
-            tokens,
+            auth,
+            documents: options.documents.clone(),
+            accounts: Mutex::default(),
+            anonymous: (server.map(|it| it.caller.clone()).unwrap_or_default(), limits.open()),
+            limits,
         })
     }
 
-    /// The caller's account, if the request is let in.
-    pub fn check(&self, headers: &HeaderMap, local: IpAddr) -> Result<&Arc<Account>, Refusal> {
-        self.hosts.check(headers, local)?;
-        let account = self.authenticate(headers)?;
-        if account.rate.as_ref().is_some_and(|rate| rate.check().is_err()) {
-            let message = "Too many requests a second; slow down, or raise --rate-limit";
+    /// The published document that a request from an allowed host asks for, if any.
+    pub fn document(&self, head: &Parts, local: IpAddr) -> Option<Value> {
+        let (_, document) = self.documents.iter().find(|(path, _)| path == head.uri.path())?;
+        let is_allowed =
+            head.method == Method::GET && self.hosts.check(&head.headers, local).is_ok();
+        is_allowed.then(|| document(head))
+    }
+
+    /// The caller and its account, if the request is let in. The caller takes over what tower layers
+    /// have put on the request.
+    pub async fn check(
+        &self,
+        head: &mut Parts,
+        local: IpAddr,
+    ) -> Result<(Arc<Caller>, Arc<Account>), Refusal> {
+        self.hosts.check(&head.headers, local)?;
+        let (mut caller, account) = match &self.auth {
+            None => self.anonymous.clone(),
+            Some(auth) => {
+                let caller = auth(head).await.map_err(Refusal::of_auth)?;
+                let account = self.account(&caller.name);
+                (caller, account)
+            }
+        };
+        if account.rate.as_ref().is_some_and(|rate| !rate.allows(Instant::now())) {
+            let message = format!(
+                "Too many requests a second; slow down, or raise {}",
+                setting("rate_limit")
+            );
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
         }
-        Ok(account)
+        if !head.extensions.is_empty() {
+            // Where both have a value of one type, the hook's counts.
+            let data = &mut Arc::make_mut(&mut caller).data;
+            let from_hook = mem::replace(data, mem::take(&mut head.extensions));
+            data.extend(from_hook);
+        }
+        Ok((caller, account))
     }
 
-    fn authenticate(&self, headers: &HeaderMap) -> Result<&Arc<Account>, Refusal> {
-        if self.tokens.is_empty() {
-            return Ok(&self.anonymous);
+    fn account(&self, name: &Option<String>) -> Arc<Account> {
+        let (mut accounts, now) = (self.accounts.lock(), Instant::now());
+        if let Some((account, last_used)) = accounts.get_mut(name) {
+            *last_used = now;
+            return account.clone();
         }
-        let shown = headers.get(header::AUTHORIZATION);
-        let index = shown.and_then(|shown| tokens::find(&self.tokens, shown));
-        index.map(|index| &self.accounts[index]).ok_or_else(|| {
-            let (fault, challenge) = match shown {
-                Some(_) => ("The token is not valid", r#"Bearer error="invalid_token""#),
-                None => ("A token is required", r#"Bearer realm="mcp""#),
-            };
-            let message =
-                format!("{fault}; send it in the Authorization header, after the word Bearer");
-            Refusal::new(StatusCode::UNAUTHORIZED, message)
-                .with(header::WWW_AUTHENTICATE, challenge)
-        })
+        // Before the table grows, it drops the callers that have left.
+        if accounts.len() == accounts.capacity() {
+            accounts.retain(|_, (it, used)| it.is_in_use() || now - *used < limits::ACCOUNT_IDLE);
+        }
+        accounts.entry(name.clone()).or_insert((self.limits.open(), now)).0.clone()
     }
 
     /// Adds the CORS headers for an origin that was allowed by name. Tells whether the request is
@@ -130,10 +182,10 @@ mod tests {
 
     #[test]
     fn off_loopback_tokens_are_required_and_the_rate_is_limited() {
-        let is_limited = |options| Guard::new(&options, None, 8).unwrap().anonymous.rate.is_some();
+        let is_limited = |options| Guard::new(&options, None, 8).unwrap().limits.rate > 0;
         let open = HttpOptions::new(([0, 0, 0, 0], 0));
         assert!(Guard::new(&open, None, 8).is_err());
-        let guarded = open.tokens("ann aaaaaaaaaaaaaaaa");
+        let guarded = open.tokens("ann 5d1f0c7be2a94f63");
         assert!(is_limited(guarded.clone()));
         assert!(!is_limited(guarded.rate_limit(0)));
         assert!(!is_limited(HttpOptions::default()));

@@ -8,7 +8,7 @@ use http::{
 };
 
 use super::{Refusal, invalid};
-use crate::text::clip;
+use crate::text::{clip, setting};
 
 /// The names that are accepted besides this machine's own. The default is none.
 #[derive(Clone, Default)]
@@ -73,8 +73,9 @@ impl Hosts {
 fn foreign(kind: &str, value: &HeaderValue) -> Refusal {
     let value = String::from_utf8_lossy(value.as_bytes());
     let message = format!(
-        "The {kind} {:?} is not allowed; if it is yours, start the server with --allow-{kind}",
-        clip(&value, 200)
+        "The {kind} {:?} is not allowed; if it is yours, start the server with {}",
+        clip(&value, 200),
+        setting(&format!("allow_{kind}"))
     );
     Refusal::new(StatusCode::FORBIDDEN, message)
 }

@@ -13,9 +13,9 @@ use std::{
     time::Duration,
 };
 
-use axum::response::Response;
+use axum::{body::Body, response::Response};
 use bytes::Bytes;
-use http::{Request, StatusCode};
+use http::{HeaderMap, Request, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::TokioIo,
@@ -28,16 +28,10 @@ use tokio::{
     time::{Instant, interval, timeout},
 };
 use tokio_rustls::TlsAcceptor;
-use tokio_util::either::Either;
+use tokio_util::{either::Either, task::task_tracker::TaskTrackerToken};
 
 use super::{Exchange, HttpOptions, Reply, exchange::SharedRecording, guard::Guard, tls};
-use crate::{
-    Server,
-    fault::Faults,
-    protocol::Side,
-    server::{Caller, limits},
-    traffic::Recorder,
-};
+use crate::{Server, fault::Faults, protocol::Side, server::limits, traffic::Recorder};
 
 /// How often idle connections are looked for.
 const SWEEP: Duration = Duration::from_secs(5);
@@ -60,7 +54,18 @@ pub(super) struct ListenerState {
     pub faults: Option<Faults>,
 }
 
-/// One TCP connection.
+impl ListenerState {
+    pub fn new(
+        guard: Guard,
+        tls: Option<TlsAcceptor>,
+        recorder: Recorder,
+        faults: Option<Faults>,
+    ) -> Arc<Self> {
+        Arc::new(Self { guard, tls, recorder, exchanges: AtomicU64::new(0), faults })
+    }
+}
+
+/// One TCP connection or, in an app that has the connections, one request.
 pub(super) struct HttpConnection {
     pub listener: Arc<ListenerState>,
     local: IpAddr,
@@ -68,6 +73,8 @@ pub(super) struct HttpConnection {
     /// Since when it has waited for the client; `None` while a request is in flight.
     idle_since: Mutex<Option<Instant>>,
     task: OnceLock<AbortHandle>,
+    /// Last, so that a shutdown which waits for it finds the recording closed.
+    _open: Option<TaskTrackerToken>,
 }
 
 impl Listener {
@@ -85,30 +92,25 @@ impl Listener {
         Ok(Self { address, socket, tls, guard, max_connections, faults })
     }
 
-    /// Everyone who has a token. Enforcing their grants is up to the service.
-    pub fn callers(&self) -> impl Iterator<Item = &Caller> {
-        self.guard.tokens.iter().map(|token| &token.caller)
-    }
-
     /// Logs the URL of this path.
     pub fn announce(&self, path: &str) {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         tracing::info!("listening on {scheme}://{}{path}", self.address);
         if self.tls.is_none() && !self.address.ip().to_canonical().is_loopback() {
-            tracing::warn!("tokens travel in the clear; give --tls-cert, or put TLS in front");
+            tracing::warn!(
+                "tokens travel in the clear; give a TLS certificate, or put TLS in front"
+            );
         }
     }
 
-    /// Serves until `stop`, and then lets the requests in flight finish. `/healthz` and whatever
-    /// the guards refuse are answered here, and the rest by `service`.
+    /// Serves until `stop`, and then lets the requests in flight finish.
     pub async fn serve<S, F>(self, recorder: &Recorder, stop: impl Future<Output = ()>, service: S)
     where
         S: Fn(Exchange) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Response> + Send + 'static,
     {
         let Self { mut socket, tls, guard, max_connections, faults, .. } = self;
-        let (recorder, exchanges) = (recorder.clone(), AtomicU64::new(0));
-        let state = Arc::new(ListenerState { guard, tls, recorder, exchanges, faults });
+        let state = ListenerState::new(guard, tls, recorder.clone(), faults);
         let (graceful, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
         let (mut open, mut stop, mut sweep) = (OpenConnections::new(), pin!(stop), interval(SWEEP));
         loop {
@@ -123,7 +125,7 @@ impl Listener {
                     // This fails only for a client that has already gone.
                     let Ok(local) = configure(&stream) else { continue };
                     if open.len() < max_connections || make_room(&mut open).is_some() {
-                        let new = HttpConnection::new(state.clone(), local);
+                        let new = HttpConnection::new(state.clone(), local, None);
                         let work = new.clone().serve(stream, graceful.watcher(), service.clone());
                         open.insert(new.task.get_or_init(|| tasks.spawn(work)).id(), new);
                     }
@@ -174,9 +176,13 @@ fn make_room(open: &mut OpenConnections) -> Option<()> {
 }
 
 impl HttpConnection {
-    fn new(listener: Arc<ListenerState>, local: IpAddr) -> Arc<Self> {
+    pub fn new(
+        listener: Arc<ListenerState>,
+        local: IpAddr,
+        _open: Option<TaskTrackerToken>,
+    ) -> Arc<Self> {
         let (recording, idle_since) = (OnceLock::new(), Mutex::new(Some(Instant::now())));
-        Arc::new(Self { listener, local, recording, idle_since, task: OnceLock::new() })
+        Arc::new(Self { listener, local, recording, idle_since, task: OnceLock::new(), _open })
     }
 
     /// The recording of this connection's stateless and refused requests.
@@ -221,7 +227,9 @@ impl HttpConnection {
                 Err(error) => return tracing::warn!("a TLS handshake failed: {error}"),
             },
         };
-        let service = service_fn(move |request| self.clone().answer(request, service.clone()));
+        let service = service_fn(move |request: Request<Incoming>| {
+            self.clone().answer(request.map(Body::new), service.clone())
+        });
         let connection = http1::Builder::new()
             .max_header_size(limits::HEAD_BYTES)
             // Hyper then holds a body itself and not a copy, which the count of unread bytes needs.
@@ -236,9 +244,10 @@ impl HttpConnection {
         }
     }
 
-    async fn answer<F: Future<Output = Response>>(
+    /// Answers `/healthz`, a published document and whatever the guards refuse. `service` does the rest.
+    pub async fn answer<F: Future<Output = Response>>(
         self: Arc<Self>,
-        request: Request<Incoming>,
+        request: Request<Body>,
         service: impl Fn(Exchange) -> F,
     ) -> Result<Response, Infallible> {
         self.set_idle(true);
@@ -246,17 +255,21 @@ impl HttpConnection {
             return Ok(Response::new("ok\n".into()));
         }
         let ListenerState { guard, recorder, exchanges, .. } = &*self.listener;
-        let (number, checked) =
-            (exchanges.fetch_add(1, Relaxed) + 1, guard.check(request.headers(), self.local));
-        let account = checked.as_deref().unwrap_or(&guard.anonymous).clone();
-        let mut exchange = Exchange::new(number, request, account, self.clone());
-        recorder.keep_up().await;
-        let Exchange { method, headers, response_headers, .. } = &mut exchange;
-        let outcome = match (guard.cors(method, headers, response_headers), checked) {
-            (true, _) => Ok(Reply::Plain(StatusCode::NO_CONTENT, Bytes::new())),
-            (false, Err(refusal)) => Err(refusal),
-            (false, Ok(_)) => return Ok(service(exchange).await),
+        let (mut head, body) = request.into_parts();
+        let (mut cors, mut sender) = (HeaderMap::new(), None);
+        let outcome = if guard.cors(&head.method, &head.headers, &mut cors) {
+            Some(Ok(Reply::Plain(StatusCode::NO_CONTENT, Bytes::new())))
+        } else if let Some(document) = guard.document(&head, self.local) {
+            Some(Ok(Reply::Plain(StatusCode::OK, document.to_string().into())))
+        } else {
+            guard.check(&mut head, self.local).await.map(|it| sender = Some(it)).err().map(Err)
         };
+        let sender = sender.unwrap_or_else(|| guard.anonymous.clone());
+        let number = exchanges.fetch_add(1, Relaxed) + 1;
+        let mut exchange = Exchange::new(number, head, body, sender, self.clone());
+        exchange.response_headers = cors;
+        recorder.keep_up().await;
+        let Some(outcome) = outcome else { return Ok(service(exchange).await) };
         Ok(Box::pin(exchange.finish(outcome)).await)
     }
 }

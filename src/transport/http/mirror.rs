@@ -26,8 +26,9 @@ pub fn check_request(
     let name = mirror::named_by(method).and_then(|key| params.string(key));
     let Some(name) = name else { return Ok(()) };
     compare(headers, &NAME, Some((*name).into()))?;
-    let tool = server.tool_definition(&name).filter(|_| method == "tools/call");
-    for mirror in tool.and_then(|tool| tool.get("inputSchema")).into_iter().flat_map(Mirror::all_in)
+    let tool = server.changes().tool(&name).filter(|_| method == "tools/call");
+    for mirror in
+        tool.iter().filter_map(|tool| tool.definition.get("inputSchema")).flat_map(Mirror::all_in)
     {
         compare(headers, &mirror.header, mirror.value(params.get("arguments")))?;
     }

@@ -19,11 +19,12 @@ mod post;
 mod refusal;
 mod reply;
 mod resume;
+mod service;
 mod sessions;
 pub mod tls;
 mod tokens;
 
-use std::{io, sync::Arc};
+use std::{io, net::SocketAddr, sync::Arc};
 
 use endpoint::Endpoint;
 pub use exchange::Exchange;
@@ -32,10 +33,16 @@ pub use listener::Listener;
 pub use options::HttpOptions;
 pub use refusal::Refusal;
 pub use reply::{Reply, holding};
+pub use service::HttpService;
 pub use sessions::{Session, Sessions};
+use tracing::level_filters::LevelFilter;
 
 use super::stop_signal;
-use crate::{Log, Server, server::Runtime, traffic::Recorder};
+use crate::{
+    Log, Server,
+    server::Runtime,
+    traffic::{Recorder, stderr},
+};
 
 impl Server {
     /// Serves clients of every revision at `/mcp`, and those of the older HTTP+SSE transport at
@@ -50,8 +57,32 @@ impl Server {
     /// ```
     pub async fn serve_http(self, options: HttpOptions, log: Log) -> io::Result<()> {
         let stop = stop_signal()?;
+        stderr::install(LevelFilter::INFO);
+        self.serve_http_until(options, log, |_| stop).await
+    }
+
+    /// Like [`serve_http`](Self::serve_http), with no signal handler, subscriber or panic hook. Once
+    /// it listens, it calls `stop` with its address, and serves until that future completes.
+    ///
+    /// ```no_run
+    /// use mcp_loupe::{HttpOptions, Log};
+    ///
+    /// # async fn run(server: mcp_loupe::Server, stopped: std::future::Pending<()>) -> std::io::Result<()> {
+    /// let any_port = HttpOptions::new(([127, 0, 0, 1], 0));
+    /// server.serve_http_until(any_port, Log::off(), async |address| {
+    ///     println!("listening on {address}");
+    ///     stopped.await
+    /// }).await
+    /// # }
+    /// ```
+    pub async fn serve_http_until<Stop: Future<Output = ()>>(
+        self,
+        options: HttpOptions,
+        log: Log,
+        stop: impl FnOnce(SocketAddr) -> Stop,
+    ) -> io::Result<()> {
         let listener = Listener::bind(&options, Some(&self)).await?;
-        let recorder = Recorder::start(log)?;
+        let (recorder, stop) = (Recorder::embedded(log)?, stop(listener.address));
         let endpoint = Arc::new(Endpoint::new(Runtime::start(self), &options));
         let answering = endpoint.clone();
         let service = move |exchange| answering.clone().answer(exchange);
@@ -59,8 +90,7 @@ impl Server {
         listener.serve(&recorder, endpoint.run_until(stop), service).await;
         // A handshake that was under way may have opened a session since.
         endpoint.close_sessions();
-        recorder.finish();
-        Ok(())
+        Ok(tokio::task::spawn_blocking(move || recorder.finish()).await?)
     }
 }
 

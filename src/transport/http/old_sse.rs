@@ -29,7 +29,8 @@ pub fn open(endpoint: &Arc<Endpoint>, exchange: &mut Exchange) -> Result<Reply, 
     });
     exchange.begin(Some(&session.recording));
     endpoint.sessions.insert(&id, &session)?;
-    let path = format!("/messages?sessionId={id}");
+    let base = exchange.uri.path().trim_end_matches('/').strip_suffix("/sse").unwrap_or_default();
+    let path = format!("{base}/messages?sessionId={id}");
     let text = format!("event: endpoint\ndata: {path}\n\n");
     let http = Some(Box::new(Http { path: Some(path), ..Http::default() }));
     let address = Chunk::new(text, Some(Entry { http, ..Entry::new(Side::Server, Event::Head) }));

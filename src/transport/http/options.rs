@@ -3,13 +3,23 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
-use crate::{fault::Faults, server::limits};
+use futures_util::{FutureExt, future::BoxFuture};
+use http::request::Parts;
+use serde_json::Value;
 
-/// Where [`Server::serve_http`](crate::Server::serve_http) listens, and whom it lets in. The default
-/// is `127.0.0.1:8000`, for any program on this machine and no foreign web page.
+use crate::{Caller, Result, fault::Faults, server::limits};
+
+/// Says who a request is from, given its head.
+pub type Auth = Arc<dyn Fn(&Parts) -> BoxFuture<'static, Result<Arc<Caller>>> + Send + Sync>;
+/// A path, and the function that makes the JSON which is published there.
+pub type Document = (String, Arc<dyn Fn(&Parts) -> Value + Send + Sync>);
+
+/// Where a server listens on HTTP, and whom it lets in. The default is `127.0.0.1:8000`, for any
+/// program on this machine and no foreign web page.
 ///
 /// ```
 /// let options = mcp_loupe::HttpOptions::new(([0, 0, 0, 0], 8443))
@@ -22,6 +32,8 @@ use crate::{fault::Faults, server::limits};
 pub struct HttpOptions {
     pub(crate) address: SocketAddr,
     pub(crate) tokens: Option<String>,
+    pub(crate) auth: Option<Auth>,
+    pub(crate) documents: Vec<Document>,
     pub(crate) hosts: Vec<String>,
     pub(crate) origins: Vec<String>,
     pub(crate) tls: Option<(PathBuf, PathBuf)>,
@@ -39,11 +51,14 @@ impl Default for HttpOptions {
 }
 
 impl HttpOptions {
-    /// Listens on this address. Any but a loopback one needs [`tokens`](Self::tokens).
+    /// Listens on this address. Any but a loopback one needs [`auth`](Self::auth) or
+    /// [`tokens`](Self::tokens).
     pub fn new(address: impl Into<SocketAddr>) -> Self {
         Self {
             address: address.into(),
             tokens: None,
+            auth: None,
+            documents: Vec::new(),
             hosts: Vec::new(),
             origins: Vec::new(),
             tls: None,
@@ -53,6 +68,40 @@ impl HttpOptions {
             session_idle: limits::SESSION_IDLE,
             faults: None,
         }
+    }
+
+    /// Says who each request is from, before its body is read or its session is found. The hook
+    /// refuses with [`Error::unauthorized`](crate::Error::unauthorized) or
+    /// [`Error::forbidden`](crate::Error::forbidden). Any other error is logged, and is a 500.
+    ///
+    /// ```
+    /// use mcp_loupe::{Caller, Error, HttpOptions};
+    ///
+    /// # async fn user_with_key(_: &[u8]) -> std::io::Result<Option<String>> { Ok(None) }
+    /// let options = HttpOptions::default().auth(async |head| {
+    ///     let key = head.headers.get("x-api-key").ok_or(Error::unauthorized("Send X-Api-Key"))?;
+    ///     let user = user_with_key(key.as_bytes()).await?;
+    ///     user.map(Caller::new).ok_or(Error::unauthorized("The key is not valid"))
+    /// });
+    /// ```
+    pub fn auth<Fut>(self, hook: impl Fn(Parts) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<Caller>> + Send + 'static,
+    {
+        let auth: Auth =
+            Arc::new(move |head| hook(head.clone()).map(|it| it.map(Arc::new)).boxed());
+        Self { auth: Some(auth), ..self }
+    }
+
+    /// Answers a GET of this path with JSON, without asking who is calling. It is for documents
+    /// such as `/.well-known/oauth-protected-resource`.
+    pub fn publish(
+        mut self,
+        path: impl Into<String>,
+        document: impl Fn(&Parts) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        self.documents.push((path.into(), Arc::new(document)));
+        self
     }
 
     /// Requires one of these bearer tokens. Each line is `NAME TOKEN [GRANT]`, where the grant is

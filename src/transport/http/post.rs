@@ -13,7 +13,7 @@ use super::{
     Exchange, Refusal, Reply,
     accepts::Accepts,
     endpoint::{Delivery, Endpoint, ServerSession, events, has_handshake, session_id},
-    mirror,
+    mirror, refusal,
     reply::{events_of, holding},
     resume::Streams,
 };
@@ -25,7 +25,9 @@ use crate::{
         json::{Kind, Members},
         meta,
     },
-    server::{FrameKind, FrameReceiver, FrameSender, Peer, Route, Split, unsupported_version},
+    server::{
+        FrameKind, FrameReceiver, FrameSender, Outgoing, Peer, Route, Split, unsupported_version,
+    },
 };
 
 /// A POST's body, and what the transport needs to know of it.
@@ -123,11 +125,9 @@ async fn stateless(
     let unsupported = check_headers(endpoint, &exchange.headers, &post)?;
     let permit = exchange.admit_payload(post.payload.as_ref().ok())?;
     exchange.begin(None);
-    let (caller, shared) = (&exchange.account.caller, exchange.connection.recording());
-    let connect = || {
-        let (caller, recording) = (caller.clone(), Some(shared.recording.clone()));
-        endpoint.runtime.connect(Peer { caller, recording, ..Peer::default() })
-    };
+    let recording = &exchange.connection.recording().recording;
+    let connect =
+        || endpoint.runtime.connect(Peer { recording: Some(recording.clone()), unprompted: None });
     let connection = connect();
     let is_well_formed = post.is_request()
         && post.meta.get(meta::VERSION).map(Kind::of) == Some(Kind::String)
@@ -154,7 +154,8 @@ async fn stateless(
     let Some(first) = accepts.first_of(&mut frames, false).await else {
         return Ok(Reply::ACCEPTED);
     };
-    let status = stateless_status(first.kind, is_well_formed);
+    let status =
+        challenged(exchange, &first).unwrap_or(stateless_status(first.kind, is_well_formed));
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Plain(status, first.frame));
     }
@@ -171,6 +172,15 @@ async fn stateless(
             yield next;
         }
     }))))
+}
+
+/// The 401 or 403 of an error with a challenge, which is added to the response's headers.
+fn challenged(exchange: &mut Exchange, reply: &Outgoing) -> Option<StatusCode> {
+    let FrameKind::Error(code) = reply.kind else { return None };
+    let status = refusal::auth_status(code)?;
+    let reply: serde_json::Value = serde_json::from_slice(&reply.frame).ok()?;
+    exchange.response_headers.extend([refusal::challenge(&reply["error"]["data"])?]);
+    Some(status)
 }
 
 fn stateless_status(first: FrameKind, is_well_formed: bool) -> StatusCode {
@@ -239,10 +249,10 @@ async fn in_session(
         // A request that was cancelled gets a stream without a response.
         return Ok(if expects_reply { Reply::events(stream::empty()) } else { Reply::ACCEPTED });
     };
-    let status = match first.kind {
+    let status = challenged(exchange, &first).unwrap_or(match first.kind {
         FrameKind::Error(_) if !is_request => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
-    };
+    });
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Plain(status, first.frame));
     }
@@ -254,7 +264,8 @@ async fn in_session(
 /// The route on which a POST's frames come back, and its receiving end.
 pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
     let (sender, frames) = FrameSender::within(Some(exchange.account.bytes.clone()));
-    (Route { sender, headers: Some(exchange.headers.clone()), stateless }, frames)
+    let (caller, headers) = (exchange.caller.clone(), Some(exchange.headers.clone()));
+    (Route { caller, sender, headers, stateless }, frames)
 }
 
 #[cfg(test)]

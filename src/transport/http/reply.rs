@@ -125,7 +125,7 @@ impl Exchange {
 
     fn refuse(&mut self, refusal: Refusal) -> Reply {
         if let Some((name, value)) = &refusal.header {
-            self.response_headers.insert(name, HeaderValue::from_static(value));
+            self.response_headers.insert(name, value.clone());
         }
         let id = match Payload::parse(&self.frame) {
             Ok(Payload::Single(envelope)) => envelope.request_id(),

@@ -253,7 +253,7 @@ mod tests {
         let (connection, mut readers) = (runtime.connect(Peer::default()), Vec::new());
         for number in [1, 2] {
             let (sender, frames) = FrameSender::new();
-            let route = Route { sender, headers: None, stateless: false };
+            let route = Route::direct(runtime.server(), sender);
             connection.receive(&"{".into(), Payload::parse(b"{"), &route).await;
             readers.push(streams.open(number, frames.boxed()));
         }

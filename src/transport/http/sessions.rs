@@ -9,7 +9,7 @@ use tokio::time::{Instant, interval};
 use tokio_stream::wrappers::IntervalStream;
 
 use super::{Exchange, HttpOptions, Refusal, account::Account, exchange::SharedRecording};
-use crate::{protocol::Side, traffic::Recording};
+use crate::{protocol::Side, text::setting, traffic::Recording};
 
 /// The open sessions by id. `T` is what the service keeps for each.
 pub struct Sessions<T> {
@@ -51,8 +51,11 @@ impl<T> Sessions<T> {
                 |it: &Session<T>| (Reverse(held[&Arc::as_ptr(&it.owner)]), *it.last_used.lock());
             let oldest = open.iter().filter(|(_, it)| is_unused(it)).min_by_key(|(_, it)| rank(it));
             let oldest = oldest.map(|(id, _)| id.clone()).and_then(|id| open.remove(&id));
-            let message = "Too many sessions are in use; end some, or raise --max-sessions";
-            let oldest = oldest.ok_or_else(|| Refusal::busy(message))?;
+            let message = format!(
+                "Too many sessions are in use; end some, or raise {}",
+                setting("max_sessions")
+            );
+            let oldest = oldest.ok_or_else(|| Refusal::busy(&message))?;
             oldest.recording.set_ending(Side::Server, "the session made room for another");
         }
         open.insert(id.into(), session.clone());

@@ -63,16 +63,27 @@ impl Request {
     }
 
     /// Sends it on a new connection, and reads the head of the response.
-    pub fn send(&self, server: &Listening) -> Response {
+    pub fn send(&self, server: &impl Address) -> Response {
         Wire::open(server).write(&self.text()).response()
+    }
+}
+
+/// A server on loopback.
+pub trait Address {
+    fn address(&self) -> String;
+}
+
+impl Address for Listening {
+    fn address(&self) -> String {
+        self.address.clone()
     }
 }
 
 pub struct Wire(BufReader<TcpStream>);
 
 impl Wire {
-    pub fn open(server: &Listening) -> Self {
-        let stream = TcpStream::connect(&server.address).unwrap();
+    pub fn open(server: &impl Address) -> Self {
+        let stream = TcpStream::connect(server.address()).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self(BufReader::new(stream))
     }

@@ -4,6 +4,7 @@ mod client;
 mod guards;
 mod limits;
 mod listening;
+mod mounted;
 #[cfg(unix)]
 mod recording;
 mod sessions;

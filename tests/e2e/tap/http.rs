@@ -16,9 +16,9 @@ use crate::{
     support::{BINARY, Sandbox, Talk, request},
 };
 
-const TOKENS: &str = "ann aaaaaaaaaaaaaaaa\nbob bbbbbbbbbbbbbbbb";
-const ANN: &str = "authorization: Bearer aaaaaaaaaaaaaaaa\r\n";
-const BOB: &str = "authorization: Bearer bbbbbbbbbbbbbbbb\r\n";
+const TOKENS: &str = "ann 5d1f0c7be2a94f63\nbob 9b7e41c0a6d2485f";
+const ANN: &str = "authorization: Bearer 5d1f0c7be2a94f63\r\n";
+const BOB: &str = "authorization: Bearer 9b7e41c0a6d2485f\r\n";
 
 const STREAM: &str = "200 OK\r\ncontent-type: text/event-stream";
 /// With any rule, even one that never acts, a tap holds frames until they are whole.
@@ -201,7 +201,7 @@ fn a_cancellation_gets_through_when_no_request_does() {
 fn what_it_cannot_do_is_refused() {
     let sandbox = Sandbox::new();
     assert!(complaint(&sandbox.run(&["tap", "--http", "0", "--", "cat"])).contains("needs --url"));
-    sandbox.write("tokens", "ann aaaaaaaaaaaaaaaa read-only");
+    sandbox.write("tokens", "ann 5d1f0c7be2a94f63 read-only");
     let url = canned::serve(drop);
     let ran = sandbox.run(&["tap", "--http", "0", "--token-file", "tokens", "--url", &url]);
     assert!(complaint(&ran).contains("grant"));
