@@ -5,19 +5,18 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
 
 use super::{
     diagnostics::{self, Diagnostics, Options},
-    target::{TargetArgs, files, seconds},
+    examine::{LiveArgs, examine},
+    target::{TargetArgs, files},
 };
 use crate::{
-    client::{Examination, Target},
-    lint::{Finding, Rule},
-    protocol::{Entry, Event, Side},
+    client::Target,
+    lint::Rule,
     text::Escaped,
     traffic::{Cause, Located, Mistake, Reader},
 };
@@ -34,7 +33,7 @@ None of its tools is called.
 Examples:
   mcp-loupe check capture.jsonl
   mcp-loupe check -- python server.py
-  mcp-loupe check --url http://127.0.0.1:8000/mcp
+  mcp-loupe check --revision 2025-11-25 --log contract.jsonl --url http://127.0.0.1:8000/mcp
   mcp-loupe check --deny-warnings --allow tool-name --format json *.jsonl
   mcp-loupe check --explain stray-output"
 )]
@@ -44,13 +43,12 @@ pub struct Args {
     #[arg(conflicts_with = "TargetArgs")]
     files: Vec<PathBuf>,
     /// Describe a rule, with examples
-    #[arg(long, value_name = "RULE", value_parser = diagnostics::rule, conflicts_with = "files")]
+    #[arg(long, value_name = "RULE", value_parser = diagnostics::rule, exclusive = true)]
     explain: Option<&'static Rule>,
     #[command(flatten)]
     options: Options,
-    /// How long to wait for each reply of a live server
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    timeout: Duration,
+    #[command(flatten)]
+    live: LiveArgs,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -61,7 +59,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     if let Some(target) = args.target.target()? {
-        return check_server(target, args.timeout, &args.options).await;
+        return check_server(target, &args.live, &args.options).await;
     }
     let check = |path: &PathBuf| {
         check_file(path)
@@ -73,28 +71,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn check_server(
     target: Target,
-    timeout: Duration,
+    live: &LiveArgs,
     options: &Options,
 ) -> anyhow::Result<ExitCode> {
-    let mut diagnostics = Diagnostics::new(target.to_string());
-    let (mut line, mut is_first, mut has_sent) = (0, true, false);
-    let watch = |entry: &Entry| {
-        line += 1;
-        has_sent |= entry.from == Side::Server && entry.frame().is_some();
-        // Later conversations ask for old revisions on purpose.
-        let is_provoked =
-            |rule| !is_first && matches!(rule, "doubtful-version" | "no-capabilities");
-        // The examination's own error explains a server that never sent anything.
-        let keep = |it: &Finding| it.from == Side::Server && has_sent && !is_provoked(it.rule);
-        diagnostics.observe(line, entry, &[], keep);
-        is_first &= !matches!(entry.event, Event::Closed(_));
-    };
-    let outcome = Examination::of(target, timeout, watch).await;
-    let mut status = ExitCode::SUCCESS;
-    if outcome.is_ok() || !diagnostics.is_clean() {
-        status = diagnostics::print(&[diagnostics], outcome.as_ref().ok(), options)?;
-    }
-    Ok(if outcome?.failures.is_empty() { status } else { ExitCode::FAILURE })
+    let (examination, diagnostics) = examine(target, live).await?;
+    let status = diagnostics::print(&[diagnostics], Some(&examination), options)?;
+    examination.failure.map_or(Ok(status), |failure| Err(failure.into()))
 }
 
 fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
@@ -108,7 +90,7 @@ fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
     while let Some(item) = reader.next() {
         match item {
             Ok(Located { entry, line, .. }) => {
-                diagnostics.observe(line, &entry, reader.text(), |_| true)
+                diagnostics.observe(line, &entry, reader.text(), Some)
             }
             Err(torn @ Mistake { cause: Cause::Torn, .. }) => {
                 let _ = writeln!(io::stderr(), "note: {}: {torn}", Escaped(&name));
@@ -119,7 +101,7 @@ fn check_file(path: &Path) -> anyhow::Result<Diagnostics> {
         }
     }
     ensure!(
-        !diagnostics.is_empty(),
+        !diagnostics.is_empty() || !diagnostics.is_clean(),
         "it holds no frames; record with `serve --log` or `tap --log`"
     );
     diagnostics.finish();

@@ -15,7 +15,7 @@ use crate::{
     client::Examination,
     conversation::Tracker,
     lint::{self, Finding, Linter, NAMED_TOOLS, Rule, Severity},
-    protocol::{Entry, json},
+    protocol::{Entry, Event, json},
     text::{Escaped, clip, counted, is_unsafe},
 };
 
@@ -74,19 +74,19 @@ impl Diagnostics {
         Self { source, linter: Linter::with_repeats(), ..Self::default() }
     }
 
-    /// Lints the next entry, and keeps those of its findings that `keep` accepts. `text` is the
+    /// Lints the next entry, and keeps what `judge` makes of its findings. `text` is the
     /// entry in its file, if it comes from one.
     pub fn observe(
         &mut self,
         line: u64,
         entry: &Entry,
         text: &[u8],
-        keep: impl FnMut(&Finding) -> bool,
+        judge: impl FnMut(Finding) -> Option<Finding>,
     ) {
         let findings = self.linter.observe_stored(&self.tracker.observe(line, entry), text);
         self.frames += u64::from(entry.frame().is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
-        findings.into_iter().filter(keep).for_each(|finding| self.add(finding));
+        findings.into_iter().filter_map(judge).for_each(|finding| self.add(finding));
         self.recent.pop_back_if(|(_, frame)| frame.len() > MAX_KEPT_FRAME);
         if self.recent.len() > RECENT_FRAMES {
             self.recent.pop_front();
@@ -131,6 +131,9 @@ impl Diagnostics {
 
 /// What stands for an entry that has no frame.
 fn head(entry: &Entry) -> Bytes {
+    if let Event::Closed(reason) = &entry.event {
+        return reason.clone().into();
+    }
     let Some(http) = &entry.http else { return Bytes::new() };
     match (&http.method, http.status) {
         (Some(method), _) => format!("HTTP {method}").into(),
@@ -209,13 +212,16 @@ pub fn print(
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// The table of what a live server offers, and under it the lists that could not be read.
-fn table(Examination { name, revisions, answers, failures }: &Examination) -> String {
+/// The table of what a live server offers. It is empty if no conversation could be opened.
+fn table(Examination { name, revisions, start_up_ms, answers, .. }: &Examination) -> String {
+    let Some(start_up) = start_up_ms.map(|it| format!("{:.2} s", it as f64 / 1000.0)) else {
+        return String::new();
+    };
     let revisions = Vec::from_iter(revisions.iter().map(|it| it.as_str())).join(", ");
     let answers = answers.iter().map(|(name, it)| (name.as_str(), it.as_str().unwrap_or_default()));
-    let rows = [("server", name.as_str()), ("revisions", &revisions)].into_iter().chain(answers);
-    let failures = failures.iter().map(|(method, cause)| format!("\n{method} {cause}\n"));
-    rows.map(|(name, text)| format!("{name:26}{text}\n")).chain(failures).collect::<String>() + "\n"
+    let rows = [("server", name.as_str()), ("revisions", &revisions), ("time to start", &start_up)];
+    let rows = rows.into_iter().chain(answers);
+    rows.map(|(name, text)| format!("{name:26}{text}\n")).collect::<String>() + "\n"
 }
 
 /// Prints to stdout, in colour where that suits. A reader that has left is not an error.
@@ -238,13 +244,16 @@ fn render(&Shown { finding, file, ref tools, excerpt }: &Shown<'_>) -> String {
     };
     // The origin stands apart from the excerpt, whose columns are not those of the file.
     let title = level.clone().primary_title(&finding.message).id(finding.rule);
-    let heading = title.element(Origin::path(file).line(line));
+    let heading =
+        title.element(if line == 0 { Origin::path(file) } else { Origin::path(file).line(line) });
     let group = Group::with_level(level);
     let group = match excerpt {
         Some(Excerpt { text, fault }) => {
             let mark = AnnotationKind::Primary.span(fault.clone()).label(blame);
             group.element(Snippet::source(text).line_start(line).annotation(mark))
         }
+        // No entry shows it, and the fault may be a proxy's or the user's.
+        None if line == 0 => group,
         None => group.element(Level::NOTE.message(blame)),
     };
     let names = (tools.len() > NAMED_TOOLS).then(|| Escaped(&tools.join(", ")).to_string());

@@ -6,8 +6,10 @@ mod call;
 mod check;
 mod configured;
 mod diagnostics;
+mod examine;
 mod fault;
 mod http;
+mod inert;
 mod listen;
 mod mock;
 mod recording;
@@ -66,9 +68,11 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let command = Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
-    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-    let outcome = run(cli.command);
+    let mut command =
+        Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
+    let matches = command.get_matches_mut();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = inert::refuse(&command, &matches).and_then(|()| run(cli.command));
     stderr::flush();
     match outcome {
         Ok(status) => status,

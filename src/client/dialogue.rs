@@ -96,7 +96,7 @@ impl Dialogue {
     /// Does the handshake. The members of `params` override the usual ones.
     pub async fn initialize(&self, revision: Revision, params: &str) -> Result<Reply, Failure> {
         let capabilities = capabilities_in(revision, self.frontend.capabilities());
-        let usual = json!({"protocolVersion": revision, "capabilities": capabilities, "clientInfo": info()});
+        let usual = initialize_params(revision, capabilities);
         let params = edit::merge(&usual.to_string(), params);
         let reply = self.request_without_meta("initialize", &params).await?;
         if !reply.is_error {
@@ -214,6 +214,10 @@ fn capabilities_in(revision: Revision, capabilities: Value) -> Value {
         _ => Some((name, value.clone())),
     });
     known.collect()
+}
+
+pub(super) fn initialize_params(revision: Revision, capabilities: Value) -> Value {
+    json!({"protocolVersion": revision, "capabilities": capabilities, "clientInfo": info()})
 }
 
 fn info() -> Value {

@@ -1,12 +1,14 @@
 //! The one client, of any server: a command, a URL, or a server in this process.
 //!
 //! A [`Link`] carries frames to a [`Target`] and reports what happens. A [`Dialogue`] speaks the
-//! protocol over links, and an [`Examination`] is what `check` finds out with one.
+//! protocol over links, and an `Examination` is what `check` finds out with one.
 
 mod calls;
 mod dialogue;
+#[cfg(feature = "cli")]
 mod examination;
 pub mod frontend;
+mod launch;
 mod link;
 mod negotiation;
 mod outcome;
@@ -16,9 +18,10 @@ pub mod process;
 pub mod remote;
 mod router;
 
+#[cfg(feature = "cli")]
+pub use self::examination::{Examination, Judge, Plan};
 pub use self::{
     dialogue::{Dialogue, List},
-    examination::Examination,
     frontend::Frontend,
     link::{Link, Refusal, Report, Target},
     outcome::{Failure, Reply},

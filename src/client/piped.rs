@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Server,
-    protocol::{Entry, Event, Side},
+    protocol::{Entry, Event, Side, ending},
     server::Runtime,
     traffic::Recorder,
     transport::{lines::RawLine, stdio},
@@ -29,7 +29,9 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
     let LinkIo { frames, sink, hang_up } = io;
     let used = sink.recording.is_some().then_some("MCP_LOUPE_LOG");
     let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command, used.as_slice())?;
+    let started = command.entry();
     tokio::spawn(async move {
+        sink.record(started).await;
         let should_stop = hang_up.child_token();
         let reading = async {
             read(stdout, frame_entry, &sink).await;
@@ -42,11 +44,15 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
             }
             match (hang_up.is_cancelled(), process.stop().await) {
                 (false, (_, true)) => (false, "the server closed its stdout".into()),
+                (true, (_, true)) => (true, format!("the server{}", ending::OUTLIVED_INPUT)),
                 (hung_up, (status, _)) => (hung_up, describe(status)),
             }
         };
         let running = async { tokio::join!(waiting, reading, read(stderr, stderr_entry, &sink)) };
-        let ((hung_up, reason), ..) = while_writing(running, frames, stdin, &sink).await;
+        let ((hung_up, mut reason), ..) = while_writing(running, frames, stdin, &sink).await;
+        if hung_up && reason.starts_with(ending::EXITED) && process.has_left_descendant() {
+            reason = format!("a process that the server started{}", ending::OUTLIVED_INPUT);
+        }
         drop(process);
         let by = if hung_up { Side::Client } else { Side::Server };
         sink.deliver(Entry::new(by, Event::Closed(reason))).await;

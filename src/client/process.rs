@@ -1,23 +1,17 @@
 //! Starts and stops a server's process. Neither it nor its descendants outlive this process.
 
-use std::{
-    ffi::{OsStr, OsString},
-    io,
-    path::PathBuf,
-    process::{ExitStatus, Stdio},
-    time::Duration,
-};
+use std::{io, process::ExitStatus, time::Duration};
 
 use tokio::{
     io::AsyncRead,
-    process::{Child, ChildStdin, Command},
+    process::{Child, ChildStdin},
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
+pub use super::launch::Launch;
 use crate::{
-    protocol::{Entry, Event, MAX_FRAME_BYTES, Side},
-    traffic::redact::{self, loggable},
+    protocol::{Entry, Event, MAX_FRAME_BYTES, Side, ending},
     transport::lines::{Lines, RawLine},
 };
 
@@ -26,18 +20,6 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long its pipes may stay open after it has exited, held by a process that it left behind.
 const LINGER: Duration = Duration::from_millis(250);
 const MAX_STDERR_LINE: usize = 64 << 10;
-/// Kept from a stdio server, which must neither listen on HTTP nor see the tokens.
-const HTTP_VARIABLES: [&str; 3] = ["MCP_LOUPE_HTTP", "MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE"];
-
-/// How to start a stdio server.
-#[derive(Clone, Default)]
-pub struct Launch {
-    pub program: OsString,
-    pub args: Vec<OsString>,
-    /// Changes to this process's environment, in order. `None` unsets a variable.
-    pub env: Vec<(OsString, Option<OsString>)>,
-    pub cwd: Option<PathBuf>,
-}
 
 /// Dropping it kills the server and its descendants.
 pub struct Process {
@@ -56,31 +38,12 @@ pub struct Pipes {
 impl Process {
     /// `used` names variables that this process has acted on, which the server does not inherit.
     pub fn spawn(launch: &Launch, used: &[&str]) -> io::Result<(Self, Pipes)> {
-        let Launch { program, args, env, cwd } = launch;
-        redact::declare_command(
-            args,
-            env.iter().filter_map(|(name, value)| Some((&**name, value.as_deref()?))),
-        );
-        let mut command = Command::new(program);
-        command.args(args).kill_on_drop(true);
-        for variable in HTTP_VARIABLES.iter().chain(used) {
-            command.env_remove(variable);
-        }
-        for (name, value) in env {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        if let Some(cwd) = cwd {
-            command.current_dir(cwd);
-        }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = launch.command(used);
         #[cfg(unix)]
         let spawned = unix::Group::spawn(&mut command);
         #[cfg(not(unix))]
         let spawned = command.spawn().map(|child| (child, ()));
-        let (mut child, _group) = spawned.map_err(|error| cannot_start(program, &error))?;
+        let (mut child, _group) = spawned.map_err(|error| launch.cannot_start(&error))?;
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -101,10 +64,19 @@ impl Process {
 
     /// Waits for the server to exit. Cancel safe.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.wait_and_linger(LINGER).await
+    }
+
+    /// Whether its pipes were given up, because they stayed open after it had exited.
+    pub fn has_left_descendant(&self) -> bool {
+        self.exited.is_cancelled()
+    }
+
+    async fn wait_and_linger(&mut self, linger: Duration) -> io::Result<ExitStatus> {
         let status = self.child.wait().await;
         let exited = self.exited.clone();
         tokio::spawn(async move {
-            sleep(LINGER).await;
+            sleep(linger).await;
             exited.cancel();
         });
         status
@@ -112,7 +84,7 @@ impl Process {
 
     /// Waits a moment, then terminates the server, then kills it. True if it needed a signal.
     pub async fn stop(&mut self) -> (io::Result<ExitStatus>, bool) {
-        if let Ok(status) = timeout(GRACE, self.wait()).await {
+        if let Ok(status) = timeout(GRACE, self.wait_and_linger(GRACE)).await {
             return (status, false);
         }
         #[cfg(unix)]
@@ -177,34 +149,10 @@ pub fn stderr_entry(line: &RawLine) -> Entry {
 /// Says how a server ended.
 pub fn describe(status: io::Result<ExitStatus>) -> String {
     match status.map(|status| status.code().ok_or(status)) {
-        Ok(Ok(code)) => format!("the server exited with status {code}"),
-        Ok(Err(signal)) => format!("the server was ended by {signal}"),
+        Ok(Ok(code)) => format!("{}{code}", ending::EXITED),
+        Ok(Err(signal)) => format!("{}{signal}", ending::SIGNALLED),
         Err(error) => format!("the server was lost: {error}"),
     }
-}
-
-fn cannot_start(program: &OsStr, error: &io::Error) -> io::Error {
-    let name = program.to_string_lossy();
-    let cause = match error.kind() {
-        io::ErrorKind::NotFound if std::path::Path::new(program).is_file() => {
-            "its interpreter was not found; check its #! line, which must not end in CRLF".into()
-        }
-        io::ErrorKind::NotFound if name.starts_with("http://") || name.starts_with("https://") => {
-            return io::Error::other("a URL is not a command; give it as --url URL");
-        }
-        io::ErrorKind::NotFound if name.contains(' ') => {
-            "command not found; give the program and each argument as separate words".into()
-        }
-        io::ErrorKind::NotFound if name.contains('=') => {
-            "command not found; to set a variable, put `env` in front".into()
-        }
-        io::ErrorKind::NotFound => "command not found; give its full path, or check PATH".into(),
-        io::ErrorKind::PermissionDenied => {
-            "permission denied; make it executable, or name its interpreter first".into()
-        }
-        _ => error.to_string(),
-    };
-    io::Error::new(error.kind(), format!("cannot start `{}`: {cause}", loggable(&name)))
 }
 
 #[cfg(unix)]

@@ -55,7 +55,6 @@ pub(super) enum Setting {
     HttpSession,
     Stateless,
     /// Only the examination of a live server finds the fault. The examples are prose.
-    #[allow(dead_code)]
     Live,
 }
 

@@ -8,8 +8,8 @@ use super::{
     rules::{
         calls, capabilities, encoding, errors, features, forms, framing, headers, http,
         ids::{self, Call},
-        lifecycle, logging, methods, pagination, progress, rounds, shape, subscriptions, tasks,
-        values,
+        lifecycle, logging, methods, pagination, process, progress, proxies, rounds, shape,
+        subscriptions, tasks, values,
     },
     tree::{self, Json},
 };
@@ -54,6 +54,8 @@ pub struct Shared {
 #[derive(Default)]
 pub struct Checks {
     pub calls: ids::Calls,
+    pub process: process::Process,
+    sessions: proxies::Sessions,
     /// Whether each side has sent a batch.
     has_batched: [bool; 2],
     reported: Recent<()>,
@@ -124,6 +126,7 @@ impl Checks {
             // A hand-written file is about the fault that it shows, and may leave out the handshake.
             self.session.is_excerpt = true;
         }
+        self.sessions.observe(observed);
         self.streams.remember(entry, report);
         self.calls.update(observed, report);
     }
@@ -133,7 +136,13 @@ impl Checks {
         if self.judged(state).is_whole() {
             self.session.finish(state, &mut report);
         }
-        self.calls.finish().filter(move |_| state.is_one_conversation).chain(report.findings)
+        self.sessions.finish(&mut report);
+        let mut unanswered =
+            Vec::from_iter(self.calls.finish().filter(|_| state.is_one_conversation));
+        let end = self.process.finish(unanswered.iter().any(|it| it.from == Side::Server));
+        // A crash explains the requests that it left unanswered.
+        unanswered.retain(|_| end.as_ref().is_none_or(|it| it.rule != process::SERVER_CRASH.name));
+        unanswered.into_iter().chain(end).chain(report.findings)
     }
 
     /// To the rules, a message that could not be judged is as good as missing.

@@ -20,6 +20,7 @@ use foldhash::HashMap;
 pub use self::{
     catalogue::Rule,
     finding::{Finding, NAMED_TOOLS, Severity, fold},
+    rules::{framing, process, proxies},
 };
 use self::{
     checks::{Checks, Shared},
@@ -48,15 +49,16 @@ impl Linter {
     pub fn observe(&mut self, observation: &Observation<'_>) -> Vec<Finding> {
         let entry = observation.entry;
         let mut report = Report::new(observation.line, entry.from);
+        let checks = match self.conversations.get_mut(&entry.conn) {
+            Some(checks) => checks,
+            None => self.conversations.entry(entry.conn.clone()).or_default(),
+        };
         if let Event::Frame(_) | Event::Head = entry.event {
-            let checks = match self.conversations.get_mut(&entry.conn) {
-                Some(checks) => checks,
-                None => self.conversations.entry(entry.conn.clone()).or_default(),
-            };
             checks.observe(observation, &mut self.shared, &mut report);
-            if !self.repeats {
-                report.findings.retain(|finding| checks.is_new(finding));
-            }
+        }
+        checks.process.observe(observation, &mut report);
+        if !self.repeats {
+            report.findings.retain(|finding| checks.is_new(finding));
         }
         report.findings.extend(self.finish(&observation.ended));
         report.findings

@@ -61,6 +61,8 @@ pub enum Event {
     Frame(Bytes),
     /// An HTTP request or response without a body, or the start of a stream.
     Head,
+    /// The client starts a stdio server.
+    Started(Box<Start>),
     /// A line that the server wrote to stderr.
     Stderr(String),
     /// The text of a frame that a fault kept from the client.
@@ -69,6 +71,42 @@ pub enum Event {
     Closed(String),
     /// Entries of any conversation are missing before this one, for this reason.
     Gap(String),
+}
+
+/// How a stdio server was started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    pub folder: String,
+    /// The value of `PATH`.
+    pub path: String,
+    /// The names of the environment's variables. Their values are never kept.
+    pub variables: Vec<String>,
+}
+
+impl Start {
+    /// Each part with its label.
+    pub fn parts(&self) -> [(&'static str, String); 4] {
+        [
+            ("command", shell_words::join(&self.command)),
+            ("folder", self.folder.clone()),
+            ("PATH", self.path.clone()),
+            ("variables", self.variables.join(" ")),
+        ]
+    }
+}
+
+/// The words in the reason of an [`Event::Closed`] that tell of a stdio server's process.
+pub mod ending {
+    pub const NOT_STARTED: &str = "cannot start ";
+    /// The status follows.
+    pub const EXITED: &str = "the server exited with status ";
+    /// The signal follows, as in `signal: 9 (SIGKILL)`.
+    pub const SIGNALLED: &str = "the server was ended by ";
+    /// Follows the process of which it is said.
+    pub const OUTLIVED_INPUT: &str = " was still running 2 s after its input had ended";
 }
 
 /// The HTTP side of an entry. A request has a method and a path, and a response has a status. An

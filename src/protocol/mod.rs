@@ -12,7 +12,7 @@ mod revision;
 pub mod shapes;
 pub mod subschemas;
 
-pub use entry::{Entry, Event, Http, Side};
+pub use entry::{Entry, Event, Http, Side, Start, ending};
 pub use envelope::{Envelope, Invalid, Malformed, Message, Payload, holds_message};
 pub use id::Id;
 pub use revision::Revision;

@@ -25,6 +25,7 @@ pub async fn stdio_to_stdio(
     faults: Option<Faults>,
     recording: &Recording,
 ) -> io::Result<u8> {
+    recording.record(command.entry());
     let (mut signals, orphaned) = (signals()?, orphaned());
     let (mut server, Pipes { stdin, stdout, stderr }) =
         Process::spawn(command, &["MCP_LOUPE_LOG", "MCP_LOUPE_FAULT"])

@@ -27,6 +27,11 @@ impl Timeline {
             self.rows.add(Row::of(entry, part.clone(), kind, name, subject));
         };
         match (&entry.event, &seen.payload) {
+            (Event::Started(start), _) => {
+                for (name, text) in start.parts() {
+                    add(Kind::Note, name, label::new(&text));
+                }
+            }
             (Event::Stderr(text), _) => add(Kind::Stderr, "stderr", label::new(text)),
             (Event::Gap(reason), _) => add(Kind::Note, "gap", label::new(reason)),
             (Event::Dropped(frame), _) => add(Kind::Note, "not sent", label::new(frame)),

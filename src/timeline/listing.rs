@@ -34,6 +34,13 @@ impl<'a> Listing<'a> {
             Event::Stderr(text) | Event::Dropped(text) | Event::Closed(text) | Event::Gap(text) => {
                 return text.into();
             }
+            Event::Started(start) => {
+                return start
+                    .parts()
+                    .map(|(label, text)| format!("{label}: {text}"))
+                    .join("\n")
+                    .into();
+            }
             Event::Head => return "".into(),
         };
         let item = part.item.and_then(|item| match Payload::parse(frame) {

@@ -67,6 +67,7 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
             Err(_) => member(out, "base64", Some(BASE64_STANDARD.encode(frame))),
         },
         Event::Head => {}
+        Event::Started(start) => member(out, "started", Some(start)),
         Event::Stderr(line) => member(out, "stderr", Some(line)),
         Event::Dropped(text) => member(out, "dropped", Some(text)),
         Event::Closed(reason) => member(out, "closed", Some(reason)),
@@ -207,6 +208,7 @@ fn decode_event(members: &Members<'_>) -> Result<Option<Event>, String> {
         members.get("message").map(message_frame).map(Event::Frame),
         field(members, "raw")?.map(|text: String| Event::Frame(text.into())),
         base64.map(|frame| Event::Frame(frame.into())),
+        field(members, "started")?.map(Event::Started),
         field(members, "stderr")?.map(Event::Stderr),
         field(members, "dropped")?.map(Event::Dropped),
         field(members, "closed")?.map(Event::Closed),

@@ -33,7 +33,7 @@ pub struct EntryLogger {
 impl EntryLogger {
     pub fn log(&mut self, log: &Log, seen: &Observation<'_>, findings: &[Finding]) {
         let is_shown = log.stderr_is_passed_on && matches!(seen.entry.event, Event::Stderr(_));
-        if enabled!(Level::INFO) && !is_shown {
+        if enabled!(Level::INFO) && !is_shown && !matches!(seen.entry.event, Event::Started(_)) {
             self.line.clear();
             self.describe(seen, log.whole_frames);
             info!("{}", Escaped(&self.line));
@@ -74,7 +74,7 @@ impl EntryLogger {
             Event::Stderr(text) => line.extend([" stderr: ", clip(text, MAX_FRAME)]),
             Event::Dropped(text) => excerpt(line, " not sent: ", text.as_bytes(), MAX_NAME),
             Event::Closed(reason) => line.extend([" closed: ", reason]),
-            Event::Head | Event::Gap(_) => {}
+            Event::Head | Event::Started(_) | Event::Gap(_) => {}
         }
         self.line.extend(entry.injected.iter().flat_map(|rule| [" (injected: ", rule, ")"]));
     }

@@ -177,7 +177,7 @@ impl Recording {
             Event::Stderr(text) | Event::Dropped(text) | Event::Closed(text) | Event::Gap(text) => {
                 text.len()
             }
-            Event::Head => 0,
+            Event::Head | Event::Started(_) => 0,
         };
         let bytes = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HEADER_BYTES);
         self.recorder.jobs.push(bytes, [Job::Record(entry, self.recent.clone())]);

@@ -176,14 +176,14 @@ fn a_request_waits_only_for_as_long_as_its_recorder_lives() {
     let mut recorder = sandbox.command(&args).stdin(std::process::Stdio::piped()).spawn().unwrap();
     let ping = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" });
     writeln!(recorder.stdin.as_ref().unwrap(), "{ping}").unwrap();
-    while view.column("outcome", "").is_empty() {}
-    assert_eq!(view.column("outcome", ""), ["waiting"]);
+    while view.column("outcome", "method=ping").is_empty() {}
+    assert_eq!(view.column("outcome", "method=ping"), ["waiting"]);
     assert_eq!(failures(&sandbox, &view), [0; 5]);
 
     recorder.kill().unwrap();
     recorder.wait().unwrap();
     assert_eq!(failures(&sandbox, &view), [1; 5]);
-    assert_eq!(view.column("outcome", ""), ["no reply"]);
+    assert_eq!(view.column("outcome", "method=ping"), ["no reply"]);
 }
 
 #[test]

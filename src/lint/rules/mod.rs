@@ -14,7 +14,9 @@ pub mod lifecycle;
 pub mod logging;
 pub mod methods;
 pub mod pagination;
+pub mod process;
 pub mod progress;
+pub mod proxies;
 pub mod rounds;
 pub mod shape;
 pub mod subscriptions;
@@ -58,4 +60,6 @@ pub const GROUPS: &[(&str, &[&Rule])] = &[
     ("Tasks", tasks::RULES),
     ("HTTP exchanges", http::RULES),
     ("HTTP request headers", headers::RULES),
+    ("The process", process::RULES),
+    ("Reaching a server", proxies::RULES),
 ];

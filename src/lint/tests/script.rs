@@ -30,7 +30,19 @@ pub fn entries(setting: Setting, lines: &[&str]) -> Vec<Entry> {
     };
     let mut exchange = 0;
     let lines = opening.iter().map(String::as_str).chain(lines.iter().copied());
-    lines.map(|line| entry(setting, line, &mut exchange)).collect()
+    let mut entries: Vec<Entry> = Vec::new();
+    let mut time = None;
+    for line in lines {
+        // Entries have times only in a script that lets time pass.
+        if let Some(wait) = line.strip_prefix("wait: ") {
+            let now = time.unwrap_or(jiff::Timestamp::UNIX_EPOCH);
+            entries.iter_mut().for_each(|entry| entry.time = entry.time.or(Some(now)));
+            time = Some(now + wait.parse::<jiff::SignedDuration>().unwrap());
+        } else {
+            entries.push(Entry { time, ..entry(setting, line, &mut exchange) });
+        }
+    }
+    entries
 }
 
 pub fn lint(entries: &[Entry]) -> Vec<Finding> {
@@ -74,6 +86,8 @@ fn entry(setting: Setting, line: &str, exchange: &mut u64) -> Entry {
     let (from, rest) = match line.split_once(": ").unwrap() {
         ("client", rest) => (Side::Client, rest),
         ("server", rest) => (Side::Server, rest),
+        ("client closed", reason) => return Entry::new(Side::Client, Event::Closed(reason.into())),
+        ("server closed", reason) => return Entry::new(Side::Server, Event::Closed(reason.into())),
         (_, text) => return Entry::new(Side::Server, Event::Stderr(text.into())),
     };
     let mut parts: Vec<_> = rest.split(" | ").collect();

@@ -116,6 +116,13 @@ impl Redactor {
                 (line.as_bytes(), shape::private_keys(line.as_bytes(), &mut own.is_in_key))
             }
             Event::Dropped(text) | Event::Closed(text) => (text.as_bytes(), Vec::new()),
+            Event::Started(start) => {
+                let mut new = start.clone();
+                let texts = new.command.iter_mut().chain([&mut new.folder, &mut new.path]);
+                texts.for_each(|text| *text = self::masked(text));
+                return (new != *start)
+                    .then(|| Entry { event: Event::Started(new), ..entry.clone() });
+            }
             Event::Head | Event::Gap(_) => (&[][..], Vec::new()),
         };
         let secrets = self.secrets(conn, text, found);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{REVISIONS, canned, complaint, printed, scripts::old_server};
 use crate::{
     http::Listening,
-    support::{BINARY, Ran, Sandbox},
+    support::{BINARY, Ran, Sandbox, json_lines},
 };
 
 fn check(sandbox: &Sandbox, target: &[&str]) -> Ran {
@@ -96,6 +96,8 @@ fn a_list_that_cannot_be_read_fails_the_check() {
 fn a_server_that_dies_of_a_bad_frame_is_reported() {
     let report = check_script(&old_server("*'not JSON'*) exit 4 ;;"), 0);
     assert_eq!(report["server"]["answers"]["not JSON"], "the server exited with status 4");
+    let message = report["findings"][0]["message"].as_str().unwrap();
+    assert!(message.starts_with("after `check` sent a line that is not JSON on purpose"));
 }
 
 #[test]
@@ -111,6 +113,109 @@ fn a_server_that_cannot_start_is_explained() {
     ] {
         let ran = check(&Sandbox::new(), target);
         assert!(causes.iter().all(|cause| complaint(&ran).contains(cause)), "{ran:#?}");
-        assert_eq!(ran.stdout, "");
+        assert_eq!(printed(&ran, 2)["findings"][0]["severity"], "error");
     }
+}
+
+#[test]
+fn a_fault_of_the_process_is_named() {
+    let server = old_server("");
+    let lsp = r"while read -r line; do case $line in Content-Length*) printf 'Content-Length: 2\r\n\r\n{}' ;; esac; done";
+    for (script, status, rule, cause) in [
+        (format!("{server}; sleep 60"), 0, "outlives-input", "the server was still running"),
+        (format!("sleep 60 & {server}"), 0, "outlives-input", "a process that the server started"),
+        (format!("out=$({server}); echo \"$out\""), 2, "unflushed-output", "stdin was closed"),
+        (
+            old_server(r#"*accented*) id='"accented Ã© é"'; say '"result":{}' ;;"#),
+            1,
+            "wrong-encoding",
+            "Ã©",
+        ),
+        (old_server("*padding*) exit 1 ;;"), 0, "long-line-lost", "100 kB"),
+        (lsp.into(), 2, "lsp-framing", "Content-Length"),
+        ("echo 'Listening on port 80' >&2; cat >/dev/null".into(), 2, "failed-handshake", "HTTP"),
+        ("exec env no-such-interpreter".into(), 2, "server-crash", "not on its PATH"),
+        ("cat settings.json".into(), 2, "server-crash", "its working folder was /"),
+    ] {
+        let timeout = if status == 2 { "2" } else { "30" };
+        let ran = check(&Sandbox::new(), &["--timeout", timeout, "--", "sh", "-c", &script]);
+        let report = printed(&ran, status);
+        assert_eq!(rules(&report), [rule], "{report:#}");
+        assert!(report["findings"][0]["message"].as_str().unwrap().contains(cause), "{report:#}");
+    }
+}
+
+#[test]
+fn a_server_is_started_twice_and_never_twice_at_once() {
+    let script = format!("mkdir lock || exit 1; echo >> starts; {BINARY} serve -q; rmdir lock");
+    for (options, starts) in [(&[][..], 2), (&["--revision", "2025-06-18"], 1)] {
+        let sandbox = Sandbox::new();
+        let report =
+            printed(&check(&sandbox, &[options, &["--", "sh", "-c", &script]].concat()), 0);
+        assert_eq!((rules(&report), sandbox.read("starts").len()), (vec![], starts));
+    }
+}
+
+#[test]
+fn a_capable_client_is_listed_for_too() {
+    let tools =
+        r#"[{"name":"a","description":"A.","inputSchema":{"type":"object","properties":{}}}]"#;
+    let arms = format!(r#"*tools/list*) say "\"result\":{{\"tools\":${{tools:-[]}}}}" ;;"#);
+    let remember = format!("case $line in *sampling*) tools='{tools}' ;; esac; case $line in");
+    let report = check_script(&old_server(&arms).replace("case $line in", &remember), 0);
+    let answer = report["server"]["answers"]["tools/list"].as_str().unwrap();
+    assert!(answer.starts_with("1 listed; 0 to a client"), "{answer}");
+}
+
+#[test]
+fn the_log_is_a_contract_that_says_how_the_server_was_started() {
+    let (sandbox, server) = (Sandbox::new(), old_server(""));
+    let target = ["--env", "SHOP_TOKEN=abcdef123456", "--", "sh", "-c", &server];
+    printed(&check(&sandbox, &[&["--log", "log"], &target[..]].concat()), 0);
+    let started = &json_lines(&sandbox.read("log"))[1]["started"];
+    assert_eq!(started["command"], json!(["sh", "-c", server]));
+    assert!(started["variables"].as_array().unwrap().contains(&json!("SHOP_TOKEN")));
+    assert!(!sandbox.read("log").contains("abcdef123456"));
+    let shown = sandbox.run(&["show", "log"]).stdout;
+    let labels = shown.lines().skip(1).take(4).map(|row| row.split_whitespace().nth(3).unwrap());
+    assert_eq!(Vec::from_iter(labels), ["command", "folder", "PATH", "variables"]);
+
+    assert_eq!(printed(&check(&sandbox, &["log"]), 0)["findings"], json!([]));
+    let replay = |server: &str| sandbox.run(&["replay", "log", "--", "sh", "-c", server]).status;
+    assert_eq!(replay(&server), Some(0));
+    assert_eq!(replay(&old_server(r#"*tools/list*) say '"result":{"tools":[7]}' ;;"#)), Some(1));
+}
+
+#[test]
+fn a_capture_of_a_crash_is_an_error_that_quotes_it() {
+    let crash = r"printf 'Error: no key\n    at main (a.js:1)\nNode.js v22\n' >&2; exit 1";
+    for (command, cause) in
+        [(&["sh", "-c", crash][..], "Error: no key"), (&["no-such-server"], "PATH")]
+    {
+        let sandbox = Sandbox::new();
+        let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+        sandbox.feed(&[&["tap", "--log", "log", "--"], command].concat(), format!("{ping}\n"));
+        let report = printed(&check(&sandbox, &["log"]), 1);
+        assert_eq!(rules(&report), ["server-crash"]);
+        assert!(report["findings"][0]["message"].as_str().unwrap().contains(cause), "{report:#}");
+    }
+}
+
+#[test]
+fn an_option_without_effect_is_refused_unless_a_variable_sets_it() {
+    for words in [
+        "call ping --testkit -- true",
+        "call ping --tz UTC --url http://127.0.0.1:1/mcp",
+        "check --revision 2025-11-25 log",
+        "serve --rate-limit 5",
+        "serve --hue-id 7",
+        "tap --log a --log-dir b -- true",
+        "show log --log-dir b",
+    ] {
+        let ran = Sandbox::new().run(&Vec::from_iter(words.split(' ')));
+        assert!(complaint(&ran).contains("has no effect"), "{words}: {ran:#?}");
+    }
+    let sandbox = Sandbox::new();
+    let mut call = sandbox.command(&["call", "ping", "--", "sh", "-c", &old_server("")]);
+    assert!(call.env("MCP_LOUPE_TESTKIT", "1").output().unwrap().status.success());
 }

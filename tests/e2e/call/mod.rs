@@ -4,6 +4,7 @@ pub mod canned;
 #[cfg(unix)]
 mod examination;
 mod http;
+mod proxies;
 #[cfg(unix)]
 pub mod scripts;
 
@@ -38,9 +39,10 @@ pub fn complaint(ran: &Ran) -> &str {
     ran.stderr.split_once("error: ").expect(&ran.stderr).1
 }
 
-/// The entries of a capture, without its header.
+/// The entries of a capture, without its header and how its server was started.
 pub fn entries(sandbox: &Sandbox, name: &str) -> Vec<Value> {
-    json_lines(&sandbox.read(name)).into_iter().filter(|line| line["from"].is_string()).collect()
+    let is_entry = |line: &Value| line["from"].is_string() && line["started"].is_null();
+    json_lines(&sandbox.read(name)).into_iter().filter(is_entry).collect()
 }
 
 #[test]

@@ -1,0 +1,261 @@
+//! Asks an HTTP server as a browser and a host's HTTP library do, which this client does not.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use reqwest::{RequestBuilder, Response, Url};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::{
+    Examiner, SHORT_TIMEOUT,
+    causes::{misleading, shown},
+    finding,
+};
+use crate::{
+    client::{
+        Target,
+        remote::{Remote, body::is_event_stream},
+    },
+    lint::{Finding, Severity, proxies},
+    protocol::{Revision, header::SESSION},
+};
+
+/// A page on this machine, which is the origin that a server is most likely to allow.
+const ORIGIN: &str = "http://localhost:6274";
+/// A stream that lasts this long is taken to stay open.
+const STREAM_TIMEOUT: Duration = Duration::from_millis(400);
+/// The empty block with which a gzip stream is flushed.
+const FLUSH: &[u8] = &[0, 0, 0xff, 0xff];
+/// How much of a compressed stream is read in search of one.
+const MAX_STREAM_BYTES: usize = 1 << 20;
+
+/// Sends the request that opens a conversation, with one more header.
+struct Opener {
+    client: reqwest::Client,
+    remote: Remote,
+    is_sse: bool,
+    timeout: Duration,
+}
+
+impl Examiner {
+    /// Examines what lies between a client and an HTTP server.
+    pub(super) async fn probe_http(&mut self) {
+        let Target::Url(remote) = self.target.clone() else { return };
+        let evidence = self.trail.lock().evidence.clone();
+        let is_sse = evidence.endpoint.is_some();
+        if self.dialogue.revision().has_handshake() {
+            self.probe_sessions().await;
+        }
+        // These open more sessions, and their failure would tell nothing new.
+        if self.has_found(proxies::SINGLE_SESSION) {
+            return;
+        }
+        if is_sse {
+            let mut message = "the server speaks only the old HTTP+SSE transport here".to_owned();
+            let other = self.find_endpoint(&remote).await.filter(|it| !it.ends_with("/sse"));
+            message.extend(other.map(|other| format!(", but also answers at {other}")));
+            self.report(proxies::OLD_TRANSPORT, message);
+        }
+        let Ok(client) = remote.client() else { return };
+        let mut opener = Opener {
+            client,
+            remote: *remote,
+            is_sse,
+            timeout: self.timeout.min(5 * SHORT_TIMEOUT),
+        };
+        let slash = opener.probe_slash().await;
+        if let Some(moved) = evidence.redirect().and_then(|(_, to)| opener.remote.url.join(to).ok())
+        {
+            opener.remote.url = Some(moved)
+                .filter(|it| it.origin() == opener.remote.url.origin())
+                .unwrap_or(opener.remote.url);
+        }
+        let (pages, cors) = opener.probe_cors(evidence.has_session).await;
+        self.note("web pages", pages);
+        self.found.findings.extend(
+            [slash, cors, opener.probe_compression().await, opener.probe_stream().await]
+                .into_iter()
+                .flatten(),
+        );
+    }
+}
+
+impl Opener {
+    /// People type a URL with and without a final slash, and servers redirect one to the other.
+    async fn probe_slash(&self) -> Option<Finding> {
+        let mut url = self.remote.url.clone();
+        let path =
+            url.path().strip_suffix('/').map_or_else(|| format!("{}/", url.path()), Into::into);
+        url.set_path(&path);
+        let response = self.open(&url, |request| request).await?;
+        let location = text(response.headers(), header::LOCATION);
+        self.close(&url, response).await;
+        let fault = misleading(&url, &url.join(&location).ok()?)?;
+        let (from, to) = (shown(&url), shown(&location));
+        let message = format!("{from} redirects to {to}, which {fault}");
+        Some(Finding { severity: Severity::Warning, ..finding(proxies::WRONG_ADDRESS, message) })
+    }
+
+    /// Says whether a page may use the server, and what keeps it from that.
+    async fn probe_cors(&self, has_session: bool) -> (&'static str, Option<Finding>) {
+        let url = &self.remote.url;
+        let mut needed = vec!["content-type", "mcp-protocol-version"];
+        needed.extend(has_session.then_some(SESSION.as_str()));
+        needed.extend(
+            self.remote.headers.contains_key(header::AUTHORIZATION).then_some("authorization"),
+        );
+        // A browser sends no credentials with a preflight.
+        let preflight =
+            self.client.request(Method::OPTIONS, url.clone()).header(header::ORIGIN, ORIGIN);
+        let preflight = preflight.header(header::ACCESS_CONTROL_REQUEST_METHOD, "POST");
+        let preflight = preflight.header(header::ACCESS_CONTROL_REQUEST_HEADERS, needed.join(","));
+        let preflight = self.send(preflight).await;
+        let response = self.open(url, |request| request.header(header::ORIGIN, ORIGIN)).await;
+        let (Some(preflight), Some(response)) = (preflight, response) else {
+            return ("not tested, as a request with `Origin` got no response", None);
+        };
+        let (allowed, answered) = (preflight.headers(), response.headers().clone());
+        self.close(url, response).await;
+
+        let origin = |headers| text(headers, header::ACCESS_CONTROL_ALLOW_ORIGIN);
+        let lacks = |headers: &HeaderMap, list, name: &str| {
+            let list = text(headers, list).to_ascii_lowercase();
+            // A wildcard never covers `Authorization`.
+            !list
+                .split(',')
+                .any(|it| it.trim() == name || it.trim() == "*" && name != "authorization")
+        };
+        needed.retain(|name| lacks(allowed, header::ACCESS_CONTROL_ALLOW_HEADERS, name));
+        let mut faults = Vec::new();
+        match (origin(allowed).as_str(), origin(&answered).as_str()) {
+            ("", "") => return ("cannot use it: there is no CORS for a page on localhost", None),
+            (_, twice) if twice.contains(',') => faults.push("`Access-Control-Allow-Origin` has several values, as when both a proxy and the server set it".into()),
+            ("", _) => faults.push(format!("the preflight gets HTTP {} without `Access-Control-Allow-Origin`", preflight.status())),
+            _ if !preflight.status().is_success() => faults.push(format!("the preflight gets HTTP {}", preflight.status())),
+            ("*" | ORIGIN, "") => faults.push("only the preflight has `Access-Control-Allow-Origin`".into()),
+            _ if needed.is_empty() => {}
+            _ => faults.push(format!("`Access-Control-Allow-Headers` lacks {}", needed.join(", "))),
+        }
+        if answered.contains_key(&SESSION)
+            && lacks(&answered, header::ACCESS_CONTROL_EXPOSE_HEADERS, SESSION.as_str())
+        {
+            faults.push("`Access-Control-Expose-Headers` does not expose `Mcp-Session-Id`, so a page loses its session".into());
+        }
+        if faults.is_empty() {
+            return ("can use it, if their origin is allowed", None);
+        }
+        let message = format!("CORS keeps a browser from the server: {}", faults.join("; "));
+        ("cannot use it: its CORS is incomplete", Some(finding(proxies::INCOMPLETE_CORS, message)))
+    }
+
+    /// Hosts keep a GET open for what the server sends unasked, and open it again when it ends.
+    async fn probe_stream(&self) -> Option<Finding> {
+        let url = Some(&self.remote.url).filter(|_| !self.is_sse)?;
+        let opened =
+            self.open(url, |request| request).await.filter(|it| it.status().is_success())?;
+        let mut get = self.client.get(url.clone()).headers(self.remote.headers.clone());
+        if let Some(session) = opened.headers().get(&SESSION) {
+            get = get.header(&SESSION, session);
+        }
+        let reading = async {
+            let mut response = self.send(get.header(header::ACCEPT, "text/event-stream")).await?;
+            match response.status() {
+                status if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED => {
+                    Some(format!("gets HTTP {status}"))
+                }
+                _ if !is_event_stream(response.headers()) => None,
+                // With an event, the server may be asking the client to poll.
+                _ if matches!(response.chunk().await, Ok(Some(_))) => None,
+                _ => Some("gets one that ends at once, so a host reconnects in a loop".into()),
+            }
+        };
+        let fault = timeout(STREAM_TIMEOUT, reading).await;
+        self.close(url, opened).await;
+        Some(finding(
+            proxies::BROKEN_STREAM,
+            format!("a GET for the server's stream {}", fault.ok()??),
+        ))
+    }
+
+    /// Most hosts accept gzip. A compressor that never flushes holds events back.
+    async fn probe_compression(&self) -> Option<Finding> {
+        let url = &self.remote.url;
+        let held = "for a client that accepts gzip, the event stream is compressed and its events are held back";
+        let Some(mut response) =
+            self.open(url, |it| it.header(header::ACCEPT_ENCODING, "gzip")).await
+        else {
+            let message = "a client that accepts gzip gets no response: a proxy compresses the event stream and holds it back";
+            // Without gzip it must still answer, or the server is only busy.
+            let plain = self.open(url, |request| request).await?;
+            self.close(url, plain).await;
+            return Some(finding(proxies::HELD_STREAM, message));
+        };
+        let is_compressed = is_event_stream(response.headers())
+            && text(response.headers(), header::CONTENT_ENCODING).contains("gzip");
+        let mut bytes = Vec::new();
+        let is_flushed = timeout(SHORT_TIMEOUT, async {
+            while is_compressed
+                && bytes.len() < MAX_STREAM_BYTES
+                && let Ok(Some(chunk)) = response.chunk().await
+            {
+                bytes.extend(chunk);
+                // A flush that follows the 10 bytes of the header directly lets no event through.
+                if memchr::memmem::find(bytes.get(16..).unwrap_or_default(), FLUSH).is_some() {
+                    return true;
+                }
+            }
+            !is_compressed
+        });
+        let is_flushed = is_flushed.await;
+        self.close(url, response).await;
+        match is_flushed {
+            Ok(true) => None,
+            Ok(false) => {
+                let held = finding(
+                    proxies::HELD_STREAM,
+                    format!("{held} until it ends, so progress and questions come too late"),
+                );
+                Some(Finding { severity: Severity::Warning, ..held })
+            }
+            Err(_) => Some(finding(proxies::HELD_STREAM, held)),
+        }
+    }
+
+    async fn open(
+        &self,
+        url: &Url,
+        add: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Option<Response> {
+        let request = if self.is_sse {
+            self.client.get(url.clone()).header(header::ACCEPT, "text/event-stream")
+        } else {
+            let params =
+                crate::client::dialogue::initialize_params(Revision::LATEST_HANDSHAKE, json!({}));
+            let initialize =
+                json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
+            let post = self.client.post(url.clone()).json(&initialize);
+            post.header(header::ACCEPT, "application/json, text/event-stream")
+        };
+        self.send(add(request.headers(self.remote.headers.clone()))).await
+    }
+
+    /// Ends the session that a response has opened.
+    async fn close(&self, url: &Url, response: Response) {
+        if let Some(session) = response.headers().get(&SESSION) {
+            let delete = self.client.delete(url.clone()).headers(self.remote.headers.clone());
+            self.send(delete.header(&SESSION, session)).await;
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Option<Response> {
+        let request =
+            request.header(header::USER_AGENT, concat!("mcp-loupe/", env!("CARGO_PKG_VERSION")));
+        timeout(self.timeout, request.send()).await.ok()?.ok()
+    }
+}
+
+/// All values of a header, with commas between them.
+pub fn text(headers: &HeaderMap, name: HeaderName) -> String {
+    Vec::from_iter(headers.get_all(name).iter().filter_map(|value| value.to_str().ok())).join(",")
+}

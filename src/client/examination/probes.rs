@@ -1,0 +1,216 @@
+//! Requests that have no effect, and show how a server reads its input and keeps its sessions.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use http::StatusCode;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{
+    Examiner, SHORT_TIMEOUT, causes, finding, first_line,
+    trail::{Phase, holds},
+};
+use crate::{
+    client::{Failure, Reply, Target},
+    lint::{process, proxies},
+    protocol::code,
+    traffic::redact::loggable,
+};
+
+const UNKNOWN_METHOD: &str = "mcp-loupe/no-such-method";
+/// The name of each invalid frame, how a finding refers to it, its text, and the error that
+/// JSON-RPC has for it.
+const INVALID_FRAMES: [(&str, &str, &str, i64); 2] = [
+    (
+        "invalid request",
+        "an invalid request",
+        r#"{"jsonrpc":"2.0","id":"invalid","method":7}"#,
+        code::INVALID_REQUEST,
+    ),
+    ("not JSON", "a line that is not JSON", "this is not JSON", code::PARSE_ERROR),
+];
+/// How much later than the next request a stdio server may answer an invalid frame.
+const REORDERING_DELAY: Duration = Duration::from_millis(50);
+
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const PLAIN_PING: &str = r#"{"jsonrpc":"2.0","id":"plain","method":"ping"}"#;
+/// Its id has a letter both as it is and escaped, so that two wrong conversions do not cancel out.
+const ACCENTED_PING: &str = r#"{"jsonrpc":"2.0","id":"accented é \u00e9","method":"ping"}"#;
+const ACCENTED_ID: &str = "accented é é";
+/// More than a pipe delivers at once, and than common readers allow a line.
+const LONG_LINE_BYTES: usize = 100_000;
+/// Enough requests to meet the same instance twice among a few.
+const SESSION_PINGS: usize = 6;
+
+impl Examiner {
+    /// Sends unusual and then bad requests, for as long as the server goes on answering.
+    pub(super) async fn probe_input(&mut self) {
+        self.enter(Phase::Unjudged);
+        if !is_served(&self.ping("{}").await) {
+            return self.note("bad requests", "not sent, as the server does not answer `ping`");
+        }
+        self.probe_encoding().await;
+        if let Target::Command(_) = self.target {
+            let params = json!({"_meta": {"padding": "x".repeat(LONG_LINE_BYTES)}}).to_string();
+            if self.ping(&params).await.is_err() {
+                let message = "a request of 100 kB got no answer, unlike a short one";
+                self.report(process::LONG_LINE_LOST, message);
+                self.start_again().await;
+            }
+        }
+        self.send_bad_requests().await;
+    }
+
+    /// Replaces a conversation that a probe may have broken.
+    async fn start_again(&mut self) {
+        let revision = self.dialogue.revision();
+        self.dialogue.end().await;
+        let _ = self.open(revision, false).await;
+        self.enter(Phase::Unjudged);
+    }
+
+    /// Tests the encoding on an id, which is the one thing that every server gives back.
+    async fn probe_encoding(&mut self) {
+        if self.echoed_id(PLAIN_PING, "plain").await.as_deref() != Some("plain") {
+            self.note("UTF-8", "not tested, as a string is not taken as an id");
+            return self.start_again().await;
+        }
+        let message = match self.echoed_id(ACCENTED_PING, "accented").await {
+            Some(id) if id == ACCENTED_ID => return,
+            Some(id) => format!("the id \"{ACCENTED_ID}\" came back as \"{}\"", loggable(&id)),
+            None => {
+                self.start_again().await;
+                "a request with \"é\" in its id got no answer, unlike one in ASCII".into()
+            }
+        };
+        let message = format!("the server does not read or write its messages as UTF-8: {message}");
+        self.report(process::WRONG_ENCODING, message);
+    }
+
+    /// The id under which `request` is answered, if that still has the word `mark`.
+    async fn echoed_id(&self, request: &str, mark: &str) -> Option<String> {
+        let _ = self.dialogue.within(PING_TIMEOUT).send_invalid(request).await;
+        let reply = self.trail.lock().evidence.frames.iter().rfind(|it| holds(it, mark))?.clone();
+        let reply: Value = serde_json::from_str(&String::from_utf8_lossy(&reply)).ok()?;
+        reply["id"].as_str().map(Into::into)
+    }
+
+    async fn send_bad_requests(&mut self) {
+        let dialogue = self.dialogue.within(SHORT_TIMEOUT);
+        self.enter(Phase::Provoked("an unknown method"));
+        let unknown = dialogue.request(UNKNOWN_METHOD, "{}").await;
+        let mut is_alive =
+            self.note_refusal("unknown method", unknown, code::METHOD_NOT_FOUND).await;
+        if is_alive && !dialogue.revision().has_handshake() {
+            self.enter(Phase::Provoked("a request without `_meta`"));
+            let bare = dialogue.request_without_meta("server/discover", "{}").await;
+            is_alive = self.note_refusal("missing _meta", bare, code::INVALID_PARAMS).await;
+        }
+        for (name, sent, frame, expected) in INVALID_FRAMES {
+            if !is_alive {
+                return;
+            }
+            self.enter(Phase::Provoked(sent));
+            // A stdio server that has answered a later request has ignored the frame.
+            let is_stdio = matches!(self.target, Target::Command(_));
+            let outcome = tokio::select! {
+                biased;
+                outcome = dialogue.send_invalid(frame) => outcome,
+                () = self.ping("{}").then(|_| sleep(REORDERING_DELAY)), if is_stdio => {
+                    Err(Failure::Timeout(String::new()))
+                }
+            };
+            is_alive = self.note_refusal(name, outcome, expected).await;
+        }
+    }
+
+    /// Notes what came of a bad request. Returns whether the server still answers.
+    async fn note_refusal(
+        &mut self,
+        name: &str,
+        outcome: Result<Reply, Failure>,
+        expected: i64,
+    ) -> bool {
+        let next = self.ping("{}").await;
+        let is_alive = matches!(next, Ok(_) | Err(Failure::Http(..)));
+        let answer = match (outcome, next) {
+            (_, Err(gone @ Failure::Disconnected(_))) => first_line(gone),
+            _ if !is_alive => "no later request is answered".into(),
+            (Ok(reply), _) if reply.error_code() == Some(expected) => format!("error {expected}"),
+            (Ok(reply), _) if reply.is_error => {
+                format!("{}; expected {expected}", reply.describe())
+            }
+            (Ok(_), _) => format!("a result; expected error {expected}"),
+            (Err(Failure::Http(status, _)), _) => format!("HTTP {status}"),
+            (Err(_), _) => "ignored".into(),
+        };
+        self.note(name, answer);
+        is_alive
+    }
+
+    /// Finds out whether the session lasts: over several requests, and beside another client's.
+    pub(super) async fn probe_sessions(&mut self) {
+        // The linter tells from these requests what becomes of a session that is refused.
+        self.enter(Phase::Ordinary);
+        let mut is_steady = true;
+        let pings = if self.trail.lock().evidence.has_session { SESSION_PINGS } else { 1 };
+        for _ in 0..pings {
+            let outcome = self.ping("{}").await;
+            is_steady &= is_served(&outcome);
+            if let Err(Failure::Timeout(_)) = outcome {
+                break;
+            }
+        }
+        self.enter(Phase::Unjudged);
+        let evidence = self.trail.lock().evidence.clone();
+        let cause = match is_steady {
+            true => self.admit_second_client().await.err().map(|fault| {
+                finding(
+                    proxies::SINGLE_SESSION,
+                    format!("the server takes only one session: {fault}"),
+                )
+            }),
+            false if self.found.failures.is_empty() => None,
+            false => causes::only_first_served(&evidence),
+        };
+        self.found.findings.extend(cause);
+    }
+
+    async fn admit_second_client(&self) -> Result<(), String> {
+        let other = self.bystander(self.target.clone());
+        let opening = other.initialize(self.dialogue.revision(), "{}").await;
+        let survives_arrival = is_served(&self.ping("{}").await);
+        other.end().await;
+        let refusal = match opening {
+            _ if is_rate_limited(&opening) => return Ok(()),
+            Err(failure) => first_line(failure),
+            Ok(reply) if reply.is_error => reply.describe(),
+            Ok(_) if survives_arrival && is_served(&self.ping("{}").await) => return Ok(()),
+            Ok(_) => {
+                let event = if survives_arrival { "left" } else { "connected" };
+                return Err(format!(
+                    "once a second client has {event}, the first is no longer answered"
+                ));
+            }
+        };
+        Err(format!("a second client's `initialize` failed with: {refusal}"))
+    }
+
+    /// Sends the revision's most harmless request.
+    async fn ping(&self, params: &str) -> Result<Reply, Failure> {
+        let has_ping = self.dialogue.revision().has_handshake();
+        let method = if has_ping { "ping" } else { "server/discover" };
+        self.dialogue.within(PING_TIMEOUT).request(method, params).await
+    }
+}
+
+/// Whether the request reached a server that knows its client, if not the method.
+fn is_served(outcome: &Result<Reply, Failure>) -> bool {
+    let is_known = |it: &Reply| !it.is_error || it.error_code() == Some(code::METHOD_NOT_FOUND);
+    outcome.as_ref().is_ok_and(is_known) || is_rate_limited(outcome)
+}
+
+fn is_rate_limited(outcome: &Result<Reply, Failure>) -> bool {
+    matches!(outcome, Err(Failure::Http(StatusCode::TOO_MANY_REQUESTS, _)))
+}

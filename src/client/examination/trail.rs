@@ -1,0 +1,210 @@
+//! What the examination keeps of its entries, and which of the linter's findings it lets stand.
+
+use std::collections::{HashMap, VecDeque};
+
+use bytes::Bytes;
+use http::{StatusCode, header};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::{
+    client::Frontend,
+    lint::{Finding, Severity, process},
+    protocol::{Entry, Event, Side, header::SESSION},
+    traffic::{Recording, redact::Redactor},
+};
+
+/// How many of the server's latest frames are kept.
+const KEPT_FRAMES: usize = 8;
+
+/// What the examination is doing, which decides what a finding means.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    /// What a host does. These entries are recorded.
+    #[default]
+    Contract,
+    /// The end of a conversation that could not be opened. It is recorded too.
+    Failed,
+    /// What any client may do.
+    Ordinary,
+    /// A list that the server has not declared.
+    Undeclared,
+    /// `server/discover`, which a server of the handshake era need not know.
+    Discovery,
+    /// A bad request, described in these words.
+    Provoked(&'static str),
+    /// A probe whose outcome the examination judges by itself.
+    Unjudged,
+}
+
+/// Tells the server's own faults from those that the examination causes on purpose.
+#[derive(Default)]
+pub struct Judge {
+    pub(super) phase: Phase,
+    /// The current entry is a result that opens a conversation.
+    is_opening: bool,
+    conversation: usize,
+    /// The conversation in which each fault was first found.
+    found_in: HashMap<(&'static str, String), usize>,
+}
+
+impl Judge {
+    /// The finding as it should be reported, if at all.
+    pub fn judge(&mut self, finding: Finding) -> Option<Finding> {
+        let key = (finding.rule, finding.message.clone());
+        // Later conversations ask for old revisions on purpose.
+        let is_asked_for =
+            self.conversation > 0 && matches!(finding.rule, "doubtful-version" | "no-capabilities");
+        let is_repeat = self.found_in.get(&key).is_some_and(|it| *it < self.conversation);
+        if finding.from == Side::Client || is_asked_for || is_repeat {
+            return None;
+        }
+        let sent = match self.phase {
+            // The examination says for each request that nothing came, and why.
+            _ if finding.rule == "unanswered-request" => return None,
+            Phase::Failed if finding.rule == process::SLOW_START.name => return None,
+            Phase::Unjudged => return None,
+            _ if finding.rule == process::OUTLIVES_INPUT.name => None,
+            Phase::Discovery if !self.is_opening => Some("`server/discover`"),
+            Phase::Undeclared if finding.rule == process::SERVER_CRASH.name => {
+                Some("a request for a list that is not declared")
+            }
+            // The Python SDK logs a bad request to the client, whatever the server has declared.
+            Phase::Provoked(_) if finding.rule == "undeclared-capability" => return None,
+            Phase::Provoked(sent) => Some(sent),
+            _ => None,
+        };
+        let Some(sent) = sent else {
+            self.found_in.insert(key, self.conversation);
+            return Some(finding);
+        };
+        let message = format!("after `check` sent {sent} on purpose, {}", finding.message);
+        let is_new_error = finding.severity == Severity::Error && !self.found_in.contains_key(&key);
+        is_new_error.then_some(Finding { severity: Severity::Warning, message, ..finding })
+    }
+}
+
+/// An HTTP response and the request that it answers. Nothing here is masked.
+#[derive(Clone, Default)]
+pub struct Exchange {
+    number: u64,
+    pub method: http::Method,
+    pub path: String,
+    pub status: Option<StatusCode>,
+    pub headers: http::HeaderMap,
+    pub body: Bytes,
+    /// The response is a stream, and an event has come on it.
+    pub has_event: bool,
+}
+
+/// What the current or the last conversation showed.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    /// The first HTTP exchanges, which are those of the opening.
+    pub exchanges: Vec<Exchange>,
+    /// The address that an HTTP+SSE stream named.
+    pub endpoint: Option<String>,
+    pub has_session: bool,
+    pub last_status: Option<StatusCode>,
+    /// The server's stderr says that it listens on HTTP.
+    pub listens: bool,
+    /// The server's latest frames.
+    pub frames: VecDeque<Bytes>,
+    /// One of them came only once the opening had failed.
+    pub has_late_frame: bool,
+    is_closed: bool,
+}
+
+impl Evidence {
+    /// The last redirect, and where it leads.
+    pub fn redirect(&self) -> Option<(&Exchange, &str)> {
+        let is_redirect = |it: &&Exchange| it.status.is_some_and(|it| it.is_redirection());
+        let exchange = self.exchanges.iter().rfind(is_redirect)?;
+        Some((exchange, exchange.headers.get(header::LOCATION)?.to_str().ok()?))
+    }
+
+    fn observe(&mut self, entry: &Entry, phase: Phase) {
+        if self.is_closed {
+            *self = Self::default();
+        }
+        self.is_closed = matches!(entry.event, Event::Closed(_));
+        if let (Side::Server, Some(frame)) = (entry.from, entry.frame()) {
+            self.frames.drain(..self.frames.len().saturating_sub(KEPT_FRAMES - 1));
+            self.frames.push_back(frame.clone());
+            self.has_late_frame |= phase == Phase::Failed && holds(frame, "\"jsonrpc\"");
+        }
+        if let Event::Stderr(line) = &entry.event {
+            let line = line.to_lowercase();
+            let says = |words: &[&str]| words.iter().any(|word| line.contains(word));
+            self.listens |= says(&["listening", "running on", "running at", "started on"])
+                && says(&["http://", "port ", "port(s)", "0.0.0.0:", "127.0.0.1:", "localhost:"]);
+        }
+        let Some(http) = &entry.http else { return };
+        self.last_status = http.status.or(self.last_status);
+        let path = http.path.clone();
+        if let Some(method) = http.method.clone().filter(|_| self.exchanges.len() < KEPT_FRAMES) {
+            let (number, path) = (http.exchange, path.unwrap_or_default());
+            return self.exchanges.push(Exchange { number, method, path, ..Exchange::default() });
+        }
+        let exchange = self.exchanges.iter_mut().find(|it| it.number == http.exchange);
+        match (exchange.filter(|_| entry.from == Side::Server), http.status) {
+            (Some(exchange), Some(status)) => {
+                self.has_session |= http.headers.contains_key(&SESSION);
+                (exchange.status, exchange.headers) = (Some(status), http.headers.clone());
+                exchange.body = entry.frame().cloned().unwrap_or_default();
+            }
+            (Some(exchange), None) => {
+                exchange.has_event = true;
+                self.endpoint = path.or(self.endpoint.take());
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+/// Is shown each entry with its secrets masked, and how to judge the findings about it.
+pub type Watch = Box<dyn FnMut(&Entry, &mut Judge) + Send>;
+
+/// The examination's frontend.
+pub struct Trail {
+    pub judge: Judge,
+    pub evidence: Evidence,
+    pub is_capable: bool,
+    contract: Option<Recording>,
+    redactor: Redactor,
+    watch: Watch,
+}
+
+/// A capable host that declines every question.
+pub struct Host;
+
+impl Frontend for Host {}
+
+impl Trail {
+    pub fn new(contract: Option<Recording>, watch: Watch) -> Self {
+        let (judge, evidence, redactor) = Default::default();
+        Self { judge, evidence, is_capable: true, contract, redactor, watch }
+    }
+}
+
+impl Frontend for Mutex<Trail> {
+    fn capabilities(&self) -> Value {
+        if self.lock().is_capable { Host.capabilities() } else { json!({}) }
+    }
+
+    fn watch(&self, entry: &Entry) {
+        let Trail { judge, evidence, contract, redactor, watch, .. } = &mut *self.lock();
+        evidence.observe(entry, judge.phase);
+        if let (Some(contract), Phase::Contract | Phase::Failed) = (contract, judge.phase) {
+            contract.record(entry.clone());
+        }
+        let is_opening = |frame| holds(frame, "\"capabilities\"") && holds(frame, "\"result\"");
+        judge.is_opening = judge.phase == Phase::Discovery && entry.frame().is_some_and(is_opening);
+        watch(redactor.mask(entry).as_ref().unwrap_or(entry), judge);
+        judge.conversation += usize::from(matches!(entry.event, Event::Closed(_)));
+    }
+}
+
+pub fn holds(frame: &Bytes, text: &str) -> bool {
+    memchr::memmem::find(frame, text.as_bytes()).is_some()
+}
