@@ -25,6 +25,13 @@
 //!
 //! Everything is added with [`Builder::with`]; [`Extension`] lists what there is to add. Handlers
 //! are written for the latest revision, and get a [`Call`] with which to reach the client.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Share state among handlers | [`bind`] |
+//! | Serve | [`Server::serve_stdio`], [`Server::serve`] and, with the feature `http`, `serve_http` |
+//! | Mount it in an axum app, with your own auth | `Server::into_service`, `HttpOptions::auth`, [`Caller`] |
+//! | Test | [`Client`], [`Server::replay`] |
 
 // Some of each private module only serves the command line. The full build finds dead code.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
@@ -51,6 +58,7 @@ mod transport;
 #[cfg(feature = "cli")]
 mod view;
 
+pub use client::Client;
 pub use protocol::Revision;
 pub use server::{
     Access, Background, BuildError, Builder, Call, Caller, Capability, Changes, Contents, Error,

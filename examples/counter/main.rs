@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use mcp_loupe::{
-    Builder, Call, Capability, Extension, Log, Method, NoArgs, Notification, Result, Server,
+    Builder, Call, Capability, Extension, Log, Method, NoArgs, Notification, Result, Server, bind,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
@@ -33,7 +33,7 @@ impl Counter {
         Ok(Total { total })
     }
 
-    async fn reset(self) -> Result<()> {
+    async fn reset(self, _: NoArgs, _: Call) -> Result<()> {
         self.0.store(0, Ordering::Relaxed);
         Ok(())
     }
@@ -41,13 +41,10 @@ impl Counter {
 
 impl Extension for Counter {
     fn extend(self, server: Builder) -> Builder {
-        let counter = self.clone();
         server
             .with(Capability::new("com.example/counter", Map::new()))
-            .with(Method::new("counter/add", move |add, call| counter.clone().add(add, call)))
-            .with(Notification::new("notifications/counter/reset", move |_: NoArgs, _| {
-                self.clone().reset()
-            }))
+            .with(Method::new("counter/add", bind(&self, Self::add)))
+            .with(Notification::new("notifications/counter/reset", bind(&self, Self::reset)))
     }
 }
 

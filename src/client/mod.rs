@@ -8,6 +8,7 @@ mod dialogue;
 #[cfg(feature = "cli")]
 mod examination;
 pub mod frontend;
+mod in_process;
 mod launch;
 mod link;
 mod negotiation;
@@ -23,6 +24,7 @@ pub use self::examination::{Examination, Judge, Plan};
 pub use self::{
     dialogue::{Dialogue, List},
     frontend::Frontend,
+    in_process::Client,
     link::{Link, Refusal, Report, Target},
     outcome::{Failure, Reply},
 };

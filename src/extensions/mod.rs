@@ -26,5 +26,3 @@ pub use {
     music::Music,
     notes::Notes,
 };
-
-use crate::bind;

@@ -1,12 +1,9 @@
 //! What notes, calendar, music and lights share: foreign text and HTTP.
 
-use std::{error::Error, fmt::Display, iter, time::Duration};
+use std::{error::Error, iter, time::Duration};
 
 use reqwest::{ClientBuilder, Response};
-use serde::Serialize;
 use unicode_normalization::UnicodeNormalization;
-
-use crate::Output;
 
 /// How long a service may take to accept a connection.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -39,11 +36,6 @@ pub fn listed(names: impl Iterator<Item = impl AsRef<str>>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
-}
-
-/// A tool's result, both as text and as data.
-pub fn output(result: impl Display + Serialize) -> crate::Result<Output> {
-    Ok(Output::from(result.to_string()).structured(serde_json::to_value(result)?))
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]

@@ -34,14 +34,18 @@ type Table = HashMap<Option<String>, HashMap<String, watch::Sender<State>>>;
 /// Tasks live in this process's memory for 15 minutes. Clones share them.
 ///
 /// ```
-/// use mcp_loupe::{NoArgs, Server, Tool, extensions::Tasks};
+/// use mcp_loupe::{Call, NoArgs, Output, Result, Server, Tool, bind, extensions::Tasks};
 ///
+/// async fn bake(tasks: Tasks, _: NoArgs, call: Call) -> Result<Output> {
+///     let work = async |task: mcp_loupe::extensions::Task| {
+///         task.progress(1.0, Some(2.0), "rising").await;
+///         Ok("Done.".into())
+///     };
+///     tasks.run(call, work).await
+/// }
 /// let tasks = Tasks::default();
-/// let server = Server::builder("oven", "1.0.0").with(tasks.clone()).with(Tool::new(
-///     "bake",
-///     "Takes a while.",
-///     move |_: NoArgs, call| tasks.clone().run(call, |_task| async { Ok("Done.".into()) }),
-/// ));
+/// let bake = Tool::new("bake", "Takes a while.", bind(&tasks, bake));
+/// let server = Server::builder("oven", "1.0.0").with(tasks).with(bake);
 /// ```
 #[derive(Clone, Default)]
 pub struct Tasks(Arc<Mutex<Table>>);

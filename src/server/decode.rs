@@ -71,6 +71,10 @@ pub fn texts<T: DeserializeOwned>(
 }
 
 fn scalar(text: &str) -> Option<Value> {
+    // A host sends the field of its form even when that is left blank.
+    if text.trim().is_empty() {
+        return Some(Value::Null);
+    }
     let integer = text.trim().parse::<i64>().map(Value::from);
     let parsed = integer.or_else(|_| serde_json::from_str(text)).ok()?;
     matches!(parsed, Value::Number(_) | Value::Bool(_)).then_some(parsed)

@@ -65,7 +65,8 @@ fn the_guide_shows_the_examples_as_they_are() {
     let squeeze = |code: &str| code.split_whitespace().collect::<String>();
     let examples = squeeze(concat!(
         include_str!("../../examples/greeter/main.rs"),
-        include_str!("../../examples/counter/main.rs")
+        include_str!("../../examples/counter/main.rs"),
+        include_str!("../../examples/tracker/main.rs")
     ));
     for code in blocks(include_str!("../../docs/extending.md"), "rust") {
         assert!(examples.contains(&squeeze(code)), "{code}");

@@ -11,6 +11,7 @@ mod docs;
 mod faults;
 mod http;
 mod layout;
+mod library;
 mod memory;
 mod mock;
 mod notes;

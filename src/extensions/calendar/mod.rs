@@ -29,12 +29,10 @@ use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
 use self::{day::Day, feed::Feed, files::Files};
-use super::{
-    bind,
-    service::{one_line, output},
-};
+use super::service::one_line;
 use crate::{
     Access, Background, Builder, Call, Error, Extension, Output, Prompt, Resource, Result, Tool,
+    bind,
 };
 
 const TOOL: &str = "get_calendar_events";
@@ -135,15 +133,16 @@ impl Calendar {
     fn how_to_add(&self) -> String {
         let folder = self.files.default.as_ref();
         let folder = folder.map(|folder| format!(", or put .ics files in {}", folder.display()));
+        let flag = if cfg!(feature = "cli") { "--calendar and " } else { "" };
         format!(
-            "no calendar is set up. Start the server with --calendar and an .ics file, a folder \
+            "no calendar is set up. Start the server with {flag}an .ics file, a folder \
              or a feed's URL{}",
             folder.unwrap_or_default()
         )
     }
 
     async fn events(self: Arc<Self>, When { date }: When, _: Call) -> Result<Output> {
-        output(self.day(&date).await?)
+        Output::readable(self.day(&date).await?)
     }
 
     async fn read(self: Arc<Self>, WhenOrToday { date }: WhenOrToday, _: Call) -> Result<String> {

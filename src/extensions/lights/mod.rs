@@ -11,11 +11,8 @@ use serde_json::json;
 
 use self::bridge::Bridge;
 pub use self::trust::Trust;
-use super::{
-    bind,
-    service::{folded, listed, one_line, output},
-};
-use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool};
+use super::service::{folded, listed, one_line};
+use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool, bind};
 
 /// The tools `list_lights` and `set_light`.
 ///
@@ -64,14 +61,11 @@ impl Lights {
     }
 
     async fn list(self: Arc<Self>, _: NoArgs, _: Call) -> Result<Output> {
-        output(Listing { lights: self.0.lights().await? })
+        Output::readable(Listing { lights: self.0.lights().await? })
     }
 
     async fn set(self: Arc<Self>, wanted: SetLight, _: Call) -> Result<Output> {
         let SetLight { name, on, brightness } = wanted;
-        if brightness.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
-            return Err(Error::invalid("`brightness` must be from 0 to 100."));
-        }
         let on = on.or(brightness.map(|percent| percent > 0.0));
         let on = on.ok_or_else(|| Error::invalid("Give `on`, `brightness` or both."))?;
         // A light that is switched off keeps its level for next time.
@@ -86,7 +80,8 @@ impl Lights {
             change["dimming"] = json!({ "brightness": percent });
         }
         let warning = self.0.update(&light.id, &change).await?;
-        output(Light { on, brightness: brightness.or(light.brightness), warning, ..light })
+        let brightness = brightness.or(light.brightness);
+        Output::readable(Light { on, brightness, warning, ..light })
     }
 
     async fn find(&self, name: &str) -> Result<Light> {

@@ -95,7 +95,8 @@ impl ServerCertVerifier for Verifier {
                 refuse(&format!("is not that of the bridge {id}"))
             }
             None if verify_server_name(&parsed, host).is_err() => {
-                refuse("does not name this address; give the bridge's id (--hue-id)")
+                let flag = if cfg!(feature = "cli") { " (--hue-id)" } else { "" };
+                refuse(&format!("does not name this address; give the bridge's id{flag}"))
             }
             _ => Ok(ServerCertVerified::assertion()),
         }

@@ -8,11 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::mpd::{Address, quoted, values};
-use super::{
-    bind,
-    service::{folded, listed, one_line, output},
-};
-use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool};
+use super::service::{folded, listed, one_line};
+use crate::{Builder, Call, Error, Extension, NoArgs, Output, Result, Tool, bind};
 
 /// The most tracks that one call adds to the queue.
 const MAX_TRACKS: usize = 100;
@@ -107,7 +104,7 @@ impl Music {
         if let Some(error) = player_error(&mpd.ask("status").await?) {
             return Err(Error::failed(format!("The tracks were queued, but MPD reports: {error}")));
         }
-        output(Playlist { genre: one_line(genre), playlist: tracks, total })
+        Output::readable(Playlist { genre: one_line(genre), playlist: tracks, total })
     }
 
     /// Gives a command, and says what state it leaves the player in.
@@ -124,9 +121,10 @@ impl Music {
                 return Err(Error::failed(format!("It does not play. MPD reports: {error}")));
             }
             Some("pause") => "paused",
-            _ => return output(Playing { state: "stopped", track: None, error }),
+            _ => return Output::readable(Playing { state: "stopped", track: None, error }),
         };
-        output(Playing { state, track: Track::all(&mpd.ask("currentsong").await?).next(), error })
+        let track = Track::all(&mpd.ask("currentsong").await?).next();
+        Output::readable(Playing { state, track, error })
     }
 }
 
@@ -134,9 +132,8 @@ impl Extension for Music {
     fn extend(self, server: Builder) -> Builder {
         let music = Arc::new(self);
         let control = |name, about, command: &'static str| {
-            let music = music.clone();
-            let tool = Tool::new(name, about, move |_: NoArgs, _| music.clone().control(command));
-            tool.output::<Playing>().hint("idempotentHint", true)
+            let run = bind(&music, move |music, _: NoArgs, _| Self::control(music, command));
+            Tool::new(name, about, run).output::<Playing>().hint("idempotentHint", true)
         };
         let pause = control("pause_music", "Pauses the music.", "pause 1");
         let resume = control("resume_music", "Plays on from where the music paused.", RESUME);

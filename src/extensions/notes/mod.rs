@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use tokio::{sync::RwLock, task::spawn_blocking};
 
 use self::{name::slug, store::Store};
-use super::{bind, polling};
+use super::polling;
 use crate::{
     Access, Background, Builder, Call, Changes, Error, Extension, NoArgs, Output, Resource, Result,
-    Tool,
+    Tool, bind,
 };
 
 /// The tools `list_notes`, `read_note` and `add_note`, and the resources `notes:///{name}`.

@@ -11,8 +11,8 @@ use super::{
     utilities::panics,
 };
 use crate::{
-    Call, Error, NoArgs, Output, Result, Tool,
-    extensions::{Task, Tasks, bind},
+    Call, Error, NoArgs, Output, Result, Tool, bind,
+    extensions::{Task, Tasks},
 };
 
 #[derive(Deserialize, JsonSchema)]

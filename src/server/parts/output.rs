@@ -1,6 +1,6 @@
 //! What tools, prompts and resources give back.
 
-use std::any::Any;
+use std::{any::Any, fmt::Display};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
@@ -40,6 +40,11 @@ impl Output {
             object @ Value::Object(_) => Self::from(object.to_string()).structured(object),
             other => other.to_string().into(),
         })
+    }
+
+    /// A struct as structured content, with its `Display` form as the text in place of JSON.
+    pub fn readable(value: impl Display + Serialize) -> Result<Self> {
+        Ok(Self::from(value.to_string()).structured(serde_json::to_value(value)?))
     }
 
     /// Adds text.
