@@ -260,6 +260,6 @@ async fn check_finds_nothing_in_the_tracker() -> Result<()> {
     tokio::spawn(axum::serve(listener, tracker::app("ann=5d1f0c7be2a94f63")?.0).into_future());
     let key = "Authorization: Bearer 5d1f0c7be2a94f63";
     let ran = Sandbox::new().run(&["check", "--url", &url, "--header", key]);
-    assert!(ran.status == Some(0) && ran.stdout.contains("0 errors, 0 warnings"), "{ran:?}");
+    assert!(ran.status == Some(0) && ran.stdout.contains("0 errors and 0 warnings"), "{ran:?}");
     Ok(())
 }
