@@ -35,7 +35,7 @@ pub struct BuiltinArgs {
 
 /// What a capture's header notes of the server, so that `replay` can set it up the same way.
 #[derive(clap::Args, Clone, Copy, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Settings {
     /// Add the tools, resources and prompts that exercise each protocol feature
     #[arg(long, env = "MCP_LOUPE_TESTKIT", value_parser = BoolishValueParser::new())]
@@ -75,15 +75,23 @@ impl BuiltinArgs {
 /// The server for a fixture: set up as its header says, and with its data in `scratch` whatever
 /// the environment says.
 pub fn for_fixture(fixture: &Path, scratch: &Path) -> anyhow::Result<Server> {
-    let server = core(&scratch.join("notes"), noted_settings(fixture).unwrap_or_default());
+    let server = core(&scratch.join("notes"), noted_settings(fixture)?);
     Ok(AssistantArgs::default().extend(server, scratch).map_err(anyhow::Error::msg)?.build()?)
 }
 
-fn noted_settings(fixture: &Path) -> Option<Settings> {
-    let mut reader = Reader::new(BufReader::new(File::open(fixture).ok()?));
+fn noted_settings(fixture: &Path) -> anyhow::Result<Settings> {
+    let mut reader = Reader::new(BufReader::new(File::open(fixture)?));
     // The header stands before the first entry. A mistake in the file is for the replay to report.
-    reader.next()?.ok()?;
-    Settings::deserialize(&reader.header()["server"]).ok()
+    reader.next();
+    let header = reader.header();
+    let example = r#"write it like {"loupe":1,"server":{"testkit":true,"page_size":100}}"#;
+    let mut keys = header.as_object().into_iter().flat_map(|members| members.keys());
+    let stray = keys.find(|key| !["loupe", "server", "comment"].contains(&key.as_str()));
+    if let Some(key) = stray.filter(|_| header["release"].is_null() && header["pid"].is_null()) {
+        anyhow::bail!("its header has the unknown field {key:?}; {example}");
+    }
+    let settings = Option::deserialize(&header["server"]).map(Option::unwrap_or_default);
+    settings.map_err(|error| anyhow::anyhow!("its header cannot be read ({error}); {example}"))
 }
 
 fn core(notes: &Path, settings: Settings) -> Builder {

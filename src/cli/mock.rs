@@ -21,6 +21,10 @@ pub struct Args {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
 
+    /// Answer a call that was not recorded with the nearest recorded call of the same tool or prompt
+    #[arg(long)]
+    loose: bool,
+
     #[command(flatten)]
     pub listen: ListenArgs,
 }
@@ -33,7 +37,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "these are {} separate recordings; give one file, or all the parts of one capture",
         runs.len()
     );
-    let (server, notes) = fixture::mock(&runs[0])?;
+    let (server, notes) = fixture::mock(&runs[0], args.loose)?;
     for note in notes {
         let _ = writeln!(io::stderr(), "note: {note}");
     }

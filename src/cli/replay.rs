@@ -1,8 +1,8 @@
 //! `mcp-loupe replay`.
 
 use std::{
-    fs,
-    io::{self, IsTerminal, Write},
+    fs::{self, File},
+    io::{self, BufReader, IsTerminal, Write},
     path::{Path, PathBuf},
     process::ExitCode,
     time::{Duration, Instant},
@@ -19,10 +19,9 @@ use super::{
 };
 use crate::{
     client::Target,
-    fixture::{self, Options, Report},
+    fixture::{self, Mode, Options, Report, Unusable, Verdict},
     text::{Escaped, counted},
-    timeline::Stamp,
-    traffic::run::runs,
+    traffic::{Reader, run::runs},
 };
 
 /// How often progress is shown: as a bar on a terminal, and as a line elsewhere.
@@ -32,6 +31,8 @@ const LINE_INTERVAL: Duration = Duration::from_secs(2);
 /// The longest time limit. A longer one could overflow the clock.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
 
+type Outcome = Result<Report, Unusable>;
+
 /// Run fixtures or captures as tests; against the built-in server, unless a target is given
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -39,6 +40,7 @@ A masked secret such as [masked:api_key] is sent from the variable MCP_LOUPE_SEC
 
 Examples:
   mcp-loupe replay fixtures -- node server.js
+  mcp-loupe replay session.jsonl --learn -- node server.js
   mcp-loupe replay session.jsonl --update --url http://127.0.0.1:8000/mcp")]
 pub struct Args {
     /// Fixture files, or folders to search for .jsonl files
@@ -48,6 +50,18 @@ pub struct Args {
     /// Rewrite what differs, keeping wildcards, comments and layout
     #[arg(long)]
     update: bool,
+
+    /// Update even if a success becomes an error, a wildcard is lost or the server is another one
+    #[arg(long, requires = "update")]
+    force: bool,
+
+    /// Run each file several times, and write wildcards for the ids and times that vary
+    #[arg(long, conflicts_with = "update")]
+    learn: bool,
+
+    /// Fail only for changes that break a client, and not for what was added or reworded
+    #[arg(long)]
+    allow_compatible: bool,
 
     /// Write a JUnit XML report to this file
     #[arg(long, value_name = "FILE")]
@@ -61,39 +75,42 @@ pub struct Args {
     target: TargetArgs,
 }
 
-/// The outcome of one fixture.
-enum Verdict {
-    Passed(Report),
-    Updated(Report),
-    Failed(Report),
-    Unusable(anyhow::Error),
-}
-
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?;
     let fixtures = runs(files(&args.paths)?);
-    let mut options = Options { step_limit: args.timeout.min(FOREVER), ..Options::default() };
-    if args.update {
-        options.failure_limit = usize::MAX;
+    args.junit.as_deref().map(ensure_no_fixture).transpose()?;
+    let mode = match (args.update, args.learn) {
+        (true, _) => Mode::Update { force: args.force },
+        (_, true) => Mode::Learn,
+        _ => Mode::Check,
+    };
+    let (step_limit, allows_compatible) = (args.timeout.min(FOREVER), args.allow_compatible);
+    let options = Options { mode, step_limit, allows_compatible, is_builtin: target.is_none() };
+    if args.learn {
+        let warning = "learning runs each file against the server three to six times, so its calls take effect that often";
+        let _ = writeln!(io::stderr(), "note: {warning}");
     }
 
-    let mut suite = TestSuite::new("replay");
-    let mut updated = 0;
+    let (mut suite, mut rewritten) = (TestSuite::new("replay"), 0);
     for parts in &fixtures {
-        let (file, started) = (&parts[0], Instant::now());
-        let verdict = replay(parts, target.clone(), options, args.update).await;
-        let verdict = verdict.unwrap_or_else(Verdict::Unusable);
+        let started = Instant::now();
+        let outcome = replay(parts, target.as_ref(), options).await;
         // A closed stdout must not change the exit status or the JUnit report.
-        let _ = verdict.print(parts);
-        updated += usize::from(matches!(verdict, Verdict::Updated(_)));
-        let mut case = TestCase::new(file.display().to_string(), verdict.status());
+        let _ = print(&outcome, parts);
+        let verdict = outcome.as_ref().map(|report| report.verdict);
+        rewritten += usize::from(matches!(verdict, Ok(Verdict::Updated | Verdict::Learned)));
+        let mut case = TestCase::new(parts[0].display().to_string(), status(&outcome));
         case.set_time(started.elapsed());
         suite.add_test_case(case);
     }
 
     let (failed, unusable) = (suite.failures, suite.errors);
-    let passed = fixtures.len() - updated - failed - unusable;
-    let others = [(updated, "updated"), (failed, "failed"), (unusable, "could not run")];
+    let passed = fixtures.len() - rewritten - failed - unusable;
+    let others = [
+        (rewritten, if args.learn { "learned" } else { "updated" }),
+        (failed, "failed"),
+        (unusable, "could not run"),
+    ];
     let others = others.iter().filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, word)| format!(", {count} {word}")).collect();
     let _ = writeln!(io::stdout(), "{passed} passed{others}");
@@ -106,86 +123,73 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(if unusable > 0 { 2 } else { u8::from(failed > 0) }))
 }
 
-async fn replay(
-    parts: &[PathBuf],
-    target: Option<Target>,
-    options: Options,
-    update: bool,
-) -> anyhow::Result<Verdict> {
-    let file = &parts[0];
-    let scratch;
-    let target = match target {
-        Some(target) => target,
-        None => {
-            scratch = tempfile::tempdir().context("cannot make a folder for scratch data")?;
-            Target::Server(builtin::for_fixture(file, scratch.path())?)
-        }
+async fn replay(parts: &[PathBuf], target: Option<&Target>, options: Options) -> Outcome {
+    let (file, mut folders) = (&parts[0], Vec::new());
+    // Each run of the built-in server starts on empty data.
+    let mut builtin = || {
+        let scratch = tempfile::tempdir().context("cannot make a folder for scratch data")?;
+        let server = builtin::for_fixture(file, scratch.path())?;
+        folders.push(scratch);
+        anyhow::Ok(Target::Server(server))
     };
-    let stamp = |part| fs::metadata(part).ok().map(|metadata| Stamp::of(&metadata));
-    let stamps = || Vec::from_iter(parts.iter().map(stamp));
-    let (before, mut progress) = (stamps(), Progress::new(file));
-    let report =
-        fixture::replay(parts, &target, options, |(done, all)| progress.show(done, all)).await?;
-    Ok(if report.failures.is_empty() {
-        Verdict::Passed(report)
-    } else if update && report.is_whole && report.is_acceptable() {
-        // The edits are for the bytes that were read.
-        ensure!(
-            stamps() == before,
-            "{} changed during its replay; update it again",
-            file.display()
-        );
-        for part in parts {
-            let updated = fixture::update(&report, part);
-            updated.with_context(|| format!("cannot update {}", part.display()))?;
-        }
-        Verdict::Updated(report)
-    } else {
-        Verdict::Failed(report)
-    })
+    let target = || {
+        let target = target.cloned().map_or_else(&mut builtin, Ok);
+        target.map_err(|error| Unusable::new(file, None, format_args!("{error:#}")))
+    };
+    let mut progress = Progress::new(file);
+    fixture::replay(parts, target, options, |(done, all)| progress.show(done, all)).await
 }
 
-impl Verdict {
-    fn print(&self, parts: &[PathBuf]) -> io::Result<()> {
-        let (word, color, detail) = match self {
-            Self::Passed(report) => ("ok", AnsiColor::Green, counted(report.matched, "message")),
-            Self::Updated(report) => {
-                ("updated", AnsiColor::Yellow, counted(report.failures.len() as u64, "change"))
-            }
-            Self::Failed(_) => ("FAILED", AnsiColor::Red, String::new()),
-            Self::Unusable(_) => ("ERROR", AnsiColor::Red, String::new()),
-        };
-        let (style, mut out) =
-            (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
-        let detail = if detail.is_empty() { detail } else { format!(" ({detail})") };
-        writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&parts[0].to_string_lossy()))?;
-        for part in &parts[1..] {
-            writeln!(out, "  continued in {}", Escaped(&part.to_string_lossy()))?;
+fn print(outcome: &Outcome, parts: &[PathBuf]) -> io::Result<()> {
+    let count = |count, noun| format!(" ({})", counted(count, noun));
+    let (word, color, detail) = match outcome.as_ref().map(|report| (report.verdict, report)) {
+        Ok((Verdict::Passed, it)) => ("ok", AnsiColor::Green, count(it.matched, "message")),
+        Ok((Verdict::Updated, it)) => {
+            ("updated", AnsiColor::Yellow, count(it.failures.len() as u64, "change"))
         }
-        match self {
-            Self::Passed(report) | Self::Updated(report) | Self::Failed(report) => {
-                report.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
-            }
-            Self::Unusable(error) => {
-                writeln!(io::stderr(), "error: {}", Escaped(&format!("{error:#}")))?
-            }
+        Ok((Verdict::Learned, it)) => {
+            ("learned", AnsiColor::Yellow, count(it.lessons.len() as u64, "wildcard"))
         }
-        if let Self::Failed(report) = self {
-            writeln!(out, "{report}\n")?;
-        }
-        Ok(())
+        Ok((Verdict::Failed, _)) => ("FAILED", AnsiColor::Red, String::new()),
+        Err(_) => ("ERROR", AnsiColor::Red, String::new()),
+    };
+    let (style, mut out) = (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
+    writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&parts[0].to_string_lossy()))?;
+    for part in &parts[1..] {
+        writeln!(out, "  continued in {}", Escaped(&part.to_string_lossy()))?;
     }
+    let report = match outcome {
+        Ok(report) => report,
+        Err(error) => return writeln!(io::stderr(), "error: {error}"),
+    };
+    report.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
+    let text = report.to_string();
+    if text.is_empty() { Ok(()) } else { writeln!(out, "{text}") }
+}
 
-    fn status(&self) -> TestCaseStatus {
-        let (kind, text) = match self {
-            Self::Passed(_) | Self::Updated(_) => return TestCaseStatus::success(),
-            Self::Failed(report) => (NonSuccessKind::Failure, report.to_string()),
-            Self::Unusable(error) => (NonSuccessKind::Error, format!("{error:#}")),
-        };
-        let mut status = TestCaseStatus::non_success(kind);
-        status.set_message(text.lines().next().unwrap_or_default()).set_description(&*text);
-        status
-    }
+fn status(outcome: &Outcome) -> TestCaseStatus {
+    let (kind, text) = match outcome {
+        Ok(report) if report.verdict != Verdict::Failed => return TestCaseStatus::success(),
+        Ok(report) => (NonSuccessKind::Failure, report.to_string()),
+        Err(error) => (NonSuccessKind::Error, error.to_string()),
+    };
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_message(text.lines().next().unwrap_or_default()).set_description(&*text);
+    status
+}
+
+/// `--junit *.jsonl` would otherwise put the report in place of the first fixture.
+fn ensure_no_fixture(path: &Path) -> anyhow::Result<()> {
+    let is_named_so = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
+    let file = Some(path).filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
+    let has_entries =
+        file.is_some_and(|file| Reader::new(BufReader::new(file)).take(100).any(|it| it.is_ok()));
+    ensure!(
+        !is_named_so && !has_entries,
+        "--junit {} names a fixture; give the report a name of its own, such as report.xml",
+        path.display()
+    );
+    Ok(())
 }
 
 fn write_junit(path: &Path, suite: TestSuite) -> anyhow::Result<()> {

@@ -13,12 +13,15 @@ use serde_json::{json, value::RawValue};
 use super::{Capture, Kind, Listing, Part, Row};
 use crate::{
     conversation::Outcome,
-    fixture::is_refusal,
+    fixture::{self, is_refusal},
     protocol::{
         Side, edit,
         json::{self, Members},
     },
-    traffic::Reader,
+    traffic::{
+        Reader,
+        placeholder::{self, Learned, Placeholder, placeholders},
+    },
 };
 
 const HANDSHAKE: [&str; 2] = ["initialize", "notifications/initialized"];
@@ -126,6 +129,17 @@ fn dependencies(capture: &Capture) -> io::Result<Vec<Vec<usize>>> {
         // What is said about a task depends on all that was asked of it before.
         let task = string_at(message, "/params/taskId").filter(|_| row.request.is_some());
         handed_out.extend(values.chain([task]).flatten().map(|value| (value, number)));
+
+        // A learned id comes from an earlier row, and what is said of it depends on those since.
+        for part in &row.parts {
+            for (_, placeholder) in placeholders(&capture.text(&part.span)?, true) {
+                if let Placeholder::Learned(id @ Learned { kind: placeholder::Kind::Id, .. }) =
+                    placeholder
+                {
+                    needs[number].extend(handed_out.insert(fixture::id_key(id), number));
+                }
+            }
+        }
 
         let batch = number.checked_sub(1).filter(|&before| rows[before].line == row.line);
         let causes = match row.belongs_to {

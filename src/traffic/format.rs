@@ -200,6 +200,12 @@ pub(super) fn decode(piece: &[u8]) -> Result<Piece, String> {
     }))
 }
 
+/// Whether an entry, as it stands in a file, has this field set to `true`.
+pub fn is_marked(entry: &[u8], field: &str) -> bool {
+    let entry = str::from_utf8(entry).unwrap_or_default().trim_start_matches('\u{feff}');
+    json::find(entry, &format!("/{field}")).is_some_and(|value| value.get() == "true")
+}
+
 fn decode_event(members: &Members<'_>) -> Result<Option<Event>, String> {
     let base64 = field::<String>(members, "base64")?.map(|text| BASE64_STANDARD.decode(text));
     let base64 =

@@ -5,6 +5,7 @@ mod file;
 pub mod folder;
 pub mod format;
 mod log_line;
+pub mod placeholder;
 mod reader;
 mod recent;
 mod recorder;

@@ -7,8 +7,11 @@ use std::{
 
 use serde_json::Value;
 
-use super::format::{self, Piece};
-use crate::protocol::{Entry, json};
+use super::{
+    format::{self, Piece},
+    placeholder,
+};
+use crate::protocol::{Entry, Event, json};
 
 /// An entry and where it stands in its file.
 #[derive(Clone, Debug)]
@@ -44,6 +47,7 @@ pub enum Cause {
 pub struct Reader<R> {
     source: R,
     following: bool,
+    keeps_wildcards: bool,
     header: Value,
     /// What has been read of the file from `line` and `offset` on.
     buffer: Vec<u8>,
@@ -56,7 +60,21 @@ pub struct Reader<R> {
 impl<R: BufRead> Reader<R> {
     pub fn new(source: R) -> Self {
         let (header, buffer) = Default::default();
-        Self { source, following: false, header, buffer, length: 0, line: 1, offset: 0 }
+        Self {
+            source,
+            following: false,
+            keeps_wildcards: false,
+            header,
+            buffer,
+            length: 0,
+            line: 1,
+            offset: 0,
+        }
+    }
+
+    /// For a replay. Every other reader gets the recorded value in place of a learned wildcard.
+    pub fn keeping_wildcards(self, keeps_wildcards: bool) -> Self {
+        Self { keeps_wildcards, ..self }
     }
 
     /// For a file that is still being written: an unfinished last entry is waited for.
@@ -129,7 +147,14 @@ impl<R: BufRead> Iterator for Reader<R> {
             match self.advance().transpose()? {
                 Ok(Piece::Header(header)) => self.header = header,
                 Ok(Piece::Comment) => {}
-                Ok(Piece::Entry(entry)) => {
+                Ok(Piece::Entry(mut entry)) => {
+                    if let Event::Frame(frame) = &mut entry.event
+                        && !self.keeps_wildcards
+                        && let Some(recorded) = placeholder::as_recorded(frame)
+                        && !format::is_marked(self.text(), "literal")
+                    {
+                        *frame = recorded.into();
+                    }
                     let span = self.offset..self.offset + self.length as u64;
                     return Some(Ok(Located { entry, line: self.line, span }));
                 }

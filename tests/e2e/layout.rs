@@ -116,3 +116,23 @@ fn flatten(tree: &str) -> Vec<String> {
     }
     paths
 }
+#[test]
+fn in_fixtures_only_the_making_of_steps_knows_http_faults_and_time() {
+    let banned = [
+        "http",
+        "jiff::Timestamp",
+        "crate::fault",
+        "crate::protocol::header",
+        "crate::protocol::Http",
+    ];
+    let matching = sources()
+        .filter(|(file, _)| file.starts_with("fixture/") && !file.starts_with("fixture/steps"));
+    let faults = Vec::from_iter(
+        matching
+            .filter(|(_, paths)| {
+                paths.iter().any(|path| banned.iter().any(|start| is_under(path, start)))
+            })
+            .map(|(file, _)| file),
+    );
+    assert!(faults.is_empty(), "{faults:#?}");
+}

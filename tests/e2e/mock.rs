@@ -210,3 +210,55 @@ fn a_refused_handshake_is_refused_again() {
     assert_eq!(error(&both, "2025-11-25"), recorded);
     assert_eq!(error(&both, "2025-06-18"), Value::Null);
 }
+
+#[test]
+fn a_declined_question_does_not_get_the_accepted_result() {
+    let declined = || json!({ "action": "decline" });
+    for sandbox in [record(true), record(false)] {
+        let mut client = Client::start(&sandbox, &["mock", "capture.jsonl", "--loose"]);
+        let ask = stateless(tool("test_streaming_elicitation", json!({})));
+        let paused = client.ask(ask.clone());
+        let bob = json!({ "action": "accept", "content": { "name": "Bob" } });
+        assert_eq!(text(&client.ask(retry(ask.clone(), &paused, bob))), "Hello, Ada!");
+        assert_eq!(client.ask(retry(ask, &paused, declined()))["error"]["code"], -32602);
+    }
+
+    let sandbox = Sandbox::new();
+    let answered = |client: &mut Client, answer: Value| {
+        let question = client.ask(tool("test_streaming_elicitation", json!({})));
+        client.ask(json!({ "id": question["id"], "result": answer }))
+    };
+    let mut client = Client::recorded(&sandbox);
+    client.initialize("2025-11-25");
+    let real = [ada(), declined()].map(|answer| answered(&mut client, answer));
+    drop(client);
+    let mut client = mock(&sandbox);
+    client.initialize("2025-11-25");
+    assert_eq!(answered(&mut client, declined()), real[1]);
+    assert_eq!(answered(&mut client, ada()), real[0]);
+}
+
+#[test]
+fn a_list_that_was_declared_and_not_recorded_is_empty_so_the_mock_passes_check() {
+    for sandbox in [record(true), record(false)] {
+        let list = stateless(json!({ "id": 1, "method": "resources/templates/list" }));
+        assert_eq!(mock(&sandbox).ask(list)["result"]["resourceTemplates"], json!([]));
+        let ran = sandbox.run(&["check", "--", BINARY, "mock", "capture.jsonl", "--quiet"]);
+        assert_eq!(ran.status, Some(0), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_loose_mock_serves_the_nearest_call_of_the_same_tool_with_its_recorded_values() {
+    let sandbox = written(&[
+        r#">"id":1,"method":"tools/call","params":{"name":"a","arguments":{"x":1,"y":1}}"#,
+        r#"<"id":1,"result":{"content":[{"type":"text","text":"one"}]}"#,
+        r#">"id":1,"method":"tools/call","params":{"name":"a","arguments":{"x":"[match:id:=2]","y":2}}"#,
+        r#"<"id":1,"result":{"content":[{"type":"text","text":"T-[match:id=2]"}]}"#,
+    ]);
+    let call = |name| stateless(tool(name, json!({ "x": 2, "y": 3 })));
+    assert_eq!(mock(&sandbox).ask(call("a"))["error"]["code"], -32602);
+    let mut loose = Client::start(&sandbox, &["mock", "capture.jsonl", "--loose"]);
+    assert_eq!(text(&loose.ask(call("a"))), "T-2");
+    assert_eq!(loose.ask(call("b"))["error"]["code"], -32602);
+}

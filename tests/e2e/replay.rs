@@ -3,6 +3,7 @@
 mod damaged;
 mod split;
 mod update;
+mod verdicts;
 
 use serde_json::{Value, json};
 

@@ -5,8 +5,9 @@ use crate::support::tool_call;
 
 #[test]
 fn a_capture_is_read_up_to_where_it_was_cut() {
-    let ran = replay_text(&format!("{PING}\n{PONG}\n{PING}\n{}", &PONG[..30]));
-    assert_says(&ran, 0, &["line 4: the recording was cut short"]);
+    let (header, torn) = (r#"{"loupe":1,"pid":7}"#, r#"{"from":"server","time":"2027-"#);
+    let ran = replay_text(&[header, PING, PONG, PING, torn].join("\n"));
+    assert_says(&ran, 0, &["line 5: the recording was cut short"]);
 }
 
 #[test]

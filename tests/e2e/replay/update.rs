@@ -4,7 +4,7 @@ use super::*;
 use crate::support::json_lines;
 
 /// A call, and the server's messages, as lines of a fixture.
-fn exchange(mut request: Value, said: &[Value]) -> String {
+pub fn exchange(mut request: Value, said: &[Value]) -> String {
     request["jsonrpc"] = "2.0".into();
     let mut text = format!("{}\n", json!({ "from": "client", "message": request }));
     for mut message in said.iter().cloned() {
@@ -29,9 +29,11 @@ fn update_changes_what_differs_and_nothing_else() {
     let right = format!("\u{feff}# note\n{hello}\n\n{greeting:#}\n{PING}\n{PONG}\n");
     let right = right.replace('\n', "\r\n");
     let gone = r#"{"from":"server","message":{"jsonrpc":"2.0","method":"gone"}}"#;
-    let wrong = right.replace("mcp-loupe", "other").replace(&format!("\r\n{PONG}\r\n"), "");
+    let wrong = right
+        .replace(r#""protocolVersion": "2025-06-18""#, r#""protocolVersion": "0""#)
+        .replace(&format!("\r\n{PONG}\r\n"), "");
     sandbox.write("f.jsonl", wrong.replace(PING, &format!("{gone}\r\n{PING}")));
-    assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2"]), 1, &["f.jsonl:14:"]);
+    assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2"]), 1, &["f.jsonl:11:"]);
     assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2", "--update"]), 0, &["3 changes"]);
     assert_eq!(sandbox.read("f.jsonl"), right);
 }
