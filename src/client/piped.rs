@@ -28,7 +28,8 @@ const GRACE: Duration = Duration::from_millis(200);
 pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
     let LinkIo { frames, sink, hang_up } = io;
     let used = sink.recording.is_some().then_some("MCP_LOUPE_LOG");
-    let (mut process, Pipes { stdin, stdout, stderr }) = Process::spawn(command, used.as_slice())?;
+    let (mut process, Pipes { stdin, stdout, stderr }) =
+        Process::spawn(command, used.as_slice(), false)?;
     let started = command.entry();
     tokio::spawn(async move {
         sink.record(started).await;

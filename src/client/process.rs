@@ -37,10 +37,16 @@ pub struct Pipes {
 
 impl Process {
     /// `used` names variables that this process has acted on, which the server does not inherit.
-    pub fn spawn(launch: &Launch, used: &[&str]) -> io::Result<(Self, Pipes)> {
+    /// A server that `shares_terminal` stays in our process group if we have a terminal, so that it
+    /// can prompt there. Its descendants then cannot be ended with it.
+    pub fn spawn(
+        launch: &Launch,
+        used: &[&str],
+        shares_terminal: bool,
+    ) -> io::Result<(Self, Pipes)> {
         let mut command = launch.command(used);
         #[cfg(unix)]
-        let spawned = unix::Group::spawn(&mut command);
+        let spawned = unix::Group::spawn(&mut command, shares_terminal);
         #[cfg(not(unix))]
         let spawned = command.spawn().map(|child| (child, ()));
         let (mut child, _group) = spawned.map_err(|error| launch.cannot_start(&error))?;
@@ -62,7 +68,15 @@ impl Process {
         Ok((process, Pipes { stdin, stdout, stderr }))
     }
 
-    /// Waits for the server to exit. Cancel safe.
+    /// Waits for the server's own process to exit. Its descendants may go on using its pipes.
+    pub async fn exit(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await;
+        #[cfg(unix)]
+        self.group.forget_server();
+        status
+    }
+
+    /// Waits for the server to exit, and ends its pipes soon after. Cancel safe.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.wait_and_linger(LINGER).await
     }
@@ -73,7 +87,7 @@ impl Process {
     }
 
     async fn wait_and_linger(&mut self, linger: Duration) -> io::Result<ExitStatus> {
-        let status = self.child.wait().await;
+        let status = self.exit().await;
         let exited = self.exited.clone();
         tokio::spawn(async move {
             sleep(linger).await;
@@ -89,7 +103,8 @@ impl Process {
         }
         #[cfg(unix)]
         {
-            self.signal(rustix::process::Signal::TERM);
+            // A wrapper such as `npx` may not pass it on.
+            self.group.signal_all(rustix::process::Signal::TERM);
             if let Ok(status) = timeout(GRACE, self.wait()).await {
                 return (status, true);
             }
@@ -98,7 +113,7 @@ impl Process {
         (self.wait().await, true)
     }
 
-    /// Signals the server and its descendants, as a wrapper such as `npx` may not pass it on.
+    /// Signals the server's own process or, once that has exited, its descendants.
     #[cfg(unix)]
     pub fn signal(&self, signal: rustix::process::Signal) {
         self.group.signal(signal);
@@ -159,41 +174,69 @@ pub fn describe(status: io::Result<ExitStatus>) -> String {
 mod unix {
     use std::{io, process::Stdio};
 
-    use rustix::process::{Pid, Signal, kill_process_group};
+    use rustix::process::{Pid, Signal, kill_process, kill_process_group};
     use tokio::process::{Child, Command};
 
-    /// A script that kills its process group when its stdin closes, as it does however we exit.
-    const WATCHDOG: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r _; kill -s KILL 0";
+    /// A script that kills its argument when its stdin closes, as it does however we exit.
+    const WATCHDOG: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r _; kill -s KILL $0";
 
-    /// The process group of a server. It is killed on drop.
+    /// The processes of a server. They are killed on drop.
     pub struct Group {
+        /// `None` once it has exited, as its id may then be given to another process.
+        server: Option<Pid>,
+        /// `None` if the server is in our own process group.
         id: Option<Pid>,
         /// Runs [`WATCHDOG`], since SIGKILL runs no destructor. `None` on a system without a shell.
-        _watchdog: Option<Child>,
+        watchdog: Option<Child>,
     }
 
     impl Group {
-        pub fn spawn(server: &mut Command) -> io::Result<(Child, Self)> {
-            let mut watchdog = Command::new("/bin/sh");
-            watchdog.args(["-c", WATCHDOG]).env_clear().process_group(0);
-            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            let watchdog = watchdog.spawn().ok();
+        pub fn spawn(command: &mut Command, shares_terminal: bool) -> io::Result<(Child, Self)> {
             let pid = |child: &Child| Pid::from_raw(child.id()?.try_into().ok()?);
+            if shares_terminal && std::fs::File::open("/dev/tty").is_ok() {
+                let child = command.spawn()?;
+                let (server, watchdog) = (pid(&child), child.id().and_then(watch));
+                return Ok((child, Self { server, id: None, watchdog }));
+            }
+            // To `kill`, 0 is the watchdog's own group, which the server joins.
+            let watchdog = watch(0);
             let leader = watchdog.as_ref().and_then(pid);
-            let child = server.process_group(Pid::as_raw(leader)).spawn()?;
-            let id = leader.or(pid(&child));
-            Ok((child, Self { id, _watchdog: watchdog }))
+            let child = command.process_group(Pid::as_raw(leader)).spawn()?;
+            let server = pid(&child);
+            Ok((child, Self { server, id: leader.or(server), watchdog }))
         }
 
+        pub fn forget_server(&mut self) {
+            self.server = None;
+            self.watchdog.take_if(|_| self.id.is_none());
+        }
+
+        /// Signalling fails only where nobody is left to signal.
         pub fn signal(&self, signal: Signal) {
-            // It fails only where nobody is left to signal.
-            let _ = self.id.map(|id| kill_process_group(id, signal));
+            match self.server {
+                Some(server) => _ = kill_process(server, signal),
+                None => self.signal_all(signal),
+            }
+        }
+
+        pub fn signal_all(&self, signal: Signal) {
+            let _ = match self.id {
+                Some(id) => kill_process_group(id, signal),
+                None => self.server.map_or(Ok(()), |server| kill_process(server, signal)),
+            };
         }
     }
 
     impl Drop for Group {
         fn drop(&mut self) {
-            self.signal(Signal::KILL);
+            self.signal_all(Signal::KILL);
         }
+    }
+
+    fn watch(target: u32) -> Option<Child> {
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG, &target.to_string()]).env_clear().process_group(0);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        watchdog.kill_on_drop(true).spawn().ok()
     }
 }

@@ -1,7 +1,8 @@
 //! A proxied response's body as a reply, with the very bytes that it came as.
 //!
 //! Bytes go on as they come. Where there are faults, each frame is held until it is whole. So is
-//! the first event of HTTP+SSE, which names the endpoint.
+//! the first event of HTTP+SSE, which names the endpoint. A compressed body is never held or changed;
+//! only its record is decoded.
 
 use std::{collections::VecDeque, hash::BuildHasher, io, mem, sync::Arc, time::Duration};
 
@@ -13,19 +14,23 @@ use http::Method;
 use parking_lot::Mutex;
 use reqwest::{Response, Url};
 
-use super::proxy::{Proxy, bad_gateway};
+use super::{
+    decoder::Decoder,
+    proxy::{Proxy, bad_gateway},
+};
 use crate::{
     client::remote::{
         body::{Events, Gathered, is_event_stream},
         path_of,
     },
     fault::Chunk,
-    protocol::{Entry, Http, MAX_FRAME_BYTES, Side, header::SESSION},
+    protocol::{Entry, Event, Http, MAX_FRAME_BYTES, Side, header::SESSION},
     transport::http::{Exchange, Refusal, Reply, Session, holding},
 };
 
 /// How many of a session's events are remembered, to know them when they come again.
 const REMEMBERED_EVENTS: usize = 1024;
+const UNREADABLE: &str = "a part of a compressed stream could not be decoded";
 
 /// Hashes of the latest events that were passed on in a session.
 pub type SeenEvents = Mutex<VecDeque<u64>>;
@@ -41,6 +46,7 @@ pub async fn reply(
     permit: impl Send + 'static,
 ) -> Result<Reply, Refusal> {
     let (status, length) = (response.status(), response.content_length());
+    let decoder = Decoder::of(response.headers());
     let is_stream = is_event_stream(response.headers());
     // The stream of a GET would never end by itself.
     let stop = if exchange.method == Method::GET { proxy.stopping.clone() } else { <_>::default() };
@@ -54,11 +60,11 @@ pub async fn reply(
     if is_stream {
         return Ok(Reply::Relayed(
             status,
-            events(proxy, exchange, session, pieces, length).boxed(),
+            events(proxy, exchange, session, pieces, decoder, length).boxed(),
         ));
     }
-    if !proxy.has_faults {
-        return Ok(Reply::Pieces(status, plain(pieces, length).boxed()));
+    if !proxy.has_faults || decoder.is_some() {
+        return Ok(Reply::Pieces(status, plain(pieces, decoder, length).boxed()));
     }
     let mut body = Vec::new();
     while let Some(piece) = pieces.next().await {
@@ -71,7 +77,11 @@ pub async fn reply(
 }
 
 /// A plain body. Its entry comes with the last bytes, as nothing is read past a `Content-Length`.
-fn plain(mut pieces: Pieces, mut left: Option<u64>) -> impl Stream<Item = io::Result<Chunk>> {
+fn plain(
+    mut pieces: Pieces,
+    mut decoder: Option<Decoder>,
+    mut left: Option<u64>,
+) -> impl Stream<Item = io::Result<Chunk>> {
     stream!({
         let mut body = Gathered::default();
         let last = loop {
@@ -79,7 +89,7 @@ fn plain(mut pieces: Pieces, mut left: Option<u64>) -> impl Stream<Item = io::Re
                 Some(Ok(piece)) => piece,
                 end => break end.unwrap_or(Ok(Bytes::new())),
             };
-            body.push(&piece);
+            body.push(&text_of(&piece, &mut decoder).unwrap_or_default());
             left = left.map(|left| left.saturating_sub(piece.len() as u64));
             if left == Some(0) {
                 break Ok(piece);
@@ -97,6 +107,7 @@ fn events(
     exchange: &mut Exchange,
     session: Option<Arc<Session<SeenEvents>>>,
     mut pieces: Pieces,
+    mut decoder: Option<Decoder>,
     length: Option<u64>,
 ) -> impl Stream<Item = io::Result<Chunk>> + use<> {
     let mut awaits_endpoint =
@@ -110,14 +121,19 @@ fn events(
         });
         while let Some(Ok(piece)) = pieces.next().await.map(|it| it.map_err(|it| error = Some(it)))
         {
-            for line in piece.chunk_by(|a, b| *a != b'\n' && (*a != b'\r' || *b == b'\n')) {
-                held.extend_from_slice(line);
+            let Some(text) = text_of(&piece, &mut decoder) else {
+                let gap = Entry::new(Side::Server, Event::Gap(UNREADABLE.into()));
+                yield Ok(Chunk::new(piece, Some(gap)));
+                continue;
+            };
+            for line in text.chunk_by(|a, b| *a != b'\n' && (*a != b'\r' || *b == b'\n')) {
+                held.extend_from_slice(if decoder.is_some() { b"" } else { line });
                 let mut entry = parser.push(line).pop();
                 let mut is_repeat = false;
                 if let Some((entry, session)) = entry.as_mut().zip(session.as_ref()) {
                     if mem::take(&mut awaits_endpoint) {
                         // A body of a declared length cannot be shortened.
-                        let text = length.is_none().then_some(&mut held);
+                        let text = (length.is_none() && decoder.is_none()).then_some(&mut held);
                         let path = endpoint_path(&proxy.remote.url, entry, text);
                         *endpoint = path.filter(|it| proxy.sessions.insert(it, session).is_ok());
                     }
@@ -127,7 +143,9 @@ fn events(
                     yield Ok(Chunk { is_repeat, ..Chunk::new(mem::take(&mut held), entry) });
                 }
             }
-            if !proxy.has_faults && !awaits_endpoint {
+            if decoder.is_some() {
+                yield Ok(Chunk::new(piece, None));
+            } else if !proxy.has_faults && !awaits_endpoint {
                 yield Ok(Chunk::new(mem::take(&mut held), None));
             }
         }
@@ -136,6 +154,10 @@ fn events(
             yield Err(error);
         }
     })
+}
+
+fn text_of(piece: &Bytes, decoder: &mut Option<Decoder>) -> Option<Bytes> {
+    decoder.as_mut().map_or_else(|| Some(piece.clone()), |decoder| decoder.decode(piece))
 }
 
 /// The path of the endpoint that this event names on the same server. The origin is taken out of

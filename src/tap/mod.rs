@@ -4,6 +4,7 @@
 
 mod body;
 mod bridge;
+mod decoder;
 mod pipes;
 mod proxy;
 mod signals;

@@ -176,10 +176,11 @@ impl Proxy {
 
     fn headers_for(&self, received: &HeaderMap) -> HeaderMap {
         let mut headers = received.clone();
-        // Without `Accept-Encoding`, the server answers in a form that can be linted.
-        let own = [header::HOST, header::EXPECT, header::ACCEPT_ENCODING];
+        // Faults change frames, which they cannot do in a compressed body.
+        let encodings = self.has_faults.then_some(header::ACCEPT_ENCODING);
         let token = self.has_tokens.then_some(header::AUTHORIZATION);
-        for name in HOP_BY_HOP.into_iter().chain(own).chain(token) {
+        let own = [header::HOST, header::EXPECT].into_iter().chain(encodings).chain(token);
+        for name in HOP_BY_HOP.into_iter().chain(own) {
             headers.remove(name);
         }
         headers.extend(self.remote.headers.clone());

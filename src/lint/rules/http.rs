@@ -86,7 +86,9 @@ impl Streams {
             messages.any(|(envelope, _)| matches!(envelope.message(), Ok(Message::Response { .. })))
         };
         let is_blank = entry.frame().is_none_or(|frame| frame.trim_ascii().is_empty());
-        let is_readable = !http.headers.contains_key(header::CONTENT_ENCODING);
+        // A tap records a compressed response as it decodes.
+        let is_readable = !http.headers.contains_key(header::CONTENT_ENCODING)
+            || matches!(seen.payload, Some(Ok(_)));
         match (entry.from, http.status, route.carrier) {
             (Side::Client, _, Carrier::Other) => false,
             (Side::Client, _, kind) => {

@@ -171,6 +171,35 @@ fn an_event_that_a_resumed_stream_repeats_is_recorded_once() {
 }
 
 #[test]
+fn a_compressed_body_passes_as_it_is_and_is_recorded_decoded() {
+    const REPLY: &str = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
+    for (head, text) in [
+        (STREAM, format!("data: {REPLY}\n\n")),
+        ("200 OK\r\ncontent-type: application/json", REPLY.into()),
+    ] {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), <_>::default());
+        let body = encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap();
+        let (sent, length) = (body.clone(), body.len());
+        let url = canned::serve(move |mut request| {
+            assert!(request.head.contains("accept-encoding: gzip, br"));
+            request.answer(
+                &format!("{head}\r\ncontent-encoding: gzip\r\ncontent-length: {length}"),
+                &sent,
+            );
+        });
+        let sandbox = Sandbox::new();
+        let tap = start(&sandbox, &url, &[]);
+        let (ping, mut response) = (br#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#, Vec::new());
+        post(&tap, "/mcp", "accept-encoding: gzip, br\r\n", ping)
+            .read_to_end(&mut response)
+            .unwrap();
+        assert!(response.ends_with(&body), "{}", response.escape_ascii());
+        tap.stop();
+        assert!(sandbox.read("log").contains(&format!(r#""message":{REPLY}"#)));
+    }
+}
+
+#[test]
 fn a_stream_that_breaks_reaches_the_client_broken() {
     let url = canned::serve(|mut request| {
         request.answer(&format!("{STREAM}\r\ntransfer-encoding: chunked"), "6\r\n: hi\n\n\r\n");

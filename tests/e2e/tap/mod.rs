@@ -4,7 +4,7 @@
 mod http;
 
 use std::{
-    io::Write,
+    io::{Write, read_to_string},
     process::{Command, Stdio},
     thread,
 };
@@ -90,6 +90,52 @@ fn a_stderr_that_nobody_reads_stalls_nothing() {
 }
 
 #[test]
+fn a_stderr_that_is_read_late_is_whole() {
+    let sandbox = Sandbox::new();
+    let script = "head -c 3000000 /dev/zero >&2; echo Traceback >&2; echo 1; exit 3";
+    let mut talk = Talk::start(sandbox.command(&["tap", "-q", "--", "sh", "-c", script]));
+    talk.next();
+    let stderr = read_to_string(talk.child.stderr.take().unwrap()).unwrap();
+    assert!(stderr == "\0".repeat(3_000_000) + "Traceback\n", "{} bytes", stderr.len());
+    assert_eq!(talk.finish(), Some(3));
+}
+
+#[test]
+fn the_child_of_a_launcher_that_exits_goes_on_serving() {
+    let sandbox = Sandbox::new();
+    let child = "while kill -0 $$ 2> /dev/null; do sleep 0.1; done; sleep 1; cat <&3";
+    let mut talk = tap(&sandbox, &format!("exec 3<&0; ({child}) &"));
+    assert_eq!((talk.ask(1), talk.ask(2)), (json!(1), json!(2)));
+    assert_eq!(talk.finish(), Some(0));
+}
+
+#[test]
+fn a_signal_does_not_reach_the_servers_children() {
+    let sandbox = Sandbox::new();
+    let script = "exec 3<&0; trap 'echo 2' USR1; (echo 1; exec cat <&3) & while ! wait; do :; done";
+    let mut talk = tap(&sandbox, script);
+    talk.next();
+    kill_process(Pid::from_child(&talk.child), Signal::USR1).unwrap();
+    assert_eq!((talk.next(), talk.ask(3)), (Some(json!(2)), json!(3)));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_can_prompt_on_the_terminal() {
+    let sandbox = Sandbox::new();
+    let line = format!(
+        "'{BINARY}' tap -q --log log -- sh -c 'read word < /dev/tty; echo $word > typed' < /dev/null"
+    );
+    // `script` runs a command on a terminal of its own, and types its input there.
+    let mut terminal = Command::new("script");
+    terminal.args(["-qec", &line, "/dev/null"]).current_dir(sandbox.path(""));
+    terminal.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut terminal = Talk::start(terminal);
+    terminal.send("hello");
+    assert_eq!((terminal.finish(), &*sandbox.read("typed")), (Some(0), "hello\n"));
+}
+
+#[test]
 fn a_signal_reaches_the_server() {
     for (script, signal, status) in [
         ("trap 'exit 9' HUP; echo 1; while :; do sleep 1; done", Signal::HUP, 9),
@@ -118,7 +164,7 @@ fn a_server_that_ignores_end_of_input_does_not_outlive_the_host() {
 
 #[test]
 fn nothing_is_left_when_the_server_exits_or_the_tap_is_killed() {
-    for (ending, is_killed) in [("exit", false), ("wait", true)] {
+    for (ending, is_killed) in [("exit 1", false), ("wait", true)] {
         let sandbox = Sandbox::new();
         let lifeline = lifeline(&sandbox);
         let mut talk = tap(&sandbox, &format!("exec 3> alive; sleep 600 & echo 1; {ending}"));
