@@ -23,7 +23,7 @@ pub use self::{
     peers::{Handshake, Peers},
     recent::Recent,
     requests::{Cancelled, RequestKey, Reuse, Stray},
-    route::{Carrier, Route},
+    route::{Carrier, Route, session_key},
     state::{Conversation, State},
 };
 use crate::protocol::{Entry, Envelope, Event, Malformed, Payload};

@@ -1,10 +1,15 @@
 //! Which HTTP exchange an entry belongs to, and what that says about its conversation.
 
-use http::{Method, StatusCode, header::CONTENT_TYPE};
+use std::hash::BuildHasher;
+
+use http::{
+    HeaderMap, Method, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 
 use super::{Recent, RequestKey};
 use crate::protocol::{
-    Entry, Http, Revision, Side,
+    Entry, Http, MASK_START, Revision, Side,
     header::{SESSION, VERSION, lists_type},
 };
 
@@ -18,6 +23,11 @@ pub struct Route {
     pub requests: Option<(RequestKey, RequestKey)>,
     pub opens_session: bool,
     pub names_session: bool,
+    /// The hash of the session id that the request names, unless that is masked.
+    pub session: Option<u64>,
+    pub is_delete: bool,
+    /// A GET for the server's own stream, after a handshake.
+    pub asks_for_stream: bool,
     /// The conversation is a session whose start was seen.
     pub in_session: bool,
     /// The next exchange of this conversation may be another client's.
@@ -141,6 +151,11 @@ impl Routes {
             carrier,
             revision: version.and_then(|version| version.to_str().ok()?.parse().ok()),
             names_session,
+            session: session_key(&http.headers),
+            is_delete: http.method == Some(Method::DELETE),
+            asks_for_stream: http.method == Some(Method::GET)
+                && (names_session || version.is_some())
+                && lists_type(&http.headers, ACCEPT, "text/event-stream"),
             in_session: self.link == Link::Session,
             is_loose: self.link == Link::Loose,
             line,
@@ -165,4 +180,10 @@ impl Routes {
         route.is_refusal()
             || route.carrier == Carrier::Post && route.status != Some(StatusCode::ACCEPTED)
     }
+}
+
+/// The hash of the session id in these headers, unless it is masked.
+pub fn session_key(headers: &HeaderMap) -> Option<u64> {
+    let id = headers.get(&SESSION)?.to_str().ok().filter(|id| !id.contains(MASK_START))?;
+    Some(foldhash::quality::FixedState::default().hash_one(id))
 }

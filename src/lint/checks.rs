@@ -6,16 +6,18 @@ use super::{
     Finding,
     report::{Path, Report},
     rules::{
-        calls, capabilities, encoding, errors, features, forms, framing, headers, http,
+        calls, capabilities, encoding, era, errors, features, forms, framing, headers, http,
         ids::{self, Call},
-        lifecycle, logging, methods, pagination, process, progress, proxies, rounds, shape,
-        subscriptions, tasks, values,
+        lifecycle, logging, methods, omissions, pagination, process, progress, proxies,
+        questions::Question,
+        rounds, sessions, shape, subscriptions, tasks, values,
     },
     tree::{self, Json},
+    validation::Schemas,
 };
 use crate::{
-    conversation::{Observation, Outcome, Recent, Role, Route, State},
-    protocol::{Entry, Envelope, Message, Payload, Revision, Side, code},
+    conversation::{Cancelled, Observation, Outcome, Recent, Role, Route, State},
+    protocol::{Entry, Envelope, Message, Payload, Revision, Side, code, shapes::Shape},
 };
 
 /// A message, with what the checks need to know of its circumstances.
@@ -40,15 +42,39 @@ pub struct Seen<'a> {
 impl Seen<'_> {
     /// The revision of a message that does not name its own, if that is known.
     pub fn known_revision(&self) -> Option<Revision> {
-        self.state.revision.filter(|_| self.state.is_one_conversation).or(self.route.revision)
+        // Clients of 2025-03-26 name no version in a header, so a handshake is the only clue.
+        let unnamed = self.state.negotiated().filter(|it| *it >= Revision::V2025_03_26);
+        let own = self.state.revision.filter(|_| self.state.is_one_conversation);
+        own.or(self.route.revision).or(unnamed)
     }
 }
 
-/// The schemas that conversations have in common, so that each is examined and compiled once.
+/// What the checks remember across conversations.
 #[derive(Default)]
 pub struct Shared {
-    tools: calls::Definitions,
-    forms: forms::Forms,
+    pub tools: calls::Definitions,
+    pub schemas: Schemas,
+    sessions: sessions::Sessions,
+    /// Without a session, a client's next request may come on any connection.
+    sessionless: Box<History>,
+}
+
+impl Shared {
+    /// What only the end of the recording shows.
+    pub fn finish(&mut self) -> Vec<Finding> {
+        let mut report = Report::new(0, Side::Client);
+        std::mem::take(&mut self.sessionless).duties.finish(&mut report);
+        self.sessions = Default::default();
+        report.findings
+    }
+}
+
+/// What a server has told a client that later requests build on.
+#[derive(Default)]
+struct History {
+    tools: calls::Tools,
+    tasks: tasks::Tasks,
+    duties: omissions::Duties,
 }
 
 #[derive(Default)]
@@ -67,8 +93,8 @@ pub struct Checks {
     /// The level that the server has confirmed for the session.
     log_level: Option<usize>,
     rounds: rounds::Rounds,
-    tasks: tasks::Tasks,
-    tools: calls::Tools,
+    history: Box<History>,
+    visits: forms::Visits,
     uris: values::GivenUris,
 }
 
@@ -105,6 +131,13 @@ impl Checks {
         };
         seen.revision = seen.known_revision().unwrap_or(revision);
         report.revision = seen.revision;
+        let swap = |own: &mut _, shared: &mut _| {
+            if !state.is_one_conversation {
+                std::mem::swap(own, shared)
+            }
+        };
+        swap(&mut self.history, &mut shared.sessionless);
+        self.pass_time(observed);
         if self.streams.check(observed, route, report)
             && let Some(payload) = self.framing.check(observed, report)
         {
@@ -121,7 +154,10 @@ impl Checks {
                 self.message(&envelope, seen, shared, report);
             }
         }
+        swap(&mut self.history, &mut shared.sessionless);
+        shared.sessions.observe(observed, report);
         if !report.findings.is_empty() {
+            self.session.era.review(&seen, report);
             self.uris.excuse(report);
             // A hand-written file is about the fault that it shows, and may leave out the handshake.
             self.session.is_excerpt = true;
@@ -131,9 +167,16 @@ impl Checks {
         self.calls.update(observed, report);
     }
 
-    pub fn finish(self, state: State) -> impl Iterator<Item = Finding> {
+    pub fn pass_time(&mut self, observed: &Observation<'_>) {
+        let has_gap = self.judged(observed.state).has_gap;
+        self.history.duties.pass_time(observed.entry.time, has_gap);
+    }
+
+    pub fn finish(mut self, state: State) -> impl Iterator<Item = Finding> {
         let mut report = Report::new(0, Side::Server);
+        self.session.era.finish(&mut report);
         if self.judged(state).is_whole() {
+            self.history.duties.finish(&mut report);
             self.session.finish(state, &mut report);
         }
         self.sessions.finish(&mut report);
@@ -180,6 +223,7 @@ impl Checks {
             (Message::Request { id, .. }, Role::Request { key, .. }) => {
                 self.session.excuse_initialized(method);
                 let mut call = Call::new(key, id, report);
+                call.time = seen.entry.time;
                 match decoded {
                     Some(seen) => self.request(seen, &mut call, shared, report),
                     None => self.calls.has_unjudged |= method == "initialize",
@@ -190,7 +234,7 @@ impl Checks {
             (Message::Notification { .. }, _) => {
                 self.session.notified(&Seen { method, ..seen }, report);
                 if let Some(seen) = decoded {
-                    self.notification(seen, report);
+                    self.notification(seen, shared, report);
                 }
             }
             (Message::Response { .. }, _) => {
@@ -216,7 +260,10 @@ impl Checks {
         shared: &mut Shared,
         report: &mut Report,
     ) {
-        let Some(revision) = self.session.request(&seen, report) else { return };
+        let Some(revision) = self.session.request(&seen, report) else {
+            call.lacks_version = self.session.era.lacks_version(&seen);
+            return;
+        };
         let seen = &Seen { revision, ..seen };
         (report.revision, call.revision) = (revision, Some(revision));
         let Ok(method) = methods::check(seen, report) else {
@@ -227,36 +274,51 @@ impl Checks {
         call.must_fail = shape::check_params(seen, method, report);
         self.tokens.request(seen, call, report);
         call.log_level = logging::asked_level(seen);
+        call.asks_for_task = revision == Revision::V2025_11_25 && !seen.body.get("task").is_null();
         capabilities::request(seen, call, &self.session, report);
-        call.asks_for_task = !seen.body.get("task").is_null();
         call.subject = headers::subject(seen).and_then(tree::key).unwrap_or_default();
-        let tool = self.tools.find(call, &mut shared.tools);
-        call.must_fail |= headers::check_routing(seen, tool.as_deref(), report);
+        let Shared { tools, schemas, .. } = shared;
+        let is_call = seen.method == "tools/call";
+        let tool = is_call.then(|| self.history.tools.find(seen, call, tools)).flatten();
+        let mirrors = tool.as_ref().map_or(&[][..], |tool| tool.mirrors());
+        call.must_fail |= headers::check_routing(seen, mirrors, report);
         if let Some(tool) = tool {
-            tool.check_call(seen, &self.session, report);
+            tool.check_task_support(seen, call, &self.session, report);
+            tool.check_arguments(seen, schemas, report);
+        } else if is_call {
+            self.history.tools.check_forgotten(seen, call, report);
         }
-        if method.is_some() {
-            self.rounds.request(seen, call, &mut shared.forms, report);
+        if seen.from == Side::Client {
+            self.history.duties.request(seen, call);
         }
         match call.name() {
+            "tools/call" | "prompts/get" | "resources/read" if !revision.has_handshake() => {
+                self.rounds.request(seen, call, schemas, report);
+            }
             "logging/setLevel" => self.log_level = None,
             "subscriptions/listen" => call.filter = Some(subscriptions::filter(seen.body, true)),
-            "sampling/createMessage" => features::check_sampling(seen.body, &Path::PARAMS, report),
-            "elicitation/create" => call.form = shared.forms.keep(seen.body),
+            "sampling/createMessage" | "elicitation/create" | "roots/list" => {
+                call.question = Some(Question::new(seen.body, &Path::PARAMS, schemas, report));
+                self.visits.note(seen.body);
+            }
+            "tasks/update" => self.history.tasks.update(seen, schemas, report),
+            "tasks/get" | "tasks/result" | "tasks/cancel" => {
+                call.task = tasks::key(seen.from.other(), seen.body)
+            }
             name if name.ends_with("/list") => self.cursors.request(seen, call, report),
             _ => {}
         }
         call.is_awaited = !matches!(seen.method, "subscriptions/listen" | "server/discover");
     }
 
-    fn notification(&mut self, seen: Seen<'_>, report: &mut Report) {
-        let seen = &Seen { revision: self.session.notification_revision(&seen), ..seen };
+    fn notification(&mut self, seen: Seen<'_>, shared: &mut Shared, report: &mut Report) {
+        let seen = &Seen { revision: self.session.notification(&seen, report), ..seen };
         report.revision = seen.revision;
         let Ok(method) = methods::check(seen, report) else { return };
         let errors = report.errors;
         shape::check_params(seen, method, report);
         if seen.method == "notifications/tools/list_changed" {
-            self.tools = calls::Tools::default();
+            self.history.tools = calls::Tools::default();
         }
         let Some(method) = method.filter(|_| report.errors == errors) else { return };
         if !self.session.has_both_eras(seen.state) {
@@ -266,12 +328,24 @@ impl Checks {
         match method.name {
             _ if report.errors > errors => {}
             "notifications/progress" => self.tokens.notification(seen, &self.calls, report),
-            "notifications/cancelled" => ids::check_cancellation(seen, &self.calls, report),
+            "notifications/cancelled" => {
+                ids::check_cancellation(seen, &self.calls, report);
+                if let Role::Cancellation(Cancelled::Request(key, outcome)) = seen.role
+                    && let Some(call) = self.calls.open.get(&key)
+                {
+                    let has_progress = self.tokens.has_progress(call);
+                    omissions::check_timeout(seen, call, outcome, has_progress, report);
+                }
+            }
+            "notifications/tools/list_changed" | "notifications/prompts/list_changed" => {
+                self.history.duties.change(seen, report.line)
+            }
+            "notifications/elicitation/complete" => self.visits.check_end(seen, report),
             "notifications/message" if !self.session.has_both_eras(seen.state) => {
                 logging::check(seen, self.log_level, &self.calls, report);
             }
             "notifications/tasks" | "notifications/tasks/status" => {
-                self.tasks.check(seen, &Path::PARAMS, report);
+                self.task_status(seen, None, &Path::PARAMS, shared, report);
             }
             _ => {}
         }
@@ -282,14 +356,19 @@ impl Checks {
             seen.is_error && seen.body.get("code").as_i64() == Some(code::UNSUPPORTED_VERSION);
         // Whatever version was asked for, this refusal is the one of 2026-07-28.
         let Some(asked_in) = call.revision.or(names_versions.then_some(Revision::LATEST)) else {
-            return;
+            return era::check_unknown_version(&seen, call, report);
         };
         let seen = Seen { method: call.name(), revision: asked_in, ..seen };
-        let revision = self.session.response(&seen, report);
+        let Some(revision) = self.session.response(&seen, report) else { return };
         let seen = &Seen { revision, ..seen };
         report.revision = revision;
         capabilities::response(seen, call, report);
+        if seen.method.starts_with("tasks/") {
+            self.history.tasks.response(seen, call, report);
+        }
         if seen.is_error {
+            let visits = tree::items(seen.body.get("data").get("elicitations"));
+            visits.iter().for_each(|visit| self.visits.note(visit));
             return errors::check(seen, call, &self.session, report);
         }
         if call.must_fail {
@@ -297,31 +376,100 @@ impl Checks {
         }
         let errors = report.errors;
         let Some(outcome) = shape::check_result(seen, call, report) else { return };
+        let at = &Path::RESULT;
         match (outcome, seen.method) {
             (Outcome::InputRequired, _) => {
-                self.rounds.result(seen, call, &mut shared.forms, report)
+                self.rounds.result(seen, call, &mut shared.schemas, report);
+                self.history.duties.round(seen, call, report.line);
             }
             (Outcome::Task, _) => {
-                self.tokens.keep(call);
-                self.tasks.created(seen, call, report);
+                self.tokens.keep(call, true);
+                self.history.tasks.created(seen, call, &self.session, report);
             }
-            (_, "tools/call") if report.errors == errors => {
-                let tool = self.tools.find(call, &mut shared.tools);
-                calls::check_result(seen, tool, report);
-            }
-            (_, "tools/list") => self.tools.list(seen, &mut shared.tools, report),
-            (_, "elicitation/create") if report.errors == errors => {
-                shared.forms.check(call.form, seen.body, &Path::RESULT, report);
-            }
+            (_, "tools/list") => self.history.tools.list(seen, shared, report),
             (_, "logging/setLevel") => self.log_level = call.log_level,
             (_, "subscriptions/listen") => subscriptions::result(seen, call, report),
             (_, "completion/complete") => features::check_completion(seen.body, report),
-            (_, "roots/list") => features::check_roots(seen.body, &Path::RESULT, report),
-            (_, "tasks/get") => self.tasks.check(seen, &Path::RESULT, report),
-            _ => {}
+            (_, "tasks/get" | "tasks/cancel") => {
+                self.task_status(seen, Some(call), at, shared, report)
+            }
+            (_, "tasks/result") => self.task_result(seen, call.task, at, shared, report),
+            (_, "tasks/list") => {
+                for (index, body) in tree::items(seen.body.get("tasks")).iter().enumerate() {
+                    let seen = &Seen { body, ..*seen };
+                    self.task_status(
+                        seen,
+                        Some(call),
+                        &at.key("tasks").index(index),
+                        shared,
+                        report,
+                    );
+                }
+            }
+            _ if report.errors > errors => {}
+            _ => {
+                if !tree::is_true(seen.body.get("isError")) {
+                    tasks::check_ignored(call, report);
+                }
+                self.content(seen, call, at, shared, report);
+            }
         }
-        if seen.method.ends_with("/list") {
-            self.cursors.result(seen, call, report);
+        if seen.method.ends_with("/list") && seen.method != "roots/list" {
+            let has_more = self.cursors.result(seen, call, report);
+            self.history.duties.page(seen, call, has_more, report.line);
+        }
+    }
+
+    /// Holds a result whose shape is right against the tool or the question that it is for.
+    fn content(
+        &self,
+        seen: &Seen<'_>,
+        call: &Call,
+        at: &Path<'_>,
+        shared: &mut Shared,
+        report: &mut Report,
+    ) {
+        if let Some(question) = call.question {
+            question.check(seen.body, at, &mut shared.schemas, report);
+        } else if call.name() == "tools/call" && seen.revision >= Revision::V2025_06_18 {
+            calls::check_text(seen.body, at, report);
+            if let Some(tool) = self.history.tools.find(seen, call, &shared.tools) {
+                tool.check_output(seen.body, at, &mut shared.schemas, report);
+            }
+        }
+    }
+
+    fn task_status(
+        &mut self,
+        seen: &Seen<'_>,
+        call: Option<&Call>,
+        at: &Path<'_>,
+        shared: &mut Shared,
+        report: &mut Report,
+    ) {
+        self.history.tasks.status(seen, call, at, &mut shared.schemas, report);
+        let body =
+            if seen.revision.has_handshake() { &Json::Null } else { seen.body.get("result") };
+        let key = tasks::key(seen.from, seen.body);
+        self.task_result(&Seen { body, ..*seen }, key, &at.key("result"), shared, report);
+    }
+
+    /// Once a task has ended, checks its result, if `seen` has it, as that of the task's request.
+    fn task_result(
+        &mut self,
+        seen: &Seen<'_>,
+        task: Option<u64>,
+        at: &Path<'_>,
+        shared: &mut Shared,
+        report: &mut Report,
+    ) {
+        let Some(origin) = self.history.tasks.ended(task) else { return };
+        self.tokens.keep(origin, false);
+        if let Some(fields) = origin.method.and_then(|method| method.result)
+            && seen.body.is_object()
+            && shape::fits(&Shape::Object(fields), seen.body, at, report)
+        {
+            self.content(seen, origin, at, shared, report);
         }
     }
 }

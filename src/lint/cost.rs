@@ -1,85 +1,137 @@
 //! Bounds the time and memory that validating with someone else's JSON Schema may take.
 
+use std::ptr;
+
+use foldhash::HashSet;
 use serde_json::{Map, Value};
 
-use super::schema::resolve;
+use super::{
+    schema::resolve,
+    tree::{self, Json},
+};
 
-/// How many values a schema may have, with its references followed.
-const BUDGET: usize = 10_000;
-/// How deeply its objects may nest, with its references followed. This also stops a recursive one.
-const MAX_DEPTH: usize = 48;
-/// The most bytes that a compiled pattern may take.
-pub const MAX_PATTERN_BYTES: usize = 1 << 15;
-/// What a pattern takes of the budget, and how many passes matching it counts as.
-const PATTERN_COST: usize = 256;
+/// About how many times validation may apply a subschema to a part of the value.
+const MAX_STEPS: usize = 1 << 22;
+/// How many subschemas may be applied one within another.
+const MAX_DEPTH: usize = 400;
+const TOO_COSTLY: &str = "it is too large or too deep for its schema";
 
-/// How many times validation may go over any one part of a value. `None` if the schema is too large
-/// to compile, or has a reference that cannot be followed here. `base` is the keyword with which a
-/// subschema gives references another meaning.
-pub fn passes(schema: &Value, base: &str) -> Option<usize> {
-    Estimate { root: schema, base, budget: BUDGET }.value(schema, 0)
+/// Roughly how many bytes a schema takes once it is compiled, apart from its patterns. Each part
+/// keeps the pointer to itself.
+pub fn compiled_bytes(schema: &Value, pointer_len: usize) -> usize {
+    let inner = match schema {
+        Value::String(text) => 2 * text.len(),
+        Value::Array(items) => items.iter().map(|item| compiled_bytes(item, pointer_len + 4)).sum(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| compiled_bytes(it, pointer_len + key.len())).sum()
+        }
+        _ => 0,
+    };
+    400 + 2 * pointer_len + inner
 }
 
+/// Whether validation is sure to stay within the limits, and if not, why. To say where a value does
+/// not fit costs more: the validator then copies it for each alternative, and remembers nothing.
+pub fn afford(schema: &Value, value: &Json<'_>, is_locating: bool) -> Result<(), &'static str> {
+    Estimate { root: schema, is_locating, left: MAX_STEPS, met: HashSet::default() }
+        .apply(schema, value, 0)
+}
+
+/// Goes through a schema and a value together, taking every alternative.
 struct Estimate<'a> {
     root: &'a Value,
-    base: &'a str,
-    budget: usize,
+    is_locating: bool,
+    left: usize,
+    /// The addresses of each reference's target and of a value that it was applied to.
+    met: HashSet<(usize, usize)>,
 }
 
 impl Estimate<'_> {
-    fn spend(&mut self, cost: usize) -> Option<usize> {
-        self.budget = self.budget.checked_sub(cost)?;
-        Some(cost)
+    fn spend(&mut self, steps: usize) -> Result<(), &'static str> {
+        self.left = self.left.checked_sub(steps).ok_or(TOO_COSTLY)?;
+        Ok(())
     }
 
-    fn value(&mut self, value: &Value, depth: usize) -> Option<usize> {
-        self.spend(1)?;
-        match value {
-            Value::Object(_) if depth == MAX_DEPTH => None,
-            Value::Object(schema) => self.schema(schema, depth),
-            Value::Array(items) => {
-                items.iter().map(|item| Some(self.value(item, depth)?.max(1))).sum()
+    /// `schema` may be a list of them.
+    fn apply(
+        &mut self,
+        schema: &Value,
+        value: &Json<'_>,
+        depth: usize,
+    ) -> Result<(), &'static str> {
+        let before = self.left;
+        self.spend(if depth < MAX_DEPTH { 1 } else { usize::MAX })?;
+        for schema in schema.as_array().into_iter().flatten() {
+            if self.is_locating {
+                self.spend(tree::size(value) / 8)?;
             }
-            _ => Some(0),
+            self.apply(schema, value, depth + 1)?;
         }
-    }
-
-    fn schema(&mut self, schema: &Map<String, Value>, depth: usize) -> Option<usize> {
-        if depth > 0 && schema.get(self.base).is_some_and(Value::is_string) {
-            return None;
-        }
-        let budget = self.budget;
-        let mut passes = 1;
-        for (keyword, value) in schema {
-            passes += self.keyword(keyword, value, depth + 1)?;
+        let Some(schema) = schema.as_object() else { return Ok(()) };
+        for (keyword, own) in schema {
+            self.keyword(keyword, own, value, depth + 1)?;
         }
         // These go through their neighbours again, so nesting them multiplies the work.
-        if schema.keys().any(|keyword| keyword.starts_with("unevaluated")) {
-            self.spend(2 * (budget - self.budget))?;
-            passes *= 3;
-        }
-        Some(passes)
+        let repeats = schema.keys().any(|keyword| keyword.starts_with("unevaluated"));
+        self.spend(if repeats { 2 * (before - self.left) } else { 0 })
     }
 
-    fn keyword(&mut self, keyword: &str, value: &Value, depth: usize) -> Option<usize> {
-        match (keyword, value) {
-            ("$ref", Value::String(reference)) => {
-                self.value(resolve(self.root, reference)??, depth)
+    fn keyword(
+        &mut self,
+        keyword: &str,
+        own: &Value,
+        value: &Json<'_>,
+        depth: usize,
+    ) -> Result<(), &'static str> {
+        let named = || own.as_object().into_iter().flat_map(Map::values);
+        let text_len = value.as_str().map_or(0, str::len);
+        match keyword {
+            "$ref" | "$dynamicRef" | "$recursiveRef" => {
+                let target = own.as_str().and_then(|to| resolve(self.root, to)?);
+                let target = target.filter(|_| keyword == "$ref");
+                let target = target.ok_or("its schema has a reference that is not a local path")?;
+                let pair = (ptr::from_ref(target).addr(), ptr::from_ref(value).addr());
+                self.spend(4)?;
+                if self.is_locating || !self.met.contains(&pair) {
+                    self.apply(target, value, depth)?;
+                    self.met.insert(pair);
+                }
+                Ok(())
             }
-            ("$dynamicRef" | "$recursiveRef", Value::String(_)) => None,
-            ("pattern", Value::String(_)) => self.spend(PATTERN_COST),
-            ("patternProperties", Value::Object(named)) => named
-                .values()
-                .map(|schema| Some(self.spend(PATTERN_COST)? + self.value(schema, depth)?))
-                .sum(),
-            ("dependentSchemas" | "dependencies", Value::Object(named)) => {
-                named.values().map(|schema| self.value(schema, depth)).sum()
+            "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
+                self.apply(own, value, depth)
             }
-            // No part of a value meets more than one of these, except through a `$ref`.
-            ("properties" | "$defs" | "definitions", Value::Object(named)) => named
-                .values()
-                .try_fold(0, |most, schema| Some(self.value(schema, depth)?.max(most))),
-            _ => self.value(value, depth),
+            "dependentSchemas" | "dependencies" => {
+                named().try_for_each(|schema| self.apply(schema, value, depth))
+            }
+            "properties" => {
+                tree::members(value).try_for_each(|(key, it)| self.apply(&own[key], it, depth))
+            }
+            "patternProperties" => tree::members(value).try_for_each(|(key, member)| {
+                self.spend(named().count() * matching_steps(key.len()))?;
+                named().try_for_each(|schema| self.apply(schema, member, depth))
+            }),
+            "additionalProperties" | "unevaluatedProperties" => {
+                tree::members(value).try_for_each(|(_, member)| self.apply(own, member, depth))
+            }
+            // A key has no address of its own, so the estimate starts with no memory for each.
+            "propertyNames" => tree::members(value).try_for_each(|(key, _)| {
+                let met = std::mem::take(&mut self.met);
+                self.apply(own, &Json::Str(key.into()), depth).map(|()| self.met = met)
+            }),
+            "items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "contains" => {
+                tree::items(value).iter().enumerate().try_for_each(|(index, item)| {
+                    self.apply(if own.is_array() { &own[index] } else { own }, item, depth)
+                })
+            }
+            "pattern" => self.spend(matching_steps(text_len)),
+            "uniqueItems" => self.spend(tree::size(value) / 32),
+            _ => self.spend(own.as_array().map_or(0, Vec::len) / 8 + text_len / 1024),
         }
     }
+}
+
+/// A longer text keeps more of a pattern's states alive at once.
+fn matching_steps(len: usize) -> usize {
+    len * (len / 64).clamp(2, 8)
 }

@@ -7,6 +7,7 @@ mod catalogue;
 mod checks;
 mod cost;
 mod finding;
+mod patterns;
 mod report;
 mod rules;
 mod schema;
@@ -14,6 +15,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod validation;
 
 use foldhash::HashMap;
 
@@ -21,6 +23,7 @@ pub use self::{
     catalogue::Rule,
     finding::{Finding, NAMED_TOOLS, Severity, fold},
     rules::{framing, process, proxies},
+    validation::mismatch,
 };
 use self::{
     checks::{Checks, Shared},
@@ -55,17 +58,23 @@ impl Linter {
         };
         if let Event::Frame(_) | Event::Head = entry.event {
             checks.observe(observation, &mut self.shared, &mut report);
+        } else {
+            checks.pass_time(observation);
         }
         checks.process.observe(observation, &mut report);
         if !self.repeats {
             report.findings.retain(|finding| checks.is_new(finding));
         }
-        report.findings.extend(self.finish(&observation.ended));
+        report.findings.extend(self.end(&observation.ended));
         report.findings
     }
 
-    /// What only the end of a conversation shows. Give it what the tracker's `finish` returns.
+    /// What only the end of the recording shows. Give it what the tracker's `finish` returns.
     pub fn finish(&mut self, ended: &Ended) -> Vec<Finding> {
+        [self.end(ended), self.shared.finish()].concat()
+    }
+
+    fn end(&mut self, ended: &Ended) -> Vec<Finding> {
         let mut findings = Vec::new();
         for ending in &ended.requests {
             if let Some(checks) = self.conversations.get_mut(&ending.conn) {

@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display};
 
-use super::{Finding, Rule, Severity, finding::FaultyTools, fold};
+use super::{
+    Finding, Rule, Severity, finding::FaultyTools, fold, rules::encoding::UNCHECKED,
+    validation::Verdict,
+};
 use crate::{
     protocol::{Revision, Side, json::pointer_token},
     text::{Escaped, clip},
@@ -57,6 +60,23 @@ impl Report {
     /// For a rule that is only a warning unless `is_must`.
     pub fn add_graded(&mut self, is_must: bool, rule: &Rule, at: impl Display, text: impl Display) {
         self.add(&rule.graded(is_must), at, text);
+    }
+
+    /// Reports that a value, called `what`, does not fit its schema or could not be validated.
+    pub fn add_verdict(
+        &mut self,
+        rule: &Rule,
+        at: &Path<'_>,
+        what: impl Display,
+        verdict: Verdict,
+    ) {
+        match verdict {
+            Ok(None) => {}
+            Ok(Some((pointer, fault))) => {
+                self.add(rule, format_args!("{at}{pointer}"), format_args!("in {what}, {fault}"));
+            }
+            Err(why) => self.add(UNCHECKED, at, format_args!("cannot validate {what}: {why}")),
+        }
     }
 
     /// Reports a fault of the entry at `line`, which only the current entry shows.

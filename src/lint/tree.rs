@@ -1,6 +1,9 @@
 //! Decoded JSON that borrows from its frame, and lenient ways to look into it.
 
-use std::hash::{BuildHasher, Hash};
+use std::{
+    hash::{BuildHasher, Hash},
+    sync::LazyLock,
+};
 
 use crate::protocol::{MASK_START, json::Kind};
 
@@ -46,6 +49,17 @@ pub fn items<'a>(value: &'a Json<'a>) -> &'a [Json<'a>] {
 pub fn members<'a>(value: &'a Json<'a>) -> impl Iterator<Item = (&'a str, &'a Json<'a>)> {
     let members = value.as_object().map_or(&[][..], |object| object.as_vec());
     members.iter().map(|(key, member)| (&**key, member))
+}
+
+/// An object that may be left out when it is empty. `None` for any other value.
+pub fn or_empty<'a>(object: &'a Json<'a>) -> Option<&'a Json<'a>> {
+    static EMPTY: LazyLock<Json<'static>> = LazyLock::new(|| Json::Object(Default::default()));
+    if object.is_null() { Some(&EMPTY) } else { object.is_object().then_some(object) }
+}
+
+/// A value that may be one item or a list of them.
+pub fn one_or_more<'a>(value: &'a Json<'a>) -> &'a [Json<'a>] {
+    value.as_array().unwrap_or(std::slice::from_ref(value))
 }
 
 pub fn is_true(value: &Json<'_>) -> bool {

@@ -3,13 +3,16 @@
 use foldhash::HashSet;
 
 use super::{
-    Call, Json, Name, Path, Report, Seen, Session, capabilities::TOOL_TASKS, rules, shape, tools,
-    tree,
+    Call, Json, Name, Path, Report, Seen, Session, encoding::UNCHECKED, rules, shape, tools, tree,
 };
 use crate::{
-    conversation::Recent,
-    lint::schema::{self, Schema},
+    conversation::{Conn, Recent},
+    lint::{
+        checks::Shared,
+        validation::{SchemaKey, Schemas},
+    },
     protocol::{Revision, mirror::Mirror, shapes},
+    text::clip,
 };
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
@@ -28,7 +31,9 @@ rules! {
         good: [CALL],
     }
     /// A tool with an `outputSchema` must return `structuredContent` that fits it, unless the result
-    /// is an error. The official clients fail the call otherwise.
+    /// is an error. The official clients fail the call otherwise. It is a warning for an error whose
+    /// `structuredContent` does not fit, which the TypeScript SDK's client replaces with its own, and
+    /// for a tool that was listed on another connection.
     INVALID_OUTPUT = Error("invalid-output", TOOLS) {
         remedy: "return `structuredContent` that fits the tool's `outputSchema`, or correct the schema",
         given: Session [LIST, LISTED, CALL],
@@ -54,30 +59,60 @@ rules! {
     }
 }
 
+/// How many tools are remembered, at least.
+const MAX_TOOLS: usize = 4096;
+const MAX_NAME_BYTES: usize = 128;
+
 /// Definitions by their hash.
-pub type Definitions = Recent<Tool, 512>;
+pub type Definitions = Recent<Tool, MAX_TOOLS>;
 
 pub struct Tool {
     name: String,
     /// It drew no finding, so there is no need to look at it again.
     is_clean: bool,
-    input: Schema,
-    output: Option<Schema>,
+    input: Option<SchemaKey>,
+    output: Option<SchemaKey>,
     /// Whether it must be called as a task, or must not be; `None` if either will do.
     is_task: Option<bool>,
-    pub mirrors: Vec<Mirror>,
+    mirrors: Vec<Mirror>,
 }
 
-/// The hash of the definition that was last listed under each name.
+/// What was last listed under each name, in each revision.
 #[derive(Default)]
-pub struct Tools(Recent<u64, 512>);
+pub struct Tools(Recent<Listing, MAX_TOOLS>);
+
+struct Listing {
+    definition: u64,
+    conn: Conn,
+}
+
+/// The tool that a call names.
+pub struct Called<'a> {
+    tool: &'a Tool,
+    /// It was listed on the call's own connection, and so to the same client.
+    is_own: bool,
+}
 
 impl Tools {
-    pub fn find<'a>(&self, call: &Call, definitions: &'a mut Definitions) -> Option<&'a mut Tool> {
-        definitions.get_mut(*self.0.get(call.subject).filter(|_| call.name() == "tools/call")?)
+    pub fn find<'a>(
+        &self,
+        seen: &Seen<'_>,
+        call: &Call,
+        all: &'a Definitions,
+    ) -> Option<Called<'a>> {
+        let listing = self.0.get(listing_key(call.subject, seen.revision))?;
+        Some(Called { tool: all.get(listing.definition)?, is_own: listing.conn == seen.entry.conn })
     }
 
-    pub fn list(&mut self, seen: &Seen<'_>, definitions: &mut Definitions, report: &mut Report) {
+    /// Reports a call whose tool was not found because too many others were listed after it.
+    pub fn check_forgotten(&self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
+        if !self.0.never_had(listing_key(call.subject, seen.revision)) {
+            let message = "cannot validate a call: too many tools were listed to remember its own";
+            report.add(UNCHECKED, "/params/name", message);
+        }
+    }
+
+    pub fn list(&mut self, seen: &Seen<'_>, shared: &mut Shared, report: &mut Report) {
         let (list_at, is_misshapen) = (Path::RESULT.key("tools"), report.errors > 0);
         let mut names = HashSet::default();
         for (index, tool) in tree::items(seen.body.get("tools")).iter().enumerate() {
@@ -86,21 +121,26 @@ impl Tools {
             if !names.insert(name) {
                 report.add_for_tool(tools::DUPLICATE_TOOL, at.key("name"), name, "is listed twice");
             }
-            self.0.insert(tree::hash(name), key);
-            let is_known = definitions.get(key).is_some_and(|known| known.is_clean);
-            if is_known
-                || is_misshapen && !has_sound_schemas(tool, report)
-                || has_masked_schema(tool)
-            {
+            let listing = Listing { definition: key, conn: seen.entry.conn.clone() };
+            self.0.insert(listing_key(tree::hash(name), seen.revision), listing);
+            if shared.tools.get(key).is_some_and(|known| known.is_clean) {
                 continue;
             }
             let before = report.total;
-            tools::check(name, tool, &at, report);
-            if definitions.get(key).is_none() && tree::size(tool) <= schema::MAX_KEPT {
-                definitions.insert(key, Tool::new(name, tool, report.total == before));
+            let is_judged =
+                !has_masked_schema(tool) && (!is_misshapen || has_sound_schemas(tool, report));
+            if is_judged {
+                tools::check(name, tool, &at, report);
             }
+            let tool =
+                Tool::new(name, tool, is_judged && report.total == before, &mut shared.schemas);
+            shared.tools.insert_weighing(key, 1 + tool.mirrors.len(), tool);
         }
     }
+}
+
+fn listing_key(name: u64, revision: Revision) -> u64 {
+    name ^ revision as u64
 }
 
 /// Whether the table of shapes accepts the tool's schemas, so that a fault in them is a new one.
@@ -117,53 +157,95 @@ fn has_masked_schema(tool: &Json<'_>) -> bool {
 }
 
 impl Tool {
-    fn new(name: &str, tool: &Json<'_>, is_clean: bool) -> Self {
-        let output = Some(tool.get("outputSchema")).filter(|schema| schema.is_object());
+    fn new(name: &str, tool: &Json<'_>, is_clean: bool, schemas: &mut Schemas) -> Self {
         let is_task = match tool.get("execution").get("taskSupport").as_str() {
+            _ if tree::has_mask(tool.get("execution")) => None,
             None | Some("forbidden") => Some(false),
             Some("required") => Some(true),
             Some(_) => None,
         };
-        let (input, output) = (Schema::new(tool.get("inputSchema")), output.map(Schema::new));
-        let mirrors = Mirror::all_in(&tool.get("inputSchema").into());
-        Self { name: name.into(), is_clean, input, output, is_task, mirrors }
+        let [input, output] =
+            ["inputSchema", "outputSchema"].map(|key| schemas.keep(tool.get(key)));
+        let mirrors =
+            input.map(|_| Mirror::all_in(&tool.get("inputSchema").into())).unwrap_or_default();
+        Self { name: clip(name, MAX_NAME_BYTES).into(), is_clean, input, output, is_task, mirrors }
+    }
+}
+
+impl Called<'_> {
+    /// The arguments that the client must repeat in headers.
+    pub fn mirrors(&self) -> &[Mirror] {
+        if self.is_own { &self.tool.mirrors } else { &[] }
     }
 
-    pub fn check_call(&mut self, seen: &Seen<'_>, session: &Session, report: &mut Report) {
-        let name = Name(&self.name);
-        let is_task = !seen.body.get("task").is_null();
-        let has_tasks =
-            || session.server(seen.revision).is_none_or(|server| server.has(TOOL_TASKS));
-        let is_wrong = || if has_tasks() { self.is_task == Some(!is_task) } else { is_task };
-        if seen.revision == Revision::V2025_11_25 && seen.state.is_whole() && is_wrong() {
-            let duty = if is_task { "must not" } else { "must" };
-            let message = format_args!("the tool {name} {duty} be called as a task");
+    pub fn check_arguments(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
+        if let Some((schema, arguments)) =
+            self.tool.input.zip(tree::or_empty(seen.body.get("arguments")))
+        {
+            let (at, verdict) =
+                (Path::PARAMS.key("arguments"), schemas.validate(schema, arguments));
+            let what = format_args!("the arguments of {}", Name(&self.tool.name));
+            report.add_verdict(INVALID_ARGUMENTS, &at, what, verdict);
+        }
+    }
+
+    pub fn check_task_support(
+        &self,
+        seen: &Seen<'_>,
+        call: &mut Call,
+        session: &Session,
+        report: &mut Report,
+    ) {
+        if seen.revision != Revision::V2025_11_25 || !seen.state.is_whole() {
+            return;
+        }
+        let has_tasks = session
+            .server(seen.revision)
+            .is_none_or(|it| it.has(&["tasks", "requests", "tools", "call"]));
+        let is_task = if has_tasks { self.tool.is_task } else { Some(false) };
+        call.needs_task = has_tasks && is_task.unwrap_or(call.asks_for_task);
+        if is_task == Some(!call.asks_for_task) {
+            let duty = if call.asks_for_task { "must not" } else { "must" };
+            let message =
+                format_args!("the tool {} {duty} be called as a task", Name(&self.tool.name));
             report.add(TASK_SUPPORT, "/params", message);
         }
-        if let Some((at, fault)) = self.input.mismatch_of_members(seen.body.get("arguments")) {
-            let message = format_args!("in the arguments of {name}, {fault}");
-            report.add(INVALID_ARGUMENTS, format_args!("/params/arguments{at}"), message);
+    }
+
+    pub fn check_output(
+        &self,
+        result: &Json<'_>,
+        at: &Path<'_>,
+        schemas: &mut Schemas,
+        report: &mut Report,
+    ) {
+        let Some(schema) = self.tool.output else { return };
+        let (name, is_error) = (Name(&self.tool.name), tree::is_true(result.get("isError")));
+        let rule = &INVALID_OUTPUT.graded(self.is_own && !is_error);
+        if let Some(structured) = structured(result) {
+            let (at, verdict) = (at.key("structuredContent"), schemas.validate(schema, structured));
+            let kind = if is_error { "an error of " } else { "" };
+            report.add_verdict(
+                rule,
+                &at,
+                format_args!("the `structuredContent` of {kind}{name}"),
+                verdict,
+            );
+        } else if !is_error {
+            let fault = "has an `outputSchema`, but returned no `structuredContent`";
+            report.add(rule, at, format_args!("the tool {name} {fault}"));
         }
     }
 }
 
-pub fn check_result(seen: &Seen<'_>, tool: Option<&mut Tool>, report: &mut Report) {
-    if seen.revision < Revision::V2025_06_18 || tree::is_true(seen.body.get("isError")) {
-        return;
-    }
-    let structured = seen.body.as_object().and_then(|result| result.get("structuredContent"));
-    if structured.is_some() && tree::items(seen.body.get("content")).is_empty() {
+pub fn check_text(result: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    let has_no_text = || tree::items(result.get("content")).is_empty();
+    if structured(result).is_some() && has_no_text() && !tree::is_true(result.get("isError")) {
         let message = "the result has `structuredContent` and no `content`";
-        report.add(STRUCTURED_WITHOUT_TEXT, "/result/content", message);
+        report.add(STRUCTURED_WITHOUT_TEXT, at.key("content"), message);
     }
-    let Some(Tool { name, output: Some(schema), .. }) = tool else { return };
-    let name = Name(name);
-    let Some(structured) = structured else {
-        let fault = "has an `outputSchema`, but returned no `structuredContent`";
-        return report.add(INVALID_OUTPUT, "/result", format_args!("the tool {name} {fault}"));
-    };
-    if let Some((at, fault)) = schema.mismatch(structured) {
-        let message = format_args!("in the `structuredContent` of {name}, {fault}");
-        report.add(INVALID_OUTPUT, format_args!("/result/structuredContent{at}"), message);
-    }
+}
+
+fn structured<'a>(result: &'a Json<'a>) -> Option<&'a Json<'a>> {
+    result.as_object()?.get("structuredContent")
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Call, Json, Path, Report, Seen, Session, rules, tree};
+use super::{Call, Json, Path, Report, Seen, Session, rules, tasks, tree};
 use crate::protocol::{
     Revision, Side, meta,
     shapes::{METHODS, Method},
@@ -32,11 +32,10 @@ rules! {
     }
 }
 
-pub const TOOL_TASKS: &[&str] = &["tasks", "requests", "tools", "call"];
-
 /// Every capability that a check asks about: those that methods need, and those of single features.
 static KNOWN: LazyLock<Vec<&[&str]>> = LazyLock::new(|| {
-    let mut known: Vec<&[&str]> = vec![TOOL_TASKS, &["extensions"]];
+    let mut known: Vec<&[&str]> = vec![&["extensions"]];
+    known.extend(METHODS.iter().filter_map(|method| tasks::capability(method.name)));
     known.extend([
         &["sampling", "tools"][..],
         &["sampling", "context"],
@@ -72,6 +71,11 @@ impl Capabilities {
         }
     }
 
+    /// What either of the two has.
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
     pub fn has(self, path: &[&str]) -> bool {
         KNOWN.iter().position(|known| *known == path).is_none_or(|bit| self.0 & (1 << bit) == 0)
     }
@@ -89,7 +93,18 @@ pub fn request(seen: &Seen<'_>, call: &mut Call, session: &Session, report: &mut
                 session.server(seen.revision).is_some_and(|server| !server.has(method.capability));
         }
         (Side::Server, Some(client)) if seen.state.is_whole() => {
-            check_asking(method, seen.body, client, &Path::Root, report)
+            check_asking(method, seen.body, client, &Path::Root, report);
+            if let Some(needed) = tasks::capability(method.name).filter(|_| call.asks_for_task) {
+                call.needs_task = client.has(needed);
+                if !call.needs_task {
+                    report.add_graded(
+                        false,
+                        UNSUPPORTED_FEATURE,
+                        "/params/task",
+                        lacking(needed, Side::Client),
+                    );
+                }
+            }
         }
         (Side::Server, _) => {}
     }
@@ -143,7 +158,7 @@ pub fn response(seen: &Seen<'_>, call: &Call, report: &mut Report) {
             (UNSUPPORTED_FEATURE.graded(is_must), lacking(method.capability, seen.from));
         report.add_earlier(call.line, Side::Client, &rule, "/method", message);
     } else {
-        report_undeclared(true, method, "/result", report);
+        report_undeclared(true, method.capability, "/result", report);
     }
 }
 
@@ -153,17 +168,13 @@ fn has_items(result: &Json<'_>) -> bool {
 }
 
 pub fn notification(seen: &Seen<'_>, method: &Method, session: &Session, report: &mut Report) {
-    let own = match seen.from {
-        Side::Client => session.client.filter(|_| seen.state.is_whole()),
-        Side::Server => session.server(seen.revision),
-    };
-    if own.is_some_and(|own| !own.has(method.capability)) {
-        report_undeclared(method.capability.len() == 1, method, "/method", report);
+    if session.declared(seen).is_some_and(|own| !own.has(method.capability)) {
+        report_undeclared(method.capability.len() == 1, method.capability, "/method", report);
     }
 }
 
-fn report_undeclared(is_must: bool, method: &Method, at: &str, report: &mut Report) {
-    let (side, needed) = (report.from, method.capability.join("."));
+pub fn report_undeclared(is_must: bool, needed: &[&str], at: &str, report: &mut Report) {
+    let (side, needed) = (report.from, needed.join("."));
     let message =
         format_args!("the {side} uses the capability `{needed}` without having declared it");
     report.add_graded(is_must, UNDECLARED_CAPABILITY, at, message);

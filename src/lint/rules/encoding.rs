@@ -44,6 +44,15 @@ rules! {
         bad: [r#"server: {"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"\ud83d"}}"#],
         good: [r#"server: {"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"\ud83d\udcda"}}"#],
     }
+    /// This is a limit of mcp-loupe, and no fault: a message could not be decoded, is in an unknown
+    /// revision, or could not be validated in bounded time and memory. Whether it is right is not
+    /// known.
+    UNCHECKED = Warning("unchecked", JSON_SCHEMA) {
+        remedy: "check this message in another way, or make it or its schema simpler",
+        given: Session [],
+        bad: [r#"client: {"jsonrpc":"2.0","id":1,"method":"my/own","params":{"a":1e999}}"#],
+        good: [r#"client: {"jsonrpc":"2.0","id":1,"method":"my/own","params":{"a":1e99}}"#],
+    }
 }
 
 /// Up to this many keys, comparing each pair is faster than a set.
@@ -105,15 +114,18 @@ pub fn decode<'a>(
         report.add(OVERSIZED_FRAME, at, "the message holds too many values");
         return None;
     }
-    let value = match serde_json::from_str(text) {
-        Ok(value) => value,
-        Err(_) => {
-            *mended = replace_lone_surrogates(text)?;
-            report.add(LONE_SURROGATE, at, "a string holds half of a surrogate pair");
-            serde_json::from_str(mended).ok()?
-        }
-    };
-    has_unique_keys(&value, at, report).then_some(value)
+    let mut value = serde_json::from_str(text).ok();
+    if value.is_none()
+        && let Some(text) = replace_lone_surrogates(text)
+    {
+        report.add(LONE_SURROGATE, at, "a string holds half of a surrogate pair");
+        *mended = text;
+        value = serde_json::from_str(mended).ok();
+    }
+    if value.is_none() {
+        report.add(UNCHECKED, at, format_args!("{} has a number out of range", at.name()));
+    }
+    value.filter(|value| has_unique_keys(value, at, report))
 }
 
 /// The JSON text with U+FFFD for each lone surrogate; `None` if it has none.

@@ -5,13 +5,21 @@ use foldhash::HashSet;
 use super::{Json, Path, Report, rules, tree, values};
 
 rules! {
-    /// In a sampling request, each `tool_use` must be answered by a `tool_result` in the next
-    /// message, and that message must hold nothing else.
+    /// In a sampling request, each `tool_use` of the assistant must be answered by a `tool_result` in
+    /// the next message. That message must be the user's, and hold nothing else.
     UNBALANCED_TOOL_USE = Error("unbalanced-tool-use", SAMPLING) {
         remedy: "follow the tool uses with one user message that has a result for each",
         given: Session [],
         bad: [r#"server: {"id":1,"method":"sampling/createMessage","params":{"maxTokens":9,"messages":[{"role":"assistant","content":{"type":"tool_use","id":"u","name":"a","input":{}}}]}}"#],
         good: [r#"server: {"id":1,"method":"sampling/createMessage","params":{"maxTokens":9,"messages":[{"role":"assistant","content":{"type":"tool_use","id":"u","name":"a","input":{}}},{"role":"user","content":{"type":"tool_result","toolUseId":"u","content":[]}}]}}"#],
+    }
+        /// The model must use a tool if `toolChoice` is `required`. It must use none if that is `none`,
+    /// or if none was offered.
+    TOOL_CHOICE_IGNORED = Error("tool-choice-ignored", SAMPLING) {
+        remedy: "pass `tools` and `toolChoice` on to the model",
+        given: Session [r#"server: {"id":1,"method":"sampling/createMessage","params":{"maxTokens":9,"messages":[],"tools":[{"name":"a","inputSchema":{"type":"object"}}],"toolChoice":{"mode":"required"}}}"#],
+        bad: [r#"client: {"id":1,"result":{"role":"assistant","model":"m","content":{"type":"text","text":"hi"}}}"#],
+        good: [r#"client: {"id":1,"result":{"role":"assistant","model":"m","content":{"type":"tool_use","id":"u","name":"a","input":{}}}}"#],
     }
     /// A root must be a `file://` URI.
     ROOT_NOT_A_FILE = Error("root-not-a-file", ROOTS) {
@@ -36,25 +44,70 @@ pub fn check_sampling(params: &Json<'_>, at: &Path<'_>, report: &mut Report) {
     }
     let mut awaited = HashSet::default();
     for (index, message) in messages.iter().chain([&Json::Null]).enumerate() {
-        let content = message.get("content");
-        let blocks = content.as_array().unwrap_or(std::slice::from_ref(content));
-        let ids = |kind, field| {
-            let of_kind =
-                blocks.iter().filter(move |block| block.get("type").as_str() == Some(kind));
-            of_kind.map(move |block| block.get(field).as_str())
+        let (uses, results) =
+            (ids(message, "tool_use", "id"), ids(message, "tool_result", "toolUseId"));
+        let role = message.get("role").as_str();
+        let is_mixed =
+            tree::one_or_more(message.get("content")).iter().any(|it| !is(it, "tool_result"));
+        let (index, fault) = match () {
+            () if uses.contains(&None) || results.contains(&None) => return,
+            () if !results.is_empty() && is_mixed => {
+                (index, "a message mixes tool results with other content")
+            }
+            () if !awaited.is_subset(&results) => {
+                (index - 1, "a `tool_use` has no `tool_result` in the next message")
+            }
+            () if !results.is_subset(&awaited) => {
+                (index, "a `tool_result` has no `tool_use` in the message before")
+            }
+            () if !results.is_empty() && role == Some("assistant") => {
+                (index, "a `tool_result` is in a message of the assistant")
+            }
+            () if !uses.is_empty() && role == Some("user") => {
+                (index, "a `tool_use` is in a message of the user")
+            }
+            () => {
+                awaited = uses;
+                continue;
+            }
         };
-        let answered: HashSet<_> = ids("tool_result", "toolUseId").collect();
-        let is_mixed = (1..blocks.len()).contains(&ids("tool_result", "toolUseId").count());
-        let has_ids = !awaited.contains(&None) && !answered.contains(&None);
-        if is_mixed {
-            let message = "a message mixes tool results with other content";
-            return report.add(UNBALANCED_TOOL_USE, at.index(index), message);
-        } else if has_ids && !awaited.is_subset(&answered) {
-            let message = "a `tool_use` has no `tool_result` in the next message";
-            return report.add(UNBALANCED_TOOL_USE, at.index(index - 1), message);
-        }
-        awaited = ids("tool_use", "id").collect();
+        return report.add(UNBALANCED_TOOL_USE, at.index(index), fault);
     }
+}
+
+fn is(block: &Json<'_>, kind: &str) -> bool {
+    block.get("type").as_str() == Some(kind)
+}
+
+/// The ids in a message's blocks of one kind.
+fn ids<'a>(message: &'a Json<'a>, kind: &str, field: &'a str) -> HashSet<Option<&'a str>> {
+    let blocks = tree::one_or_more(message.get("content")).iter();
+    blocks.filter(|block| is(block, kind)).map(|block| block.get(field).as_str()).collect()
+}
+
+/// Whether the answer to a sampling request must use a tool, or must not; `None` if either will do.
+pub fn tool_duty(params: &Json<'_>) -> Option<bool> {
+    match params.get("toolChoice").get("mode").as_str() {
+        _ if params.get("tools").is_null() => Some(false),
+        Some("none") => Some(false),
+        Some("required") => Some(true),
+        _ => None,
+    }
+}
+
+pub fn check_sampled(result: &Json<'_>, must_use_tool: bool, at: &Path<'_>, report: &mut Report) {
+    let uses_tool = !ids(result, "tool_use", "id").is_empty();
+    // A model that was cut off, or refused, has not completed.
+    let is_complete =
+        matches!(result.get("stopReason").as_str(), None | Some("endTurn" | "toolUse"));
+    let message = match (must_use_tool, uses_tool) {
+        (true, false) if is_complete && !tree::has_mask(result) => {
+            "`toolChoice` is `required`, but no tool is used"
+        }
+        (false, true) => "a tool is used, though the request allows none",
+        _ => return,
+    };
+    report.add(TOOL_CHOICE_IGNORED, at.key("content"), message);
 }
 
 pub fn check_roots(result: &Json<'_>, at: &Path<'_>, report: &mut Report) {

@@ -1,10 +1,9 @@
-//! Holds the answer to an elicitation against the form that asked for it.
+//! Elicitation: forms and their answers, and visits to a URL.
 
-use super::{Json, Path, Report, rules, tree};
-use crate::{
-    conversation::Recent,
-    lint::schema::{self, Schema},
-};
+use super::{Json, Name, Path, Report, Seen, rules, tree};
+use crate::{conversation::Recent, protocol::Side};
+
+const VISIT: &str = r#"server: {"id":1,"method":"elicitation/create","params":{"mode":"url","message":"Sign in","url":"https://example.com","elicitationId":"e1"}}"#;
 
 rules! {
     /// A client should validate what the user enters against `requestedSchema`. Servers fail the
@@ -15,41 +14,74 @@ rules! {
         bad: [r#"client: {"id":1,"result":{"action":"accept","content":{"age":"7"}}}"#],
         good: [r#"client: {"id":1,"result":{"action":"accept","content":{"age":7}}}"#],
     }
+    /// A form must not ask for a password, a key or payment details, which would pass through the
+    /// client. This is a warning because it goes by the field's name.
+    SECRET_IN_FORM = Warning("secret-in-form", ELICITATION) {
+        remedy: "ask for secrets on a page of your own, with `\"mode\": \"url\"`",
+        given: Session [],
+        bad: [r#"server: {"id":1,"method":"elicitation/create","params":{"message":"Sign in","requestedSchema":{"type":"object","properties":{"password":{"type":"string"}}}}}"#],
+        good: [VISIT],
+    }
+    /// The end of a visit is announced only to the client that was asked to make it, under the id
+    /// that it was given. Where HTTP lets that overtake the request, this is a warning.
+    UNKNOWN_ELICITATION = Error("unknown-elicitation", ELICITATION) {
+        remedy: "send the `elicitationId` of the request or error that asked this client for the visit",
+        given: Session [VISIT],
+        bad: [r#"server: {"method":"notifications/elicitation/complete","params":{"elicitationId":"e2"}}"#],
+        good: [r#"server: {"method":"notifications/elicitation/complete","params":{"elicitationId":"e1"}}"#],
+    }
 }
 
-/// The schemas of the latest forms, by their hash.
-#[derive(Default)]
-pub struct Forms(Recent<Schema, 64>);
+/// How the names of secret fields end, in lower case and without punctuation.
+const SECRETS: [&str; 9] = [
+    "password",
+    "passphrase",
+    "apikey",
+    "accesstoken",
+    "secret",
+    "secretkey",
+    "privatekey",
+    "cardnumber",
+    "cvv",
+];
 
-impl Forms {
-    /// Keeps the form of an elicitation, if it has one, and gives the key to it.
-    pub fn keep(&mut self, params: &Json<'_>) -> Option<u64> {
-        let form = params.get("requestedSchema");
-        if !form.is_object() || tree::size(form) > schema::MAX_KEPT || tree::has_mask(form) {
-            return None;
+pub fn check_form(form: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+    for (name, field) in tree::members(form.get("properties")) {
+        let letters = name.replace(['_', '-', ' '], "").to_ascii_lowercase();
+        let is_free_text = field.get("type").as_str() == Some("string")
+            && field.get("enum").is_null()
+            && field.get("oneOf").is_null();
+        if is_free_text && SECRETS.iter().any(|secret| letters.ends_with(secret)) {
+            let message = format_args!("a form asks for {}", Name(name));
+            report.add(SECRET_IN_FORM, at.key("properties").key(name), message);
         }
-        let key = tree::hash(form);
-        if self.0.get(key).is_none() {
-            self.0.insert(key, Schema::new(form));
+    }
+}
+
+/// The ids of the visits that the client was asked to make.
+#[derive(Default)]
+pub struct Visits(Recent<()>);
+
+impl Visits {
+    pub fn note(&mut self, params: &Json<'_>) {
+        match tree::key(params.get("elicitationId")) {
+            Some(id) => self.0.insert(id, ()),
+            None if params.get("url").is_null() => {}
+            None => self.0.insert_unknown(),
         }
-        Some(key)
     }
 
-    /// Checks an answer whose shape is right.
-    pub fn check(
-        &mut self,
-        form: Option<u64>,
-        answer: &Json<'_>,
-        at: &Path<'_>,
-        report: &mut Report,
-    ) {
-        let is_accepted = answer.get("action").as_str() == Some("accept");
-        let Some(schema) = form.filter(|_| is_accepted).and_then(|key| self.0.get_mut(key)) else {
-            return;
-        };
-        if let Some((pointer, fault)) = schema.mismatch_of_members(answer.get("content")) {
-            let message = format_args!("in the answer to a form, {fault}");
-            report.add(INVALID_ANSWER, format_args!("{at}/content{pointer}"), message);
+    pub fn check_end(&self, seen: &Seen<'_>, report: &mut Report) {
+        let id = tree::key(seen.body.get("elicitationId"));
+        let is_seen = seen.state.is_whole() && seen.state.negotiated().is_some();
+        if is_seen && id.is_some_and(|id| self.0.never_had(id)) {
+            let (at, message) = ("/params/elicitationId", "this client was given no such id");
+            report.add_graded(
+                seen.route.is_ordered(Side::Server),
+                UNKNOWN_ELICITATION,
+                at,
+                message,
+            );
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use http::{HeaderValue, Method, StatusCode, header};
 
-use super::{Json, Name, Report, Seen, calls::Tool, rules};
+use super::{Json, Name, Report, Seen, rules};
 use crate::{
     conversation::{Observation, Route},
     protocol::{
         Http, MASK_START, Revision, Side,
         header::{METHOD, NAME, SESSION, VERSION, lists_type},
         json,
-        mirror::{self, Repeated},
+        mirror::{self, Mirror, Repeated},
     },
 };
 
@@ -108,7 +108,7 @@ pub fn subject<'a>(seen: &Seen<'a>) -> Option<&'a Json<'a>> {
 }
 
 /// Returns whether the server must refuse the request.
-pub fn check_routing(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) -> bool {
+pub fn check_routing(seen: &Seen<'_>, mirrors: &[Mirror], report: &mut Report) -> bool {
     let Some(Http { headers, .. }) = seen.entry.http.as_deref() else { return false };
     if seen.revision.has_handshake() || seen.from == Side::Server || headers.is_empty() {
         return false;
@@ -116,7 +116,7 @@ pub fn check_routing(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) 
     let name = subject(seen).and_then(Json::as_str).map(|name| (&NAME, name));
     let standard = [(&VERSION, seen.revision.as_str()), (&METHOD, seen.method)];
     let standard = standard.into_iter().chain(name).map(|(name, text)| (name, Some(text.into())));
-    let arguments = tool.into_iter().flat_map(|tool| &tool.mirrors).map(|mirror| {
+    let arguments = mirrors.iter().map(|mirror| {
         let arguments = seen.raw.and_then(|params| json::at(params, &["arguments"]));
         (&mirror.header, mirror.value(arguments))
     });

@@ -15,7 +15,7 @@ const STREAM: &str = "server: 200 | content-type: text/event-stream";
 rules! {
     /// An accepted notification or response gets 202 and no body, and a request gets its answer. In
     /// 2026-07-28 an unknown method gets 404, and wrong headers, metadata, versions or capabilities
-    /// get 400. A GET gets a stream or 405.
+    /// get 400. A GET gets a stream or 405, and a session that is over gets 404.
     WRONG_STATUS = Error("wrong-status", HTTP) {
         remedy: "answer with the status that the specification gives for the case",
         given: HttpSession [r#"client: POST | {"method":"notifications/roots/list_changed"}"#],

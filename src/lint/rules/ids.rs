@@ -1,8 +1,12 @@
 //! Request ids, and what the checks remember of each request until it ends.
 
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 
-use super::{Name, Report, Seen, capabilities::Capabilities, rules, subscriptions::Filter, tree};
+use super::{
+    Name, Report, Seen, capabilities::Capabilities, questions::Question, rules,
+    subscriptions::Filter, tree,
+};
 use crate::{
     conversation::{Cancelled, Observation, Outcome, RequestKey, Reuse, Role, Stray},
     lint::Finding,
@@ -66,12 +70,13 @@ rules! {
 const MAX_KEPT_ID: usize = 64;
 
 /// What is remembered of a request until it is answered.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Call {
     pub key: RequestKey,
     /// The digest of its id.
     pub id: u64,
     pub line: u64,
+    pub time: Option<Timestamp>,
     answerer: Side,
     /// Its id, unless that is long.
     short_id: Option<Id>,
@@ -80,6 +85,10 @@ pub struct Call {
     pub method: Option<&'static Method>,
     /// Stands for the name or URI that the request is about.
     pub subject: u64,
+    /// The hash of its arguments, in 2026-07-28.
+    pub arguments: u64,
+    /// Whether its version, which is no known revision, is surely one that the server lacks.
+    pub lacks_version: Option<bool>,
     /// Whether it would be a fault to leave it unanswered.
     pub is_awaited: bool,
 
@@ -88,10 +97,14 @@ pub struct Call {
     /// The server did not declare the capability that it needs.
     pub is_undeclared: bool,
     pub asks_for_task: bool,
+    /// Its only right result is a task.
+    pub needs_task: bool,
+    /// The key of the task that it is about.
+    pub task: Option<u64>,
     pub client: Capabilities,
     pub token: Option<u64>,
     pub cursor: Option<u64>,
-    pub form: Option<u64>,
+    pub question: Option<Question>,
     pub log_level: Option<usize>,
     /// What a `subscriptions/listen` request asks for.
     pub filter: Option<Filter>,
@@ -258,6 +271,10 @@ pub fn check_cancellation(seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
         Cancelled::Foreign => (true, "a server may cancel only `subscriptions/listen`"),
         Cancelled::Request(key, _) if is_initialize(key) => {
             (true, "`initialize` must not be cancelled")
+        }
+        // Only a warning: until the task is made, there is no id for `tasks/cancel`.
+        Cancelled::Request(key, _) if calls.open.get(&key).is_some_and(|it| it.asks_for_task) => {
+            (false, "a request for a task is to be cancelled with `tasks/cancel`")
         }
         Cancelled::NeverSent if is_sure() => {
             (seen.route.is_ordered(seen.from), "no request with this id was sent")

@@ -1,6 +1,8 @@
 //! The handshake, and the revision by which each message is judged.
 
-use super::{Json, Report, Seen, capabilities::Capabilities, rules, shape::MISSING_META, tree};
+use super::{
+    Json, Report, Seen, capabilities::Capabilities, era::Era, rules, shape::MISSING_META, tree,
+};
 use crate::{
     conversation::{Handshake, State},
     protocol::{Revision, Side, meta},
@@ -80,8 +82,7 @@ pub struct Session {
     discovered: Option<Capabilities>,
     /// The client sent a 2026-07-28 request that was more than a probe.
     client_is_stateless: bool,
-    /// The server gave a 2026-07-28 result.
-    pub server_is_stateless: bool,
+    pub era: Era,
 }
 
 impl Session {
@@ -99,6 +100,14 @@ impl Session {
         if revision.has_handshake() { self.offered } else { self.discovered }
     }
 
+    /// What the sender of a message declared, if that is known.
+    pub fn declared(&self, seen: &Seen<'_>) -> Option<Capabilities> {
+        match seen.from {
+            Side::Client => self.client.filter(|_| seen.state.is_whole()),
+            Side::Server => self.server(seen.revision),
+        }
+    }
+
     /// The revision by which to judge a request, unless that cannot be known.
     pub fn request(&mut self, seen: &Seen<'_>, report: &mut Report) -> Option<Revision> {
         let is_hand_written = seen.entry.time.is_none();
@@ -109,7 +118,7 @@ impl Session {
                 let message = "the server sent a request before `notifications/initialized`";
                 report.add(EARLY_REQUEST, "/method", message);
             }
-            return Some(seen.revision);
+            return Some(self.era.revision(seen.revision));
         }
         if seen.method == "initialize" {
             return Some(self.initialize(seen, report));
@@ -164,7 +173,7 @@ impl Session {
             report.add(REPEATED_INITIALIZE, "/method", "the client sent `initialize` again");
         } else {
             // A client that falls back to the handshake has given up on 2026-07-28.
-            self.client_is_stateless &= self.server_is_stateless;
+            self.client_is_stateless &= self.era.is_stateless();
             (self.is_initialized, self.early_request) = (false, None);
         }
         self.client = Some(Capabilities::of(seen.body.get("capabilities")));
@@ -197,27 +206,33 @@ impl Session {
         self.is_initialized |= is_initialized(method);
     }
 
-    pub fn notification_revision(&self, seen: &Seen<'_>) -> Revision {
+    /// The revision by which to judge a notification.
+    pub fn notification(&mut self, seen: &Seen<'_>, report: &mut Report) -> Revision {
         let names_subscription = !seen.body.get("_meta").get(meta::SUBSCRIPTION_ID).is_null();
-        if names_subscription && self.client_is_stateless {
-            Revision::LATEST
-        } else {
-            seen.revision
+        match seen.from {
+            Side::Server if names_subscription && self.client_is_stateless => {
+                self.era.confirm(report);
+                Revision::LATEST
+            }
+            Side::Server => self.era.revision(seen.revision),
+            Side::Client => seen.revision,
         }
     }
 
-    /// The revision by which to judge a response. `seen` has that of its request.
-    pub fn response(&mut self, seen: &Seen<'_>, report: &mut Report) -> Revision {
+    /// The revision by which to judge a response, unless there is none. `seen` has its request's.
+    pub fn response(&mut self, seen: &Seen<'_>, report: &mut Report) -> Option<Revision> {
         let Seen { revision: asked_in, is_error, .. } = *seen;
         let declared = || Some(Capabilities::of(seen.body.get("capabilities")));
         if !asked_in.has_handshake() {
-            if !is_error && seen.body.get("resultType").is_string() {
-                self.server_is_stateless = true;
-                if seen.method == "server/discover" {
-                    self.discovered = declared();
-                }
+            let revision = if is_error || seen.from == Side::Client {
+                asked_in
+            } else {
+                self.era.result(seen, report)?
+            };
+            if !is_error && seen.method == "server/discover" {
+                self.discovered = declared();
             }
-            return asked_in;
+            return Some(revision);
         }
         match seen.method {
             "initialize" if is_error => {}
@@ -232,7 +247,7 @@ impl Session {
                 let is_empty =
                     seen.body.get("capabilities").as_object().is_some_and(|offer| offer.is_empty());
                 self.empty_offer = is_empty.then_some(report.line);
-                return negotiated.unwrap_or(asked_in);
+                return negotiated.or(Some(asked_in));
             }
             "ping" => {}
             // A result with no `resultType` is from an older server, which had a handshake.
@@ -245,7 +260,7 @@ impl Session {
             }
             _ => {}
         }
-        seen.state.negotiated().filter(|_| seen.state.is_whole()).unwrap_or(asked_in)
+        seen.state.negotiated().filter(|_| seen.state.is_whole()).or(Some(asked_in))
     }
 
     fn report_no_handshake(&mut self, report: &mut Report) {

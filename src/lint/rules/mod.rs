@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod capabilities;
 pub mod encoding;
+pub mod era;
 pub mod errors;
 pub mod features;
 pub mod forms;
@@ -13,11 +14,14 @@ pub mod ids;
 pub mod lifecycle;
 pub mod logging;
 pub mod methods;
+pub mod omissions;
 pub mod pagination;
 pub mod process;
 pub mod progress;
 pub mod proxies;
+pub mod questions;
 pub mod rounds;
+pub mod sessions;
 pub mod shape;
 pub mod subscriptions;
 pub mod tasks;
@@ -47,6 +51,7 @@ pub const GROUPS: &[(&str, &[&Rule])] = &[
     ("Shapes", shape::RULES),
     ("Values", values::RULES),
     ("Lifecycle and versions", lifecycle::RULES),
+    ("Older servers", era::RULES),
     ("Capabilities", capabilities::RULES),
     ("Tool definitions", tools::RULES),
     ("Tool calls", calls::RULES),
@@ -58,7 +63,9 @@ pub const GROUPS: &[(&str, &[&Rule])] = &[
     ("Sampling, roots and completion", features::RULES),
     ("Elicitation", forms::RULES),
     ("Tasks", tasks::RULES),
+    ("What a client fails to do", omissions::RULES),
     ("HTTP exchanges", http::RULES),
+    ("HTTP sessions", sessions::RULES),
     ("HTTP request headers", headers::RULES),
     ("The process", process::RULES),
     ("Reaching a server", proxies::RULES),

@@ -64,7 +64,8 @@ impl Cursors {
         }
     }
 
-    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
+    /// Returns whether the page leads on to another.
+    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, report: &mut Report) -> bool {
         let scope =
             tree::key(seen.body.get("cacheScope")).filter(|_| !seen.revision.has_handshake());
         let previous = call.cursor.and_then(|cursor| self.0.get(cursor).copied());
@@ -75,7 +76,8 @@ impl Cursors {
         if tree::has_mask(seen.body.get("nextCursor")) {
             self.missed();
         }
-        let Some(next) = cursor(seen, "nextCursor") else { return };
+        let Some(next) = cursor(seen, "nextCursor") else { return false };
+        let findings = report.total;
         let (walk, number) = previous.map_or((call.line, 0), |page| (page.walk, page.number + 1));
         if seen.body.get("nextCursor").as_str() == Some("") {
             let message = "`nextCursor` is empty, but still a cursor";
@@ -85,6 +87,7 @@ impl Cursors {
             report.add(ENDLESS_PAGES, "/result/nextCursor", message);
         }
         self.0.insert(next, Page { walk, number, scope });
+        report.total == findings
     }
 }
 

@@ -14,7 +14,7 @@ const DONE: &str = r#"server: {"id":1,"result":{"content":[]}}"#;
 
 rules! {
     /// Progress may be reported only under a token that a request gave, and only until that request
-    /// is answered.
+    /// is answered or, if it became a task, that has ended.
     STRAY_PROGRESS = Error("stray-progress", PROGRESS) {
         remedy: "report progress before the response, under the request's own `progressToken`",
         given: Session [CALL],
@@ -42,7 +42,9 @@ rules! {
 pub struct Tokens(Recent<Token>);
 
 struct Token {
-    progress: f64,
+    /// The line of the request that gave it.
+    line: u64,
+    progress: Option<f64>,
     /// Two requests in flight have had it, so a report may be for either.
     is_shared: bool,
     /// It serves a task, and so outlives its request.
@@ -69,13 +71,21 @@ impl Tokens {
             report.add(REUSED_PROGRESS_TOKEN, "/params/_meta/progressToken", message);
         }
         let is_shared = token_reuse.is_some();
-        self.0.insert(key, Token { progress: f64::NEG_INFINITY, is_shared, is_kept: false });
+        self.0.insert(key, Token { line: call.line, progress: None, is_shared, is_kept: false });
     }
 
-    pub fn keep(&mut self, call: &Call) {
-        if let Some(token) = call.token.and_then(|key| self.0.get_mut(key)) {
-            token.is_kept = true;
+    /// Says whether the token of a request that became a task is still in use.
+    pub fn keep(&mut self, call: &Call, is_kept: bool) {
+        // A later request may have taken the token.
+        let token = call.token.and_then(|key| self.0.get_mut(key));
+        if let Some(token) = token.filter(|token| token.line == call.line) {
+            token.is_kept = is_kept;
         }
+    }
+
+    /// Whether any progress was reported for a request; `None` if it gave no token.
+    pub fn has_progress(&self, call: &Call) -> Option<bool> {
+        Some(self.0.get(call.token?).is_some_and(|token| token.progress.is_some()))
     }
 
     pub fn notification(&mut self, seen: &Seen<'_>, calls: &Calls, report: &mut Report) {
@@ -85,18 +95,18 @@ impl Tokens {
         if is_stray && self.0.never_had(key) {
             report.add(STRAY_PROGRESS, AT, "no request gave this progress token");
         }
-        let is_ordered = seen.route.is_ordered(seen.from);
-        let Some(token) = self.0.get_mut(key).filter(|it| is_ordered && !it.is_shared) else {
-            return;
-        };
+        let Some(token) = self.0.get_mut(key) else { return };
         let progress = seen.body.get("progress").as_f64().unwrap_or(f64::NAN);
+        let before = token.progress.replace(progress);
+        if token.is_shared || !seen.route.is_ordered(seen.from) {
+            return;
+        }
         if is_stray && !token.is_kept {
-            report.add(STRAY_PROGRESS, AT, "the request with this token was already answered");
-        } else if progress <= token.progress {
+            report.add(STRAY_PROGRESS, AT, "the request or task with this token had already ended");
+        } else if before.is_some_and(|before| progress <= before) {
             let message = "`progress` is no greater than it was before";
             report.add(STALLED_PROGRESS, "/params/progress", message);
         }
-        token.progress = progress;
     }
 }
 

@@ -1,12 +1,7 @@
 //! Results that ask for input, and the requests that bring it.
 
-use super::{
-    Call, Json, Path, Report, Seen, capabilities, features, forms::Forms, rules, shape, tree,
-};
-use crate::{
-    conversation::Recent,
-    protocol::shapes::{Field, Method, Shape},
-};
+use super::{Call, Json, Path, Report, Seen, questions::Questions, rules, tree};
+use crate::{conversation::Recent, lint::validation::Schemas};
 
 const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
 const WAIT: &str =
@@ -24,6 +19,14 @@ rules! {
         bad: [r#"client: {"id":2,"method":"tools/call","params":{"name":"a","requestState":"s2"}}"#],
         good: [RETRY],
     }
+        /// A retry must answer every question in `inputRequests`, if only by declining. Over HTTP, where
+    /// a round may span connections, this is a warning.
+    RETRY_WITHOUT_ANSWERS = Error("retry-without-answers", ROUNDS) {
+        remedy: "put an answer in `inputResponses` under each key of `inputRequests`",
+        given: Stateless [CALL, r#"server: {"id":1,"result":{"resultType":"input_required","requestState":"s1","inputRequests":{"r":{"method":"roots/list"}}}}"#],
+        bad: [RETRY],
+        good: [r#"client: {"id":2,"method":"tools/call","params":{"name":"a","requestState":"s1","inputResponses":{"r":{"roots":[]}}}}"#],
+    }
     /// A retry is a new request, and must have another id.
     RETRY_WITH_SAME_ID = Error("retry-with-same-id", ROUNDS) {
         remedy: "give the retry a new id",
@@ -33,101 +36,74 @@ rules! {
     }
 }
 
-/// How many of a round's questions are remembered.
-const MAX_QUESTIONS: usize = 16;
-
 #[derive(Default)]
 pub struct Rounds {
     /// By the request's subject and the state that was given.
     rounds: Recent<Round>,
-    /// The subjects for which input was asked.
-    subjects: Recent<()>,
+    /// The requests for which input was asked.
+    requests: Recent<()>,
 }
 
 struct Round {
-    call: u64,
-    questions: Vec<Question>,
-}
-
-struct Question {
-    /// The hash of its key in `inputRequests`.
-    name: u64,
-    /// The fields of its answer.
-    answer: &'static [Field],
-    form: Option<u64>,
+    id: u64,
+    arguments: u64,
+    questions: Questions,
 }
 
 impl Rounds {
-    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, forms: &mut Forms, report: &mut Report) {
-        let mut questions = check_questions(seen, call, forms, report);
-        questions.truncate(MAX_QUESTIONS);
-        questions.shrink_to_fit();
-        if let Some(key) = key(seen, call) {
-            self.rounds.insert(key, Round { call: call.id, questions });
-            self.subjects.insert(tree::hash((seen.method, call.subject)), ());
-        } else {
-            self.rounds.insert_unknown();
-        }
+    pub fn result(
+        &mut self,
+        seen: &Seen<'_>,
+        call: &Call,
+        schemas: &mut Schemas,
+        report: &mut Report,
+    ) {
+        let questions = Questions::new(seen.body, &Path::RESULT, call.client, schemas, report);
+        let Some(key) = key(seen, call) else { return self.rounds.insert_unknown() };
+        self.rounds.insert(key, Round { id: call.id, arguments: call.arguments, questions });
+        self.requests.insert(tree::hash((seen.method, call.subject, call.arguments)), ());
     }
 
-    pub fn request(&self, seen: &Seen<'_>, call: &Call, forms: &mut Forms, report: &mut Report) {
+    pub fn request(
+        &self,
+        seen: &Seen<'_>,
+        call: &mut Call,
+        schemas: &mut Schemas,
+        report: &mut Report,
+    ) {
+        call.arguments = tree::hash(seen.body.get("arguments"));
         let (answers, state) = (seen.body.get("inputResponses"), seen.body.get("requestState"));
-        if answers.is_null() && state.is_null() || seen.revision.has_handshake() {
-            return;
-        }
-        let Some(key) = key(seen, call) else { return };
+        let is_retry = !answers.is_null() || !state.is_null();
+        let Some(key) = is_retry.then(|| key(seen, call)).flatten() else { return };
+        let is_whole = seen.state.is_whole();
         let Some(round) = self.rounds.get(key) else {
-            if self.rounds.never_had(key)
-                && self.subjects.get(tree::hash((seen.method, call.subject))).is_some()
-            {
-                let message = match state {
-                    Json::Null => "the retry lacks the `requestState` that the server gave",
-                    // It may have come over another connection.
-                    _ if !seen.state.is_whole() => return,
-                    _ => "the server did not give this `requestState` for this request",
-                };
-                let is_must = seen.state.is_whole();
-                report.add_graded(is_must, CHANGED_REQUEST_STATE, "/params/requestState", message);
-            }
-            return;
+            // Any other request may continue a round that began before this conversation.
+            let request = tree::hash((seen.method, call.subject, call.arguments));
+            let message = match state {
+                _ if !self.rounds.never_had(key) || self.requests.get(request).is_none() => return,
+                Json::Null => "the retry lacks the `requestState` that the server gave",
+                // It may have come over another connection.
+                _ if !is_whole => return,
+                _ => "the server did not give this `requestState` for this request",
+            };
+            return report.add_graded(
+                is_whole,
+                CHANGED_REQUEST_STATE,
+                "/params/requestState",
+                message,
+            );
         };
-        if seen.state.is_whole() && round.call == call.id {
+        if is_whole && round.id == call.id {
             let message = "the retry has the id of the request that it repeats";
             report.add(RETRY_WITH_SAME_ID, "/id", message);
         }
-        let at = Path::PARAMS.key("inputResponses");
-        for (name, answer) in tree::members(answers).filter(|(_, answer)| answer.is_object()) {
-            let (at, name) = (at.key(name), tree::hash(name));
-            if let Some(question) = round.questions.iter().find(|it| it.name == name) {
-                let errors = report.errors;
-                shape::check(&Shape::Object(question.answer), answer, &at, report);
-                features::check_roots(answer, &at, report);
-                if report.errors == errors {
-                    forms.check(question.form, answer, &at, report);
-                }
-            }
+        // Calls with other arguments may be given the same state, and other questions.
+        let is_same = round.arguments == call.arguments;
+        if !round.questions.check(seen.body, schemas, report) && is_same {
+            let message = "the retry leaves a question of `inputRequests` unanswered";
+            report.add_graded(is_whole, RETRY_WITHOUT_ANSWERS, "/params", message);
         }
     }
-}
-
-/// Checks a result's `inputRequests`.
-fn check_questions(
-    seen: &Seen<'_>,
-    call: &Call,
-    forms: &mut Forms,
-    report: &mut Report,
-) -> Vec<Question> {
-    let at = Path::RESULT.key("inputRequests");
-    let check = |(name, question): (&str, &Json<'_>)| {
-        let method = Method::find(question.get("method").as_str()?, seen.revision)?;
-        let (at, params) = (at.key(name), question.get("params"));
-        if matches!(method.capability, ["sampling" | "elicitation" | "roots"]) {
-            capabilities::check_asking(method, params, call.client, &at, report);
-            features::check_sampling(params, &at.key("params"), report);
-        }
-        Some(Question { name: tree::hash(name), answer: method.result?, form: forms.keep(params) })
-    };
-    tree::members(seen.body.get("inputRequests")).filter_map(check).collect()
 }
 
 /// `None` where the state is masked or malformed.

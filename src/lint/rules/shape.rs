@@ -4,13 +4,15 @@ use super::{Call, Json, Name, Path, Report, Seen, listed, rules, tree, values};
 use crate::{
     conversation::{Outcome, Role},
     protocol::{
-        Revision,
         json::Kind,
         meta,
         shapes::{self, Field, Method, Presence, Shape},
     },
 };
 
+const DISCOVER: &str = r#"client: {"id":0,"method":"server/discover"}"#;
+const DISCOVERED: &str =
+    r#"server: {"id":0,"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}}"#;
 const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 
@@ -72,7 +74,7 @@ rules! {
     /// ask for input.
     RESULT_TYPE = Error("result-type", MESSAGES) {
         remedy: "give an ordinary result `\"resultType\": \"complete\"`",
-        given: Stateless [CALL],
+        given: Stateless [DISCOVER, DISCOVERED, CALL],
         bad: [r#"server: {"jsonrpc":"2.0","id":1,"result":{"content":[]}}"#],
         good: [r#"server: {"jsonrpc":"2.0","id":1,"result":{"resultType":"complete","content":[]}}"#],
     }
@@ -114,9 +116,9 @@ pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option
     };
     let may_be_task =
         matches!(seen.method, "tools/call" | "sampling/createMessage" | "elicitation/create");
-    let is_old_task = seen.revision == Revision::V2025_11_25 && call.asks_for_task && may_be_task;
+    let is_old_task = call.asks_for_task && may_be_task;
     let expected = match (kind, seen.method) {
-        _ if is_old_task && seen.body.get("task").is_object() => {
+        _ if is_old_task && !seen.body.get("task").is_null() => {
             Ok((Outcome::Task, shapes::CREATED_TASK))
         }
         ("complete", _) => Ok((Outcome::Ok, call.method?.result?)),
@@ -140,6 +142,13 @@ pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option
         report.add(NON_EMPTY_RESULT, Path::RESULT.key(key), message);
     }
     Some(outcome)
+}
+
+/// Like [`check`], and says whether there was no error.
+pub fn fits(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report) -> bool {
+    let errors = report.errors;
+    check(shape, value, at, report);
+    report.errors == errors
 }
 
 /// Checks a value by the report's revision.

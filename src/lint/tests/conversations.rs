@@ -146,7 +146,7 @@ fn the_cursor_of_a_faulty_page_is_not_an_invented_one() {
     for (setting, more, expected) in [
         (Session, r#"},"error":null"#, "server Error invalid-message"),
         (Session, r#","tools":[]}"#, "server Warning duplicate-key"),
-        (Stateless, "}", "server Error result-type"),
+        (Stateless, r#","ttlMs":0}"#, "server Error result-type"),
     ] {
         expect(setting, &[LIST, &page(more), next, last], &[expected]);
     }
@@ -183,8 +183,8 @@ fn a_tool_is_a_task_only_where_the_server_declares_that() {
     for (accept, call, expected) in [
         (&plain, CALL, &[][..]),
         (&plain, as_task, fault),
-        (&able, CALL, fault),
-        (&able, as_task, &[]),
+        (&able, CALL, &["client Error task-support", "server Error task-ignored"]),
+        (&able, as_task, &["server Error task-ignored"]),
     ] {
         expect(Start, &[&open, accept, INITIALIZED, list, listed, call, DONE], expected);
     }

@@ -2,7 +2,11 @@
 
 mod conversations;
 mod exchanges;
+mod omissions;
+mod questions;
+mod revisions;
 mod script;
+mod tasks;
 
 use std::{collections::BTreeSet, fmt::Write};
 

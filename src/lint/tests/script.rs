@@ -9,8 +9,8 @@ use crate::{
     protocol::{Entry, Event, Http, Side, meta},
 };
 
-const INITIALIZE: &str = r#"{"id":"open","method":"initialize","params":{"protocolVersion":"2025-11-25","clientInfo":{"name":"c","version":"1"},"capabilities":{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}}}"#;
-const ACCEPT: &str = r#"{"id":"open","result":{"protocolVersion":"2025-11-25","serverInfo":{"name":"s","version":"1"},"capabilities":{"tools":{"listChanged":true},"prompts":{},"resources":{},"logging":{},"completions":{},"tasks":{}}}}"#;
+const INITIALIZE: &str = r#"{"id":"open","method":"initialize","params":{"protocolVersion":"2025-11-25","clientInfo":{"name":"c","version":"1"},"capabilities":{"roots":{"listChanged":true},"sampling":{"tools":{}},"elicitation":{"form":{},"url":{}}}}}"#;
+const ACCEPT: &str = r#"{"id":"open","result":{"protocolVersion":"2025-11-25","serverInfo":{"name":"s","version":"1"},"capabilities":{"tools":{"listChanged":true},"prompts":{},"resources":{},"logging":{},"completions":{},"tasks":{"cancel":{},"requests":{"tools":{"call":{}}}}}}}"#;
 const INITIALIZED: &str = r#"{"method":"notifications/initialized"}"#;
 
 pub fn entries(setting: Setting, lines: &[&str]) -> Vec<Entry> {
@@ -59,6 +59,15 @@ pub fn lint_with(mut linter: Linter, entries: &[Entry]) -> Vec<Finding> {
     findings
 }
 
+/// The entries as a recorder would have them, each so many milliseconds after the one before.
+pub fn recorded(setting: Setting, lines: &[&str], step: i64) -> Vec<Entry> {
+    let timed = |(entry, index)| Entry {
+        time: jiff::Timestamp::from_millisecond(index * step).ok(),
+        ..entry
+    };
+    entries(setting, lines).into_iter().zip(0_i64..).map(timed).collect()
+}
+
 pub fn handshake(version: &str) -> [String; 2] {
     let about = r#"{"name":"a","version":"1"}"#;
     [
@@ -74,7 +83,12 @@ pub fn handshake(version: &str) -> [String; 2] {
 /// `expected` has the side, severity and rule of each finding.
 #[track_caller]
 pub fn expect(setting: Setting, lines: &[&str], expected: &[&str]) {
-    let findings = lint(&entries(setting, lines));
+    expect_of(&entries(setting, lines), expected);
+}
+
+#[track_caller]
+pub fn expect_of(entries: &[Entry], expected: &[&str]) {
+    let findings = lint(entries);
     let found: Vec<_> = findings
         .iter()
         .map(|found| format!("{} {:?} {}", found.from, found.severity, found.rule))
@@ -93,7 +107,7 @@ fn entry(setting: Setting, line: &str, exchange: &mut u64) -> Entry {
     let mut parts: Vec<_> = rest.split(" | ").collect();
     let mut http = Http::default();
     match parts[0].split_once(' ').unwrap_or((parts[0], "")) {
-        (method @ ("POST" | "GET"), path) => {
+        (method @ ("POST" | "GET" | "DELETE"), path) => {
             *exchange += 1;
             http.method = method.parse().ok();
             http.path = Some(if path.is_empty() { "/mcp" } else { path }.into());

@@ -1,0 +1,183 @@
+//! What a client fails to do: read on, list again, come back with answers, or wait.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Call, Report, Rule, Seen, rules};
+use crate::{conversation::Outcome, protocol::Side};
+
+const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
+const CALL: &str = r#"client: {"id":3,"method":"tools/call","params":{"name":"a"}}"#;
+
+rules! {
+    /// A list with `nextCursor` has more pages. A client that reads only the first never sees the
+    /// tools, prompts or resources on the others.
+    UNFOLLOWED_CURSOR = Warning("unfollowed-cursor", PAGINATION) {
+        remedy: "ask for the next page until there is no `nextCursor`; for such a client, a server can put everything on one page",
+        given: Session [LIST, r#"server: {"id":1,"result":{"tools":[],"nextCursor":"a"}}"#],
+        bad: [CALL],
+        good: [r#"client: {"id":2,"method":"tools/list","params":{"cursor":"a"}}"#, CALL],
+    }
+    /// The server said that a list which the client had read has changed, and the client went on with
+    /// the old one. New tools do not appear, and removed ones are still called.
+    STALE_LIST = Warning("stale-list", TOOLS) {
+        remedy: "list again after `list_changed`; for such a client, a server can offer everything from the start",
+        given: Session [LIST, r#"server: {"id":1,"result":{"tools":[]}}"#, r#"server: {"method":"notifications/tools/list_changed"}"#],
+        bad: [CALL],
+        good: [r#"client: {"id":2,"method":"tools/list"}"#, CALL],
+    }
+    /// The server asked for input, and the client went on without coming back. The call then never
+    /// runs, and a client that does not know `input_required` shows an empty result.
+    ABANDONED_ROUND = Warning("abandoned-round", ROUNDS) {
+        remedy: "repeat the request with `inputResponses` and `requestState`, declining what the user will not answer",
+        given: Stateless [CALL, r#"server: {"id":3,"result":{"resultType":"input_required","requestState":"s"}}"#],
+        bad: [r#"client: {"id":4,"method":"tools/call","params":{"name":"b"}}"#],
+        good: [r#"client: {"id":4,"method":"tools/call","params":{"name":"a","requestState":"s"}}"#],
+    }
+    /// A side cancelled its request for taking too long; many clients do after 60 seconds. Progress
+    /// keeps a request alive only if the sender gives a token and restarts its timer on each report.
+    TIMED_OUT = Warning("timed-out", PROGRESS) {
+        remedy: "give a `progressToken`, report progress every few seconds and restart the timer on it; or use a task, or raise the limit",
+        given: Session [CALL],
+        bad: [r#"client: {"method":"notifications/cancelled","params":{"requestId":3,"reason":"Request timed out"}}"#],
+        good: [r#"server: {"id":3,"result":{"content":[]}}"#],
+    }
+}
+
+/// A client that is silent for this long, or makes another request, has gone on.
+const IDLE_TIME: SignedDuration = SignedDuration::from_secs(5);
+/// Clients wait for further changes before they list again.
+const DEBOUNCE: SignedDuration = SignedDuration::from_millis(500);
+/// The limits that clients have by default, in seconds.
+const USUAL_LIMITS: [f64; 5] = [30.0, 60.0, 120.0, 300.0, 600.0];
+const MAX_DUTIES: usize = 32;
+
+/// The requests that a client has yet to make.
+#[derive(Default)]
+pub struct Duties {
+    owed: Vec<Duty>,
+    /// The lists that it has read.
+    listed: Vec<&'static str>,
+}
+
+struct Duty {
+    rule: &'static Rule,
+    method: &'static str,
+    subject: u64,
+    /// The line and the time of the server's message that calls for it.
+    line: u64,
+    since: Option<Timestamp>,
+    has_gone_on: bool,
+}
+
+impl Duties {
+    pub fn request(&mut self, seen: &Seen<'_>, call: &Call) {
+        self.owed.retain(|duty| (duty.method, duty.subject) != (seen.method, call.subject));
+        // A client reads its lists side by side, and pings by a timer.
+        if seen.method.ends_with("/list") || seen.method == "ping" {
+            return;
+        }
+        for duty in &mut self.owed {
+            let waited = elapsed(duty.since, seen.entry.time);
+            duty.has_gone_on |=
+                duty.rule.name != STALE_LIST.name || waited.is_none_or(|it| it >= DEBOUNCE);
+        }
+    }
+
+    pub fn page(&mut self, seen: &Seen<'_>, call: &Call, has_more: bool, line: u64) {
+        if !self.listed.contains(&call.name()) {
+            self.listed.push(call.name());
+        }
+        if has_more && call.name() != "tasks/list" {
+            self.add(UNFOLLOWED_CURSOR, call.name(), 0, seen, line);
+        }
+    }
+
+    /// Resources change all the time, and clients list them when the user looks.
+    pub fn change(&mut self, seen: &Seen<'_>, line: u64) {
+        let method = if seen.method.contains("/tools/") { "tools/list" } else { "prompts/list" };
+        if self.listed.contains(&method) {
+            self.add(STALE_LIST, method, 0, seen, line);
+        }
+    }
+
+    pub fn round(&mut self, seen: &Seen<'_>, call: &Call, line: u64) {
+        if call.method.is_some() {
+            self.add(ABANDONED_ROUND, call.name(), call.subject, seen, line);
+        }
+    }
+
+    fn add(
+        &mut self,
+        rule: &'static Rule,
+        method: &'static str,
+        subject: u64,
+        seen: &Seen<'_>,
+        line: u64,
+    ) {
+        let is_same =
+            |it: &Duty| (it.rule.name, it.method, it.subject) == (rule.name, method, subject);
+        if self.owed.len() < MAX_DUTIES && !self.owed.iter().any(is_same) {
+            let since = seen.entry.time;
+            self.owed.push(Duty { rule, method, subject, line, since, has_gone_on: false });
+        }
+    }
+
+    /// Notes the time of any entry. After a gap, the client may have done what it owed.
+    pub fn pass_time(&mut self, now: Option<Timestamp>, has_gap: bool) {
+        self.owed.retain(|_| !has_gap);
+        for duty in &mut self.owed {
+            duty.has_gone_on |= elapsed(duty.since, now).is_some_and(|waited| waited >= IDLE_TIME);
+        }
+    }
+
+    pub fn finish(&mut self, report: &mut Report) {
+        for Duty { rule, method, line, .. } in self.owed.drain(..).filter(|it| it.has_gone_on) {
+            let (at, fault) = match rule.name {
+                name if name == UNFOLLOWED_CURSOR.name => (
+                    "/result/nextCursor",
+                    format!("never followed this `nextCursor` of `{method}`"),
+                ),
+                name if name == STALE_LIST.name => {
+                    ("/method", format!("never sent `{method}` again after this change"))
+                }
+                _ => (
+                    "/result/resultType",
+                    format!("never repeated `{method}` with the input that it needs"),
+                ),
+            };
+            report.add_earlier(line, Side::Client, rule, at, format_args!("the client {fault}"));
+        }
+    }
+}
+
+/// The time between two entries. Written by hand, they have no times or all the same one.
+pub fn elapsed(earlier: Option<Timestamp>, later: Option<Timestamp>) -> Option<SignedDuration> {
+    Some(later?.duration_since(earlier?)).filter(|elapsed| !elapsed.is_zero())
+}
+
+/// Checks the cancellation of `call`. `has_progress` is `None` if that gave no token.
+pub fn check_timeout(
+    seen: &Seen<'_>,
+    call: &Call,
+    outcome: Outcome,
+    has_progress: Option<bool>,
+    report: &mut Report,
+) {
+    let waited = elapsed(call.time, seen.entry.time).map(|waited| waited.as_secs_f64());
+    let is_limit = |waited: f64| USUAL_LIMITS.iter().any(|it| (waited - it).abs() < 0.5);
+    if !call.is_awaited || outcome != Outcome::TimedOut && !waited.is_some_and(is_limit) {
+        return;
+    }
+    let (asker, other) = (seen.from, seen.from.other());
+    let (culprit, cause) = match has_progress {
+        _ if call.name() != "tools/call" => (other, format!("the {other} had not answered")),
+        None => (asker, "had given no `progressToken` by which to keep it alive".into()),
+        Some(false) => (other, "the server had reported no progress".into()),
+        Some(true) => (asker, "did not wait longer for the progress that was reported".into()),
+    };
+    let request = call.method.map_or("a request".into(), |method| format!("`{}`", method.name));
+    let after =
+        waited.filter(|it| *it >= 1.0).map(|it| format!(" after {it:.0} s")).unwrap_or_default();
+    let message = format_args!("the {asker} gave up on {request}{after}, and {cause}");
+    report.add_earlier(report.line, culprit, TIMED_OUT, "", message);
+}
