@@ -12,7 +12,7 @@ use crate::{
         Host,
         settings::{Connection, File, Server, Terminal},
     },
-    traffic::redact::loggable,
+    traffic::redact::{declare_command, loggable},
 };
 
 /// A server, and the file that defines it.
@@ -68,6 +68,7 @@ impl Configured {
     /// Says what is about to be started or reached, and from which file.
     pub fn announce(&self, target: &str) {
         let Self { file, server } = self;
+        declare_command(&server.written, []);
         let what = match server.connection {
             Some(Connection::Command { .. }) => format!("starting `{}`", server.written.join(" ")),
             _ => format!("connecting to {target}"),

@@ -11,9 +11,11 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use bytes::Bytes;
 use serde::Serialize;
 
+use super::hosts::Outlook;
 use crate::{
     client::Examination,
     conversation::Tracker,
+    hosts::{Catalogue, Host, settings},
     lint::{self, Finding, Linter, NAMED_TOOLS, Rule, Severity},
     protocol::{Entry, Event, json},
     text::{Escaped, clip, counted, is_unsafe},
@@ -30,8 +32,8 @@ const MAX_KEPT_FRAME: usize = 1 << 16;
 #[derive(clap::Args)]
 pub struct Options {
     /// Leave out the findings of a rule
-    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rule)]
-    allow: Vec<&'static Rule>,
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = allowed)]
+    allow: Vec<&'static str>,
     /// Exit with status 1 for warnings too
     #[arg(long)]
     deny_warnings: bool,
@@ -55,6 +57,12 @@ pub fn rule(name: &str) -> Result<&'static Rule, String> {
     })
 }
 
+/// Parses the name of a rule, or of a finding about settings.
+fn allowed(name: &str) -> Result<&'static str, String> {
+    let of_settings = settings::RULES.into_iter().find(|rule| rule.eq_ignore_ascii_case(name));
+    of_settings.map_or_else(|| rule(name).map(|rule| rule.name), Ok)
+}
+
 /// The findings about one file or one live server.
 #[derive(Default)]
 pub struct Diagnostics {
@@ -66,12 +74,27 @@ pub struct Diagnostics {
     excerpts: Vec<Option<Excerpt>>,
     recent: VecDeque<(u64, Bytes)>,
     frames: u64,
+    /// How many servers were checked, if the source is a file of settings.
+    pub servers: Option<u64>,
+    catalogue: Option<Catalogue>,
+    outlook: Option<Outlook>,
 }
 
 impl Diagnostics {
     /// `source` names where the entries come from.
     pub fn new(source: String) -> Self {
         Self { source, linter: Linter::with_repeats(), ..Self::default() }
+    }
+
+    /// Also gathers the tools that are listed, for [`Self::add_outlook`].
+    pub fn with_catalogue(self) -> Self {
+        Self { catalogue: Some(Catalogue::default()), ..self }
+    }
+
+    /// Has the report say what each host, or the `chosen` one, makes of the tools gathered.
+    pub fn add_outlook(&mut self, chosen: Option<&'static Host>, server: Option<&str>) {
+        let outlook = |tools| Outlook::new(self.source.clone(), &tools, chosen, server);
+        self.outlook = self.catalogue.take().map(outlook);
     }
 
     /// Lints the next entry, and keeps what `judge` makes of its findings. `text` is the
@@ -83,7 +106,9 @@ impl Diagnostics {
         text: &[u8],
         judge: impl FnMut(Finding) -> Option<Finding>,
     ) {
-        let findings = self.linter.observe_stored(&self.tracker.observe(line, entry), text);
+        let seen = &self.tracker.observe(line, entry);
+        self.catalogue.iter_mut().for_each(|catalogue| catalogue.observe(seen));
+        let findings = self.linter.observe_stored(seen, text);
         self.frames += u64::from(entry.frame().is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
         findings.into_iter().filter_map(judge).for_each(|finding| self.add(finding));
@@ -186,9 +211,9 @@ pub fn print(
     examination: Option<&Examination>,
     options: &Options,
 ) -> io::Result<ExitCode> {
-    let is_allowed = |rule| options.allow.iter().any(|allowed| allowed.name == rule);
+    let outlooks = Vec::from_iter(all.iter().filter_map(|it| it.outlook.as_ref()));
     let mut shown: Vec<_> = all.iter().flat_map(Diagnostics::by_line).collect();
-    shown.retain(|shown| !is_allowed(shown.finding.rule));
+    shown.retain(|shown| !options.allow.contains(&shown.finding.rule));
     let errors = shown.iter().filter(|shown| shown.finding.severity == Severity::Error).count();
     let text = match options.format {
         Format::Json => {
@@ -196,15 +221,22 @@ pub fn print(
             if let Some(examination) = examination {
                 report["server"] = serde_json::json!(examination);
             }
+            if !outlooks.is_empty() {
+                report["hosts"] = serde_json::json!(outlooks);
+            }
             report.to_string()
         }
         Format::Text => {
-            let frames = counted(all.iter().map(|diagnostics| diagnostics.frames).sum(), "frame");
+            let frames = match all {
+                [Diagnostics { servers: Some(servers), .. }] => counted(*servers, "server"),
+                _ => counted(all.iter().map(|diagnostics| diagnostics.frames).sum(), "frame"),
+            };
             let warnings = counted((shown.len() - errors) as u64, "warning");
             let errors = counted(errors as u64, "error");
             let findings: String = shown.iter().map(|shown| render(shown) + "\n\n").collect();
             let examination = examination.map(table).unwrap_or_default();
-            format!("{examination}{findings}{errors} and {warnings} in {frames}")
+            let hosts: String = outlooks.iter().map(|outlook| outlook.to_string()).collect();
+            format!("{examination}{hosts}{findings}{errors} and {warnings} in {frames}")
         }
     };
     print_line(&text)?;

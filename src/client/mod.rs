@@ -6,6 +6,8 @@
 mod calls;
 mod dialogue;
 #[cfg(feature = "cli")]
+pub mod difference;
+#[cfg(feature = "cli")]
 mod examination;
 pub mod frontend;
 mod in_process;

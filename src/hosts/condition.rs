@@ -128,7 +128,7 @@ impl fmt::Display for Condition {
                 "too many characters of text"
             }
             Self::ContentOver(_) => "too many bytes of content",
-            Self::BlankText => "a blank text block, or an error with no content",
+            Self::BlankText => "a blank text block",
             Self::TextBesideStructure => "much more in its text than in its `structuredContent`",
             Self::ErrorStructure => {
                 "`isError` and `structuredContent` that does not fit the `outputSchema`"

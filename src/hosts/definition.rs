@@ -195,11 +195,11 @@ impl<'a> Definition<'a> {
             let inner = match (&**key, value) {
                 ("properties", Value::Object(named)) => {
                     uncounted.extend(named.values());
-                    named.keys().map(|name| name.len() + r#""":,"#.len()).sum()
+                    1 + named.keys().map(|name| name.len() + r#""":,"#.len()).sum::<usize>()
                 }
                 ("anyOf" | "oneOf" | "allOf", Value::Array(listed)) => {
                     uncounted.extend(listed);
-                    listed.len()
+                    1 + listed.len()
                 }
                 ("items" | "additionalProperties", Value::Object(_)) => {
                     uncounted.push(value);

@@ -4,8 +4,6 @@
 //! `table` has the facts. Each says that a [`Condition`] of a tool or a result has an [`Effect`].
 //! The linter warns of those that lose a tool, and a [`Reading`] has all of them for one host.
 
-#![allow(dead_code, unused_imports)]
-
 #[cfg(feature = "cli")]
 mod catalogue;
 mod condition;

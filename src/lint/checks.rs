@@ -6,7 +6,8 @@ use super::{
     Finding,
     report::{Path, Report},
     rules::{
-        calls, capabilities, encoding, era, errors, features, forms, framing, headers, http,
+        calls, capabilities, content, encoding, era, errors, features, forms, framing, headers,
+        http,
         ids::{self, Call},
         lifecycle, logging, methods, omissions, pagination, process, progress, proxies,
         questions::Question,
@@ -431,10 +432,12 @@ impl Checks {
     ) {
         if let Some(question) = call.question {
             question.check(seen.body, at, &mut shared.schemas, report);
-        } else if call.name() == "tools/call" && seen.revision >= Revision::V2025_06_18 {
-            calls::check_text(seen.body, at, report);
-            if let Some(tool) = self.history.tools.find(seen, call, &shared.tools) {
-                tool.check_output(seen.body, at, &mut shared.schemas, report);
+        } else if call.name() == "tools/call" {
+            let tool = self.history.tools.find(seen, call, &shared.tools);
+            content::check(seen, at, tool.as_ref().map(calls::Called::about), report);
+            if seen.revision >= Revision::V2025_06_18 {
+                calls::check_text(seen.body, at, report);
+                tool.inspect(|tool| tool.check_output(seen.body, at, &mut shared.schemas, report));
             }
         }
     }

@@ -5,10 +5,8 @@ use std::ptr;
 use foldhash::HashSet;
 use serde_json::{Map, Value};
 
-use super::{
-    schema::resolve,
-    tree::{self, Json},
-};
+use super::tree::{self, Json};
+use crate::protocol::subschemas::resolve;
 
 /// About how many times validation may apply a subschema to a part of the value.
 const MAX_STEPS: usize = 1 << 22;

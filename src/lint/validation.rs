@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::{
     cost,
     patterns::{self, Patterns},
-    report::{Name, Path, listed},
+    report::{Name, listed},
     schema::{self, Fault},
     tree::{self, Json},
 };
-use crate::conversation::Recent;
+use crate::{conversation::Recent, protocol::subschemas::Subschemas};
 
 /// A schema with a longer text is not kept.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -90,19 +90,19 @@ impl Compiled {
         const TOO_LARGE: &str = "its schema is too large";
         let source: Value = serde_json::from_str(text).or(Err(TOO_LARGE))?;
         let draft = schema::dialect(&source).ok_or("its schema is in an unknown dialect")?;
-        let tree = Json::from(&source);
+        let all = Subschemas::of(&source);
         let (mut refers, mut repeats, mut negates) = (false, false, false);
         let (mut bytes, mut work) = (cost::compiled_bytes(&source, 0), text.len());
-        schema::walk(&tree, &Path::Root, &mut |schema, _| {
-            let has = |keywords: &[&str]| keywords.iter().any(|key| !schema.get(*key).is_null());
+        for schema in all.iter().map(|schema| schema.value) {
+            let has = |keywords: &[&str]| keywords.iter().any(|key| !schema[key].is_null());
             refers |= has(&["$ref", "$dynamicRef", "$recursiveRef"]);
             repeats |= has(&["unevaluatedItems", "unevaluatedProperties"]);
             negates |= has(&["not", "oneOf", "if", "maxContains"]);
-            let key_patterns = tree::members(schema.get("patternProperties")).count();
+            let key_patterns = schema["patternProperties"].as_object().map_or(0, |it| it.len());
             bytes += key_patterns * 2 * patterns::MAX_BYTES;
             work += (key_patterns + usize::from(has(&["pattern"]))) * PATTERN_WORK;
-        });
-        if refers && schema::has_inner_base(&tree) {
+        }
+        if refers && all.has_inner_base() {
             return Err("its schema has both references and an inner `$id`");
         }
         if bytes > MAX_COMPILED_BYTES {

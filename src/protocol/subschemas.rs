@@ -67,17 +67,20 @@ impl<'a> Subschemas<'a> {
 
     /// What the `$ref` of one of them points to: `Some(None)` if nothing, and `None` if it has no
     /// reference that is a plain JSON pointer.
-    pub fn target(&self, schema: &Subschema<'_>) -> Option<Option<&'a Value>> {
+    fn target(&self, schema: &Subschema<'_>) -> Option<Option<&'a Value>> {
         resolve(self.0.first()?.value, schema.value["$ref"].as_str()?)
     }
 
-    /// One whose `$ref` leads nowhere. Under an inner `$id` a reference means something else, so
-    /// there is none if the schema has one.
+    /// Whether one below the root has an id, which gives the references within it another meaning.
+    pub fn has_inner_base(&self) -> bool {
+        self.iter().skip(1).any(|it| it.value["$id"].is_string() || it.value["id"].is_string())
+    }
+
+    /// One whose `$ref` is known to lead nowhere.
     pub fn dangling(&self) -> Option<&Subschema<'a>> {
-        let has_base =
-            |it: &Subschema<'_>| it.value["$id"].is_string() || it.value["id"].is_string();
-        let dangling = self.iter().find(|schema| self.target(schema) == Some(None));
-        dangling.filter(|_| !self.iter().skip(1).any(has_base))
+        self.iter()
+            .find(|schema| self.target(schema) == Some(None))
+            .filter(|_| !self.has_inner_base())
     }
 
     /// One whose `$ref` cannot be replaced by what it points to, because that would never end.

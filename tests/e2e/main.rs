@@ -9,6 +9,7 @@ mod check;
 mod clients;
 mod docs;
 mod faults;
+mod hosts;
 mod http;
 mod layout;
 mod library;

@@ -1,6 +1,6 @@
 //! The mistakes in a server's command that keep it from starting in a host.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Connection, server::Reader};
 use crate::hosts::setup::Folder;
@@ -33,7 +33,7 @@ impl Reader<'_> {
             }
             Some(Connection::Url { url, .. }) if !url.contains("://") && !url.contains('$') => {
                 self.error(
-                    "wrong-type",
+                    "wrong-value",
                     "url",
                     "has a URL without `http://` or `https://`",
                     "give the whole URL",
@@ -46,11 +46,7 @@ impl Reader<'_> {
     /// `is_fixed` says that the settings or the host fix the server's `folder`.
     fn program(&mut self, program: &str, folder: &Path, is_fixed: bool, path: &str) {
         let is_path = program.contains(['/', '\\']);
-        let found = if is_path {
-            executable(folder.join(program))
-        } else {
-            std::env::split_paths(path).find_map(|it| executable(it.join(program)))
-        };
+        let found = which::which_in(program, Some(path), folder).ok();
         let first_word = program.split(' ').next().unwrap_or_default();
         // A whole path may have spaces in it, and be missing here.
         let has_arguments = first_word != program.trim_end()
@@ -62,7 +58,12 @@ impl Reader<'_> {
                 let remedy = "give the program alone as `command`, and each argument in `args`";
                 self.error("arguments-in-command", "command", "has arguments in `command`", remedy);
             }
-            _ if is_path => self.file_path("command", program, found.is_some(), is_fixed),
+            _ if is_path => self.file_path(
+                "command",
+                program,
+                found.is_some() || folder.join(program).is_file(),
+                is_fixed,
+            ),
             None if !program.contains('$') => {
                 self.warn(
                     "missing-file",
@@ -144,11 +145,4 @@ impl Reader<'_> {
             );
         }
     }
-}
-
-/// The program at this path, which on Windows may lack its extension.
-fn executable(path: PathBuf) -> Option<PathBuf> {
-    let extensions: &[&str] = if cfg!(windows) { &["exe", "cmd", "bat"] } else { &[] };
-    let others = Vec::from_iter(extensions.iter().map(|it| path.with_added_extension(it)));
-    [path].into_iter().chain(others).find(|path| path.is_file())
 }

@@ -46,6 +46,15 @@ impl File {
             file.host = file.host.or_else(|| host_by_shape(&root, &file.text));
             file.add_servers(&root, terminal);
         }
+        if file.servers.is_empty() && file.problems.is_empty() {
+            let message = format!("the file defines no server under `{}`", file.setup().key);
+            file.problems.push(Problem::warning(
+                "no-servers",
+                1,
+                message,
+                "check that it is the right file",
+            ));
+        }
         Ok(file)
     }
 
@@ -193,7 +202,7 @@ impl File {
             let (message, remedy) =
                 ("the servers are not an object".into(), "give each server under its name");
             return self.problems.push(Problem::error(
-                "wrong-type",
+                "wrong-value",
                 self.line_of(keys),
                 message,
                 remedy,

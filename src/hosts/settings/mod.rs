@@ -20,6 +20,15 @@ pub use self::{
 };
 use super::{HOSTS, Host};
 
+/// The names of the problems that a file can have, the last of which only starting a server shows.
+#[rustfmt::skip]
+pub const RULES: [&str; 18] = [
+    "settings-syntax", "wrong-key", "no-servers", "repeated-key", "missing-command",
+    "url-without-type", "wrong-value", "ignored-field", "arguments-in-command", "joined-arguments",
+    "relative-path", "missing-file", "terminal-path", "unset-variable", "literal-variable",
+    "stray-space", "unreadable-env-file", "host-environment",
+];
+
 /// The terminal's side of things, against which settings are read.
 #[derive(Clone, Default)]
 pub struct Terminal {

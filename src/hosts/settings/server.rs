@@ -128,7 +128,7 @@ impl Reader<'_> {
         let is_remote = kind.is_some_and(|kind| REMOTE_TYPES.contains(&kind));
         if kind.is_some_and(|kind| !is_remote && !["stdio", "ws"].contains(&kind)) {
             self.warn(
-                "wrong-type",
+                "wrong-value",
                 "type",
                 "has an unknown `type`",
                 "write `stdio`, `http` or `sse`",
@@ -173,7 +173,7 @@ impl Reader<'_> {
         let listed = entry["args"].as_array().map_or(&[][..], Vec::as_slice);
         if !entry["args"].is_array() && !entry["args"].is_null() {
             self.error(
-                "wrong-type",
+                "wrong-value",
                 "args",
                 "has `args` that are not a list",
                 "give each argument as a string in a list",
@@ -264,7 +264,7 @@ impl<'a> Reader<'a> {
         let value = &self.entry[field];
         if !value.is_object() && !value.is_null() {
             self.error(
-                "wrong-type",
+                "wrong-value",
                 field,
                 &format!("has `{field}` that is not an object"),
                 "give each value under its name",
@@ -298,7 +298,7 @@ impl<'a> Reader<'a> {
             let report = if is_scalar { Self::warn } else { Self::error };
             report(
                 self,
-                "wrong-type",
+                "wrong-value",
                 field,
                 &format!("has a value in `{field}` that is not a string"),
                 "write it as one string, in quotes",

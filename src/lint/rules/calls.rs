@@ -3,7 +3,8 @@
 use foldhash::HashSet;
 
 use super::{
-    Call, Json, Name, Path, Report, Seen, Session, encoding::UNCHECKED, rules, shape, tools, tree,
+    Call, Json, Name, Path, Report, Seen, Session, content, encoding::UNCHECKED, hosts, rules,
+    shape, tools, tree,
 };
 use crate::{
     conversation::{Conn, Recent},
@@ -75,11 +76,13 @@ pub struct Tool {
     /// Whether it must be called as a task, or must not be; `None` if either will do.
     is_task: Option<bool>,
     mirrors: Vec<Mirror>,
+    /// How many characters it asks Claude Code to take in a result.
+    allowance: usize,
 }
 
 /// What was last listed under each name, in each revision.
 #[derive(Default)]
-pub struct Tools(Recent<Listing, MAX_TOOLS>);
+pub struct Tools(Recent<Listing, MAX_TOOLS>, hosts::Names);
 
 struct Listing {
     definition: u64,
@@ -115,6 +118,7 @@ impl Tools {
     pub fn list(&mut self, seen: &Seen<'_>, shared: &mut Shared, report: &mut Report) {
         let (list_at, is_misshapen) = (Path::RESULT.key("tools"), report.errors > 0);
         let mut names = HashSet::default();
+        self.1.page(seen.body, report);
         for (index, tool) in tree::items(seen.body.get("tools")).iter().enumerate() {
             let Some(name) = tree::text(tool.get("name")) else { continue };
             let (at, key) = (list_at.index(index), tree::hash((tool, seen.revision)));
@@ -168,7 +172,15 @@ impl Tool {
             ["inputSchema", "outputSchema"].map(|key| schemas.keep(tool.get(key)));
         let mirrors =
             input.map(|_| Mirror::all_in(&tool.get("inputSchema").into())).unwrap_or_default();
-        Self { name: clip(name, MAX_NAME_BYTES).into(), is_clean, input, output, is_task, mirrors }
+        Self {
+            name: clip(name, MAX_NAME_BYTES).into(),
+            is_clean,
+            input,
+            output,
+            is_task,
+            mirrors,
+            allowance: content::allowance(tool),
+        }
     }
 }
 
@@ -176,6 +188,11 @@ impl Called<'_> {
     /// The arguments that the client must repeat in headers.
     pub fn mirrors(&self) -> &[Mirror] {
         if self.is_own { &self.tool.mirrors } else { &[] }
+    }
+
+    /// Its name and [`content::allowance`].
+    pub fn about(&self) -> (&str, usize) {
+        (&self.tool.name, self.tool.allowance)
     }
 
     pub fn check_arguments(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
@@ -224,7 +241,8 @@ impl Called<'_> {
         let rule = &INVALID_OUTPUT.graded(self.is_own && !is_error);
         if let Some(structured) = structured(result) {
             let (at, verdict) = (at.key("structuredContent"), schemas.validate(schema, structured));
-            let kind = if is_error { "an error of " } else { "" };
+            let kind =
+                if is_error { "an error (which the TypeScript SDK validates too) of " } else { "" };
             report.add_verdict(
                 rule,
                 &at,

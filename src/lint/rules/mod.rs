@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod capabilities;
+pub mod content;
 pub mod encoding;
 pub mod era;
 pub mod errors;
@@ -9,6 +10,7 @@ pub mod features;
 pub mod forms;
 pub mod framing;
 pub mod headers;
+pub mod hosts;
 pub mod http;
 pub mod ids;
 pub mod lifecycle;
@@ -54,7 +56,9 @@ pub const GROUPS: &[(&str, &[&Rule])] = &[
     ("Older servers", era::RULES),
     ("Capabilities", capabilities::RULES),
     ("Tool definitions", tools::RULES),
+    ("Tools in hosts", hosts::RULES),
     ("Tool calls", calls::RULES),
+    ("Results in hosts", content::RULES),
     ("Pagination", pagination::RULES),
     ("Progress", progress::RULES),
     ("Logging", logging::RULES),

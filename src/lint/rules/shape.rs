@@ -30,7 +30,7 @@ rules! {
         remedy: "send the type that the schema gives",
         given: Session [LIST],
         bad: [r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":true}}}]}}"#],
-        good: [r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":{}}}}]}}"#],
+        good: [r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","properties":{"b":{"type":"string"}}}}]}}"#],
     }
     /// An optional field may be absent, but not null. The TypeScript SDK refuses the whole message.
     NULL_FIELD = Error("null-field", SCHEMA) {

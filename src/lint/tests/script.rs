@@ -165,10 +165,15 @@ fn usual_headers(setting: Setting, from: Side, body: Option<&[u8]>) -> HeaderMap
 }
 
 fn frame(setting: Setting, from: Side, text: &str) -> Vec<u8> {
+    let tool =
+        |n| format!(r#"{{"name":"t{n}","inputSchema":{{"type":"object","properties":{{}}}}}}"#);
     let mut text = text
         .replace("<CR>", "\r")
         .replace("<BOM>", "\u{feff}")
         .replace("<U+2028>", "\u{2028}")
+        .replace("<500 letters>", &"a".repeat(500))
+        .replace("<60000 letters>", &"a".repeat(60_000))
+        .replace("<101 tools>", &Vec::from_iter((0..101).map(tool)).join(","))
         .replace("<101 strings>", &[r#""a""#; 101].join(","))
         .replace("<200 nested arrays>", &("[".repeat(200) + &"]".repeat(200)));
     if text.starts_with(r#"{"id""#) || text.starts_with(r#"{"method""#) {

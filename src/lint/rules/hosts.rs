@@ -1,0 +1,247 @@
+//! Legal tool definitions that a host or a model API refuses or loses. Which host does what is in
+//! the table of `crate::hosts`; here each of its conditions gets a rule.
+
+use serde_json::Value;
+
+use super::{Json, Path, Report, Rule, rules, tree};
+use crate::hosts::{self, ASSUMED_SERVER, Condition, Definition, HOSTS};
+
+const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
+/// No host objects to this many tools, or confuses plain names of this length.
+const FEW_TOOLS: usize = 100;
+const SHORT_NAME: usize = 46;
+/// How many names of one list are compared, and how many bytes of each.
+const MAX_NAMES: usize = 1024;
+const MAX_NAME_BYTES: usize = 256;
+
+/// A result that lists one tool, with these members after its input schema's `type`.
+macro_rules! taking {
+    ($schema:literal) => {
+        concat!(
+            r#"server: {"id":1,"result":{"tools":[{"name":"a","inputSchema":{"type":"object","#,
+            $schema,
+            "}}]}}"
+        )
+    };
+}
+pub(super) use taking;
+
+/// A result that lists tools without arguments, each with these members.
+macro_rules! listing {
+    ($first:literal $(, $other:literal)*) => {
+        concat!(
+            r#"server: {"id":1,"result":{"tools":[{"#, $first,
+            $(r#","inputSchema":{"type":"object","properties":{}}},{"#, $other,)*
+            r#","inputSchema":{"type":"object","properties":{}}}]}}"#
+        )
+    };
+}
+pub(super) use listing;
+
+rules! {
+    /// The specification advises 1 to 128 letters, digits, `_`, `-` and `.`. Several hosts and model
+    /// APIs refuse a dot, and allow 60 or 64 characters with the server's name in front. That name is
+    /// taken to have 11 characters, which leaves 46 for the tool.
+    TOOL_NAME = Warning("tool-name", TOOLS) {
+        remedy: "use 1 to 46 ASCII letters, digits, underscores and hyphens",
+        given: Session [LIST],
+        bad: [listing!(r#""name":"books.find""#)],
+        good: [listing!(r#""name":"books_find""#)],
+    }
+    /// Hosts put `_` in place of some characters and cut long names, so two names can become one.
+    COLLIDING_TOOLS = Warning("colliding-tools", TOOLS) {
+        remedy: "make the names differ in a letter or digit, near their start",
+        given: Session [LIST],
+        bad: [listing!(r#""name":"get-book""#, r#""name":"get_book""#)],
+        good: [listing!(r#""name":"get_book""#, r#""name":"get_books""#)],
+    }
+    /// Hosts and model APIs take a limited number of tools, from 100 up, for all of a user's servers
+    /// together. The pages of a list are counted as one.
+    TOO_MANY_TOOLS = Warning("too-many-tools", TOOLS) {
+        remedy: "merge tools, or let the user choose which groups of them are listed",
+        given: Session [LIST],
+        bad: [r#"server: {"id":1,"result":{"tools":[<101 tools>]}}"#],
+        good: [listing!(r#""name":"a""#)],
+    }
+    /// Bedrock refuses an empty description, which is what a function without a docstring gets.
+    EMPTY_DESCRIPTION = Warning("empty-description", TOOLS) {
+        remedy: "say what the tool does",
+        given: Session [LIST],
+        bad: [listing!(r#""name":"a","description":"""#)],
+        good: [listing!(r#""name":"a","description":"Finds a book.""#)],
+    }
+    /// Claude takes only some characters in the name of an argument. Names such as `ids[]` and
+    /// `$filter` come from the query parameters of an HTTP API.
+    ARGUMENT_NAME = Warning("argument-name", TOOLS) {
+        remedy: "rename the argument, and map it back inside the tool",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"id[]":{"type":"string"}}"#)],
+        good: [taking!(r#""properties":{"id":{"type":"string"}}"#)],
+    }
+    /// Without a type to go by, Claude Code sends a number or an object as a string of JSON.
+    UNTYPED_ARGUMENT = Warning("untyped-argument", JSON_SCHEMA) {
+        remedy: "give the argument a `type`, or an `anyOf` of the types that it takes",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"b":{}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"object"}}"#)],
+    }
+    /// A schema may declare any dialect, but Claude reads every input schema as 2020-12, in which a
+    /// list under `items` and a boolean `exclusiveMinimum` are not valid. Claude Desktop also
+    /// refuses an output schema that declares draft-07, as version 1 of the TypeScript SDK does.
+    SCHEMA_DIALECT = Warning("schema-dialect", JSON_SCHEMA) {
+        remedy: "leave out `$schema`, and use only what is valid in both draft-07 and 2020-12",
+        given: Session [LIST],
+        bad: [taking!(r#""$schema":"http://json-schema.org/draft-07/schema#","properties":{"b":{"type":"array","items":[{"type":"string"}]}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"array","items":{"type":"string"}}}"#)],
+    }
+    /// The `parameters` of the Gemini API are a subset of OpenAPI 3.0, and a client that passes on
+    /// any other keyword fails. The TypeScript SDK cannot compile an output schema with `id`, or
+    /// with `nullable` and no `type`.
+    SCHEMA_KEYWORD = Warning("schema-keyword", JSON_SCHEMA) {
+        remedy: "say it with one `type`, `enum`, `minimum` or `maximum`, or else in the description",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"b":{"type":"integer","exclusiveMinimum":0}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"integer","minimum":1}}"#)],
+    }
+    /// In the Gemini API each value of an `enum` is a string that is not empty.
+    SCHEMA_ENUM = Warning("schema-enum", JSON_SCHEMA) {
+        remedy: "list only strings that are not empty, and make the argument optional for no choice",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"b":{"type":"string","enum":["paper",""]}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"string","enum":["paper"]}}"#)],
+    }
+    /// OpenAI compiles the patterns of an input schema in Python and refuses lookaround, which Zod
+    /// writes for an email address. The TypeScript SDK compiles those of an output schema in JavaScript.
+    SCHEMA_PATTERN = Warning("schema-pattern", JSON_SCHEMA) {
+        remedy: "simplify the pattern, or leave it out and check the value in the tool",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"b":{"type":"string","pattern":"^(?!-).+$"}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"string","pattern":"^[^-].*$"}}"#)],
+    }
+    /// Some clients and model APIs do not follow `$ref`. None may fetch one from the network by default.
+    SCHEMA_REFERENCE = Warning("schema-reference", JSON_SCHEMA) {
+        remedy: "put the definition in place of the reference",
+        given: Session [LIST],
+        bad: [taking!(r##""properties":{"b":{"$ref":"#/$defs/B"}},"$defs":{"B":{"type":"string"}}"##)],
+        good: [taking!(r#""properties":{"b":{"type":"string"}}"#)],
+    }
+    /// A definition that contains itself cannot be put in place of its `$ref`, by you or by a client.
+    RECURSIVE_SCHEMA = Warning("recursive-schema", JSON_SCHEMA) {
+        remedy: "spell out the first levels, and below them take a plain object that the tool checks",
+        given: Session [LIST],
+        bad: [taking!(r##""properties":{"child":{"$ref":"#"}}"##)],
+        good: [taking!(r#""properties":{"child":{"type":"object"}}"#)],
+    }
+    /// The APIs of Claude and OpenAI refuse `anyOf`, `oneOf` and `allOf` at the root of an input
+    /// schema, and OpenAI `enum` and `not` too. Claude Code and VS Code rewrite the schema instead.
+    ROOT_COMBINATOR = Warning("root-combinator", JSON_SCHEMA) {
+        remedy: "move it into a property, or check the combination in the tool",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"b":{"type":"string"}},"anyOf":[{"required":["b"]}]"#)],
+        good: [taking!(r#""properties":{"b":{"type":"string"}},"required":["b"]"#)],
+    }
+    /// VS Code and the Gemini API refuse an array that does not describe its elements.
+    ARRAY_WITHOUT_ITEMS = Warning("array-without-items", JSON_SCHEMA) {
+        remedy: "add `items`, if only as `{}`",
+        given: Session [LIST],
+        bad: [taking!(r#""properties":{"b":{"type":"array"}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"array","items":{"type":"string"}}}"#)],
+    }
+    /// OpenAI refuses an input schema without `properties`, and Gemini one that requires a property
+    /// that it does not describe.
+    MISSING_PROPERTIES = Warning("missing-properties", TOOLS) {
+        remedy: "describe every argument in `properties`, which is `{}` for a tool with none",
+        given: Session [LIST],
+        bad: [taking!(r#""additionalProperties":false"#)],
+        good: [taking!(r#""properties":{},"additionalProperties":false"#)],
+    }
+}
+
+fn rule_for(condition: Condition) -> Option<&'static Rule> {
+    use Condition::*;
+    Some(match condition {
+        NameCharacter | NameOver(_) => TOOL_NAME,
+        EmptyDescription => EMPTY_DESCRIPTION,
+        ArgumentName => ARGUMENT_NAME,
+        UntypedArgument => UNTYPED_ARGUMENT,
+        Not2020 | NotDraft7 | OutputDialectBesides(_) => SCHEMA_DIALECT,
+        Keyword(_) | TypeList | MisplacedProperties | OutputNotCompilable => SCHEMA_KEYWORD,
+        BlankChoice | NonTextChoice => SCHEMA_ENUM,
+        Pattern(_) | OutputPattern(_) => SCHEMA_PATTERN,
+        Reference => SCHEMA_REFERENCE,
+        RecursiveReference => RECURSIVE_SCHEMA,
+        RootKeyword(_) => ROOT_COMBINATOR,
+        ArrayWithoutItems => ARRAY_WITHOUT_ITEMS,
+        NoProperties | UndescribedRequired => MISSING_PROPERTIES,
+        _ => return None,
+    })
+}
+
+/// Checks one tool, except for the schemas under `invalid`, which have an error of their own.
+pub fn check(tool: &Value, invalid: &[&str], at: &Path<'_>, report: &mut Report) {
+    let definition = Definition::new(tool);
+    let notes = HOSTS.iter().flat_map(|host| host.notes_on(ASSUMED_SERVER, &definition));
+    let is_judged =
+        |pointer: &str| !invalid.iter().any(|key| pointer.split('/').nth(1) == Some(key));
+    for (note, fault) in hosts::explain(notes.filter(|note| is_judged(&note.pointer))) {
+        if let Some(rule) = rule_for(note.fact.condition) {
+            report.add_for_tool(rule, format_args!("{at}{}", note.pointer), definition.name, fault);
+        }
+    }
+}
+
+/// The names on the pages so far of a list that goes on.
+#[derive(Default)]
+pub struct Names(Vec<String>);
+
+impl Names {
+    /// Checks what only the whole list shows.
+    pub fn page(&mut self, result: &Json<'_>, report: &mut Report) {
+        let tools = tree::items(result.get("tools"));
+        let names = tools.iter().map(|tool| tool.get("name").as_str().unwrap_or_default());
+        let goes_on = result.get("nextCursor").is_string();
+        let is_plain =
+            |name: &str| name.len() <= SHORT_NAME && super::values::is_made_of(name, b"_");
+        if self.0.is_empty() && !goes_on && tools.len() <= FEW_TOOLS && names.clone().all(is_plain)
+        {
+            return;
+        }
+        let names = Vec::from_iter(
+            names.take(MAX_NAMES).map(|name| crate::text::clip(name, MAX_NAME_BYTES)),
+        );
+        let mut all = std::mem::take(&mut self.0);
+        // A page that is asked for again is counted once.
+        all.retain(|earlier| !names.contains(&&**earlier));
+        let first = all.len();
+        all.extend(names.into_iter().map(String::from));
+        let listed = Vec::from_iter(all.iter().map(String::as_str));
+        let list_at = Path::RESULT.key("tools");
+        let mut collisions = Vec::from_iter(
+            HOSTS.iter().flat_map(|host| hosts::collisions(host, ASSUMED_SERVER, &listed)),
+        );
+        collisions.retain(|(index, _)| *index >= first);
+        while let Some(&(index, _)) = collisions.first() {
+            let notes =
+                collisions.extract_if(.., |(other, _)| *other == index).map(|(_, note)| note);
+            for (_, fault) in hosts::explain(notes) {
+                report.add_for_tool(
+                    COLLIDING_TOOLS,
+                    list_at.index(index - first).key("name"),
+                    listed[index],
+                    fault,
+                );
+            }
+        }
+        if !goes_on {
+            let count = first + tools.len();
+            let is_over =
+                |condition| matches!(condition, Condition::ToolsOver(limit) if count > limit);
+            for (_, fault) in hosts::explain(HOSTS.iter().flat_map(|host| host.notes(is_over))) {
+                report.add(TOO_MANY_TOOLS, list_at, format_args!("the list of {count} {fault}"));
+            }
+        } else {
+            all.truncate(MAX_NAMES);
+            self.0 = all;
+        }
+    }
+}
