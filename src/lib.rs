@@ -59,6 +59,7 @@ mod transport;
 mod view;
 
 pub use client::Client;
+pub use fixture::Replayed;
 pub use protocol::Revision;
 pub use server::{
     Access, Background, BuildError, Builder, Call, Caller, Capability, Changes, Contents, Error,

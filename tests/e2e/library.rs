@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, request};
 
 #[expect(dead_code, reason = "its `main` is not run here")]
 #[path = "../../examples/tracker/main.rs"]
@@ -243,14 +243,38 @@ async fn tools_come_and_go_and_clients_are_told() -> Result<()> {
 async fn any_reader_and_writer_is_served_as_the_caller() -> Result<()> {
     let who =
         Method::new("who", async |_: NoArgs, call: Call| Ok(json!({ "name": call.caller() })));
-    let (request, mut output) =
-        (crate::support::request(1, "who", json!({})).to_string(), Vec::new());
+    let (request, mut output) = (request(1, "who", json!({})).to_string(), Vec::new());
     server(who)
         .as_caller(Caller::new("ann"))
         .serve(request.as_bytes(), &mut output, Log::off())
         .await?;
     assert_eq!(serde_json::from_slice::<Value>(&output)?["result"]["name"], "ann");
     Ok(())
+}
+
+#[test]
+fn fixtures_run_as_a_caller_report_as_a_value_and_are_updated() {
+    let who =
+        Method::new("who", async |_: NoArgs, call: Call| Ok(json!({ "name": call.caller() })));
+    let server = server(who);
+    let [ann, bo] = ["ann", "bo"].map(|name| server.as_caller(Caller::new(name)));
+    let result = json!({ "name": "ann", "resultType": "complete", "_meta": "[match:*]" });
+    let reply =
+        json!({ "from": "server", "message": { "jsonrpc": "2.0", "id": 1, "result": result } });
+    let request = json!({ "from": "client", "message": request(1, "who", json!({})) });
+    let sandbox = Sandbox::new();
+    let file = sandbox.write("who.jsonl", format!("{request}\n{reply}\n"));
+
+    ann.replay(&file);
+    let failed = bo.try_replay(&file);
+    let report = failed.to_string();
+    assert!(
+        failed.failed[0].0 == file && report.contains("bo") && !report.contains("--"),
+        "{report}"
+    );
+    assert_eq!(bo.update_fixtures(&file).updated, std::slice::from_ref(&file));
+    assert_eq!(bo.try_replay(&file).passed, [file]);
+    assert_eq!(bo.try_replay(sandbox.path("absent")).failed.len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

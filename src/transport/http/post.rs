@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use async_stream::stream;
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use scopeguard::ScopeGuard;
 use uuid::Uuid;
@@ -159,19 +158,15 @@ async fn stateless(
     if accepts.is_plain(&first, status) {
         return Ok(Reply::Plain(status, first.frame));
     }
-    let stopping = endpoint.stopping.clone();
-    Ok(Reply::events(events_of(stream!({
-        let _permit = permit;
-        yield first;
-        while let Some(Some(next)) = stopping.run_until_cancelled(frames.next()).await {
-            yield next;
-        }
+    let mut stopping = Box::pin(endpoint.stopping.clone().cancelled_owned());
+    let rest = stream::poll_fn(move |context| {
         // As the server stops, a subscription ends with its result, and any other call is finished.
-        connection.close();
-        while let Some(next) = frames.next().await {
-            yield next;
+        if stopping.poll_unpin(context).is_ready() {
+            connection.close();
         }
-    }))))
+        frames.poll_next_unpin(context)
+    });
+    Ok(Reply::events(events_of(holding(permit, stream::iter([first]).chain(rest)))))
 }
 
 /// The 401 or 403 of an error with a challenge, which is added to the response's headers.
