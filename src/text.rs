@@ -17,6 +17,11 @@ pub fn setting(method: &str) -> String {
     }
 }
 
+/// Advice about a flag that has no counterpart in the library, and so is nothing there.
+pub fn flag_advice(advice: &str) -> &str {
+    if NAMES_FLAGS.load(Relaxed) { advice } else { "" }
+}
+
 /// Displays text with its control and direction-changing characters escaped.
 pub struct Escaped<'a>(pub &'a str);
 

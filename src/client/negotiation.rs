@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Dialogue, Failure, Reply, Target};
 use crate::{
     protocol::{Revision, code, shapes::Method},
+    text::flag_advice,
     traffic::redact::loggable,
 };
 
@@ -22,7 +23,8 @@ impl Dialogue {
             Some(wanted) if wanted.has_handshake() => self.handshake(Some(wanted)).await,
             Some(wanted) => self.discover().await?.map(drop).ok_or_else(|| {
                 Failure::Handshake(format!(
-                    "the server does not speak {wanted}; leave out --revision"
+                    "the server does not speak {wanted}{}",
+                    flag_advice("; leave out --revision")
                 ))
             }),
         }
@@ -95,14 +97,16 @@ impl Dialogue {
         Err(Failure::Handshake(match wanted {
             _ if reply.is_error => {
                 format!(
-                    "the server refused `initialize` with {}; try a --revision",
-                    reply.describe()
+                    "the server refused `initialize` with {}{}",
+                    reply.describe(),
+                    flag_advice("; try a --revision")
                 )
             }
             Some(wanted) if offered != wanted.as_str() => {
                 let offered = loggable(&offered.to_string());
                 format!(
-                    "the server does not speak {wanted}, and offers {offered}; leave out --revision"
+                    "the server does not speak {wanted}, and offers {offered}{}",
+                    flag_advice("; leave out --revision")
                 )
             }
             _ => return Ok(()),

@@ -107,9 +107,7 @@ pub struct Recorder {
 impl Recorder {
     /// Starts a recorder, and the log on stderr if there is none yet.
     pub fn start(log: Log) -> io::Result<Self> {
-        if !log.silent {
-            stderr::install(LevelFilter::INFO);
-        }
+        stderr::install(LevelFilter::INFO);
         Self::embedded(log)
     }
 
@@ -125,7 +123,7 @@ impl Recorder {
 
     /// A recorder that writes nothing anywhere, and only remembers recent entries.
     pub fn silent() -> io::Result<Self> {
-        Self::start(Log::off())
+        Self::embedded(Log::off())
     }
 
     /// Starts a conversation of one client, whose recent entries are kept for that client to see.
