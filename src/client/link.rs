@@ -54,6 +54,15 @@ pub struct Link {
     redactor: Redactor,
 }
 
+/// How a link behaves over HTTP.
+#[derive(Clone, Copy, Default)]
+pub struct HttpPolicy {
+    /// Each request gets a moment to reach the server before the next is sent.
+    pub keeps_order: bool,
+    /// When the server has lost the session, the handshake is repeated without a word to the owner.
+    pub renews_session: bool,
+}
+
 /// The other end of a [`Link`], held by the task that does its I/O.
 pub struct LinkIo {
     pub frames: mpsc::UnboundedReceiver<Bytes>,
@@ -97,7 +106,12 @@ pub struct EntrySink {
 
 impl Link {
     /// Starts the conversation. With a recording, both directions go into it.
-    pub fn open(target: &Target, recording: Option<Recording>) -> io::Result<Self> {
+    #[cfg_attr(not(feature = "cli"), allow(unused_variables))]
+    pub fn open(
+        target: &Target,
+        recording: Option<Recording>,
+        policy: HttpPolicy,
+    ) -> io::Result<Self> {
         let (sender, frames) = mpsc::unbounded_channel();
         let (reports, receiver) = mpsc::channel(64);
         let hang_up = CancellationToken::new();
@@ -106,7 +120,7 @@ impl Link {
         match target {
             Target::Command(command) => piped::to_command(command, io)?,
             #[cfg(feature = "cli")]
-            Target::Url(remote) => super::remote::connect(remote, io)?,
+            Target::Url(remote) => super::remote::connect(remote, policy, io)?,
             Target::Server(server) => piped::to_server(server.clone(), io)?,
         }
         let hang_up = Some(hang_up.drop_guard());

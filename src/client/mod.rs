@@ -27,6 +27,6 @@ pub use self::{
     dialogue::{Dialogue, List},
     frontend::Frontend,
     in_process::Client,
-    link::{Link, Refusal, Report, Target},
+    link::{HttpPolicy, Link, Refusal, Report, Target},
     outcome::{Failure, Reply},
 };

@@ -10,7 +10,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::signals::orphaned;
 use crate::{
-    client::{Link, Refusal, Report, Target, process::LineReader},
+    client::{HttpPolicy, Link, Refusal, Report, Target, process::LineReader},
     fault::{Chunk, Disconnected, Faults, Injector},
     protocol::{Entry, Event, Id, MAX_FRAME_BYTES, Payload, Side, code, frame, json::compact},
     server::{CallPermits, guarded, limits::DRAIN_TIMEOUT},
@@ -56,7 +56,8 @@ async fn bridge(
 ) -> io::Result<()> {
     let (mut stop, mut orphaned) = (pin!(stop_signal()?), pin!(orphaned()));
     let http_recording = injector.is_none().then(|| recording.clone());
-    let (mut link, mut is_reading) = (Link::open(target, http_recording)?, true);
+    let policy = HttpPolicy { renews_session: true, ..HttpPolicy::default() };
+    let (mut link, mut is_reading) = (Link::open(target, http_recording, policy)?, true);
     let record = |line: &RawLine| {
         injector.inspect(|_| stdio::record_from_client(line, recording, injector));
     };

@@ -8,7 +8,7 @@ use http::{HeaderMap, header::CONTENT_TYPE};
 
 use crate::protocol::{Entry, Event, Http, MAX_FRAME_BYTES, Side, header::lists_type};
 
-/// How much is kept of a frame that is over the limit, and of an event's other fields.
+/// How much is kept of a frame that is over the limit, and of an event's name.
 const EXCERPT_BYTES: usize = 1 << 10;
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {
@@ -109,8 +109,10 @@ impl Events {
                 self.data.get_or_insert_default().push_start(value, size);
             }
             b"event" => self.name = text().into(),
-            b"id" if !value.contains(&0) => self.id = Some(text().into()),
-            b"retry" => self.retry = text().parse().ok().map(Duration::from_millis).or(self.retry),
+            b"id" if !value.contains(&0) => self.id = Some(String::from_utf8_lossy(value).into()),
+            b"retry" if value.iter().all(u8::is_ascii_digit) => {
+                self.retry = text().parse().ok().map(Duration::from_millis).or(self.retry);
+            }
             _ => {}
         }
         None

@@ -39,7 +39,7 @@ pub struct Response {
     pub status: StatusCode,
     /// The head, with the body unless that is a stream.
     pub entry: Entry,
-    pub stream: Option<reqwest::Response>,
+    stream: Option<reqwest::Response>,
     pub events: Events,
     parsed: vec::IntoIter<Entry>,
 }
@@ -64,13 +64,13 @@ impl Requester {
         self.request(Method::POST, headers, Some(frame)).await
     }
 
-    /// Opens a stream, if the server has one.
-    pub async fn get(&self, mut headers: HeaderMap) -> Result<Option<Response>, String> {
+    pub async fn get(&self, mut headers: HeaderMap) -> Result<Response, String> {
         headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let response = self.request(Method::GET, headers, None).await?;
-        Ok(Some(response).filter(|it| it.status.is_success() && it.stream.is_some()))
+        self.request(Method::GET, headers, None).await
     }
 
+    /// Every request of a link goes through here: it gets the user's headers, and is sent again
+    /// where the response asks for that.
     pub async fn request(
         &self,
         method: Method,
@@ -113,7 +113,8 @@ impl Requester {
 
         let mut response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let (mut body, is_stream) = (Gathered::default(), is_event_stream(&headers));
+        let (mut body, is_stream) =
+            (Gathered::default(), status.is_success() && is_event_stream(&headers));
         while !is_stream
             && !body.is_cut()
             && let Some(chunk) = response.chunk().await?
@@ -132,18 +133,27 @@ impl Requester {
         })
     }
 
+    /// The endpoint without its query or any other secret.
+    pub fn address(&self) -> String {
+        loggable(&(self.remote.origin() + self.url.lock().path()))
+    }
+
     /// Explains a response that does not hold the reply.
     pub fn refusal(&self, response: &Response) -> Failure {
-        let mut text = format!("the server answered HTTP {}", response.status);
+        let mut text = format!("{} answered HTTP {}", self.address(), response.status);
         text += match response.status.as_u16() {
             200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
             300..=399 => "; only a 307 or 308 within one origin is followed, so give the new URL",
+            401 if self.remote.headers.contains_key(header::AUTHORIZATION) => {
+                "; the token was refused"
+            }
             401 => "; give a token with --header 'Authorization: Bearer TOKEN'",
             _ => "",
         };
-        let challenge = response.header(&header::WWW_AUTHENTICATE).map(HeaderValue::as_bytes);
+        let header = |name| response.header(&name).map(HeaderValue::as_bytes);
         let body = response.entry.frame().map(|it| it.trim_ascii()).filter(|it| !it.is_empty());
-        for (name, bytes) in [("challenge", challenge), ("body", body)] {
+        let (challenge, location) = (header(header::WWW_AUTHENTICATE), header(header::LOCATION));
+        for (name, bytes) in [("challenge", challenge), ("Location", location), ("body", body)] {
             let shown = bytes.map(|it| loggable(&String::from_utf8_lossy(it)));
             text.extend(shown.map(|shown| format!("\nits {name}: {}", clip(&shown, 400))));
         }
@@ -154,6 +164,10 @@ impl Requester {
 impl Response {
     pub fn header(&self, name: &http::HeaderName) -> Option<&HeaderValue> {
         self.entry.http.as_ref()?.headers.get(name)
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.stream.is_some()
     }
 
     /// The next event of a stream, or `None` once it has ended or broken.

@@ -4,6 +4,7 @@ pub mod body;
 mod exchange;
 mod headers;
 mod link;
+mod stream;
 
 use std::{error::Error, io, iter, net::IpAddr, time::Duration};
 

@@ -7,6 +7,7 @@ mod http;
 mod proxies;
 #[cfg(unix)]
 pub mod scripts;
+mod streams;
 
 use serde_json::{Value, json};
 

@@ -1,39 +1,49 @@
 //! Carries a link's frames over HTTP: their order, the session and its streams, and their end.
 
+mod session;
+
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
+use self::session::{INITIALIZED, may_be_sse};
 use super::{
     Remote,
     exchange::{Requester, Response},
     headers::HeaderState,
+    stream::EventStream,
 };
 use crate::{
-    client::{Failure, Refusal, Report, link::LinkIo},
+    client::{Failure, HttpPolicy, Refusal, Report, link::LinkIo},
     protocol::{
         Entry, Event, Id, Message, Payload, Side, header::SESSION, holds_message, json::Members,
     },
 };
 
-/// How long the next frame is held back for a request to reach the server, so they arrive in order.
+/// How long a frame is held back for earlier requests to reach the server.
 const ORDERING_DELAY: Duration = Duration::from_millis(100);
 /// How long a step that should take no time, such as posting a notification, may take.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
-const MIN_RETRY: Duration = Duration::from_millis(10);
+/// How often in a row the stream of a request is reopened in vain before the request fails.
+const MAX_ATTEMPTS: u32 = 5;
 
 struct HttpLink {
     http: Requester,
+    policy: HttpPolicy,
     headers: Mutex<HeaderState>,
+    /// The frame that opened the session. It is locked while the session is renewed.
+    initialize: tokio::sync::Mutex<Option<Bytes>>,
+    /// Reads the stream on which the server of the current session speaks unasked.
+    listener: Mutex<JoinSet<()>>,
     /// The POST of each request that is still to be answered.
     pending: watch::Sender<HashMap<Id, Arc<Post>>>,
     /// Cancelled when the one stream of HTTP+SSE ends, and with it the conversation.
@@ -53,10 +63,17 @@ struct Post {
     abort: CancellationToken,
 }
 
-pub fn connect(remote: &Remote, LinkIo { frames, sink, hang_up }: LinkIo) -> io::Result<()> {
+pub fn connect(
+    remote: &Remote,
+    policy: HttpPolicy,
+    LinkIo { frames, sink, hang_up }: LinkIo,
+) -> io::Result<()> {
     let link = Arc::new(HttpLink {
         http: Requester::new(remote, sink)?,
+        policy,
         headers: Mutex::default(),
+        initialize: None.into(),
+        listener: Mutex::default(),
         pending: watch::Sender::default(),
         stream_lost: CancellationToken::new(),
     });
@@ -72,6 +89,7 @@ pub fn connect(remote: &Remote, LinkIo { frames, sink, hang_up }: LinkIo) -> io:
             () = giving_up => (Side::Client, "gave up waiting"),
         };
         posts.shutdown().await;
+        link.listener.lock().abort_all();
         let session = link.headers.lock().for_session();
         if session.contains_key(&SESSION) {
             let _ = timeout(SHORT_TIMEOUT, link.http.request(Method::DELETE, session, None)).await;
@@ -88,17 +106,29 @@ impl HttpLink {
         mut frames: mpsc::UnboundedReceiver<Bytes>,
         posts: &mut JoinSet<Option<()>>,
     ) {
+        let mut on_their_way = Vec::new();
         while let Some(frame) = frames.recv().await {
             // Later frames need the handshake's session, but the handshake may await our response.
             if !holds_response(&frame, |_| true) {
                 self.wait_for_replies(|method| method == "initialize").await;
             }
+            // A notification, such as a cancellation, must not overtake the request it is about.
+            let is_request = holds_message(&frame, |it| matches!(it, Message::Request { .. }));
+            on_their_way.retain(|(deadline, _)| *deadline > Instant::now());
+            if !is_request || self.policy.keeps_order {
+                for (deadline, accepting) in on_their_way.drain(..) {
+                    let _ = timeout_at(deadline, accepting).await;
+                }
+            }
             let Some(post) = self.prepare(frame) else { continue };
-            let wait = if post.requests.is_empty() { SHORT_TIMEOUT } else { ORDERING_DELAY };
             let (accepted, accepting) = oneshot::channel();
             let posting = self.clone().post(post.clone(), accepted);
             posts.spawn(post.abort.clone().run_until_cancelled_owned(posting));
-            let _ = timeout(wait, accepting).await;
+            if is_request {
+                on_their_way.push((Instant::now() + ORDERING_DELAY, accepting));
+            } else {
+                let _ = timeout(SHORT_TIMEOUT, accepting).await;
+            }
             while posts.try_join_next().is_some() {}
         }
         self.wait_for_replies(|method| method != "subscriptions/listen").await;
@@ -165,103 +195,73 @@ impl HttpLink {
 
     /// Gives the response if it is a refusal, or does not hold the replies that are due.
     async fn try_post(
-        &self,
+        self: &Arc<Self>,
         post: &Post,
         accepted: oneshot::Sender<()>,
     ) -> Result<Option<Response>, String> {
         let mut response = self.http.post(post.headers.clone(), &post.frame).await?;
-        if post.method == "initialize" && may_be_sse(&response) {
-            return self.fall_back_to_sse(post, response).await;
+        if post.method == "initialize" {
+            if may_be_sse(&response) {
+                return self.fall_back_to_sse(post, response).await;
+            }
+            *self.initialize.lock().await = Some(post.frame.clone());
+            if let Some(session) = response.header(&SESSION) {
+                self.headers.lock().session = Some(session.clone());
+            }
+        } else if response.status == StatusCode::NOT_FOUND && self.renew_session(post).await? {
+            let session = self.headers.lock().for_session();
+            response = self.http.post(session, &post.frame).await?;
         }
-        if let ("initialize", Some(session)) = (&*post.method, response.header(&SESSION)) {
-            self.headers.lock().session = Some(session.clone());
-        }
-        let session = self.headers.lock().for_session();
-        let is_reply = |id: &Option<Id>| id.as_ref().is_some_and(|id| post.requests.contains(id));
         if !response.status.is_success() {
             return Ok(Some(response));
-        } else if self.headers.lock().is_sse {
+        }
+        if self.headers.lock().is_sse {
             return Ok(None);
-        } else if response.stream.is_some() {
-            drop(accepted);
-            let is_due = || !self.unanswered(post).is_empty();
-            self.follow(&mut response, |has_id| has_id && !post.is_stateless && is_due()).await;
-            let ended = "the server's stream ended before it had answered";
-            return if is_due() { Err(ended.into()) } else { Ok(None) };
-        } else if let Some(body) = response.entry.frame().filter(|it| holds_response(it, is_reply))
-        {
+        }
+        if post.method == INITIALIZED {
+            self.listen().await;
+        }
+        drop(accepted);
+        if response.is_stream() {
+            return self.follow(post, EventStream::new(response)).await.map(|()| None);
+        }
+        let is_reply = |id: &Option<Id>| id.as_ref().is_some_and(|id| post.requests.contains(id));
+        if let Some(body) = response.entry.frame().filter(|body| holds_response(body, is_reply)) {
             self.deliver(body.clone()).await;
-        } else if !post.requests.is_empty() || !holds_message(&post.frame, |_| true) {
-            return Ok(Some(response));
-        } else if post.method == "notifications/initialized"
-            && session.contains_key(&SESSION)
-            && let Ok(Some(mut stream)) = self.http.get(session).await
+            response.entry.event = Event::Head;
+        }
+        let is_invalid = post.requests.is_empty() && !holds_message(&post.frame, |_| true);
+        Ok((is_invalid || !self.unanswered(post).is_empty()).then_some(response))
+    }
+
+    /// Passes on the stream of a POST, and resumes it until its requests are answered.
+    async fn follow(&self, post: &Post, mut stream: EventStream) -> Result<(), String> {
+        let is_answered = || self.unanswered(post).is_empty();
+        self.pass_on(&mut stream, || false).await;
+        while !is_answered() {
+            let may_resume =
+                stream.last_id.is_some() && !post.is_stateless && stream.attempts < MAX_ATTEMPTS;
+            if !(may_resume
+                && stream.reopen(&self.http, || self.headers.lock().for_session()).await)
+            {
+                return Err("the server's stream ended before it had answered".into());
+            }
+            // A server may keep a resumed stream open for ever.
+            self.pass_on(&mut stream, is_answered).await;
+        }
+        Ok(())
+    }
+
+    async fn pass_on(&self, stream: &mut EventStream, is_done: impl Fn() -> bool) {
+        while !is_done()
+            && let Some(event) = stream.next().await
         {
-            drop(accepted);
-            self.follow(&mut stream, |_| true).await;
-        }
-        response.entry.event = Event::Head;
-        Ok(Some(response).filter(|_| !self.unanswered(post).is_empty()))
-    }
-
-    /// Passes on a stream's events, and reopens it for as long as `should_reopen`, which is told
-    /// whether there is an event id to resume from.
-    async fn follow(&self, response: &mut Response, should_reopen: impl Fn(bool) -> bool) {
-        let (mut last_id, mut retry) = (None::<HeaderValue>, Duration::from_millis(500));
-        loop {
-            while let Some(event) = response.next_event().await {
-                let id = event.http.as_ref().and_then(|http| http.event_id.as_ref());
-                last_id = id.and_then(|id| id.parse().ok()).or(last_id);
-                let frame = event.frame().filter(|_| event.cut.is_none()).cloned();
-                self.http.sink.record(event).await;
-                if let Some(frame) = frame {
-                    self.deliver(frame).await;
-                }
+            let frame = event.frame().filter(|_| event.cut.is_none()).cloned();
+            self.http.sink.record(event).await;
+            if let Some(frame) = frame {
+                self.deliver(frame).await;
             }
-            if !should_reopen(last_id.is_some()) {
-                return;
-            }
-            retry = response.events.retry.unwrap_or(retry);
-            sleep(retry.max(MIN_RETRY)).await;
-            let mut headers = self.headers.lock().for_session();
-            if let Some(id) = &last_id {
-                headers.insert("last-event-id", id.clone());
-            }
-            let Ok(Some(reopened)) = self.http.get(headers).await else { return };
-            *response = reopened;
         }
-    }
-
-    /// Tries HTTP+SSE, where one stream names the address to post to and carries every answer.
-    async fn fall_back_to_sse(
-        &self,
-        initialize: &Post,
-        refusal: Response,
-    ) -> Result<Option<Response>, String> {
-        let no_endpoint = format!(
-            "the server answered `initialize` with HTTP {}, and has no HTTP+SSE stream there \
-             either; check the URL's path, which is often /mcp",
-            refusal.status
-        );
-        let mut stream = self.http.get(HeaderMap::new()).await?.ok_or(&no_endpoint)?;
-        let first = stream.next_event().await.ok_or(&no_endpoint)?;
-        let endpoint = first.http.as_ref().and_then(|http| http.path.clone());
-        self.http.sink.record(first).await;
-        if !self.http.move_to(&endpoint.ok_or(no_endpoint)?) {
-            return Err("the server's `endpoint` event leads to another origin".into());
-        }
-        self.headers.lock().is_sse = true;
-        let posting = async {
-            match self.http.post(HeaderMap::new(), &initialize.frame).await {
-                Ok(response) if response.status.is_success() => std::future::pending().await,
-                refused => refused.map(Some),
-            }
-        };
-        tokio::select! {
-            refused = posting => return refused,
-            () = self.follow(&mut stream, |_| false) => self.stream_lost.cancel(),
-        }
-        Ok(None)
     }
 
     /// Passes on a frame of the server's, and completes the requests that it answers.
@@ -278,16 +278,6 @@ impl HttpLink {
         let _ = self.http.sink.reports.send(Report::Frame(frame)).await;
         // Completing the last request may close the link, so the frame has to go first.
         answered.iter().for_each(|id| drop(self.complete(id)));
-    }
-}
-
-/// Whether this refusal of `initialize` suggests a server of HTTP+SSE.
-fn may_be_sse(response: &Response) -> bool {
-    let body = response.entry.frame().map_or(&[][..], |body| body);
-    match response.status.as_u16() {
-        400 => !holds_response(body, |_| true),
-        404 => !holds_response(body, Option::is_some),
-        status => status == 405,
     }
 }
 
