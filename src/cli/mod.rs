@@ -8,15 +8,19 @@ mod check_settings;
 mod configured;
 mod diagnostics;
 mod examine;
+mod explore;
 mod fault;
 mod hosts;
 mod http;
 mod inert;
+mod list;
 mod listen;
 mod mock;
 mod recording;
 mod replay;
+mod run;
 mod serve;
+mod shell;
 mod show;
 mod tap;
 mod target;
@@ -42,7 +46,7 @@ use crate::{text::Escaped, traffic::stderr};
 Exit status: 0 fine, 1 a test failed or an error was found, 2 the command could not run.
 
 Example:
-  mcp-loupe call tools/list"
+  mcp-loupe list -- node server.js"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -52,6 +56,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    List(list::Args),
+    Run(run::Args),
+    Shell(shell::Args),
     Call(call::Args),
     Replay(replay::Args),
     Check(check::Args),
@@ -105,6 +112,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,
+            Command::List(args) => list::run(args).await,
+            Command::Run(args) => run::run(args).await,
+            Command::Shell(args) => shell::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Replay(args) => replay::run(args).await,
             Command::Check(args) => check::run(args).await,

@@ -23,9 +23,9 @@ pub struct RecordingArgs {
     #[arg(long, env = "MCP_LOUPE_NO_REDACT", value_parser = BoolishValueParser::new())]
     no_redact: bool,
 
-    /// Log nothing to stderr; RUST_LOG is the finer control
+    /// Log no traffic to stderr; RUST_LOG is the finer control
     #[arg(long, short, env = "MCP_LOUPE_QUIET", value_parser = BoolishValueParser::new())]
-    quiet: bool,
+    pub quiet: bool,
 
     /// The built-in server's settings, for the capture's header; `None` for any other server.
     #[arg(skip)]

@@ -9,7 +9,7 @@ use serde_json::{Value, json, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Failure, Frontend, HttpPolicy, Link, Reply, Target,
+    Failure, Frontend, Link, Reply, Target,
     router::{Request, Router},
 };
 use crate::{
@@ -176,7 +176,7 @@ impl Dialogue {
             return Ok(router.clone());
         }
         let recording = self.recorder.as_ref().map(Recorder::shared_conversation);
-        let link = Link::open(&self.target, recording, HttpPolicy::default());
+        let link = Link::open(&self.target, recording);
         let link = link.map_err(|error| Failure::Disconnected(error.to_string()))?;
         Ok(state.router.insert(Router::start(link, self.frontend.clone()).into()).clone())
     }

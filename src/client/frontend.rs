@@ -14,12 +14,7 @@ const REJECTED: i64 = -1;
 pub trait Frontend: Send + Sync {
     /// The client's capabilities, as the latest revision spells them.
     fn capabilities(&self) -> Value {
-        json!({
-            "elicitation": {"form": {}, "url": {}},
-            "roots": {},
-            "sampling": {},
-            "extensions": {TASKS_EXTENSION: {}},
-        })
+        all_capabilities()
     }
 
     /// The result or the JSON-RPC error for a question, in either era. It may take any time, since
@@ -37,6 +32,16 @@ pub trait Frontend: Send + Sync {
 }
 
 pub const TASK_STATUS: &str = "notifications/tasks/status";
+
+/// What a capable host declares.
+pub fn all_capabilities() -> Value {
+    json!({
+        "elicitation": {"form": {}, "url": {}},
+        "roots": {},
+        "sampling": {},
+        "extensions": {TASKS_EXTENSION: {}},
+    })
+}
 
 /// The answer of a user who gives nothing.
 pub fn decline(method: &str) -> Result<Value, Value> {

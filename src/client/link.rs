@@ -106,8 +106,12 @@ pub struct EntrySink {
 
 impl Link {
     /// Starts the conversation. With a recording, both directions go into it.
+    pub fn open(target: &Target, recording: Option<Recording>) -> io::Result<Self> {
+        Self::open_with(target, recording, HttpPolicy::default())
+    }
+
     #[cfg_attr(not(feature = "cli"), allow(unused_variables))]
-    pub fn open(
+    pub fn open_with(
         target: &Target,
         recording: Option<Recording>,
         policy: HttpPolicy,
@@ -165,6 +169,11 @@ impl Link {
             text.extend(self.stderr.iter().map(|line| format!("\n  {}", printable(line))));
         }
         text
+    }
+
+    /// Leaves what the server has written to stderr so far out of later explanations.
+    pub fn forget_stderr(&mut self) {
+        self.stderr.clear();
     }
 
     /// Closes the input. A server that does not exit then is terminated, and at last killed.

@@ -4,6 +4,8 @@
 //! protocol over links, and an `Examination` is what `check` finds out with one.
 
 mod calls;
+#[cfg(feature = "cli")]
+pub mod catalog;
 mod dialogue;
 #[cfg(feature = "cli")]
 pub mod difference;
@@ -20,6 +22,8 @@ pub mod process;
 #[cfg(feature = "cli")]
 pub mod remote;
 mod router;
+#[cfg(feature = "cli")]
+pub mod schema;
 
 #[cfg(feature = "cli")]
 pub use self::examination::{Examination, Judge, Plan};

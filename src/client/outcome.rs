@@ -68,6 +68,9 @@ pub enum Failure {
     /// A question was left unanswered, or a task ended without a result.
     #[error("{0}")]
     Unfinished(String),
+    /// The request could not be made from what was given.
+    #[error("{0}")]
+    Unsent(String),
 }
 
 impl Failure {

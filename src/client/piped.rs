@@ -8,6 +8,7 @@ use tokio::{
     sync::mpsc,
     time::sleep,
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     link::{EntrySink, LinkIo},
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     Server,
-    protocol::{Entry, Event, Side, ending},
+    protocol::{Entry, Event, Message, Side, ending, holds_message},
     server::Runtime,
     traffic::Recorder,
     transport::{lines::RawLine, stdio},
@@ -34,8 +35,19 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
     tokio::spawn(async move {
         sink.record(started).await;
         let should_stop = hang_up.child_token();
+        let asks_too_late = CancellationToken::new();
         let reading = async {
-            read(stdout, frame_entry, &sink).await;
+            let to_entry = |line: &RawLine| {
+                let is_request =
+                    |frame| holds_message(frame, |it| matches!(it, Message::Request { .. }));
+                if hang_up.is_cancelled()
+                    && matches!(line, RawLine::Whole(frame) if is_request(frame))
+                {
+                    asks_too_late.cancel();
+                }
+                frame_entry(line)
+            };
+            read(stdout, to_entry, &sink).await;
             should_stop.cancel();
         };
         let waiting = async {
@@ -43,7 +55,15 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
                 status = process.wait() => return (hang_up.is_cancelled(), describe(status)),
                 () = should_stop.cancelled() => {}
             }
-            match (hang_up.is_cancelled(), process.stop().await) {
+            let hung_up = hang_up.is_cancelled();
+            // A server that asks something now would only wait for an answer that cannot come.
+            let Some(stopped) = asks_too_late.run_until_cancelled(process.stop()).await else {
+                #[cfg(unix)]
+                process.signal(rustix::process::Signal::TERM);
+                let _ = process.stop().await;
+                return (true, "the server was stopped while it waited for an answer".into());
+            };
+            match (hung_up, stopped) {
                 (false, (_, true)) => (false, "the server closed its stdout".into()),
                 (true, (_, true)) => (true, format!("the server{}", ending::OUTLIVED_INPUT)),
                 (hung_up, (status, _)) => (hung_up, describe(status)),
@@ -84,7 +104,7 @@ fn frame_entry(line: &RawLine) -> Entry {
     line.to_entry(Side::Server)
 }
 
-async fn read(mut output: LineReader, to_entry: fn(&RawLine) -> Entry, sink: &EntrySink) {
+async fn read(mut output: LineReader, to_entry: impl Fn(&RawLine) -> Entry, sink: &EntrySink) {
     while let Some(line) = output.next().await {
         sink.deliver(to_entry(&line)).await;
     }

@@ -240,6 +240,10 @@ impl RouterTask {
 
     fn complete(&mut self, id: &Option<Id>, outcome: Result<Reply, Failure>) {
         if let Some(pending) = self.pending.remove(id) {
+            // An old server may have complained at length about the probe for its era.
+            if pending.request.method == "initialize" {
+                self.link.forget_stderr();
+            }
             let _ = pending.outcome.send(outcome);
         }
     }

@@ -1,6 +1,6 @@
 //! The headers in which a stateless request repeats parts of its body, for gateways to act on.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -44,6 +44,31 @@ impl Mirror {
             }
         }
         found
+    }
+
+    /// Whether a client may use the tool with this schema: every mark is in reach, is on a plain
+    /// type, and names a header of its own.
+    pub fn are_valid(schema: &Value) -> bool {
+        fn marks(value: &Value) -> usize {
+            let members = value.as_object().into_iter().flatten();
+            let members = members.filter(|(key, _)| {
+                !matches!(&***key, "default" | "examples") || value["type"].is_null()
+            });
+            let inner =
+                members.map(|(_, member)| member).chain(value.as_array().into_iter().flatten());
+            usize::from(value.get(KEYWORD).is_some_and(|mark| !mark.is_object()))
+                + inner.map(marks).sum::<usize>()
+        }
+        let is_plain = |mirror: &Self| {
+            let kind =
+                &mirror.path.iter().fold(schema, |schema, key| &schema["properties"][key])["type"];
+            let mut kinds = kind.as_array().into_iter().flatten().chain([kind]);
+            *kind != "null"
+                && !kinds.any(|it| matches!(it.as_str(), Some("number" | "array" | "object")))
+        };
+        let headers: HashSet<_> =
+            Self::all_in(schema).into_iter().filter(is_plain).map(|it| it.header).collect();
+        headers.len() == marks(schema)
     }
 
     /// The header for this value of the keyword, if that makes a valid name.

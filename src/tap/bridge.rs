@@ -57,7 +57,7 @@ async fn bridge(
     let (mut stop, mut orphaned) = (pin!(stop_signal()?), pin!(orphaned()));
     let http_recording = injector.is_none().then(|| recording.clone());
     let policy = HttpPolicy { renews_session: true, ..HttpPolicy::default() };
-    let (mut link, mut is_reading) = (Link::open(target, http_recording, policy)?, true);
+    let (mut link, mut is_reading) = (Link::open_with(target, http_recording, policy)?, true);
     let record = |line: &RawLine| {
         injector.inspect(|_| stdio::record_from_client(line, recording, injector));
     };

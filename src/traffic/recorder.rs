@@ -21,7 +21,7 @@ use super::{
     file::CaptureFile,
     recent::RecentEntries,
     stderr,
-    worker::{Job, RecorderWorker},
+    worker::{Job, Observer, RecorderWorker},
 };
 use crate::protocol::{Entry, Event, Side};
 
@@ -113,7 +113,12 @@ impl Recorder {
 
     /// Starts a recorder, and leaves the subscriber and the panic hook to the program.
     pub fn embedded(log: Log) -> io::Result<Self> {
-        let mut worker = RecorderWorker::new(log)?;
+        Self::observed(log, None)
+    }
+
+    /// Like [`Recorder::embedded`], with an observer that runs on the recorder's thread.
+    pub fn observed(log: Log, observer: Option<Observer>) -> io::Result<Self> {
+        let mut worker = RecorderWorker::new(log, observer)?;
         let jobs = BatchQueue::start("recorder", STUCK_BYTES, move |jobs, dropped| {
             worker.work(jobs.drain(..), dropped);
         })?;

@@ -10,8 +10,8 @@ use super::{
     redact::Redactor,
 };
 use crate::{
-    conversation::{Conn, Tracker},
-    lint::Linter,
+    conversation::{Conn, Observation, Tracker},
+    lint::{Finding, Linter},
     protocol::{Entry, Payload},
 };
 
@@ -23,8 +23,12 @@ pub enum Job {
     Run(Box<dyn FnOnce(&mut CaptureFile) + Send>),
 }
 
+/// Is shown each entry, masked, with its findings.
+pub type Observer = Box<dyn FnMut(&Observation<'_>, &[Finding]) + Send>;
+
 #[derive(Default)]
 pub struct RecorderWorker {
+    observer: Option<Observer>,
     log: Log,
     tracker: Tracker,
     linter: Linter,
@@ -35,8 +39,8 @@ pub struct RecorderWorker {
 }
 
 impl RecorderWorker {
-    pub fn new(log: Log) -> io::Result<Self> {
-        Ok(Self { file: CaptureFile::open(log.clone())?, log, ..Self::default() })
+    pub fn new(log: Log, observer: Option<Observer>) -> io::Result<Self> {
+        Ok(Self { file: CaptureFile::open(log.clone())?, log, observer, ..Self::default() })
     }
 
     pub fn work(&mut self, jobs: impl Iterator<Item = Job>, dropped: u64) {
@@ -85,6 +89,9 @@ impl RecorderWorker {
         let line = self.file.append(entry, remarks);
         if let Some(recent) = recent {
             recent.lock().push(line, entry, remarks);
+        }
+        if let Some(observer) = &mut self.observer {
+            observer(&seen, &findings);
         }
         if !self.log.silent {
             self.logger.log(&self.log, &seen, &findings);

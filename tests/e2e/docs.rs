@@ -76,9 +76,20 @@ fn the_guide_shows_the_examples_as_they_are() {
 #[test]
 fn each_command_has_an_example_in_its_help() {
     let sandbox = Sandbox::new();
-    for command in
-        ["serve", "call", "replay", "check", "tap", "mock", "show", "view", "completions"]
-    {
+    for command in [
+        "serve",
+        "list",
+        "run",
+        "shell",
+        "call",
+        "replay",
+        "check",
+        "tap",
+        "mock",
+        "show",
+        "view",
+        "completions",
+    ] {
         let help = sandbox.run(&[command, "--help"]).stdout;
         let (_, examples) = help.split_once("\nExample").expect(command);
         assert!(examples.contains(&format!("mcp-loupe {command}")), "{help}");

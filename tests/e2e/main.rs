@@ -8,6 +8,7 @@ mod call;
 mod check;
 mod clients;
 mod docs;
+mod explore;
 mod faults;
 mod hosts;
 mod http;

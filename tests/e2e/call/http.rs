@@ -8,6 +8,7 @@ use crate::{
     support::{Ran, Sandbox},
 };
 
+const OPENED: &str = r#"{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"a","version":"1"}}}"#;
 const JSON: &str = "200 OK\r\ncontent-type: application/json";
 
 fn call(sandbox: &Sandbox, url: &str, params: &str, options: &[&str]) -> Ran {
@@ -102,7 +103,7 @@ fn neither_a_redirect_nor_an_endpoint_nor_a_proxy_takes_a_request_elsewhere() {
         let (head, body) = match line.join(" ").as_str() {
             "post /near" => ("307 Moved\r\nlocation: /mcp".into(), String::new()),
             "post /far" => (format!("307 Moved\r\nlocation: {other}/mcp"), String::new()),
-            "post /mcp" => (JSON.into(), r#"{"jsonrpc":"2.0","id":1,"result":{"a":1}}"#.into()),
+            "post /mcp" => (JSON.into(), OPENED.into()),
             "get /sse" => (
                 "200 OK\r\ncontent-type: text/event-stream".into(),
                 format!("event: endpoint\ndata: {other}/messages\n\n"),

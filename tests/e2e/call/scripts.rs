@@ -55,7 +55,8 @@ fn the_servers_own_requests_are_answered() {
         echo '{"jsonrpc":"2.0","id":"a","method":"ping"}'; read -r a
         echo '{"jsonrpc":"2.0","id":"b","method":"roots/list"}'; read -r b
         say "\"result\":{\"tools\":[],\"a\":$a,\"b\":$b}" ;;"#;
-    let result = printed(&list_tools(&Sandbox::new(), &[], &old_server(asks)), 0);
+    // Asking for roots that were not declared is an error-level finding.
+    let result = printed(&list_tools(&Sandbox::new(), &[], &old_server(asks)), 1);
     assert_eq!(result["a"].to_string(), r#"{"jsonrpc":"2.0","id":"a","result":{}}"#);
     assert_eq!(result["b"]["error"]["code"], -32601);
 }

@@ -64,7 +64,9 @@ fn a_stream_is_resumed_from_its_last_whole_event() {
         ("id: é\n\n".into(), Some("é".into())),
     ] {
         let (ran, ids) = resume(events, &[(STREAM, REPLY)]);
-        assert_eq!((printed(&ran, 0), ids), (json!({"done": true}), vec![id]));
+        // A reply on a stream that resumes nothing is an error-level finding.
+        let status = i32::from(id.is_none());
+        assert_eq!((printed(&ran, status), ids), (json!({"done": true}), vec![id]));
     }
 }
 

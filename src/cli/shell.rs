@@ -1,0 +1,309 @@
+//! `mcp-loupe shell`.
+
+use std::{fs, io, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use rustyline::error::ReadlineError;
+use serde_json::{Value, json, value::RawValue};
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::{
+    call,
+    diagnostics::print_line,
+    explore::{
+        BOLD, DIM, Mode, Session, SessionArgs,
+        completion::Completions,
+        result::{self, as_lines, pretty},
+    },
+    list,
+    run::{Invocation, OutputArgs},
+};
+use crate::{
+    client::{Failure, Reply, catalog::Kind},
+    protocol::{json, meta},
+    traffic::redact::{loggable, masked},
+};
+
+const HELP: &str = "\
+TOOL [NAME=VALUE]...     Call a tool, as `mcp-loupe run` does; the same goes for a prompt or a URI
+list [KIND [NAME]]       Show the tools, prompts, resources or templates, or explain one
+help NAME                Explain one of them
+$.PATH                   Show a field of the last result; as a VALUE, use it: id=$.items[0].id
+call METHOD [JSON]       Send a raw request or notification
+watch URI                Be told when a resource changes
+run NAME ...             Run something that has the name of one of these commands
+exit                     End the conversation, as Ctrl-D does; Ctrl-C cancels a call";
+
+/// How long `watch` waits for a refusal, since a stateless server does not reply to agree.
+const WATCH_WAIT: Duration = Duration::from_millis(100);
+
+/// Explore a server in one conversation, at a prompt or from a script on standard input
+#[derive(clap::Args)]
+#[command(after_help = format!("Commands:\n{}
+
+Without a target, it talks to the built-in server.
+
+Examples:
+  mcp-loupe shell -- python tickets.py
+  mcp-loupe shell --log fixtures/tickets.jsonl -- python tickets.py < script.txt", textwrap::indent(HELP, "  ")))]
+pub struct Args {
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+struct Shell {
+    output: OutputArgs,
+    last: Option<Reply>,
+    has_failed: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut session = Session::new(args.session, Mode::Shell)?;
+    let mut shell = Shell { output: args.output, last: None, has_failed: false };
+    if !session.console.has_terminal() {
+        return session.run(async |session| shell.run_script(session).await).await;
+    }
+    let outcome = shell.converse(&mut session).await;
+    session.end(outcome).await
+}
+
+impl Shell {
+    /// A call that fails does not stop the script, but a line that cannot be run does.
+    async fn run_script(&mut self, session: &mut Session) -> anyhow::Result<bool> {
+        connect(session).await?;
+        let (mut lines, mut number) = (BufReader::new(tokio::io::stdin()).lines(), 0);
+        while let Some(line) = lines.next_line().await.context("cannot read the script")? {
+            number += 1;
+            if !self.execute(session, &line).await.with_context(|| format!("line {number}"))? {
+                break;
+            }
+        }
+        Ok(!self.has_failed)
+    }
+
+    async fn converse(&mut self, session: &mut Session) -> anyhow::Result<bool> {
+        unless_interrupted(connect(session)).await?;
+        let (console, history) = (session.console.clone(), history_file());
+        console.print(&greeting(session));
+        if let Some(file) = history.clone() {
+            let _ = console.with_editor(move |editor| editor.load_history(&file)).await;
+        }
+        loop {
+            let completions = unless_interrupted(completions(session)).await.ok();
+            session.settle().await;
+            let history = history.clone();
+            let reading = console.with_editor(move |editor| {
+                editor.set_helper(completions);
+                let text = editor.readline("> ");
+                editor.set_helper(None);
+                if let Some(text) =
+                    text.as_ref().ok().filter(|text| !text.lines().any(holds_secret))
+                {
+                    editor.add_history_entry(text)?;
+                    // A history that cannot be kept is no reason to stop.
+                    let _ = history.map(|file| editor.append_history(&file));
+                }
+                text
+            });
+            let text = match reading.await {
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => return Ok(true),
+                text => text?,
+            };
+            // Pasted text may have several lines.
+            for line in text.lines() {
+                match unless_interrupted(self.execute(session, line)).await {
+                    Ok(true) => {}
+                    Ok(false) => return Ok(true),
+                    Err(error) => {
+                        recover(session, error).await;
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Does what one line says. False if that is to stop.
+    async fn execute(&mut self, session: &mut Session, line: &str) -> anyhow::Result<bool> {
+        let line = line.trim_start_matches('\u{feff}').trim();
+        // The JSON of a raw request needs no quotes.
+        let words: Vec<String> = match line.strip_prefix("call ").map(str::trim_start) {
+            Some(rest) => {
+                let (method, params) = rest.split_once(' ').unwrap_or((rest, "{}"));
+                ["call", method, params.trim().trim_matches('\'')].map(String::from).into()
+            }
+            None => shell_words::split(line).ok().context("a quote is not closed")?,
+        };
+        let (as_json, borrowed) =
+            (self.output.json, Vec::from_iter(words.iter().map(String::as_str)));
+        let text = match borrowed[..] {
+            [] => return Ok(true),
+            ["exit" | "quit"] => return Ok(false),
+            ["help" | "?"] => HELP.into(),
+            [word] if let Some(field) = self.lookup(word) => {
+                let field = field?;
+                json::string(&field)
+                    .filter(|_| !as_json)
+                    .map_or_else(|| pretty(field.get()), |it| as_lines(&it))
+            }
+            _ if !session.dialogue.is_connected() && session.console.has_terminal() => {
+                session.console.note("the conversation has ended; starting another");
+                connect(session).await?;
+                return Box::pin(self.execute(session, line)).await;
+            }
+            ["list"] => list::overview(session, None, as_json).await?,
+            ["list", kind] => list::overview(session, Some(kind_named(kind)?), as_json).await?,
+            ["list", kind, name] => {
+                list::explain(session, Some(kind_named(kind)?), name, as_json, None).await?
+            }
+            ["help", name] => list::explain(session, None, name, as_json, None).await?,
+            ["watch", uri] => return watch(session, uri).await.map(|()| true),
+            ["call", method, params] => {
+                let reply = call::send(session, method, &call::params(params)?, true).await?;
+                let Some(reply) = reply else { return Ok(true) };
+                pretty(self.remember(reply).json.get())
+            }
+            _ => {
+                let words = &words[usize::from(words.len() > 1 && words[0] == "run")..];
+                let invocation = Invocation::parse(words, &|word| self.lookup(word))?;
+                let reply = invocation.send(session).await?;
+                self.output.print(&reply)?;
+                self.remember(reply);
+                return Ok(true);
+            }
+        };
+        session.settle().await;
+        print_line(&text)?;
+        Ok(true)
+    }
+
+    fn remember(&mut self, reply: Reply) -> &Reply {
+        self.has_failed |= reply.is_failure();
+        self.last.insert(reply)
+    }
+
+    /// The part of the last result that `$` or `$.PATH` names. `None` for any other word.
+    fn lookup(&self, word: &str) -> Option<anyhow::Result<Box<RawValue>>> {
+        let path =
+            word.strip_prefix('$').filter(|it| it.is_empty() || it.starts_with(['.', '[']))?;
+        Some(match &self.last {
+            None => Err(anyhow!("there is no result yet for `{word}`")),
+            Some(last) if last.is_failure() => {
+                Err(anyhow!("the last call failed, so it has no `{word}`"))
+            }
+            Some(last) => result::field(last, path)
+                .with_context(|| format!("the last result has no `{word}`; `$` shows it")),
+        })
+    }
+}
+
+async fn connect(session: &mut Session) -> anyhow::Result<()> {
+    if let Err(failure) = session.open().await {
+        session.dialogue.end().await;
+        bail!(failure);
+    }
+    let dialogue = session.dialogue.clone();
+    session.subscriptions.spawn(async move { dialogue.watch_lists().await });
+    Ok(())
+}
+
+/// Shows an error. If the server has lost the session, the next command starts another.
+async fn recover(session: &Session, error: anyhow::Error) {
+    let is_lost = matches!(error.downcast_ref(), Some(Failure::Http(status, _)) if *status == 404);
+    session.settle().await;
+    session.show_error(error);
+    if is_lost {
+        session.dialogue.end().await;
+    }
+}
+
+async fn watch(session: &mut Session, uri: &str) -> anyhow::Result<()> {
+    if !session.dialogue.offers(&["resources", "subscribe"]) {
+        bail!("the server does not declare subscriptions to resources");
+    }
+    let (dialogue, console, uri) =
+        (session.dialogue.clone(), session.console.clone(), uri.to_owned());
+    let (done, waiting) = tokio::sync::oneshot::channel::<()>();
+    session.subscriptions.spawn(async move {
+        if let Ok(reply @ Reply { is_error: true, .. }) = dialogue.watch_resource(&uri).await {
+            console.note(&format!("watching {uri} got {}", reply.describe()));
+        }
+        drop(done);
+    });
+    let _ = tokio::time::timeout(WATCH_WAIT, waiting).await;
+    Ok(())
+}
+
+async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::select! {
+        outcome = work => outcome,
+        io::Result::Ok(()) = tokio::signal::ctrl_c() => bail!("cancelled"),
+    }
+}
+
+/// A list that cannot be read is left out here, and reported when it is asked for.
+async fn completions(session: &mut Session) -> anyhow::Result<Completions> {
+    let mut lists = Vec::new();
+    for kind in Kind::ALL {
+        lists.extend(session.items(kind).await.ok());
+    }
+    Ok(Completions { lists, revision: session.dialogue.revision() })
+}
+
+fn greeting(session: &Session) -> String {
+    let info = |opening: Reply| {
+        opening.get::<Value>(&["serverInfo"]).or(opening.get(&["_meta", meta::SERVER_INFO]))
+    };
+    let info = session.dialogue.opening().and_then(info).unwrap_or_default();
+    let name = ["name", "version"].map(|key| info[key].as_str().unwrap_or_default()).join(" ");
+    let (name, revision) = (loggable(name.trim()), session.dialogue.revision());
+    format!("{BOLD}{name}{BOLD:#} {DIM}({revision}). Try list, help and Tab; Ctrl-D ends.{DIM:#}")
+}
+
+fn kind_named(word: &str) -> anyhow::Result<Kind> {
+    word.parse()
+        .ok()
+        .context("list tools, prompts, resources or templates; `help NAME` explains one")
+}
+
+fn history_file() -> Option<PathBuf> {
+    let folder = dirs::state_dir().or_else(dirs::data_local_dir)?.join("mcp-loupe");
+    fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
+}
+
+/// Whether a capture would mask any of the line, or any of the arguments that it stands for.
+fn holds_secret(line: &str) -> bool {
+    let words = shell_words::split(line).unwrap_or_default();
+    let members = words.iter().filter_map(|word| word.split_once('=')).map(|(name, value)| {
+        let key = name.rsplit(['.', '[', ']', ':']).find(|step| step.contains(char::is_alphabetic));
+        let is_reference =
+            value.starts_with("$.") || value.starts_with('@') && !value.starts_with("@@");
+        json!({key.unwrap_or(name): if is_reference { "" } else { value }}).to_string()
+    });
+    members.chain([line.into()]).any(|text| masked(&text) != text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_with_secrets_are_known_in_every_form() {
+        for line in [
+            "login password=hunter2",
+            "login 'password=a b'",
+            "login auth[api_key]=abc123def",
+            r#"login password:='"hunter2"'"#,
+            r#"login auth:='{"password":"hunter2"}'"#,
+            r#"call tools/call {"name":"login","arguments":{"password":"hunter2"}}"#,
+            "login password='never closed",
+        ] {
+            assert!(holds_secret(line), "{line}");
+        }
+        assert!(!holds_secret("close_ticket id=$.id title='A fire'"));
+    }
+}

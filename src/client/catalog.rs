@@ -1,0 +1,184 @@
+//! What a server offers: tools, prompts, resources and templates, all seen as things to run.
+
+use std::str::FromStr;
+
+use iri_string::{
+    spec::UriSpec,
+    template::{UriTemplateStr, simple_context::SimpleContext},
+};
+use serde_json::{Map, Value, json, value::RawValue};
+
+use super::{
+    Dialogue, Failure, Reply, Target,
+    schema::{Schema, array, as_typed},
+};
+use crate::{
+    protocol::{code, edit, json, mirror::Mirror},
+    traffic::redact::loggable,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+/// Reads its noun, in either number and any letter case.
+impl FromStr for Kind {
+    type Err = &'static str;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        let noun = word.strip_suffix(['s', 'S']).unwrap_or(word);
+        let kind = Self::ALL.into_iter().find(|kind| noun.eq_ignore_ascii_case(kind.noun()));
+        kind.ok_or("expected tools, prompts, resources or templates")
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    pub fn noun(self) -> &'static str {
+        ["tool", "prompt", "resource", "template"][self as usize]
+    }
+
+    /// The capability that declares it, the method that lists it, and the member with the items.
+    pub fn list(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Tools => ("tools", "tools/list", "tools"),
+            Self::Prompts => ("prompts", "prompts/list", "prompts"),
+            Self::Resources => ("resources", "resources/list", "resources"),
+            Self::Templates => ("resources", "resources/templates/list", "resourceTemplates"),
+        }
+    }
+}
+
+pub struct Item {
+    pub kind: Kind,
+    /// What it is run by: a name, a URI or a URI template.
+    pub key: String,
+    pub raw: Box<RawValue>,
+    pub value: Value,
+    /// The schema of its arguments, which is made up for all but a tool.
+    schema: Value,
+}
+
+impl Dialogue {
+    /// The items of a kind from every page, and whether the list had a last page. As a host does, it
+    /// asks only for what the server declares.
+    pub async fn items(&self, kind: Kind) -> Result<(Vec<Item>, bool), Failure> {
+        let (capability, method, member) = kind.list();
+        if !self.offers(&[capability]) {
+            return Ok((Vec::new(), true));
+        }
+        let list = self.list(method, member).await?;
+        let is_absent = list.last.error_code() == Some(code::METHOD_NOT_FOUND) && list.pages == 1;
+        if list.last.is_error && !is_absent {
+            return Err(Failure::Unfinished(format!("`{method}` got {}", list.last.describe())));
+        }
+        // The specification has such a client leave these tools out. The linter names each.
+        let mirrors = matches!(*self.target, Target::Url(_)) && !self.revision().has_handshake();
+        let items = list.items.into_iter().map(|raw| Item::new(kind, raw));
+        let items = items.filter(|item| !mirrors || Mirror::are_valid(&item.schema));
+        Ok((
+            items.collect(),
+            list.last.text(&["nextCursor"]).is_none_or(|cursor| cursor.is_empty()),
+        ))
+    }
+
+    /// Calls a tool, gets a prompt or reads a resource, to the end. `arguments` is a JSON object.
+    pub async fn invoke(
+        &self,
+        item: &Item,
+        arguments: &str,
+        progress_token: u64,
+    ) -> Result<Reply, Failure> {
+        let named =
+            || edit::object([("name", &*json!(item.key).to_string()), ("arguments", arguments)]);
+        let (method, params) = match item.kind {
+            Kind::Tools => ("tools/call", named()),
+            Kind::Prompts => ("prompts/get", named()),
+            Kind::Resources => ("resources/read", json!({"uri": item.key}).to_string()),
+            Kind::Templates => {
+                ("resources/read", json!({"uri": item.expand(arguments)?}).to_string())
+            }
+        };
+        let mut extra = json!({"_meta": {"progressToken": progress_token}});
+        if item.needs_task() && self.offers(&["tasks", "requests", "tools", "call"]) {
+            extra["task"] = json!({});
+        }
+        self.call(method, &edit::merge(&params, &extra.to_string())).await
+    }
+}
+
+impl Item {
+    pub fn new(kind: Kind, raw: Box<RawValue>) -> Self {
+        let mut value = json::to_value(&raw);
+        let key = as_typed(&value[["name", "name", "uri", "uriTemplate"][kind as usize]]);
+        let schema = match kind {
+            Kind::Tools => value.get_mut("inputSchema").map(Value::take).unwrap_or_default(),
+            Kind::Prompts | Kind::Resources => schema_of(array(&value["arguments"])),
+            Kind::Templates => schema_of(&variables(&key)),
+        };
+        Self { kind, key, raw, value, schema }
+    }
+
+    /// A resource that no list has, such as one that a template or a link stands for.
+    pub fn unlisted(uri: &str) -> Self {
+        let (value, raw) = (json!({"uri": uri}), RawValue::NULL.to_owned());
+        Self { kind: Kind::Resources, key: uri.into(), raw, value, schema: schema_of(&[]) }
+    }
+
+    pub fn schema(&self) -> Schema<'_> {
+        Schema::new(&self.schema)
+    }
+
+    pub fn needs_task(&self) -> bool {
+        self.value["execution"]["taskSupport"] == "required"
+    }
+
+    /// The URI that a template stands for with these variables.
+    fn expand(&self, variables: &str) -> Result<String, Failure> {
+        let variables: Map<_, _> = serde_json::from_str(variables).unwrap_or_default();
+        let properties = self.schema().properties();
+        if let Some(missing) =
+            properties.iter().find(|it| it.is_required && !variables.contains_key(it.name))
+        {
+            return Err(Failure::Unsent(format!(
+                "the template needs a value for `{}`",
+                loggable(missing.name)
+            )));
+        }
+        let mut context = SimpleContext::new();
+        for (name, value) in variables {
+            context.insert(name, as_typed(&value));
+        }
+        let uri = UriTemplateStr::new(&self.key).and_then(|it| it.expand::<UriSpec, _>(&context));
+        let by_hand = "the template is not one of RFC 6570; give the whole URI instead";
+        uri.map(|uri| uri.to_string()).map_err(|_| Failure::Unsent(by_hand.into()))
+    }
+}
+
+/// The variables of a URI template, in the form of a prompt's arguments.
+fn variables(template: &str) -> Vec<Value> {
+    let expressions = template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let variables = expressions.flat_map(|expression| {
+        let required = !expression.starts_with(['?', '&', ';', '#']);
+        let names = expression.trim_start_matches(['+', '#', '.', '/', ';', '?', '&']).split(',');
+        names.map(move |name| json!({"name": name.split([':', '*']).next(), "required": required}))
+    });
+    variables.collect()
+}
+
+fn schema_of(arguments: &[Value]) -> Value {
+    let string = |it: &Value| {
+        (as_typed(&it["name"]), json!({"type": "string", "description": it["description"]}))
+    };
+    let required = arguments.iter().filter(|it| it["required"] == true).map(|it| &it["name"]);
+    json!({
+        "properties": Value::from_iter(arguments.iter().map(string)),
+        "required": Vec::from_iter(required),
+        "additionalProperties": false,
+    })
+}
