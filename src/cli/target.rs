@@ -1,6 +1,11 @@
 //! The `TARGET` of a command: the server to connect to.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -14,6 +19,8 @@ use crate::{
         HOSTS, Host,
         settings::{Connection, Terminal},
     },
+    text::Escaped,
+    traffic::folder,
 };
 
 // Most of these are parsed here and not by clap, whose errors would repeat a secret.
@@ -193,7 +200,14 @@ pub fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
-            files.extend(fixture::find(path)?);
+            let (empty, others): (Vec<_>, Vec<_>) =
+                fixture::find(path)?.into_iter().partition(|file| folder::is_empty_capture(file));
+            ensure!(!others.is_empty(), "{}: its files hold no entries", path.display());
+            for file in empty {
+                let name = Escaped(&file.to_string_lossy()).to_string();
+                let _ = writeln!(io::stderr(), "note: {name} holds no entries, and is left out");
+            }
+            files.extend(others);
         } else {
             let is_there = path.exists() || path.as_os_str() == "-";
             ensure!(is_there, "{}: No such file or folder; {HOW_TO_NAME}", path.display());

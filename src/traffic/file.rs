@@ -50,6 +50,11 @@ impl CaptureFile {
         Ok(capture)
     }
 
+    /// The last bytes that the file holds already.
+    pub fn tail(&self, bytes: u64) -> Vec<u8> {
+        self.file.as_ref().map(|file| tail(file, bytes)).unwrap_or_default()
+    }
+
     /// Buffers an entry, and gives its line.
     pub fn append(&mut self, entry: &Entry, remarks: Remarks<'_>) -> &[u8] {
         let start = self.buffer.len();
@@ -86,7 +91,9 @@ impl CaptureFile {
             (none, _) => none.insert(start_in(&folder::default()?)?),
         };
         if self.written == 0 {
-            let mut opening = Vec::from(if ends_mid_line(file) { "\n" } else { "" });
+            // A crash or a full disk may have left the last line unfinished.
+            let ends_mid_line = tail(file, 1).iter().any(|last| *last != b'\n');
+            let mut opening = Vec::from(if ends_mid_line { "\n" } else { "" });
             opening.extend(format::header(self.log.server.as_ref(), self.filled + 1).bytes());
             let lost = || format!("up to {} entries could not be written", self.lost);
             let reasons = [continues.then(|| run::CONTINUED.into()), (self.lost > 0).then(lost)];
@@ -148,10 +155,10 @@ fn open_private(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Whether a crash or a full disk has left the last line unfinished.
-fn ends_mid_line(file: &mut File) -> bool {
-    let mut last = [0];
-    file.metadata().is_ok_and(|metadata| metadata.is_file())
-        && file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).is_ok()
-        && last != *b"\n"
+/// Empty for a pipe or a device, which has no size.
+fn tail(mut file: &File, bytes: u64) -> Vec<u8> {
+    let size = file.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
+    let (start, mut tail) = (SeekFrom::Start(size.saturating_sub(bytes)), Vec::new());
+    let _ = file.seek(start).and_then(|_| file.take(bytes.min(size)).read_to_end(&mut tail));
+    tail
 }

@@ -15,6 +15,9 @@ use crate::{
     protocol::{Entry, Payload},
 };
 
+/// How much of the end of an existing capture is searched for masks.
+const EARLIER_BYTES: u64 = 4 << 20;
+
 pub enum Job {
     Record(Entry, Option<Arc<Mutex<RecentEntries>>>),
     /// Masks text about a conversation, and passes it on.
@@ -40,7 +43,11 @@ pub struct RecorderWorker {
 
 impl RecorderWorker {
     pub fn new(log: Log, observer: Option<Observer>) -> io::Result<Self> {
-        Ok(Self { file: CaptureFile::open(log.clone())?, log, observer, ..Self::default() })
+        let file = CaptureFile::open(log.clone())?;
+        let mut redactor = Redactor::default();
+        // The secrets of this run may differ from those of earlier runs in the same file.
+        redactor.labels.reserve_all(&file.tail(EARLIER_BYTES));
+        Ok(Self { file, log, observer, redactor, ..Self::default() })
     }
 
     pub fn work(&mut self, jobs: impl Iterator<Item = Job>, dropped: u64) {

@@ -140,3 +140,31 @@ fn a_capture_replays_against_the_server_as_it_was_set_up() {
         assert_eq!(ran.status, Some(0), "{ran:?}");
     }
 }
+
+#[test]
+fn what_a_full_disk_left_does_not_keep_the_rest_of_a_folder_from_being_checked() {
+    let sandbox = Sandbox::new();
+    sandbox.write("captures/empty.jsonl", "");
+    sandbox.write("captures/header.jsonl", "{\"loupe\":1}\n");
+    sandbox.write("captures/torn.jsonl", r#"{"loupe":1,"rel"#);
+    assert_eq!(sandbox.run(&["check", "captures"]).status, Some(2));
+    sandbox.feed(&["serve"], echoes(1));
+    let ran = sandbox.run(&["check", "captures"]);
+    assert_eq!((ran.status, ran.stderr.matches("is left out").count()), (Some(0), 3), "{ran:?}");
+}
+
+#[test]
+fn the_folder_s_bound_removes_an_old_capture_but_not_an_edited_one() {
+    let sandbox = Sandbox::new();
+    let captures = || fs::read_dir(sandbox.path("captures")).unwrap().map(|it| it.unwrap().path());
+    sandbox.feed(&["serve"], echoes(1));
+    let edited = captures().next().unwrap();
+    sandbox.feed(&["serve"], echoes(1));
+    let untouched = captures().find(|path| *path != edited).unwrap();
+    fs::write(&edited, fs::read_to_string(&edited).unwrap().replace("hi", "ho")).unwrap();
+    for pid in 0..1000 {
+        sandbox.write(&format!("captures/capture-29990101T000000.000Z-{pid}.jsonl"), "");
+    }
+    sandbox.feed(&["serve"], echoes(1));
+    assert_eq!((edited.exists(), untouched.exists()), (true, false));
+}

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::support::{Sandbox, Talk, json_lines};
+use crate::support::{Sandbox, Talk, json_lines, tool_call};
 
 fn assert_hidden(texts: &[&str], secrets: &[&str]) {
     for text in texts {
@@ -68,12 +68,14 @@ fn a_started_server_s_secrets_stay_out_of_the_capture_and_the_error() {
     let sandbox = Sandbox::new();
     sandbox.write("server.sh", script);
     for command in [&["call", "tools/list", "--log", "c.jsonl"][..], &["check"]] {
-        let args = [command, &["--", "sh", "server.sh", "--api-key", "plain-second"]].concat();
+        let args =
+            [command, &["--", "sh", "server.sh", "--api-key", "plain-second", "--password", "QUJ"]]
+                .concat();
         let variables = [("DB_PASS", "plain-first"), ("MODE", "production")];
         let ran = sandbox.command(&args).envs(variables).output().unwrap();
         let said = String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap();
         assert!(said.contains("[masked:DB_PASS] and [masked:api-key] in production"), "{said}");
-        assert_hidden(&[&sandbox.read("c.jsonl"), &said], &["plain-", "MIIE", "QUJD"]);
+        assert_hidden(&[&sandbox.read("c.jsonl"), &said], &["plain-", "MIIE", "QUJ"]);
     }
 }
 
@@ -89,4 +91,15 @@ fn the_handler_s_lines_hide_a_secret_of_an_earlier_message() {
     let stderr = std::io::read_to_string(server.child.stderr.take().unwrap()).unwrap();
     assert!(stderr.contains("it was [masked:password]"), "{stderr}");
     assert_hidden(&[&stderr], &["swordfish"]);
+}
+
+#[test]
+fn a_later_run_in_the_same_file_gives_its_secrets_other_masks() {
+    let sandbox = Sandbox::new();
+    for password in ["first", "second"] {
+        let call = tool_call(1, "echo", json!({ "message": "hi", "password": password }));
+        sandbox.feed(&["serve", "--log", "c.jsonl"], call.to_string());
+    }
+    let capture = sandbox.read("c.jsonl");
+    assert!(capture.contains("[masked:password]") && capture.contains("[masked:password.2]"));
 }

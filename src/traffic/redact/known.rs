@@ -39,9 +39,12 @@ impl Known {
             && look > Look::Placeholder
             && !is_date
             && !COMMON.iter().any(|word| word.eq_ignore_ascii_case(value));
-        let anchor = value.split(|byte| !byte.is_ascii_alphanumeric()).max_by_key(|run| run.len());
-        let anchor = anchor.filter(|_| is_distinctive).map(|run| Finder::new(run).into_owned());
+        let anchor = is_distinctive.then(|| anchor(value));
         Self { name: name.into(), value: value.into(), anchor, is_random: look >= Look::Long }
+    }
+
+    pub fn always_searched(name: &str, value: &[u8]) -> Option<Self> {
+        (!value.is_empty()).then(|| Self { anchor: Some(anchor(value)), ..Self::new(name, value) })
     }
 
     /// Inside a longer word, only a long value is there by more than chance.
@@ -55,6 +58,11 @@ impl Known {
             })
             .map(|at| Secret::new(text, at, self.name.as_bytes()))
     }
+}
+
+fn anchor(value: &[u8]) -> Finder<'static> {
+    let longest = value.split(|byte| !byte.is_ascii_alphanumeric()).max_by_key(|run| run.len());
+    Finder::new(longest.unwrap_or_default()).into_owned()
 }
 
 /// Makes a value known as a secret, to be masked wherever it turns up from now on.
@@ -104,6 +112,15 @@ pub fn declare_url(url: &str) {
     add(parts.filter(|part| part.name != "path" || http::is_secret_part(part)).map(of_url_part));
 }
 
+/// The declared secret that is the value of an argument, even one that is too short to search for.
+pub(super) fn in_argument(argument: &[u8]) -> Vec<Secret> {
+    let is_value = |secret: &Secret| {
+        secret.at.end == argument.len()
+            && matches!(argument[..secret.at.start], [] | [.., b'=' | b':' | b' '])
+    };
+    DECLARED.read().iter().flat_map(|known| known.find_in(argument)).filter(is_value).collect()
+}
+
 /// Whether the user gave this very header or parameter. It may be too short to be searched for.
 pub(super) fn is_declared(name: &str, value: &[u8]) -> bool {
     DECLARED.read().iter().any(|known| known.value == value && known.name == name)
@@ -111,7 +128,7 @@ pub(super) fn is_declared(name: &str, value: &[u8]) -> bool {
 
 fn add(secrets: impl IntoIterator<Item = Known>) {
     for known in secrets {
-        if !is_declared(&known.name, &known.value) {
+        if !known.value.is_empty() && !is_declared(&known.name, &known.value) {
             DECLARED.write().push(known);
         }
     }
@@ -123,8 +140,8 @@ fn of_url_part(part: Secret) -> Known {
 
 fn of_variable(name: &OsStr, value: &OsStr) -> Vec<Known> {
     match &*name.to_string_lossy() {
-        // The shell's working folder.
-        "PWD" => Vec::new(),
+        // The shell's working folders.
+        "PWD" | "OLDPWD" => Vec::new(),
         name => of_setting(name.trim_start_matches("MCP_LOUPE_SECRET_"), value.as_encoded_bytes()),
     }
 }

@@ -10,7 +10,7 @@ use super::{Secret, pattern};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Look {
     /// It stands for a secret or says where one is: `${KEY}`, `***`, a path, a mask. Or it is
-    /// the version of a package with such a name.
+    /// the version of a package with such a name, or a time.
     Placeholder,
     /// Any other text.
     Plain,
@@ -24,9 +24,9 @@ pub enum Look {
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:]*\}|<.*>|%(?:\(\w+\))?[srdv]|%\w+%
-            |[\w-]*(?:\.\.\.|\*\*\*+)|[\^~]?\d\d?\.\d\d?\.\d\d?
-            |(?i:true|false|null|nil|none|undefined|x{3,}|\[?redacted\]?|your[a-z_-]*))$
+        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:]*\}|<.*>|<[\w-]+|%(?:\(\w+\))?[srdv]|%\w+%
+            |[\w-]*(?:\.\.\.|\*\*\*+)|[\^~]?\d\d?\.\d\d?\.\d\d?|\d{4}-\d\d-\d\dT[\d:.Z+-]+
+            |(?i:true|false|null|nil|none|undefined|x{3,}|\[?redacted\]?|your(?:[a-z]*|[_-][\w-]*)))$
         |[$\#]\{[a-zA-Z_][\w.:]*[}\[(\ :-]|\{\{\ ?[\w.$]+[\ }]|^\$\([a-z]+[\ )]|\[masked:|\[match:
         |^(?:~|\.\.?)/|^/(?:[a-z]{2,}|Users|Volumes|Library)(?:/|$)|^[A-Z]:\\",
     )
@@ -36,7 +36,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 static NO_CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"://|\.[a-z]{2,4}$|^[a-z_-]+[:/][^A-Z]*$|^0x[[:xdigit:]]{40}$|^sha\d+[-:]|^\d{4}-\d\d-\d\d
-        |^[0-9A-F]{40}$|[^!-~]|["'(),;<>\[\\\]{}]|=[^=]|::"#,
+        |^[0-9A-F]{40}$|^__|^:|[^!-~]|["'(),;<>\[\\\]{}]|=[^=]|::"#,
     )
 });
 static MIXED: LazyLock<Regex> =

@@ -7,6 +7,7 @@
 mod escape;
 mod http;
 mod known;
+mod label;
 mod look;
 mod name;
 mod scan;
@@ -15,29 +16,29 @@ mod shape;
 mod tests;
 mod text;
 
-use std::{
-    borrow::Cow, cmp::Reverse, collections::VecDeque, hash::BuildHasher, ops::Range, sync::LazyLock,
-};
+use std::{borrow::Cow, cmp::Reverse, collections::VecDeque, ops::Range};
 
 use ::http::HeaderValue;
-use foldhash::{HashMap, quality::RandomState};
+use foldhash::HashMap;
 use regex::bytes::{Captures, Regex};
 
-pub use self::known::{declare, declare_command, declare_header, declare_url};
 use self::{
     known::{DECLARED, Known},
+    label::Labels,
     look::Look,
 };
+pub use self::{
+    known::{declare, declare_command, declare_header, declare_url},
+    label::without_numbers,
+};
 use crate::{
-    conversation::{Conn, Recent},
+    conversation::Conn,
     protocol::{Entry, Event, Http, MASK_START},
     text::{Escaped, clip},
 };
 
 /// How much a conversation remembers of its latest secrets, which is about 150 of them.
 const REMEMBERED_BYTES: usize = 64 << 10;
-/// For how many secrets the masks are kept, and for how many names the secrets are counted.
-const MAX_LABELS: usize = 16_384;
 const MAX_LOGGED_BYTES: usize = 1000;
 
 /// Headers that come with every request and hold no secret, so they are not searched.
@@ -57,12 +58,6 @@ pub fn loggable(text: &str) -> String {
 /// Text that is masked already, clipped and escaped.
 pub fn printable(text: &str) -> String {
     Escaped(clip(text, MAX_LOGGED_BYTES)).to_string()
-}
-
-/// Masked text for a client. A mask's number would tell it that another client sent the same secret.
-pub fn without_numbers(text: &[u8]) -> Cow<'_, [u8]> {
-    static NUMBERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\[masked:[\w-]+)\.\d+\]"));
-    NUMBERED.replace_all(text, b"$1]")
 }
 
 /// A secret, and where it stands in some text.
@@ -88,11 +83,7 @@ impl Secret {
 #[derive(Default)]
 pub struct Redactor {
     conversations: HashMap<Conn, Remembered>,
-    /// What each secret's mask says, under a hash of the secret.
-    labels: Recent<String, MAX_LABELS>,
-    hasher: RandomState,
-    /// How many secrets have had each name, as a variable spells it.
-    counts: HashMap<String, u64>,
+    pub labels: Labels,
 }
 
 #[derive(Default)]
@@ -118,8 +109,12 @@ impl Redactor {
             Event::Dropped(text) | Event::Closed(text) => (text.as_bytes(), Vec::new()),
             Event::Started(start) => {
                 let mut new = start.clone();
-                let texts = new.command.iter_mut().chain([&mut new.folder, &mut new.path]);
-                texts.for_each(|text| *text = self::masked(text));
+                for text in new.command.iter_mut().chain([&mut new.folder, &mut new.path]) {
+                    let found = known::in_argument(text.as_bytes());
+                    if let Some(masked) = self.mask_bytes(conn, text.as_bytes(), found) {
+                        *text = lossy(masked);
+                    }
+                }
                 return (new != *start)
                     .then(|| Entry { event: Event::Started(new), ..entry.clone() });
             }
@@ -144,6 +139,17 @@ impl Redactor {
     /// Text from or about a conversation, with its secrets masked.
     pub fn mask_text(&mut self, conn: &Conn, text: &str) -> String {
         self.mask_bytes(conn, text.as_bytes(), Vec::new()).map_or_else(|| text.into(), lossy)
+    }
+
+    /// Tells it a secret, which keeps this label and is masked wherever it turns up, however short.
+    pub fn adopt(&mut self, conn: &Conn, label: &str, value: &str) {
+        let name = label.split('.').next().unwrap_or(label);
+        let mut secret = Secret::new(value.as_bytes(), 0..value.len(), name.as_bytes());
+        let own = &mut self.conversations.entry(conn.clone()).or_default().secrets;
+        own.retain(|known| known.value != secret.value);
+        own.extend(Known::always_searched(&secret.name, &secret.value));
+        self.remember(conn, &mut secret);
+        self.labels.assign(&secret, label);
     }
 
     /// Drops what is remembered of a conversation that has ended.
@@ -197,8 +203,9 @@ impl Redactor {
         found.sort_by_key(|secret| (secret.at.start, Reverse(secret.at.end)));
         found.dedup_by(|later, earlier| {
             let overlaps = later.at.start < earlier.at.end;
-            if overlaps {
-                earlier.at.end = earlier.at.end.max(later.at.end);
+            if overlaps && later.at.end > earlier.at.end {
+                earlier.value.extend(&text[earlier.at.end..later.at.end]);
+                earlier.at.end = later.at.end;
             }
             overlaps
         });
@@ -236,28 +243,12 @@ impl Redactor {
         let (mut masked, mut done) = (Vec::with_capacity(secrets.first().map(|_| text.len())?), 0);
         for secret @ Secret { at, quote, .. } in secrets {
             masked.extend(&text[done..at.start]);
-            let label = self.label(secret);
+            let label = self.labels.of(secret);
             masked.extend([quote, MASK_START, &label, "]", quote].iter().flat_map(|it| it.bytes()));
             done = at.end;
         }
         masked.extend(&text[done..]);
         Some(masked)
-    }
-
-    /// A secret's name, and a number from the second secret of that name on. Numbers go by the
-    /// order in which secrets came, so a mask tells nothing of its secret.
-    fn label(&mut self, Secret { name, value, .. }: &Secret) -> String {
-        // A short secret may equal one of another name by chance.
-        let key = self.hasher.hash_one((value, (value.len() < 16).then_some(name)));
-        let label = self.labels.get(key).cloned().unwrap_or_else(|| {
-            let name =
-                if self.counts.len() < MAX_LABELS && !name.is_empty() { name } else { "secret" };
-            let count = self.counts.entry(name.to_ascii_uppercase().replace('-', "_")).or_default();
-            *count += 1;
-            if *count == 1 { name.into() } else { format!("{name}.{count}") }
-        });
-        self.labels.insert(key, label.clone());
-        label
     }
 }
 

@@ -129,8 +129,10 @@ impl<'a> Container<'a> {
             return self.name;
         };
         as_name(key).or_else(|| {
-            let (name, look) =
-                self.name.filter(|it| it.1 < Look::Random && !name::is_harmless(key))?;
+            // A key such as `node_modules/pgpass` is a path.
+            let (name, look) = self.name.filter(|(name, look)| {
+                *look < Look::Random && !name.contains(&b'/') && !name::is_harmless(key)
+            })?;
             Some((name, if look <= Look::Mixed { Look::Mixed } else { Look::Random }))
         })
     }

@@ -51,10 +51,12 @@ const SHAPES: [(&str, Look, &str); 8] = [
 
 /// Whether the text, or a string inside it, may hold a token or a request state.
 pub fn may_occur(text: &[u8]) -> bool {
-    static ANY: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&(SHAPES.map(|(.., shape)| shape.replace(r"\b", "")).join("|") + "|requestState"))
+    // A pattern with few enough prefixes is searched for with vector instructions, so there are two.
+    static ANY: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let [first, others @ ..] = SHAPES.map(|(.., shape)| shape.replace(r"\b", ""));
+        [pattern(&first), pattern(&(others.join("|") + "|requestState"))]
     });
-    ANY.is_match(text)
+    ANY.iter().any(|pattern| pattern.is_match(text))
 }
 
 pub fn find(text: &[u8]) -> Vec<Secret> {

@@ -114,6 +114,9 @@ fn code_prose_and_schemas_are_kept() {
         password = getpass("Password: "); label = { password: "Enter your password" }
         {"pgpass":"^1.0.5"}
         exports.MD5Password = MD5Password;
+        {"node_modules/pgpass":{"integrity":"sha512-{K}"},"secret":{"at":"2027-01-02T03:04:05Z"}}
+        const USER_PASS: u32 = 3003u32; UserPass = 0x02, private_key: Ed25519PrivateKey
+        client_secret: Auth0 application secret⏎id-token: write
         secret: Uint8Array; const apiKey = process.env.API_KEY;
         usage: --password PASSWORD, or --api-key <key>
         Fix password: reset mail was not sent

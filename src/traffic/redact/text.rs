@@ -35,8 +35,9 @@ static REST_OF_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([^\r\n"'`\\
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^[&*!@$]*(?:[(\[{<=:|/>\\]|[\w.?]+!?[(\[{<]|\w+(?:::|->)|[A-Za-z_$]+\d?[?!]?\.[A-Za-z_\#]
-            |(?i:u?int|float|utf|base|sha|[ui])\d+\w*$
-            |(?:str|string|text|bytes|bool|boolean|int|number|object|any|unknown|value|required|optional|yes)$)
+            |\w{1,3}(?:[})?]|\|\|)|(?i:u?int|float|utf|base|sha|-?\d*[ui])\d+\w*$|0x[[:xdigit:]]+$
+            |(?:str|string|text|bytes|bool|boolean|int|number|object|any|unknown|value|required|optional|yes
+                |read|write)$)
         |^[&*!$][a-zA-Z_]+$",
     )
 });
@@ -44,7 +45,8 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
 static CAPTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?i:(?:[a-z_.,'\ ]*[_.\ ]|your-[a-z-]*)?(?:api[-_\ ]?|access-)?(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s?
-            (?:[_.\ :?][a-z_.,'\ ]*|-here)?)$|^[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)$",
+            (?:[_.\ :?][a-z_.,'\ ]*|-here)?)$
+        |^[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)$|^[\w.]*PrivateKey$",
     )
 });
 
@@ -83,7 +85,8 @@ fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> 
         // The quote in `ask("Password: ")` opens nothing.
         _ if is_quoted && b" ,;)+".contains(value.first()?) => return None,
         b"=" if (is_variable || is_option) && !value.contains(&b'(') => Look::Plain,
-        _ if CAPTION.is_match(value) || !is_quoted && CODE.is_match(value) => Look::Random,
+        _ if CAPTION.is_match(value) => return None,
+        _ if !is_quoted && CODE.is_match(value) => Look::Random,
         b">" if after.starts_with(b"</") => Look::Plain,
         _ if !assigns => Look::Random,
         _ if is_quoted => Look::Plain,
@@ -91,6 +94,12 @@ fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> 
         // A keyword argument is followed by a comma or a bracket, unlike a setting.
         b"=" if value.len() > 2 && !matches!(after, [b',' | b')', ..]) => Look::Plain,
         [.., b':', b' '] | b" " if ends_line && value.first()?.is_ascii_lowercase() => Look::Plain,
+        // A description, as in `api_key: OAuth2 key of the account`.
+        b": "
+            if value.first()?.is_ascii_uppercase() && matches!(after, [b' ', b'a'..=b'z', ..]) =>
+        {
+            Look::Long
+        }
         _ => Look::Mixed,
     };
     Some((at, least))
