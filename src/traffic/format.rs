@@ -19,8 +19,6 @@ use crate::{
 
 /// The format that is written, and the newest that can be read.
 const VERSION: u64 = 1;
-/// Sets a masked entry apart from one of version 0.1.0, whose masks may stand for any value.
-const MASKING: u64 = 2;
 
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
@@ -85,7 +83,8 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
     member(out, "cut", entry.cut);
     member(out, "injected", entry.injected.as_ref());
     member(out, "masked", remarks.masked.then_some(true));
-    member(out, "masking", remarks.masked.then_some(MASKING));
+    // Version 0.1.0 lacks this member. It gave different secrets one mask, and masked any value.
+    member(out, "numbered", remarks.masked.then_some(true));
     let is_literal = entry.frame().is_some_and(|frame| looks_edited(frame, remarks.masked));
     member(out, "literal", is_literal.then_some(true));
     let findings = || remarks.findings.iter().map(without_line).collect::<Value>();

@@ -5,7 +5,7 @@ use std::{
     process::Child,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Sandbox, Talk, json_lines, tool_call};
 
@@ -102,4 +102,117 @@ fn a_later_run_in_the_same_file_gives_its_secrets_other_masks() {
     }
     let capture = sandbox.read("c.jsonl");
     assert!(capture.contains("[masked:password]") && capture.contains("[masked:password.2]"));
+}
+
+/// A server whose `login` issues a token, with `$ISSUED` as its JSON, and whose other tools say
+/// whether they were given that token and what else they were given.
+const ISSUER: &str = r#"while read -r line; do
+    id=${line#*'"id":'}; id=${id%%,*}
+    case $line in
+        *login*) data="{\"token\":$ISSUED}" ;;
+        *"$ISSUED"*) data='{"user":"known"}' ;;
+        *first1*) data='{"user":"ann"}' ;;
+        *) data='{"user":"nobody"}' ;;
+    esac
+    echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{\"content\":[],\"structuredContent\":$data}}"
+done"#;
+
+/// Records these calls of the issuer in `c.jsonl`.
+fn record(sandbox: &Sandbox, calls: &[(&str, Value)]) {
+    sandbox.write("issuer.sh", ISSUER);
+    let mut command = sandbox.command(&["tap", "--log", "c.jsonl", "--", "sh", "issuer.sh"]);
+    command.env("ISSUED", r#""q7Zr2LxV9mWk4TbN8cHs""#);
+    let mut server = Talk::start(command);
+    for (id, (tool, arguments)) in (1..).zip(calls) {
+        server.ask(tool_call(id, tool, arguments.clone()));
+    }
+    server.finish();
+}
+
+/// The status and the output of a replay of `c.jsonl` against the issuer.
+fn replay(sandbox: &Sandbox, options: &[&str], variables: &[(&str, &str)]) -> (i32, String) {
+    let args = [&["replay", "c.jsonl"], options, &["--", "sh", "issuer.sh"]].concat();
+    let ran = sandbox.command(&args).envs(variables.iter().copied()).output().unwrap();
+    (ran.status.code().unwrap(), String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap())
+}
+
+#[cfg(unix)]
+#[test]
+fn an_issued_secret_is_carried_and_its_mask_matches_only_a_secret() {
+    let sandbox = Sandbox::new();
+    record(&sandbox, &[("login", json!({})), ("use", json!({ "a": "q7Zr2LxV9mWk4TbN8cHs" }))]);
+    let capture = sandbox.read("c.jsonl");
+    let issued = |json| replay(&sandbox, &[], &[("ISSUED", json)]);
+    let fresh = r#""Hj5Kp0WqX3vB7nZc1Rfy""#;
+    assert_eq!(issued(fresh).0, 0, "{}", issued(fresh).1);
+    for changed in ["null", r#""BTC""#, r#"{"a":1}"#] {
+        let (status, report) = issued(changed);
+        assert!(status != 0 && report.contains("/token"), "{changed}: {report}");
+    }
+
+    sandbox.write("c.jsonl", capture.replace(r#""token":"#, r#""old":"#));
+    let (status, report) = replay(&sandbox, &["--update"], &[("ISSUED", fresh)]);
+    assert_eq!((status, issued(fresh).0), (0, 0), "{report}");
+    assert_hidden(&[&report, &sandbox.read("c.jsonl")], &["Hj5K"]);
+
+    let mut mock = Talk::start(sandbox.command(&["mock", "c.jsonl"]));
+    let token = mock.ask(tool_call(1, "login", json!({})))["result"]["structuredContent"].take();
+    let used = mock.ask(tool_call(2, "use", json!({ "a": token["token"] })));
+    assert_eq!(used["result"]["structuredContent"]["user"], "known", "{used}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_mask_of_the_first_release_still_stands_for_any_value() {
+    let sandbox = Sandbox::new();
+    record(&sandbox, &[("login", json!({}))]);
+    sandbox.write("c.jsonl", sandbox.read("c.jsonl").replace(r#","numbered":true"#, ""));
+    for (json, status) in [(r#""BTC""#, 0), (r#"{"a":1}"#, 0), ("null", 1)] {
+        assert_eq!(replay(&sandbox, &[], &[("ISSUED", json)]).0, status, "{json}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn calls_that_differ_only_in_secrets_are_told_apart_or_refused() {
+    let sandbox = Sandbox::new();
+    let call = |password| ("who", json!({ "password": password }));
+    record(&sandbox, &[call("first1"), call("second2"), ("price", json!({ "token": "BTC" }))]);
+    let variables = [
+        ("ISSUED", "none"),
+        ("MCP_LOUPE_SECRET_PASSWORD", "first1"),
+        ("MCP_LOUPE_SECRET_PASSWORD_2", "second2"),
+    ];
+    assert_eq!(replay(&sandbox, &[], &variables).0, 0);
+    let (status, report) = replay(&sandbox, &[], &variables[..2]);
+    assert!(status == 2 && report.contains("MCP_LOUPE_SECRET_PASSWORD_2"), "{report}");
+
+    let ask = |variables: &[(&str, &str)], (tool, arguments)| {
+        let mut command = sandbox.command(&["mock", "c.jsonl"]);
+        command.envs(variables.iter().copied());
+        Talk::start(command).ask(tool_call(1, tool, arguments)).to_string()
+    };
+    assert!(ask(&[], call("second2")).contains("differ only in their secrets"));
+    assert!(ask(&variables, call("second2")).contains("nobody"));
+    assert!(ask(&variables, call("first1")).contains("ann"));
+    assert!(ask(&[], ("price", json!({ "token": "DOGE" }))).contains("no such request"));
+}
+
+#[test]
+fn a_secret_that_was_sent_has_to_come_back_as_it_was() {
+    let sandbox = Sandbox::new();
+    let echo =
+        |id, message| tool_call(id, "echo", json!({ "message": message, "password": message }));
+    sandbox.feed(
+        &["serve", "--log", "c.jsonl"],
+        format!("{}\n{}\n", echo(1, "first1"), echo(2, "second2")),
+    );
+    let capture = sandbox.read("c.jsonl");
+    let swapped = capture.replace(r#""text":"[masked:password.2]"#, r#""text":"[masked:password]"#);
+    for (capture, status) in [(capture, 0), (swapped, 1)] {
+        sandbox.write("c.jsonl", capture);
+        let variables = [("MCP_LOUPE_SECRET_PASSWORD", "a"), ("MCP_LOUPE_SECRET_PASSWORD_2", "b")];
+        let ran = sandbox.command(&["replay", "c.jsonl"]).envs(variables).output().unwrap();
+        assert_eq!(ran.status.code(), Some(status), "{ran:?}");
+    }
 }
