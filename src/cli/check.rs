@@ -8,7 +8,7 @@ use std::{
     slice,
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 
 use super::{
     check_settings::{diagnose, explain_failure},
@@ -22,7 +22,10 @@ use crate::{
     hosts::Host,
     lint::Rule,
     text::Escaped,
-    traffic::{Cause, Located, Mistake, Reader},
+    traffic::{
+        Cause, Located, Mistake, Reader,
+        run::{is_continuation, runs},
+    },
     transport::stop_signal,
 };
 
@@ -89,11 +92,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(settings) = settings {
         return Ok(diagnostics::print(&[settings], None, &args.options)?);
     }
-    let check = |path: &PathBuf| {
-        check_file(path, host)
-            .with_context(|| format!("cannot check {}", Escaped(&path.to_string_lossy())))
-    };
-    let checked: Vec<_> = files(&args.files)?.iter().map(check).collect::<Result<_, _>>()?;
+    let runs = runs(files(&args.files)?);
+    let checked: Vec<_> =
+        runs.iter().map(|parts| check_run(parts, host)).collect::<Result<_, _>>()?;
     Ok(diagnostics::print(&checked, None, &args.options)?)
 }
 
@@ -121,20 +122,40 @@ async fn check_server(
     examination.failure.map_or(Ok(status), |failure| Err(failure.into()))
 }
 
-/// With a `host`, also says what that makes of the tools that the capture lists.
-fn check_file(path: &Path, host: Option<&'static Host>) -> anyhow::Result<Diagnostics> {
+/// `parts` are the files into which a recorder split one capture. Mostly there is one. With a
+/// `host`, also says what that makes of the tools that the capture lists.
+fn check_run(parts: &[PathBuf], host: Option<&'static Host>) -> anyhow::Result<Diagnostics> {
+    let name = |path: &PathBuf| path.to_string_lossy().into_owned();
+    let context = |path| move || format!("cannot check {}", Escaped(&name(path)));
+    let mut diagnostics = Diagnostics::new(name(&parts[0]));
+    if host.is_some() {
+        diagnostics = diagnostics.with_catalogue();
+    }
+    for (index, path) in parts.iter().enumerate() {
+        if index > 0 {
+            diagnostics.continue_in(name(path));
+        }
+        read(path, index > 0, &mut diagnostics).with_context(context(path))?;
+    }
+    if diagnostics.is_empty() && diagnostics.is_clean() {
+        let cause = anyhow!("it holds no frames; record with `serve --log` or `tap --log`");
+        return Err(cause).with_context(context(&parts[0]));
+    }
+    diagnostics.finish();
+    diagnostics.add_outlook(host, None);
+    Ok(diagnostics)
+}
+
+fn read(path: &Path, is_later_part: bool, diagnostics: &mut Diagnostics) -> anyhow::Result<()> {
     let source: Box<dyn BufRead> = match path.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
         _ => Box::new(BufReader::with_capacity(1 << 16, File::open(path)?)),
     };
     let name = path.to_string_lossy();
-    let mut diagnostics = Diagnostics::new(name.to_string());
-    if host.is_some() {
-        diagnostics = diagnostics.with_catalogue();
-    }
     let mut reader = Reader::new(source);
     while let Some(item) = reader.next() {
         match item {
+            Ok(Located { entry, .. }) if is_later_part && is_continuation(&entry) => {}
             Ok(Located { entry, line, .. }) => {
                 diagnostics.observe(line, &entry, reader.text(), Some)
             }
@@ -146,11 +167,5 @@ fn check_file(path: &Path, host: Option<&'static Host>) -> anyhow::Result<Diagno
             Err(mistake) => bail!("{}", Escaped(&mistake.to_string())),
         }
     }
-    ensure!(
-        !diagnostics.is_empty() || !diagnostics.is_clean(),
-        "it holds no frames; record with `serve --log` or `tap --log`"
-    );
-    diagnostics.finish();
-    diagnostics.add_outlook(host, None);
-    Ok(diagnostics)
+    Ok(())
 }

@@ -4,14 +4,17 @@ use std::{
     collections::VecDeque,
     io::{self, Write},
     ops::Range,
+    path::PathBuf,
     process::ExitCode,
 };
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use anstream::adapter::strip_str;
 use bytes::Bytes;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use serde::Serialize;
 
-use super::hosts::Outlook;
+use super::{hosts::Outlook, junit};
 use crate::{
     client::Examination,
     conversation::Tracker,
@@ -40,6 +43,9 @@ pub struct Options {
     /// How to print the findings
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
+    /// Also write a JUnit XML report to this file
+    #[arg(long, value_name = "FILE", value_parser = junit::path)]
+    junit: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -63,10 +69,14 @@ fn allowed(name: &str) -> Result<&'static str, String> {
     of_settings.map_or_else(|| rule(name).map(|rule| rule.name), Ok)
 }
 
-/// The findings about one file or one live server.
+/// The findings about one run of a recorder, or one live server.
 #[derive(Default)]
 pub struct Diagnostics {
     source: String,
+    /// The later files of a split capture, each with how many lines came before it.
+    parts: Vec<(u64, String)>,
+    /// The position of the latest entry, which counts the lines of earlier parts too.
+    position: u64,
     tracker: Tracker,
     linter: Linter,
     findings: Vec<Finding>,
@@ -97,6 +107,11 @@ impl Diagnostics {
         self.outlook = self.catalogue.take().map(outlook);
     }
 
+    /// Takes the entries that follow to be from the next file of the same run.
+    pub fn continue_in(&mut self, source: String) {
+        self.parts.push((self.position, source));
+    }
+
     /// Lints the next entry, and keeps what `judge` makes of its findings. `text` is the
     /// entry in its file, if it comes from one.
     pub fn observe(
@@ -106,6 +121,8 @@ impl Diagnostics {
         text: &[u8],
         judge: impl FnMut(Finding) -> Option<Finding>,
     ) {
+        let line = line + self.parts.last().map_or(0, |(before, _)| *before);
+        self.position = line;
         let seen = &self.tracker.observe(line, entry);
         self.catalogue.iter_mut().for_each(|catalogue| catalogue.observe(seen));
         let findings = self.linter.observe_stored(seen, text);
@@ -128,11 +145,14 @@ impl Diagnostics {
     fn by_line<'a>(&'a self) -> Vec<Shown<'a>> {
         let show = |(finding, excerpt): (&'a Finding, _)| {
             let tools = finding.tools.iter().flat_map(|tools| tools.names()).collect();
-            Shown { finding, file: &self.source, tools, excerpt }
+            let part = self.parts.iter().rfind(|(before, _)| *before < finding.line);
+            let (before, file) = part.map_or((0, &self.source), |(before, file)| (*before, file));
+            let finding = Finding { line: finding.line - before, ..finding.clone() };
+            Shown { finding, file, tools, excerpt }
         };
-        let mut shown: Vec<_> = self.findings.iter().zip(&self.excerpts).map(show).collect();
-        shown.sort_by_key(|shown| shown.finding.line);
-        shown
+        let mut all = Vec::from_iter(self.findings.iter().zip(&self.excerpts));
+        all.sort_by_key(|(finding, _)| finding.line);
+        all.into_iter().map(show).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -197,7 +217,7 @@ impl Excerpt {
 #[derive(Serialize)]
 struct Shown<'a> {
     #[serde(flatten)]
-    finding: &'a Finding,
+    finding: Finding,
     file: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<&'a str>,
@@ -240,8 +260,40 @@ pub fn print(
         }
     };
     print_line(&text)?;
-    let has_failed = errors > 0 || options.deny_warnings && !shown.is_empty();
-    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let fails = |it: &Shown<'_>| options.deny_warnings || it.finding.severity == Severity::Error;
+    if let Some(path) = &options.junit {
+        junit::write(path, suite(all, &shown, fails))?;
+    }
+    Ok(if shown.iter().any(fails) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// A test case for each finding, and one that passes for each source that has none.
+fn suite(
+    all: &[Diagnostics],
+    shown: &[Shown<'_>],
+    fails: impl Fn(&Shown<'_>) -> bool,
+) -> TestSuite {
+    let mut suite = TestSuite::new("check");
+    for it in shown {
+        let (Finding { rule, message, .. }, text) =
+            (&it.finding, strip_str(&render(it)).to_string());
+        let status = match fails(it) {
+            true => junit::non_success(NonSuccessKind::Failure, &text),
+            false if *rule == "unchecked" => TestCaseStatus::skipped(),
+            false => TestCaseStatus::success(),
+        };
+        let mut case = TestCase::new(format!("{rule}: {message}"), status);
+        case.set_classname(it.file).set_system_out(text);
+        suite.add_test_case(case);
+    }
+    for Diagnostics { source, parts, .. } in all {
+        let is_own =
+            |it: &Shown<'_>| it.file == source || parts.iter().any(|(_, part)| it.file == part);
+        if !shown.iter().any(is_own) {
+            suite.add_test_case(TestCase::new(source, TestCaseStatus::success()));
+        }
+    }
+    suite
 }
 
 /// The table of what a live server offers. It is empty if no conversation could be opened.
@@ -264,7 +316,7 @@ pub fn print_line(text: &str) -> io::Result<()> {
     }
 }
 
-fn render(&Shown { finding, file, ref tools, excerpt }: &Shown<'_>) -> String {
+fn render(Shown { finding, file, tools, excerpt }: &Shown<'_>) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,

@@ -13,6 +13,7 @@ mod fault;
 mod hosts;
 mod http;
 mod inert;
+mod junit;
 mod list;
 mod listen;
 mod mock;

@@ -1,27 +1,26 @@
 //! `mcp-loupe replay`.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufReader, IsTerminal, Write},
+    io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
     process::ExitCode,
     time::{Duration, Instant},
 };
 
 use anstyle::{AnsiColor, Style};
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
-    builtin,
+    builtin, junit,
     target::{HOW_TO_NAME, TargetArgs, files, seconds},
 };
 use crate::{
     client::Target,
     fixture::{self, Mode, Options, Report, Unusable, Verdict},
     text::{Escaped, counted},
-    traffic::{Reader, run::runs},
+    traffic::run::runs,
 };
 
 /// How often progress is shown: as a bar on a terminal, and as a line elsewhere.
@@ -64,7 +63,7 @@ pub struct Args {
     allow_compatible: bool,
 
     /// Write a JUnit XML report to this file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = junit::path)]
     junit: Option<PathBuf>,
 
     /// How long to wait for each expected message
@@ -78,7 +77,6 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?;
     let fixtures = runs(files(&args.paths)?);
-    args.junit.as_deref().map(ensure_no_fixture).transpose()?;
     let mode = match (args.update, args.learn) {
         (true, _) => Mode::Update { force: args.force },
         (_, true) => Mode::Learn,
@@ -118,7 +116,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let _ = writeln!(io::stderr(), "note: this tested the built-in server; {HOW_TO_NAME}");
     }
     if let Some(path) = args.junit {
-        write_junit(&path, suite).with_context(|| format!("cannot write {}", path.display()))?;
+        junit::write(&path, suite)?;
     }
     Ok(ExitCode::from(if unusable > 0 { 2 } else { u8::from(failed > 0) }))
 }
@@ -173,30 +171,7 @@ fn status(outcome: &Outcome) -> TestCaseStatus {
         Ok(report) => (NonSuccessKind::Failure, report.to_string()),
         Err(error) => (NonSuccessKind::Error, error.to_string()),
     };
-    let mut status = TestCaseStatus::non_success(kind);
-    status.set_message(text.lines().next().unwrap_or_default()).set_description(&*text);
-    status
-}
-
-/// `--junit *.jsonl` would otherwise put the report in place of the first fixture.
-fn ensure_no_fixture(path: &Path) -> anyhow::Result<()> {
-    let is_named_so = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
-    let file = Some(path).filter(|path| path.is_file()).and_then(|path| File::open(path).ok());
-    let has_entries =
-        file.is_some_and(|file| Reader::new(BufReader::new(file)).take(100).any(|it| it.is_ok()));
-    ensure!(
-        !is_named_so && !has_entries,
-        "--junit {} names a fixture; give the report a name of its own, such as report.xml",
-        path.display()
-    );
-    Ok(())
-}
-
-fn write_junit(path: &Path, suite: TestSuite) -> anyhow::Result<()> {
-    let mut report = quick_junit::Report::new("mcp-loupe");
-    report.add_test_suite(suite);
-    path.parent().map(fs::create_dir_all).transpose()?;
-    Ok(fs::write(path, report.to_string()?)?)
+    junit::non_success(kind, &text)
 }
 
 /// Shows on stderr how far a long file has got.

@@ -58,7 +58,7 @@ impl Outcome {
     }
 
     /// The outcome that a cancellation gives. Only its reason, which is free text, tells of a timeout.
-    pub(super) fn of_cancellation(reason: &str) -> Self {
+    pub fn of_cancellation(reason: &str) -> Self {
         let letters = reason.chars().filter(char::is_ascii_alphabetic);
         let letters: String = letters.map(|letter| letter.to_ascii_lowercase()).collect();
         let is_late = ["timeout", "timedout", "deadline"].iter().any(|word| letters.contains(word));

@@ -17,7 +17,7 @@ use super::{
     validation::Schemas,
 };
 use crate::{
-    conversation::{Cancelled, Observation, Outcome, Recent, Role, Route, State},
+    conversation::{Cancelled, Observation, Outcome, Recent, RequestKey, Role, Route, State},
     protocol::{Entry, Envelope, Message, Payload, Revision, Side, code, shapes::Shape},
 };
 
@@ -168,7 +168,29 @@ impl Checks {
         self.calls.update(observed, report);
     }
 
-    pub fn pass_time(&mut self, observed: &Observation<'_>) {
+    /// Takes an entry that holds no message.
+    pub fn observe_other(&mut self, observed: &Observation<'_>, report: &mut Report) {
+        self.pass_time(observed);
+        let Observation { entry, state, ended, .. } = observed;
+        // Without a session, a client gives up on a request by hanging up.
+        if entry.from == Side::Client && !state.is_one_conversation {
+            for ending in ended
+                .requests
+                .iter()
+                .filter(|it| it.conn == entry.conn && it.outcome == Outcome::Unanswered)
+            {
+                self.give_up(entry, ending.request, ending.outcome, report);
+            }
+        }
+    }
+
+    fn give_up(&self, entry: &Entry, request: RequestKey, outcome: Outcome, report: &mut Report) {
+        if let Some(call) = self.calls.open.get(&request) {
+            omissions::check_timeout(entry, call, outcome, self.tokens.has_progress(call), report);
+        }
+    }
+
+    fn pass_time(&mut self, observed: &Observation<'_>) {
         let has_gap = self.judged(observed.state).has_gap;
         self.history.duties.pass_time(observed.entry.time, has_gap);
     }
@@ -331,11 +353,11 @@ impl Checks {
             "notifications/progress" => self.tokens.notification(seen, &self.calls, report),
             "notifications/cancelled" => {
                 ids::check_cancellation(seen, &self.calls, report);
-                if let Role::Cancellation(Cancelled::Request(key, outcome)) = seen.role
-                    && let Some(call) = self.calls.open.get(&key)
-                {
-                    let has_progress = self.tokens.has_progress(call);
-                    omissions::check_timeout(seen, call, outcome, has_progress, report);
+                match seen.role {
+                    Role::Cancellation(Cancelled::Request(key, outcome)) => {
+                        self.give_up(seen.entry, key, outcome, report)
+                    }
+                    _ => omissions::check_lone_cancellation(seen, report),
                 }
             }
             "notifications/tools/list_changed" | "notifications/prompts/list_changed" => {

@@ -59,7 +59,7 @@ impl Linter {
         if let Event::Frame(_) | Event::Head = entry.event {
             checks.observe(observation, &mut self.shared, &mut report);
         } else {
-            checks.pass_time(observation);
+            checks.observe_other(observation, &mut report);
         }
         checks.process.observe(observation, &mut report);
         if !self.repeats {

@@ -127,3 +127,37 @@ fn a_server_named_without_its_dashes_gets_the_way_out() {
         assert!(ran.status == Some(2) && ran.stderr.contains("`-- COMMAND ARGS...`"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_junit_report_has_a_case_for_each_finding_and_replaces_only_a_report() {
+    let sandbox = with_capture(&[PING, BANNER, PONG]);
+    sandbox.write("clean.jsonl", [PING, PONG].join("\n"));
+    sandbox.write("waiting.jsonl", PING);
+    let args = ["check", "a.jsonl", "clean.jsonl", "waiting.jsonl", "--junit", "out/check.xml"];
+    for (more, failures) in [(&[][..], 1), (&["--deny-warnings"], 2)] {
+        assert_eq!(sandbox.run(&[&args, more].concat()).status, Some(1));
+        let report = sandbox.read("out/check.xml");
+        assert!(report.contains(r#"tests="3""#), "{report}");
+        assert!(report.contains(&format!(r#"failures="{failures}""#)), "{report}");
+        assert!(report.contains("a.jsonl:2") && !report.contains('\x1b'), "{report}");
+    }
+    sandbox.write("renamed.log", PING);
+    for name in ["waiting.jsonl", "renamed.log"] {
+        let ran = sandbox.run(&["check", "--junit", name, "a.jsonl"]);
+        assert_eq!((ran.status, &*sandbox.read(name)), (Some(2), PING));
+    }
+}
+
+#[test]
+fn the_parts_of_a_split_capture_are_one_run() {
+    let sandbox = Sandbox::new();
+    let header = |second, part| json!({ "loupe": 1, "time": format!("2027-01-02T00:00:0{second}Z"), "pid": 1, "part": part });
+    let gap = r#"{"from":"server","gap":"this run's earlier entries are in another file"}"#;
+    sandbox.write("run/z.jsonl", format!("{}\n{PING}\n", header(1, None)));
+    sandbox.write("run/a.jsonl", format!("{}\n{gap}\n{PONG}\n{PONG}\n", header(2, Some(2))));
+    let ran = sandbox.run(&["check", "run", "--format", "json"]);
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!((&finding["rule"], &finding["line"]), (&json!("answered-twice"), &json!(4)));
+    assert!(finding["file"].as_str().unwrap().ends_with("a.jsonl"));
+}

@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Call, Report, Rule, Seen, rules};
-use crate::{conversation::Outcome, protocol::Side};
+use crate::{
+    conversation::Outcome,
+    protocol::{Entry, Side},
+};
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 const CALL: &str = r#"client: {"id":3,"method":"tools/call","params":{"name":"a"}}"#;
@@ -33,7 +36,7 @@ rules! {
         bad: [r#"client: {"id":4,"method":"tools/call","params":{"name":"b"}}"#],
         good: [r#"client: {"id":4,"method":"tools/call","params":{"name":"a","requestState":"s"}}"#],
     }
-    /// A side cancelled its request for taking too long; many clients do after 60 seconds. Progress
+    /// A side gave up on its request for taking too long; many clients do after 60 seconds. Progress
     /// keeps a request alive only if the sender gives a token and restarts its timer on each report.
     TIMED_OUT = Warning("timed-out", PROGRESS) {
         remedy: "give a `progressToken`, report progress every few seconds and restart the timer on it; or use a task, or raise the limit",
@@ -155,20 +158,33 @@ pub fn elapsed(earlier: Option<Timestamp>, later: Option<Timestamp>) -> Option<S
     Some(later?.duration_since(earlier?)).filter(|elapsed| !elapsed.is_zero())
 }
 
-/// Checks the cancellation of `call`. `has_progress` is `None` if that gave no token.
+/// Checks a cancellation whose request is not known. Without a session, the two may come on
+/// different connections.
+pub fn check_lone_cancellation(seen: &Seen<'_>, report: &mut Report) {
+    let outcome = seen.body.get("reason").as_str().map(Outcome::of_cancellation);
+    if !seen.state.is_one_conversation && outcome == Some(Outcome::TimedOut) {
+        report.add(
+            TIMED_OUT,
+            "",
+            format_args!("the {} gave up on a request as too slow", seen.from),
+        );
+    }
+}
+
+/// Checks how the sender of `entry` gave up on `call`. `has_progress` is `None` if it gave no token.
 pub fn check_timeout(
-    seen: &Seen<'_>,
+    entry: &Entry,
     call: &Call,
     outcome: Outcome,
     has_progress: Option<bool>,
     report: &mut Report,
 ) {
-    let waited = elapsed(call.time, seen.entry.time).map(|waited| waited.as_secs_f64());
+    let waited = elapsed(call.time, entry.time).map(|waited| waited.as_secs_f64());
     let is_limit = |waited: f64| USUAL_LIMITS.iter().any(|it| (waited - it).abs() < 0.5);
     if !call.is_awaited || outcome != Outcome::TimedOut && !waited.is_some_and(is_limit) {
         return;
     }
-    let (asker, other) = (seen.from, seen.from.other());
+    let (asker, other) = (entry.from, entry.from.other());
     let (culprit, cause) = match has_progress {
         _ if call.name() != "tools/call" => (other, format!("the {other} had not answered")),
         None => (asker, "had given no `progressToken` by which to keep it alive".into()),

@@ -82,6 +82,16 @@ fn a_timeout_is_blamed_on_the_side_that_could_have_prevented_it() {
 }
 
 #[test]
+fn without_a_session_a_client_gives_up_by_hanging_up_or_on_another_connection() {
+    let call = CALL.replace("client:", "client: POST |");
+    let lines = [&call, "client closed: the connection closed"];
+    expect_of(&recorded(Stateless, &lines, 60_000), &["client Warning timed-out"]);
+    expect_of(&recorded(Stateless, &lines, 7000), &[]);
+    let cancel = r#"client: POST | {"method":"notifications/cancelled","params":{"requestId":2,"reason":"Request timed out"}}"#;
+    expect(Start, &[cancel], &["client Warning timed-out"]);
+}
+
+#[test]
 fn a_request_may_cross_with_the_end_of_its_session() {
     let lines = [&ping(1), "server: 404", &ping(2), "server: 404"];
     expect_of(&recorded(HttpSession, &lines, 1), &["client Warning dead-session"]);
