@@ -87,6 +87,8 @@ impl Duties {
     }
 
     pub fn page(&mut self, seen: &Seen<'_>, call: &Call, has_more: bool, line: u64) {
+        // A list that is answered after a change may well have it.
+        self.owed.retain(|duty| (duty.rule.name, duty.method) != (STALE_LIST.name, call.name()));
         if !self.listed.contains(&call.name()) {
             self.listed.push(call.name());
         }

@@ -56,6 +56,8 @@ fn without_a_session_the_next_page_may_be_read_on_another_connection() {
 #[test]
 fn a_change_is_owed_a_list_only_if_one_was_read_before_it() {
     expect(Session, &[LIST, CHANGED, LISTED, CALL, DONE], &[]);
+    let again = [LIST, LISTED].map(|line| line.replace(":1", ":3"));
+    expect(Session, &[LIST, LISTED, &again[0], CHANGED, &again[1], CALL, DONE], &[]);
     let lines = [LIST, LISTED, CHANGED, CALL, DONE];
     expect_of(&recorded(Session, &lines, 20), &[]);
     expect_of(&recorded(Session, &lines, 1000), &["client Warning stale-list"]);

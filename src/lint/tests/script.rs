@@ -59,13 +59,10 @@ pub fn lint_with(mut linter: Linter, entries: &[Entry]) -> Vec<Finding> {
     findings
 }
 
-/// The entries as a recorder would have them, each so many milliseconds after the one before.
+/// The entries as a recorder would have them, each line so many milliseconds after the one before.
 pub fn recorded(setting: Setting, lines: &[&str], step: i64) -> Vec<Entry> {
-    let timed = |(entry, index)| Entry {
-        time: jiff::Timestamp::from_millisecond(index * step).ok(),
-        ..entry
-    };
-    entries(setting, lines).into_iter().zip(0_i64..).map(timed).collect()
+    let wait = format!("wait: {step}ms");
+    entries(setting, &Vec::from_iter(lines.iter().flat_map(|line| [&wait, *line])))
 }
 
 pub fn handshake(version: &str) -> [String; 2] {
