@@ -31,11 +31,13 @@ pub struct Guard {
     auth: Option<Auth>,
     documents: Vec<Document>,
     limits: AccountLimits,
-    /// By the caller's name, each with the time of its last request.
-    accounts: Mutex<HashMap<Option<String>, (Arc<Account>, Instant)>>,
+    accounts: Mutex<Accounts>,
     /// Everybody where there is no auth, and the sender of a request that is refused.
     pub anonymous: (Arc<Caller>, Arc<Account>),
 }
+
+/// By the caller's name, each with the time of its last request.
+type Accounts = HashMap<Option<String>, (Arc<Account>, Instant)>;
 
 struct AccountLimits {
     rate: u32,
