@@ -110,6 +110,19 @@ fn an_unused_session_makes_room_and_one_in_use_does_not() {
 }
 
 #[test]
+fn a_callers_abandoned_sessions_make_room_for_many_new_ones_at_once() {
+    let sandbox = Sandbox::new();
+    let server = serve_with_tokens(&sandbox, &["--max-sessions", "16"]);
+    let oldest = Session::open(&server, "2025-11-25", Some(BO));
+    let opening = Request::post(initialize("2025-11-25")).by(ANN).text();
+    for _ in 0..10 {
+        let wires = [(); 8].map(|()| Wire::open(&server).write(&opening));
+        assert_eq!(wires.map(|wire| wire.response().status), [200; 8]);
+    }
+    assert_eq!(oldest.post(old_request(1, "ping", json!({}))).status, 200);
+}
+
+#[test]
 fn a_session_expires_unless_a_stream_is_open() {
     let sandbox = Sandbox::new();
     let server = serve(&sandbox, &["--session-idle", "2"]);
