@@ -28,11 +28,11 @@ fn a_burst_of_small_calls_with_large_replies_starts_as_they_are_read() {
     let sandbox = Sandbox::new();
     sandbox.write("notes/large.md", "x".repeat(1_000_000));
     let mut talk = Talk::start(sandbox.command(&["serve", "-q", "--log", "log"]));
-    let calls = (0..200).map(|id| tool_call(id, "read_note", json!({ "name": "large" })));
+    let calls = (0..200).map(|id| tool_call(id, "read_note", json!({ "title": "large" })));
     talk.send(Vec::from_iter(calls.map(|call| call.to_string())).join("\n"));
     // Had all calls started at once, their replies would be in memory by now.
     for _ in 0..5 {
-        assert!(talk.next().unwrap()["result"]["content"][0]["text"].is_string());
+        assert!(talk.next().unwrap()["result"].to_string().len() > 1_000_000);
     }
     assert!(peak(&talk.child) < 256, "{} MiB", peak(&talk.child));
 }
