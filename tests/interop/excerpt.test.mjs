@@ -14,6 +14,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { binary, here, listen, npmBin, python, run, scratch } from "./support.mjs";
 
 const EVERYTHING = ["--", process.execPath, npmBin("mcp-server-everything"), "stdio"];
+const TICKETS = ["--", process.execPath, join(here, "ticket-server.mjs")];
 const echo = (message) => ({ name: "echo", arguments: { message } });
 
 /** Connects a TypeScript client that has roots, runs `use`, and leaves. */
@@ -67,6 +68,17 @@ const recordings = {
       await Promise.all([hasRoots, client.callTool(slow, { onprogress: () => {} })]);
       await client.callTool(echo("after"));
     }),
+  },
+  "a server with ids, after --learn": {
+    target: TICKETS,
+    async record(args, env) {
+      await typescript(async (client) => {
+        const { content } = await client.callTool({ name: "create", arguments: { title: "Tap" } });
+        await client.callTool({ name: "get", arguments: { ticket: JSON.parse(content[0].text).id } });
+      })(args, env);
+      const capture = args[args.indexOf("--log") + 1];
+      assert.equal((await run(binary, ["replay", capture, "--learn", ...TICKETS], { env })).status, 0);
+    },
   },
   "plain serve": { target: [], record: (args, env) => useAssistant(args, env) },
   "plain serve over HTTP": {

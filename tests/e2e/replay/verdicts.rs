@@ -195,7 +195,13 @@ fn sessions_that_were_left_open_are_replayed_one_at_a_time() {
     let session = |conn| {
         [PING, PONG, ""].join("\n").replace(r#"{"from""#, &format!(r#"{{"conn":"{conn}","from""#))
     };
-    sandbox.write("f.jsonl", String::from_iter((0..20).map(session)));
+    let changed = json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" });
+    let told = |conn: u8| {
+        let entry =
+            json!({ "conn": conn.to_string(), "from": "server", "http": {}, "message": changed });
+        format!("{entry}\n")
+    };
+    sandbox.write("f.jsonl", String::from_iter((0..20).map(session).chain((0..20).map(told))));
     let alone = r#"mkdir lock && "$0" serve --quiet && rmdir lock"#;
     assert_says(
         &replay(&sandbox, &["f.jsonl", "--", "sh", "-c", alone, BINARY]),
