@@ -157,7 +157,8 @@ for (const subject of subjects) {
       writeFileSync(join(dir, "next"), "0");
       const standIn = ["sh", "-c", "read n < next; echo $((n + 1)) > next; cat said/$n; cat > /dev/null"];
       const copies = Array(mutated.length + 1).fill("capture.jsonl");
-      const { stdout } = await run(binary, ["replay", ...copies, "--", ...standIn], { env, cwd: dir });
+      const options = { env, cwd: dir, timeout: 1_800_000 };
+      const { stdout } = await run(binary, ["replay", ...copies, "--", ...standIn], options);
       const verdicts = stdout.match(/^(ok|FAILED|ERROR)(?= +capture)/gm);
       const missed = verdicts.flatMap((verdict, number) => (verdict === "FAILED" ? [] : [number]));
       t.diagnostic(`${mutated.length} mutations`);
