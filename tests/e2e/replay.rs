@@ -125,10 +125,10 @@ fn a_message_too_many_fails_also_after_the_last_step() {
 
 #[test]
 fn a_missing_reply_fails_at_the_time_limit_and_is_not_updated_away() {
-    let (sandbox, fixture) = (Sandbox::new(), format!("{PING}\n{PONG}\n{PONG}\n"));
+    let (sandbox, fixture) = (Sandbox::new(), format!("{PONG}\n"));
     sandbox.write("f.jsonl", &fixture);
     let ran = replay(&sandbox, &["f.jsonl", "--timeout", "0.2", "--update"]);
-    assert_says(&ran, 1, &["f.jsonl:3: a message is missing", "within 200ms"]);
+    assert_says(&ran, 1, &["f.jsonl:1: a message is missing", "within 200ms"]);
     assert_eq!(sandbox.read("f.jsonl"), fixture);
 }
 

@@ -22,19 +22,20 @@ fn any_result() -> Value {
 fn update_changes_what_differs_and_nothing_else() {
     let sandbox = Sandbox::new();
     let hello = json!({ "from": "client", "message": { "jsonrpc": "2.0", "id": 0,
-        "method": "initialize", "params": { "protocolVersion": "2025-06-18" } } });
+        "method": "initialize", "params": { "protocolVersion": "2025-06-18", "_meta": { "progressToken": 1 } } } });
     let greeting = json!({ "comment": "kept", "from": "server", "message": { "jsonrpc": "2.0", "id": 0,
         "result": { "protocolVersion": "2025-06-18", "capabilities": "[match:*]",
             "serverInfo": { "name": "mcp-loupe", "version": "[match:*]" } } } });
     let right = format!("\u{feff}# note\n{hello}\n\n{greeting:#}\n{PING}\n{PONG}\n");
     let right = right.replace('\n', "\r\n");
-    let gone = r#"{"from":"server","message":{"jsonrpc":"2.0","method":"gone"}}"#;
+    let gone = json!({ "from": "server", "message": { "jsonrpc": "2.0",
+        "method": "notifications/progress", "params": { "progressToken": 1, "progress": 1 } } });
     let wrong = right
         .replace(r#""protocolVersion": "2025-06-18""#, r#""protocolVersion": "0""#)
         .replace(&format!("\r\n{PONG}\r\n"), "");
-    sandbox.write("f.jsonl", wrong.replace(PING, &format!("{gone}\r\n{PING}")));
-    assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2"]), 1, &["f.jsonl:11:"]);
-    assert_says(&replay(&sandbox, &["f.jsonl", "--timeout=0.2", "--update"]), 0, &["3 changes"]);
+    sandbox.write("f.jsonl", wrong.replace("\r\n\r\n", &format!("\r\n{gone}\r\n\r\n")));
+    assert_says(&replay(&sandbox, &["f.jsonl"]), 1, &["f.jsonl:12:"]);
+    assert_says(&replay(&sandbox, &["f.jsonl", "--update"]), 0, &["3 changes"]);
     assert_eq!(sandbox.read("f.jsonl"), right);
 }
 
