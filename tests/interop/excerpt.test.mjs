@@ -103,7 +103,7 @@ async function excerpts(t, capture, env) {
   for (const { number, kind } of page.rows) {
     const options = { method: "POST", body: `[${number}]` };
     const response = await fetch(`${url}api/fixture?capture=capture.jsonl`, options);
-    assert.equal(response.ok, !["stderr", "closed", "http"].includes(kind), `row ${number}`);
+    assert.equal(response.ok, ["request", "notification", "reply", "malformed"].includes(kind), `row ${number}`);
     if (response.ok) fixtures.add(await response.text());
   }
   return fixtures;
