@@ -69,6 +69,11 @@ impl TargetArgs {
             let problems = file.problems.iter().chain(&server.problems);
             problems.for_each(|it| configured::note(&format!("{}; {}", it.message, it.remedy)));
         }
+        let has_effect = self.host.is_none() || self.server.is_some() || self.config.is_some();
+        ensure!(
+            has_effect,
+            "--host has no effect here without --server; leave it out, or use `check`"
+        );
         if let Some(path) = self.config.as_ref().filter(|_| configured.is_none()) {
             let file = configured::read(path, self.host, &self.terminal()?)?;
             bail!("name a server with --server NAME\n  {}", configured::defined_in(&file));

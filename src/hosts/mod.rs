@@ -10,13 +10,14 @@ mod condition;
 mod definition;
 mod naming;
 mod note;
+mod parts;
 mod pattern;
 #[cfg(feature = "cli")]
 mod reading;
 #[cfg(feature = "cli")]
 pub mod settings;
 mod setup;
-mod sources;
+mod size;
 mod table;
 #[cfg(all(test, feature = "cli"))]
 mod tests;
@@ -110,8 +111,7 @@ impl Host {
     /// What it does to one tool of the server that it knows by this name.
     pub fn notes_on(&'static self, server: &str, tool: &Definition<'_>) -> Vec<Note> {
         let naming = self.naming.iter().flat_map(|naming| naming.facts(server, tool.name));
-        let naming =
-            naming.map(|fact| Note::new(self, fact, "/name".into(), fact.condition.to_string()));
+        let naming = naming.map(|(fact, cause)| Note::new(self, fact, "/name".into(), cause));
         let found = self.facts.iter().flat_map(|fact| {
             let found = tool.find(fact.condition).into_iter();
             found.map(|(pointer, cause)| Note::new(self, *fact, pointer, cause))

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::{
     Condition, Effect, Fact, Host, Note, Source,
+    note::quoted,
     table::{RENAMES, loss},
 };
 
@@ -14,10 +15,12 @@ pub struct Naming {
     pub own_name: Option<usize>,
     /// What a name may have besides ASCII letters and digits, and the effect of anything else.
     /// To rename is to put `_` in its place.
-    pub characters: Option<(&'static str, Effect)>,
+    pub characters: (&'static str, Effect),
     /// The most characters, with the prefix.
     pub limit: usize,
     pub overflow: Overflow,
+    /// Whether the name that is checked so is known to be the one that the model gets.
+    pub is_passed_on: bool,
     pub source: Source,
 }
 
@@ -60,22 +63,23 @@ impl Naming {
         };
         let prefix = self.prefix.map(|(before, after)| format!("{before}{server}{after}"));
         let rewrite = |name: &str| name.replace(|c| !self.allows(c), "_");
-        let renames = self.characters.is_some_and(|(_, effect)| effect == RENAMES);
+        let renames = self.characters.1 == RENAMES;
         rewrite(&prefix.unwrap_or_default()) + &if renames { rewrite(tool) } else { tool.into() }
     }
 
     fn allows(&self, c: char) -> bool {
-        c.is_ascii_alphanumeric() || self.characters.is_none_or(|(others, _)| others.contains(c))
+        c.is_ascii_alphanumeric() || self.characters.0.contains(c)
     }
 
-    /// The facts that hold for this tool's name.
-    pub fn facts(&self, server: &str, tool: &str) -> impl Iterator<Item = Fact> {
-        let is_odd = tool.is_empty() || !tool.chars().all(|c| self.allows(c));
-        let odd = self.characters.filter(|_| is_odd);
-        let odd = odd.map(|(_, effect)| self.fact(Condition::NameCharacter, effect));
+    /// The facts that hold for this tool's name, each with its cause in words.
+    pub fn facts(&self, server: &str, tool: &str) -> impl Iterator<Item = (Fact, String)> {
+        let odd = tool.matches(|c| !self.allows(c)).next().map(|c| quoted(c) + " in its name");
+        let odd = odd.or_else(|| tool.is_empty().then(|| "an empty name".into()));
+        let odd = odd.map(|cause| (self.fact(Condition::NameCharacter, self.characters.1), cause));
         let effect = if let Overflow::Fails(effect) = self.overflow { effect } else { RENAMES };
+        let long = self.fact(Condition::NameOver(self.limit), effect);
         let is_long = self.whole(server, tool).chars().count() > self.limit;
-        odd.into_iter().chain(is_long.then(|| self.fact(Condition::NameOver(self.limit), effect)))
+        odd.into_iter().chain(is_long.then(|| (long, long.condition.to_string())))
     }
 
     fn fact(&self, condition: Condition, effect: Effect) -> Fact {
@@ -91,8 +95,7 @@ pub fn collisions(host: &'static Host, server: &str, tools: &[&str]) -> Vec<(usi
     let mut owners = HashMap::default();
     let collide = |(index, &tool): (usize, &&str)| {
         let first: &String = owners.entry(naming.apply(server, tool)).or_insert(tool.into());
-        let cause =
-            || format!("a name that becomes that of {} once rewritten", super::note::quoted(first));
+        let cause = || format!("a name that becomes that of {} once rewritten", quoted(first));
         (first != tool).then(|| (index, Note::new(host, fact, "/name".into(), cause())))
     };
     tools.iter().enumerate().filter_map(collide).collect()

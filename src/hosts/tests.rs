@@ -55,7 +55,8 @@ fn each_host_names_a_tool_in_its_own_way() {
 
 #[test]
 fn a_name_is_lost_for_its_characters_its_length_or_its_twin() {
-    assert_eq!(losers(&[named("a.b")]), "claude-desktop claude-api openai-api bedrock");
+    assert_eq!(losers(&[named("a.b")]), "claude-desktop cursor claude-api openai-api bedrock");
+    assert_eq!(losers(&[named("3d")]), "gemini-api");
     assert_eq!(losers(&[named(&"a".repeat(49))]), "");
     assert_eq!(losers(&[named(&"a".repeat(59))]), "cursor openai-api bedrock");
     assert_eq!(losers(&[named("a-b"), named("a_b")]), "codex");
@@ -77,6 +78,10 @@ fn a_schema_is_lost_only_in_the_hosts_that_refuse_it() {
         (json!({ "anyOf": [{ "type": "array" }] }), "vscode gemini-api"),
         (json!({ "type": "integer", "enum": [1, 2] }), "gemini-api"),
         (json!({ "type": ["string", "null"] }), "gemini-api"),
+        (json!({ "type": "array", "items": {}, "enum": ["a"] }), "gemini-api"),
+        (json!({ "type": "string", "enum": ["a", "b", "a"] }), "vscode"),
+        (json!({ "type": "integer", "maximum": i64::MAX }), "claude-api"),
+        (json!({ "type": "number", "minimum": 1_i64 << 53, "maximum": f64::MAX }), ""),
         (json!({ "type": "object", "properties": {}, "required": ["c"] }), "gemini-api"),
         (json!({ "type": "string", "pattern": r"^\p{L}+$" }), "openai-api"),
     ];
@@ -155,20 +160,18 @@ fn the_reference_of_hosts_is_current() {
         if let Some(naming) = &host.naming {
             let (before, after) = naming.prefix.unwrap_or_default();
             let server = naming.prefix.map_or("", |_| "SERVER");
-            let others = naming.characters.map(|(others, effect)| {
-                format!(
-                    " For a character other than letters, digits and `{others}` it {}.",
-                    effect.phrase(1)
-                )
-            });
+            let (others, effect) = naming.characters;
+            let others = format!(
+                " For a character other than letters, digits and `{others}` it {}.",
+                effect.phrase(1)
+            );
             let overflow = match naming.overflow {
                 Overflow::CutEnd => "cuts the end".into(),
                 Overflow::CutMiddle => "cuts the middle".into(),
                 Overflow::Hash => "cuts the end and adds a hash".into(),
                 Overflow::Fails(effect) => effect.phrase(1),
             };
-            let (limit, others, source) =
-                (naming.limit, others.unwrap_or_default(), link(naming.source));
+            let (limit, source) = (naming.limit, link(naming.source));
             let name = format!(
                 "Name: `{before}{server}{after}TOOL`. Over {limit} characters it {overflow}."
             );

@@ -9,10 +9,13 @@ use jsonc_parser::{CollectOptions, ParseOptions, ast, common::Ranged};
 use serde_json::Value;
 
 use super::{Problem, Server, Terminal};
-use crate::hosts::{
-    HOSTS, Host,
-    setup::{FileSyntax, Setup},
-    table::USUAL_SETUP,
+use crate::{
+    hosts::{
+        HOSTS, Host,
+        setup::{FileSyntax, Setup},
+        table::USUAL_SETUP,
+    },
+    text::clip,
 };
 
 /// The largest file that is read. Claude Code's grows to megabytes.
@@ -94,7 +97,7 @@ impl File {
     }
 
     fn line_at(&self, offset: usize) -> usize {
-        1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+        1 + memchr::memchr_iter(b'\n', clip(&self.text, offset).as_bytes()).count()
     }
 
     fn parse(&mut self) -> Option<Value> {

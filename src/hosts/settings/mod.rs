@@ -2,6 +2,7 @@
 //! process, and no message repeats a value: any of them may be a secret.
 
 mod advice;
+mod fields;
 mod file;
 mod server;
 #[cfg(test)]

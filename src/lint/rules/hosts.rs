@@ -1,10 +1,15 @@
 //! Legal tool definitions that a host or a model API refuses or loses. Which host does what is in
 //! the table of `crate::hosts`; here each of its conditions gets a rule.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
 use super::{Json, Path, Report, Rule, rules, tree};
-use crate::hosts::{self, ASSUMED_SERVER, Condition, Definition, HOSTS};
+use crate::{
+    hosts::{self, ASSUMED_SERVER, Condition, Definition, HOSTS},
+    text::clip,
+};
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
 /// No host objects to this many tools, or confuses plain names of this length.
@@ -43,7 +48,7 @@ rules! {
     /// APIs refuse a dot, and allow 60 or 64 characters with the server's name in front. That name is
     /// taken to have 11 characters, which leaves 46 for the tool.
     TOOL_NAME = Warning("tool-name", TOOLS) {
-        remedy: "use 1 to 46 ASCII letters, digits, underscores and hyphens",
+        remedy: "use 1 to 46 ASCII letters, digits, underscores and hyphens, with a letter first",
         given: Session [LIST],
         bad: [listing!(r#""name":"books.find""#)],
         good: [listing!(r#""name":"books_find""#)],
@@ -96,16 +101,17 @@ rules! {
     }
     /// The `parameters` of the Gemini API are a subset of OpenAPI 3.0, and a client that passes on
     /// any other keyword fails. The TypeScript SDK cannot compile an output schema with `id`, or
-    /// with `nullable` and no `type`.
+    /// with `nullable` and no `type`. The Claude API refuses a bound at the limit of a 64-bit integer.
     SCHEMA_KEYWORD = Warning("schema-keyword", JSON_SCHEMA) {
-        remedy: "say it with one `type`, `enum`, `minimum` or `maximum`, or else in the description",
+        remedy: "say it with one `type`, an `enum` or a plain `minimum` and `maximum`, or else in the description",
         given: Session [LIST],
         bad: [taking!(r#""properties":{"b":{"type":"integer","exclusiveMinimum":0}}"#)],
         good: [taking!(r#""properties":{"b":{"type":"integer","minimum":1}}"#)],
     }
-    /// In the Gemini API each value of an `enum` is a string that is not empty.
+    /// In the Gemini API each value of an `enum` is a string that is not empty. VS Code refuses one
+    /// that is repeated.
     SCHEMA_ENUM = Warning("schema-enum", JSON_SCHEMA) {
-        remedy: "list only strings that are not empty, and make the argument optional for no choice",
+        remedy: "list distinct strings that are not empty, and make the argument optional for no choice",
         given: Session [LIST],
         bad: [taking!(r#""properties":{"b":{"type":"string","enum":["paper",""]}}"#)],
         good: [taking!(r#""properties":{"b":{"type":"string","enum":["paper"]}}"#)],
@@ -160,13 +166,15 @@ rules! {
 fn rule_for(condition: Condition) -> Option<&'static Rule> {
     use Condition::*;
     Some(match condition {
-        NameCharacter | NameOver(_) => TOOL_NAME,
+        NameCharacter | NameStart | NameOver(_) => TOOL_NAME,
         EmptyDescription => EMPTY_DESCRIPTION,
         ArgumentName => ARGUMENT_NAME,
         UntypedArgument => UNTYPED_ARGUMENT,
         Not2020 | NotDraft7 | OutputDialectBesides(_) => SCHEMA_DIALECT,
-        Keyword(_) | TypeList | MisplacedProperties | OutputNotCompilable => SCHEMA_KEYWORD,
-        BlankChoice | NonTextChoice => SCHEMA_ENUM,
+        Keyword(_) | TypeList | MisplacedProperties | HugeNumber | OutputNotCompilable => {
+            SCHEMA_KEYWORD
+        }
+        BlankChoice | NonTextChoice | RepeatedChoice => SCHEMA_ENUM,
         Pattern(_) | OutputPattern(_) => SCHEMA_PATTERN,
         Reference => SCHEMA_REFERENCE,
         RecursiveReference => RECURSIVE_SCHEMA,
@@ -192,10 +200,10 @@ pub fn check(tool: &Value, invalid: &[&str], at: &Path<'_>, report: &mut Report)
 
 /// The names on the pages so far of a list that goes on.
 #[derive(Default)]
-pub struct Names(Vec<String>);
+pub struct Names(BTreeSet<String>);
 
 impl Names {
-    /// Checks what only the whole list shows.
+    /// At the last page, checks what only the whole list shows.
     pub fn page(&mut self, result: &Json<'_>, report: &mut Report) {
         let tools = tree::items(result.get("tools"));
         let names = tools.iter().map(|tool| tool.get("name").as_str().unwrap_or_default());
@@ -206,42 +214,31 @@ impl Names {
         {
             return;
         }
-        let names = Vec::from_iter(
-            names.take(MAX_NAMES).map(|name| crate::text::clip(name, MAX_NAME_BYTES)),
-        );
-        let mut all = std::mem::take(&mut self.0);
-        // A page that is asked for again is counted once.
-        all.retain(|earlier| !names.contains(&&**earlier));
-        let first = all.len();
-        all.extend(names.into_iter().map(String::from));
-        let listed = Vec::from_iter(all.iter().map(String::as_str));
-        let list_at = Path::RESULT.key("tools");
-        let mut collisions = Vec::from_iter(
-            HOSTS.iter().flat_map(|host| hosts::collisions(host, ASSUMED_SERVER, &listed)),
-        );
-        collisions.retain(|(index, _)| *index >= first);
-        while let Some(&(index, _)) = collisions.first() {
-            let notes =
-                collisions.extract_if(.., |(other, _)| *other == index).map(|(_, note)| note);
-            for (_, fault) in hosts::explain(notes) {
-                report.add_for_tool(
-                    COLLIDING_TOOLS,
-                    list_at.index(index - first).key("name"),
-                    listed[index],
-                    fault,
-                );
-            }
-        }
+        let room = MAX_NAMES - self.0.len();
+        self.0.extend(names.take(room).map(|name| clip(name, MAX_NAME_BYTES).into()));
         if !goes_on {
-            let count = first + tools.len();
-            let is_over =
-                |condition| matches!(condition, Condition::ToolsOver(limit) if count > limit);
-            for (_, fault) in hosts::explain(HOSTS.iter().flat_map(|host| host.notes(is_over))) {
-                report.add(TOO_MANY_TOOLS, list_at, format_args!("the list of {count} {fault}"));
-            }
-        } else {
-            all.truncate(MAX_NAMES);
-            self.0 = all;
+            let all = std::mem::take(&mut self.0);
+            check_list(&Vec::from_iter(all.iter().map(String::as_str)), report);
         }
+    }
+}
+
+fn check_list(names: &[&str], report: &mut Report) {
+    let at = Path::RESULT.key("tools");
+    let mut collisions = BTreeMap::<_, Vec<_>>::new();
+    for (index, note) in
+        HOSTS.iter().flat_map(|host| hosts::collisions(host, ASSUMED_SERVER, names))
+    {
+        collisions.entry(names[index]).or_default().push(note);
+    }
+    for (name, notes) in collisions {
+        for (_, fault) in hosts::explain(notes) {
+            report.add_for_tool(COLLIDING_TOOLS, at, name, fault);
+        }
+    }
+    let (count, more) = (names.len(), if names.len() == MAX_NAMES { " or more" } else { "" });
+    let is_over = |condition| matches!(condition, Condition::ToolsOver(limit) if count > limit);
+    for (_, fault) in hosts::explain(HOSTS.iter().flat_map(|host| host.notes(is_over))) {
+        report.add(TOO_MANY_TOOLS, at, format_args!("the list, with {count}{more} names, {fault}"));
     }
 }

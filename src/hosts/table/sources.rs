@@ -116,3 +116,15 @@ pub const LANGCHAIN_PATTERNS: Source =
     report("2026-08", "https://github.com/langchain-ai/langchainjs/issues/11351");
 pub const GEMINI_REQUIRED: Source =
     report("2025-10", "https://github.com/anomalyco/opencode/issues/3140");
+pub const GEMINI_ANY_OF: Source =
+    report("2026-08", "https://github.com/akitaonrails/ai-memory/pull/450");
+pub const GEMINI_FORMAT: Source =
+    report("2025-05", "https://github.com/OpenHands/OpenHands/issues/8595");
+pub const CLAUDE_HUGE_NUMBER: Source =
+    report("2026-06", "https://github.com/RevenueCat/ai-toolkit/issues/26");
+pub const VSCODE_CHOICES: Source =
+    report("2026-02", "https://github.com/postmanlabs/postman-mcp-server/issues/106");
+pub const VSCODE_DIALECT: Source =
+    report("2025-06", "https://github.com/microsoft/vscode/issues/251315");
+pub const CURSOR_TYPE_LIST: Source =
+    report("2025-11", "https://github.com/cursor/cursor/issues/3778");
