@@ -148,7 +148,7 @@ impl Diagnostics {
             let part = self.parts.iter().rfind(|(before, _)| *before < finding.line);
             let (before, file) = part.map_or((0, &self.source), |(before, file)| (*before, file));
             let finding = Finding { line: finding.line - before, ..finding.clone() };
-            Shown { finding, file, tools, excerpt }
+            Shown { finding, file, tools, excerpt, is_of_settings: self.servers.is_some() }
         };
         let mut all = Vec::from_iter(self.findings.iter().zip(&self.excerpts));
         all.sort_by_key(|(finding, _)| finding.line);
@@ -223,6 +223,8 @@ struct Shown<'a> {
     tools: Vec<&'a str>,
     #[serde(skip)]
     excerpt: &'a Option<Excerpt>,
+    #[serde(skip)]
+    is_of_settings: bool,
 }
 
 /// Prints the findings, after the examination of a live server, and gives the exit status that they call for.
@@ -316,7 +318,7 @@ pub fn print_line(text: &str) -> io::Result<()> {
     }
 }
 
-fn render(Shown { finding, file, tools, excerpt }: &Shown<'_>) -> String {
+fn render(Shown { finding, file, tools, excerpt, is_of_settings }: &Shown<'_>) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -337,7 +339,7 @@ fn render(Shown { finding, file, tools, excerpt }: &Shown<'_>) -> String {
             group.element(Snippet::source(text).line_start(line).annotation(mark))
         }
         // No entry shows it, and the fault may be a proxy's or the user's.
-        None if line == 0 => group,
+        None if line == 0 || *is_of_settings => group,
         None => group.element(Level::NOTE.message(blame)),
     };
     let names = (tools.len() > NAMED_TOOLS).then(|| Escaped(&tools.join(", ")).to_string());
