@@ -43,7 +43,11 @@ pub static CLAUDE_DESKTOP: Host = Host {
     naming: Some(Naming { prefix: None, ..api_naming("_-", 64, DESKTOP_NAMES) }),
     facts: &[
         fact(Not2020, REFUSES, DESKTOP_SCHEMAS),
-        fact(OutputDialectBesides(&["2020-12"]), FAILS_CALLS, DESKTOP_DIALECT),
+        fact(
+            OutputDialectBesides(&["2020-12"]),
+            loss("fail every call of the tool, by reports up to 2026-09"),
+            DESKTOP_DIALECT,
+        ),
         fact(TextOver(150_000), CUTS_RESULT, CLAUDE_CONNECTOR_DOCS),
         fact(ContentOver(1 << 20), REFUSES_RESULT, DESKTOP_MEGABYTE),
     ],
