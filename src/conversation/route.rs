@@ -9,7 +9,7 @@ use http::{
 
 use super::{Recent, RequestKey};
 use crate::protocol::{
-    Entry, Http, MASK_START, Revision, Side,
+    Entry, Http, Revision, Side,
     header::{SESSION, VERSION, lists_type},
 };
 
@@ -21,9 +21,11 @@ pub struct Route {
     pub revision: Option<Revision>,
     /// The first and the last request that were posted, which differ only in a batch.
     pub requests: Option<(RequestKey, RequestKey)>,
+    /// The POST holds a reply to a request of the server's.
+    pub(super) holds_reply: bool,
     pub opens_session: bool,
     pub names_session: bool,
-    /// The hash of the session id that the request names, unless that is masked.
+    /// The hash of the session id that the request names.
     pub session: Option<u64>,
     pub is_delete: bool,
     /// A GET for the server's own stream, after a handshake.
@@ -182,8 +184,7 @@ impl Routes {
     }
 }
 
-/// The hash of the session id in these headers, unless it is masked.
+/// The hash of the session id in these headers. A masked id serves too, as it keeps its mask.
 pub fn session_key(headers: &HeaderMap) -> Option<u64> {
-    let id = headers.get(&SESSION)?.to_str().ok().filter(|id| !id.contains(MASK_START))?;
-    Some(foldhash::quality::FixedState::default().hash_one(id))
+    headers.get(&SESSION).map(|id| foldhash::quality::FixedState::default().hash_one(id))
 }

@@ -110,6 +110,10 @@ impl Conversation {
             self.state.has_gap = true;
             self.requests.forget_ids();
         }
+        // A reply that was redirected or refused never arrived, and may be sent again.
+        if self.route.holds_reply && self.route.is_refusal() {
+            self.requests.forgotten += 1;
+        }
         if self.routes.remember(entry, &self.route)
             && let Some((first, last)) = self.route.requests
         {
@@ -312,6 +316,7 @@ impl Conversation {
             }
             _ => self.note_failure(&pending),
         }
+        self.route.holds_reply |= asker == Side::Server;
         let outcome = match pending.unanswered {
             Outcome::TimedOut => Outcome::TimedOut,
             _ if named.is_none() => Outcome::Refused,

@@ -125,3 +125,13 @@ fn a_stateless_request_is_held_to_its_headers() {
     );
     expect(Stateless, &[list, listed, list, unknown], &["server Error wrong-status"]);
 }
+
+#[test]
+fn a_reply_that_did_not_arrive_may_be_sent_again() {
+    let (ask, reply) =
+        (r#"server: event | {"id":1,"method":"ping"}"#, r#"client: POST | {"id":1,"result":{}}"#);
+    let twice = |first| ["client: GET", STREAM, ask, reply, first, reply, "server: 202"];
+    expect(HttpSession, &twice("server: 307 | location: /mcp/"), &["server Warning redirect"]);
+    expect(HttpSession, &twice("server: 401 | www-authenticate: Bearer"), &[]);
+    expect(HttpSession, &twice("server: 202"), &["client Error answered-twice"]);
+}

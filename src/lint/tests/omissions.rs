@@ -108,6 +108,16 @@ fn a_request_may_cross_with_the_end_of_its_session() {
 }
 
 #[test]
+fn sessions_are_told_apart_by_their_masks() {
+    let in_session =
+        |id, mask| ping(id).replace("POST", &format!("POST | mcp-session-id: [masked:{mask}]"));
+    let first = in_session(1, "session");
+    for (mask, expected) in [("session", &["client Error dead-session"][..]), ("session.2", &[])] {
+        expect(Start, &[&first, "server: 404", &in_session(2, mask), "server: 404"], expected);
+    }
+}
+
+#[test]
 fn a_session_that_is_over_gets_404_and_one_that_is_not_never_does() {
     let (fault, pong) = (&["server Error wrong-status"], r#"server: 200 | {"id":1,"result":{}}"#);
     let invalid =
