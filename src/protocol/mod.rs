@@ -8,6 +8,7 @@ pub mod header;
 mod id;
 pub mod json;
 pub mod mirror;
+pub mod oauth;
 mod revision;
 pub mod shapes;
 pub mod subschemas;
