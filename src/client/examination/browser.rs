@@ -1,24 +1,28 @@
-//! Asks an HTTP server as a browser and a host's HTTP library do, which this client does not.
+//! Asks an HTTP server as browsers and other HTTP libraries do, with headers that links do not send.
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use reqwest::{RequestBuilder, Response, Url};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
     Examiner, SHORT_TIMEOUT,
-    causes::{misleading, shown},
+    addresses::{misleading, shown},
     finding,
 };
 use crate::{
     client::{
         Target,
+        dialogue::initialize_params,
         remote::{Remote, body::is_event_stream},
     },
     lint::{Finding, Severity, proxies},
-    protocol::{Revision, header::SESSION},
+    protocol::{
+        Revision,
+        header::{SESSION, VERSION},
+    },
 };
 
 /// A page on this machine, which is the origin that a server is most likely to allow.
@@ -65,19 +69,15 @@ impl Examiner {
             timeout: self.timeout.min(5 * SHORT_TIMEOUT),
         };
         let slash = opener.probe_slash().await;
-        if let Some(moved) = evidence.redirect().and_then(|(_, to)| opener.remote.url.join(to).ok())
-        {
-            opener.remote.url = Some(moved)
-                .filter(|it| it.origin() == opener.remote.url.origin())
-                .unwrap_or(opener.remote.url);
+        let moved = evidence.redirect().and_then(|(_, to)| opener.remote.url.join(to).ok());
+        if let Some(moved) = moved.filter(|it| it.origin() == opener.remote.url.origin()) {
+            opener.remote.url = moved;
         }
         let (pages, cors) = opener.probe_cors(evidence.has_session).await;
         self.note("web pages", pages);
-        self.found.findings.extend(
-            [slash, cors, opener.probe_compression().await, opener.probe_stream().await]
-                .into_iter()
-                .flatten(),
-        );
+        let (gzip, charset) = (opener.probe_compression().await, opener.probe_charset().await);
+        let stream = opener.probe_stream(self.dialogue.revision()).await;
+        self.found.findings.extend([slash, cors, gzip, charset, stream].into_iter().flatten());
     }
 }
 
@@ -91,7 +91,13 @@ impl Opener {
         let response = self.open(&url, |request| request).await?;
         let location = text(response.headers(), header::LOCATION);
         self.close(&url, response).await;
-        let fault = misleading(&url, &url.join(&location).ok()?)?;
+        // A redirect to some other page is a site's answer to any unknown path.
+        let name = path.trim_end_matches('/').rsplit('/').next()?;
+        let target = url
+            .join(&location)
+            .ok()
+            .filter(|it| it.path().trim_end_matches('/').ends_with(name))?;
+        let fault = misleading(&url, &target)?;
         let (from, to) = (shown(&url), shown(&location));
         let message = format!("{from} redirects to {to}, which {fault}");
         Some(Finding { severity: Severity::Warning, ..finding(proxies::WRONG_ADDRESS, message) })
@@ -150,18 +156,20 @@ impl Opener {
     }
 
     /// Hosts keep a GET open for what the server sends unasked, and open it again when it ends.
-    async fn probe_stream(&self) -> Option<Finding> {
+    async fn probe_stream(&self, revision: Revision) -> Option<Finding> {
         let url = Some(&self.remote.url).filter(|_| !self.is_sse)?;
         let opened =
             self.open(url, |request| request).await.filter(|it| it.status().is_success())?;
-        let mut get = self.client.get(url.clone()).headers(self.remote.headers.clone());
-        if let Some(session) = opened.headers().get(&SESSION) {
-            get = get.header(&SESSION, session);
-        }
+        let mut headers = self.remote.headers.clone();
+        headers.extend(opened.headers().get(&SESSION).map(|id| (SESSION.clone(), id.clone())));
+        headers.insert(&VERSION, HeaderValue::from_static(revision.as_str()));
+        let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+        self.send(self.post(url, &initialized).headers(headers.clone())).await?;
+        let get = self.client.get(url.clone()).headers(headers);
         let reading = async {
             let mut response = self.send(get.header(header::ACCEPT, "text/event-stream")).await?;
             match response.status() {
-                status if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED => {
+                status @ (StatusCode::BAD_REQUEST | StatusCode::INTERNAL_SERVER_ERROR) => {
                     Some(format!("gets HTTP {status}"))
                 }
                 _ if !is_event_stream(response.headers()) => None,
@@ -176,6 +184,25 @@ impl Opener {
             proxies::BROKEN_STREAM,
             format!("a GET for the server's stream {}", fault.ok()??),
         ))
+    }
+
+    /// .NET and Java clients add a charset to the type of each body.
+    async fn probe_charset(&self) -> Option<Finding> {
+        let url = Some(&self.remote.url).filter(|_| !self.is_sse)?;
+        let mut statuses = Vec::new();
+        for kind in ["application/json; charset=utf-8", "application/json"] {
+            let headers =
+                HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(kind))]);
+            let response = self.open(url, |request| request.headers(headers)).await?;
+            statuses.push(response.status());
+            self.close(url, response).await;
+            if !matches!(statuses[0].as_u16(), 400 | 415) {
+                return None;
+            }
+        }
+        let message =
+            format!("`Content-Type: application/json; charset=utf-8` gets HTTP {}", statuses[0]);
+        statuses[1].is_success().then(|| finding(proxies::REFUSED_CHARSET, message))
     }
 
     /// Most hosts accept gzip. A compressor that never flushes holds events back.
@@ -230,14 +257,18 @@ impl Opener {
         let request = if self.is_sse {
             self.client.get(url.clone()).header(header::ACCEPT, "text/event-stream")
         } else {
-            let params =
-                crate::client::dialogue::initialize_params(Revision::LATEST_HANDSHAKE, json!({}));
-            let initialize =
-                json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
-            let post = self.client.post(url.clone()).json(&initialize);
-            post.header(header::ACCEPT, "application/json, text/event-stream")
+            let params = initialize_params(Revision::LATEST_HANDSHAKE, json!({}));
+            self.post(
+                url,
+                &json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}),
+            )
         };
         self.send(add(request.headers(self.remote.headers.clone()))).await
+    }
+
+    fn post(&self, url: &Url, message: &Value) -> RequestBuilder {
+        let post = self.client.post(url.clone()).json(message);
+        post.header(header::ACCEPT, "application/json, text/event-stream")
     }
 
     /// Ends the session that a response has opened.

@@ -4,10 +4,12 @@
 //! conversation is that of a capable host. The last is that of a client without capabilities, and
 //! ends with bad requests.
 
+mod addresses;
 mod browser;
 mod causes;
 mod lists;
 mod probes;
+mod refusals;
 mod trail;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};

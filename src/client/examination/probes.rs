@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::StatusCode;
+use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
     Examiner, SHORT_TIMEOUT, causes, finding, first_line,
-    trail::{Phase, holds},
+    trail::{Exchange, Phase, holds},
 };
 use crate::{
     client::{Failure, Reply, Target},
-    lint::{process, proxies},
+    lint::{WRONG_STATUS, process, proxies},
     protocol::code,
     traffic::redact::loggable,
 };
@@ -153,26 +153,38 @@ impl Examiner {
     pub(super) async fn probe_sessions(&mut self) {
         // The linter tells from these requests what becomes of a session that is refused.
         self.enter(Phase::Ordinary);
-        let mut is_steady = true;
-        let pings = if self.trail.lock().evidence.has_session { SESSION_PINGS } else { 1 };
-        for _ in 0..pings {
+        let has_session = self.trail.lock().evidence.has_session;
+        let mut served = Vec::new();
+        // After a refusal, as many again show whether the session is accepted once more.
+        let pings = |served: &[bool]| {
+            served.iter().position(|it| !it).map_or(0, |at| at + 1) + SESSION_PINGS
+        };
+        while served.is_empty() || has_session && served.len() < pings(&served) {
             let outcome = self.ping("{}").await;
-            is_steady &= is_served(&outcome);
+            served.push(is_served(&outcome));
             if let Err(Failure::Timeout(_)) = outcome {
                 break;
             }
         }
         self.enter(Phase::Unjudged);
         let evidence = self.trail.lock().evidence.clone();
-        let cause = match is_steady {
-            true => self.admit_second_client().await.err().map(|fault| {
-                finding(
-                    proxies::SINGLE_SESSION,
-                    format!("the server takes only one session: {fault}"),
-                )
-            }),
-            false if self.found.failures.is_empty() => None,
-            false => causes::only_first_served(&evidence),
+        let cause = if !self.found.failures.is_empty() {
+            causes::only_first_served(&evidence).filter(|_| !served.contains(&true))
+        } else if served.contains(&false) {
+            let is_refused = has_session && evidence.last_status == Some(StatusCode::NOT_FOUND);
+            let is_gone = is_refused && served.is_sorted_by(|before, after| before >= after);
+            let message = "the server accepted its session at first, and a moment later no more";
+            is_gone.then(|| finding(proxies::LOST_SESSION, message))
+        } else if let Err(fault) = self.admit_second_client().await {
+            Some(finding(
+                proxies::SINGLE_SESSION,
+                format!("the server takes only one session: {fault}"),
+            ))
+        } else {
+            let is_held = |it: &Exchange| it.method == Method::POST && it.status.is_none();
+            let message =
+                "`notifications/initialized` got no HTTP response, for which a host waits";
+            evidence.exchanges.iter().any(is_held).then(|| finding(WRONG_STATUS, message))
         };
         self.found.findings.extend(cause);
     }

@@ -97,6 +97,15 @@ pub struct Exchange {
     pub has_event: bool,
 }
 
+impl Exchange {
+    /// Whether the body or the challenge has any of these words, which are in lower case.
+    pub fn says(&self, words: &[&str]) -> bool {
+        let challenge = self.headers.get(header::WWW_AUTHENTICATE).map(|it| it.as_bytes());
+        let said = [&self.body, challenge.unwrap_or_default()].concat().to_ascii_lowercase();
+        words.iter().any(|word| holds(&said, word))
+    }
+}
+
 /// What the current or the last conversation showed.
 #[derive(Clone, Default)]
 pub struct Evidence {
@@ -198,13 +207,14 @@ impl Frontend for Mutex<Trail> {
         if let (Some(contract), Phase::Contract | Phase::Failed) = (contract, judge.phase) {
             contract.record(entry.clone());
         }
-        let is_opening = |frame| holds(frame, "\"capabilities\"") && holds(frame, "\"result\"");
+        let is_opening =
+            |frame: &Bytes| holds(frame, "\"capabilities\"") && holds(frame, "\"result\"");
         judge.is_opening = judge.phase == Phase::Discovery && entry.frame().is_some_and(is_opening);
         watch(redactor.mask(entry).as_ref().unwrap_or(entry), judge);
         judge.conversation += usize::from(matches!(entry.event, Event::Closed(_)));
     }
 }
 
-pub fn holds(frame: &Bytes, text: &str) -> bool {
+pub fn holds(frame: &[u8], text: &str) -> bool {
     memchr::memmem::find(frame, text.as_bytes()).is_some()
 }

@@ -1,11 +1,10 @@
 //! A stdio server's process: how it starts, reads, writes and ends.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use crate::{
     conversation::{Observation, RequestKey, Role},
+    hosts::HOSTS,
     lint::{Finding, catalogue::rules, report::Report},
     protocol::{Entry, Event, Side, Start, ending},
     text::{Escaped, clip},
@@ -26,8 +25,8 @@ rules! {
         bad: ["stderr: KeyError: 'WEATHER_URL'", "server closed: the server exited with status 1"],
         good: [PONG, "client closed: the server exited with status 0"],
     }
-    /// Hosts give up on a server that is slow to answer its first request: Codex documents 10
-    /// seconds, and Claude Code 30. A first `npx` or `uvx` run downloads the server in that time.
+    /// Hosts give up on a server that is slow to answer its first request, some after 10
+    /// seconds. A first `npx` or `uvx` run has to download the server in that time.
     SLOW_START = Warning("slow-start", LIFECYCLE) {
         remedy: "answer first and load afterwards, install the server beforehand, or raise the host's limit",
         given: Stateless [DISCOVER],
@@ -68,8 +67,6 @@ rules! {
     }
 }
 
-/// The shortest time that a common host gives a server to start.
-const START_LIMIT: Duration = Duration::from_secs(10);
 const MAX_QUOTED_BYTES: usize = 200;
 /// Words in lower case that mark a line of stderr as the report of a failure.
 const FAILURE_WORDS: [&str; 9] =
@@ -114,6 +111,7 @@ const CAUSES: &[(&[&str], Cause)] = &[
             "hosts start a server several times at once, so give each process its own port and lock, or none",
         ),
     ),
+    (&["unicodeencodeerror", "unicodedecodeerror"], Cause::Other(WRONG_ENCODING.remedy)),
     (
         &["not a tty", "/dev/tty", "inappropriate ioctl"],
         Cause::Other(
@@ -163,11 +161,8 @@ impl Process {
                     time.map_or(FirstRequest::Over, |time| FirstRequest::Waiting(key, time));
             }
             (FirstRequest::Waiting(key, _), Role::Reply { request, .. }) => {
-                if let Some(seconds) = self.overdue(seen.entry).filter(|_| key == request) {
-                    let message = format_args!(
-                        "the first reply took {seconds} s, longer than some hosts wait (Codex: 10 s)"
-                    );
-                    report.add(SLOW_START, "", message);
+                if let Some(wait) = self.overdue(seen.entry).filter(|_| key == request) {
+                    report.add(SLOW_START, "", format_args!("the first reply took {wait}"));
                 }
                 self.first_request = FirstRequest::Over;
             }
@@ -175,11 +170,16 @@ impl Process {
         }
     }
 
-    /// How many seconds the first request has waited, if that is too long.
-    fn overdue(&self, entry: &Entry) -> Option<u64> {
+    /// How long the first request has waited, and which hosts give up before that, if any do.
+    fn overdue(&self, entry: &Entry) -> Option<String> {
         let FirstRequest::Waiting(_, sent) = self.first_request else { return None };
-        let waited = Duration::try_from(entry.time?.duration_since(sent)).ok()?;
-        (waited >= START_LIMIT).then_some(waited.as_secs())
+        let waited = u64::try_from(entry.time?.duration_since(sent).as_secs()).ok()?;
+        let hosts = Vec::from_iter(HOSTS.iter().filter_map(|host| {
+            let limit = host.setup.as_ref()?.start_seconds.filter(|limit| *limit <= waited)?;
+            Some(format!("{}: {limit} s", host.title))
+        }));
+        (!hosts.is_empty())
+            .then(|| format!("{waited} s, longer than some hosts wait ({})", hosts.join(", ")))
     }
 
     /// Keeps the last line that reports a failure or, without any, the last line.
@@ -213,8 +213,8 @@ impl Process {
         };
         if is_crash {
             Some(self.crash(reason, *line))
-        } else if let Some(seconds) = self.overdue(entry).filter(|_| !is_unasked) {
-            let message = format!("the client gave up after {seconds} s without a first reply");
+        } else if let Some(wait) = self.overdue(entry).filter(|_| !is_unasked) {
+            let message = format!("no first reply had come after {wait}");
             Some(SLOW_START.finding(Side::Server, *line, message))
         } else {
             let has_outlived = reason.ends_with(ending::OUTLIVED_INPUT) && !is_owed;

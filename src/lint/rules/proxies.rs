@@ -57,7 +57,7 @@ rules! {
     BROKEN_STREAM = Warning("broken-stream", HTTP) {
         remedy: "keep the stream open, or answer the GET with 405",
         given: Live [],
-        bad: ["A GET gets status 500, or a stream that ends at once."],
+        bad: ["A GET gets status 400 or 500, or a stream that ends at once."],
         good: ["It gets 405, or a stream that stays open."],
     }
     /// A page can use a server only if CORS allows the protocol's headers and exposes the session's.
@@ -67,6 +67,14 @@ rules! {
         given: Live [],
         bad: ["The origin is allowed, but `Mcp-Session-Id` is not exposed."],
         good: ["It is exposed, and the preflight allows every header that a client sends."],
+    }
+    /// Some HTTP libraries, such as that of .NET, add a charset to `Content-Type`. A server that
+    /// compares the header's whole text refuses them.
+    REFUSED_CHARSET = Warning("refused-charset", HTTP) {
+        remedy: "compare the media type without its parameters",
+        given: Live [],
+        bad: ["`application/json; charset=utf-8` gets 400 or 415."],
+        good: ["It is served as `application/json` is."],
     }
     /// A guard against DNS rebinding accepts only the names that it was told of, often just
     /// `localhost`. Behind a proxy, a tunnel or a container's name, it refuses everybody.

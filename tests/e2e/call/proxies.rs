@@ -130,6 +130,16 @@ fn a_server_of_one_session_is_named() {
 }
 
 #[test]
+fn a_refused_charset_is_named() {
+    let found =
+        findings("/mcp", &[], 0, |backend, mut request| match request.head.contains("charset") {
+            true => request.answer("415 Unsupported", ""),
+            false => backend.serve(&mut request),
+        });
+    assert_names(&found, "refused-charset", "415");
+}
+
+#[test]
 fn cors_has_to_expose_the_session() {
     const ALLOW: &str = "\r\naccess-control-allow-origin: *\r\naccess-control-allow-headers: *";
     for (exposed, count) in [("Mcp-Session-Id", 0), ("etag", 1)] {

@@ -1,0 +1,132 @@
+//! Addresses that lead nowhere: a wrong path, a redirect, or an `endpoint` event.
+
+use http::{Method, header};
+use reqwest::Url;
+
+use super::{
+    Examiner, SHORT_TIMEOUT,
+    browser::text,
+    finding,
+    trail::{Evidence, Exchange},
+};
+use crate::{
+    client::{Target, remote::Remote},
+    lint::{Finding, proxies},
+    protocol::Revision,
+    traffic::redact::loggable,
+};
+
+impl Examiner {
+    /// Another of the usual paths at which the same origin speaks MCP.
+    pub(super) async fn find_endpoint(&self, remote: &Remote) -> Option<String> {
+        let given = remote.url.path();
+        let trimmed = given.trim_end_matches('/');
+        let base = trimmed.strip_suffix("/mcp").or(trimmed.strip_suffix("/sse")).unwrap_or(trimmed);
+        let below =
+            ["/mcp", "/sse", "/mcp/", "/mcp/mcp", "/mcp/sse", ""].map(|end| format!("{base}{end}"));
+        let mut paths = Vec::from(below);
+        paths.extend(["/mcp", "/sse"].into_iter().filter(|_| !base.is_empty()).map(String::from));
+        for path in paths {
+            let mut other = remote.clone();
+            other.url.set_path(&path);
+            if other.url == remote.url {
+                continue;
+            }
+            let address = shown(&other.url);
+            let dialogue = self.bystander(Target::Url(other.into())).within(SHORT_TIMEOUT);
+            let reply = dialogue.initialize(Revision::LATEST_HANDSHAKE, "{}").await;
+            dialogue.end().await;
+            if reply.is_ok_and(|reply| !reply.is_error) {
+                return Some(address);
+            }
+        }
+        None
+    }
+}
+
+/// What an address that the server gave has lost of the one that was asked for.
+pub fn misleading(asked: &Url, given: &Url) -> Option<String> {
+    let first_segment =
+        |url: &Url| url.path().trim_matches('/').split_once('/').map(|it| format!("/{}/", it.0));
+    let prefix =
+        first_segment(asked).filter(|prefix| !format!("{}/", given.path()).starts_with(prefix));
+    let fault = match prefix {
+        _ if (asked.scheme(), given.scheme()) == ("https", "http") => {
+            "goes from https to http: the server does not know that a proxy ends TLS"
+        }
+        _ if asked.scheme() != given.scheme() => return None,
+        _ if asked.origin() != given.origin() => {
+            "has another host or port: the server does not know its public address"
+        }
+        Some(prefix) => {
+            return Some(format!(
+                "lacks the prefix {}: the server does not know where a proxy has put it",
+                loggable(prefix.trim_end_matches('/'))
+            ));
+        }
+        None => return None,
+    };
+    Some(fault.into())
+}
+
+/// Blames a redirect or an `endpoint` event, if the opening failed at one or just after it.
+pub fn wrong_address(remote: &Remote, evidence: &Evidence, last: &Exchange) -> Option<Finding> {
+    let is_missing = matches!(last.status.map(|it| it.as_u16()), Some(404 | 405))
+        || last.status.is_some_and(|it| it == 400) && last.says(&["session"]);
+    let (what, address, is_followed) = match (&evidence.endpoint, evidence.redirect()) {
+        (Some(endpoint), _) => (
+            "has an `endpoint` event that names".into(),
+            endpoint.as_str(),
+            last.method == Method::POST,
+        ),
+        (_, Some((exchange, to))) => (
+            format!("redirects with {} to Location", exchange.status?.as_u16()),
+            to,
+            !std::ptr::eq(exchange, last),
+        ),
+        _ => return None,
+    };
+    let message =
+        |fault| format!("{} {what} {}, which {fault}", shown(&remote.url), shown(address));
+    let is_page = text(&last.headers, header::CONTENT_TYPE).contains("html");
+    let redirects =
+        evidence.exchanges.iter().filter(|it| it.headers.contains_key(header::LOCATION));
+    let fault = match remote.url.join(address) {
+        Err(_) => Some("is not a valid address".into()),
+        Ok(_) if redirects.count() > 2 => Some("redirects again, in a loop".into()),
+        Ok(given) => misleading(&remote.url, &given),
+    };
+    match fault {
+        _ if is_followed && !is_missing && !is_page => None,
+        _ if is_followed && evidence.endpoint.is_some() && last.says(&["session"]) => {
+            let message = message(
+                "refuses the session that the stream has just opened: another instance answers, without shared or sticky sessions",
+            );
+            Some(finding(proxies::LOST_SESSION, message))
+        }
+        _ if evidence.endpoint.is_none()
+            && ["login", "signin", "auth"].iter().any(|word| address.contains(word)) =>
+        {
+            let remedy = "let requests to the endpoint past the proxy's sign-in page, and answer them with 401 and a challenge";
+            Some(Finding {
+                remedy,
+                ..finding(proxies::WRONG_ADDRESS, message("is a sign-in page for browsers"))
+            })
+        }
+        Some(fault) => Some(finding(proxies::WRONG_ADDRESS, message(&fault))),
+        None if is_followed => Some(finding(proxies::WRONG_ADDRESS, message("does not serve MCP"))),
+        None => {
+            let remedy = "give the host the final URL, or redirect once and with 307 or 308";
+            let fault = "clients do not follow with the same POST";
+            Some(Finding { remedy, ..finding(proxies::WRONG_URL, message(fault)) })
+        }
+    }
+}
+
+/// An address that is safe to print: without its query and user, masked and escaped.
+pub fn shown(address: impl AsRef<str>) -> String {
+    let address = address.as_ref().split(['?', '#']).next().unwrap_or_default();
+    let without_user =
+        Url::parse(address).map(|url| url.origin().ascii_serialization() + url.path());
+    loggable(without_user.as_deref().unwrap_or(address))
+}

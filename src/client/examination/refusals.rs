@@ -1,0 +1,137 @@
+//! What the HTTP status with which an opening was refused says of its cause.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use http::{StatusCode, header};
+use jiff::Timestamp;
+
+use super::{addresses::shown, browser::text, finding, trail::Exchange};
+use crate::{
+    client::remote::Remote,
+    lint::{Finding, proxies},
+    text::clip,
+    traffic::redact::loggable,
+};
+
+/// How much of a response's body a finding quotes.
+const MAX_QUOTED_BYTES: usize = 200;
+/// Words in lower case with which servers refuse a `Host` header.
+const HOST_WORDS: &[&str] = &[
+    "host header",
+    "invalid host",
+    "host not allowed",
+    "host is not",
+    "allowedhosts",
+    "allowed_hosts",
+    "disallowed host",
+    "only allowed at",
+];
+
+const UNREACHABLE: &str = "a proxy cannot reach the server behind it";
+const START_IT: &str = "start the server, on the address and port that the proxy is set up for";
+/// A status, words of which its body has one if any are given, the cause and the remedy.
+const OTHER_CAUSES: [(u16, &[&str], &str, &str); 8] = [
+    (400, &["plain http request", "to an https"], "the port speaks TLS", "use https://"),
+    (
+        400,
+        &["stream is not readable", "-32700"],
+        "a valid body was consumed or changed before the server read it",
+        "hand the parsed body to the transport, or keep body parsers off this route",
+    ),
+    (
+        403,
+        &[],
+        "the server or a firewall forbids the request",
+        "give the credentials that it wants, or let MCP clients past the bot filter",
+    ),
+    (406, &[], "a valid `Accept` is refused, or a proxy replaces it", "pass it on, and accept it"),
+    (415, &[], "a valid `Content-Type` is refused, or a proxy replaces it", "pass it on"),
+    (502, &[], UNREACHABLE, START_IT),
+    (503, &[], UNREACHABLE, START_IT),
+    (504, &[], UNREACHABLE, START_IT),
+];
+
+/// Names the cause of a status that says enough by itself.
+pub fn refusal(remote: &Remote, response: &Exchange) -> Option<Finding> {
+    use proxies::{FAILED_HANDSHAKE, REFUSED_HOST, REFUSED_TOKEN, SINGLE_SESSION};
+    let (rule, cause, remedy) = match response.status?.as_u16() {
+        status @ (400 | 403 | 421) if status == 421 || response.says(HOST_WORDS) => {
+            (REFUSED_HOST, "a guard against DNS rebinding refuses the `Host` header", None)
+        }
+        400 | 403 if response.says(&["origin"]) && !response.says(&["<html"]) => (
+            REFUSED_HOST,
+            "a guard against DNS rebinding wants an `Origin`, which hosts do not send",
+            None,
+        ),
+        401 | 403 if has_credentials(remote) => {
+            (REFUSED_TOKEN, token_fault(remote, response), None)
+        }
+        401 => return Some(sign_in(remote, response)),
+        400 | 500 if response.says(&["already initialized", "already connected", "be reused"]) => (
+            SINGLE_SESSION,
+            "the server takes only one session, and an earlier client has had it",
+            None,
+        ),
+        status => {
+            let is_it =
+                |it: &&(_, &[_], _, _)| it.0 == status && (it.1.is_empty() || response.says(it.1));
+            let (.., cause, remedy) = OTHER_CAUSES.iter().find(is_it)?;
+            (FAILED_HANDSHAKE, *cause, Some(*remedy))
+        }
+    };
+    let message = format!("{cause}: {}", describe(remote, response));
+    Some(Finding { remedy: remedy.unwrap_or(rule.remedy), ..finding(rule, message) })
+}
+
+/// Explains a 401 to a request without credentials.
+fn sign_in(remote: &Remote, response: &Exchange) -> Finding {
+    let remedy = "give a token with --header 'Authorization: Bearer TOKEN'";
+    let message = format!("the server asks for a token: {}", describe(remote, response));
+    Finding { remedy, ..finding(proxies::FAILED_HANDSHAKE, message) }
+}
+
+fn has_credentials(remote: &Remote) -> bool {
+    let is_credential = |name: &str| ["auth", "key", "token"].iter().any(|it| name.contains(it));
+    remote.headers.keys().any(|name| is_credential(name.as_str()))
+}
+
+/// What is wrong with the credentials that were sent. It repeats nothing of them.
+fn token_fault(remote: &Remote, response: &Exchange) -> &'static str {
+    let value = text(&remote.headers, header::AUTHORIZATION);
+    let words = Vec::from_iter(value.split_whitespace());
+    let expiry = words.last().and_then(|token| {
+        let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&claims).ok()?["exp"].as_i64()
+    });
+    match words[..] {
+        [.., token] if token.starts_with(['$', '%', '<']) => {
+            "the token is refused, and looks like a variable that was not expanded"
+        }
+        [word] if word.eq_ignore_ascii_case("bearer") => "the token is empty",
+        [_] => "the token is refused, and has no `Bearer` before it",
+        [first, second, _] if first.eq_ignore_ascii_case(second) => {
+            "the token is refused, and has `Bearer` before it twice"
+        }
+        _ if expiry.is_some_and(|expiry| expiry < Timestamp::now().as_second()) => {
+            "the token is refused, and has expired"
+        }
+        _ if response.says(&["scope"]) && response.status == Some(StatusCode::FORBIDDEN) => {
+            "the token is refused for lack of a scope"
+        }
+        _ if response.says(&["missing", "no auth", "no token", "not provided"])
+            && !response.says(&["or invalid", "invalid or"]) =>
+        {
+            "the server misses the token that was sent: a proxy strips its header, or the server reads another"
+        }
+        _ => "the token that was sent is refused",
+    }
+}
+
+/// A response with its URL, status and the start of its body.
+fn describe(remote: &Remote, response: &Exchange) -> String {
+    let url = remote.url.join(&response.path).map_or_else(|_| remote.origin(), |url| shown(&url));
+    let body = loggable(String::from_utf8_lossy(&response.body).trim());
+    let body = Some(clip(&body, MAX_QUOTED_BYTES))
+        .filter(|body| !body.is_empty() && !body.starts_with('<'));
+    let body = body.map(|body| format!(" ({body})")).unwrap_or_default();
+    format!("{url} answered HTTP {}{body}", response.status.unwrap_or_default())
+}
