@@ -51,8 +51,15 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
             should_stop.cancel();
         };
         let waiting = async {
+            let failing = async {
+                // A launcher exits with status 0, and its child goes on serving.
+                if process.exit().await.is_ok_and(|status| status.success()) {
+                    pending::<()>().await;
+                }
+                process.wait().await
+            };
             tokio::select! {
-                status = process.wait() => return (hang_up.is_cancelled(), describe(status)),
+                status = failing => return (hang_up.is_cancelled(), describe(status)),
                 () = should_stop.cancelled() => {}
             }
             let hung_up = hang_up.is_cancelled();

@@ -25,8 +25,7 @@ const MAX_STDERR_LINE: usize = 64 << 10;
 pub struct Process {
     child: Child,
     exited: CancellationToken,
-    #[cfg(unix)]
-    group: unix::Group,
+    group: platform::Group,
 }
 
 pub struct Pipes {
@@ -44,12 +43,8 @@ impl Process {
         used: &[&str],
         shares_terminal: bool,
     ) -> io::Result<(Self, Pipes)> {
-        let mut command = launch.command(used);
-        #[cfg(unix)]
-        let spawned = unix::Group::spawn(&mut command, shares_terminal);
-        #[cfg(not(unix))]
-        let spawned = command.spawn().map(|child| (child, ()));
-        let (mut child, _group) = spawned.map_err(|error| launch.cannot_start(&error))?;
+        let spawned = platform::Group::spawn(&mut launch.command(used), shares_terminal);
+        let (mut child, group) = spawned.map_err(|error| launch.cannot_start(&error))?;
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -59,19 +54,12 @@ impl Process {
         let stdout = LineReader { exited: exited.clone(), ..LineReader::new(stdout) };
         let lines = Lines::new(MAX_STDERR_LINE);
         let stderr = LineReader { pipe: Box::new(stderr), lines, exited: exited.clone() };
-        let process = Self {
-            child,
-            exited,
-            #[cfg(unix)]
-            group: _group,
-        };
-        Ok((process, Pipes { stdin, stdout, stderr }))
+        Ok((Self { child, exited, group }, Pipes { stdin, stdout, stderr }))
     }
 
     /// Waits for the server's own process to exit. Its descendants may go on using its pipes.
     pub async fn exit(&mut self) -> io::Result<ExitStatus> {
         let status = self.child.wait().await;
-        #[cfg(unix)]
         self.group.forget_server();
         status
     }
@@ -170,8 +158,34 @@ pub fn describe(status: io::Result<ExitStatus>) -> String {
     }
 }
 
+#[cfg(windows)]
+mod platform {
+    use std::io;
+
+    use tokio::process::{Child, Command};
+    use win32job::{ExtendedLimitInfo, Job};
+
+    /// The processes of a server. Windows ends them when the job is closed, however we exit.
+    pub struct Group {
+        _job: Job,
+    }
+
+    impl Group {
+        pub fn spawn(command: &mut Command, _shares_terminal: bool) -> io::Result<(Child, Self)> {
+            let job =
+                Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
+            let child = command.spawn()?;
+            // It fails for a process that has exited already.
+            let _ = child.raw_handle().map(|handle| job.assign_process(handle as isize));
+            Ok((child, Self { _job: job }))
+        }
+
+        pub fn forget_server(&mut self) {}
+    }
+}
+
 #[cfg(unix)]
-mod unix {
+mod platform {
     use std::{io, process::Stdio};
 
     use rustix::process::{Pid, Signal, kill_process, kill_process_group};

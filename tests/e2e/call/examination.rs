@@ -146,6 +146,12 @@ fn a_fault_of_the_process_is_named() {
 }
 
 #[test]
+fn a_launcher_may_exit_while_its_child_serves() {
+    let script = format!("exec 3<&0; (sleep 1; {}) <&3 &", old_server(""));
+    assert_eq!(rules(&check_script(&script, 0)), [""; 0]);
+}
+
+#[test]
 fn a_server_is_started_twice_and_never_twice_at_once() {
     let script = format!("mkdir lock || exit 1; echo >> starts; {BINARY} serve -q; rmdir lock");
     for (options, starts) in [(&[][..], 2), (&["--revision", "2025-06-18"], 1)] {
