@@ -16,7 +16,7 @@ use crate::{
     client::{
         Target,
         dialogue::initialize_params,
-        remote::{Remote, body::is_event_stream},
+        remote::{Remote, USER_AGENT, body::is_event_stream},
     },
     lint::{Finding, Severity, proxies},
     protocol::{
@@ -280,8 +280,8 @@ impl Opener {
     }
 
     async fn send(&self, request: RequestBuilder) -> Option<Response> {
-        let request =
-            request.header(header::USER_AGENT, concat!("mcp-loupe/", env!("CARGO_PKG_VERSION")));
+        // A connection whose last request was refused unread may stall the next.
+        let request = request.header(header::USER_AGENT, USER_AGENT).header(header::CONNECTION, "close");
         timeout(self.timeout, request.send()).await.ok()?.ok()
     }
 }
