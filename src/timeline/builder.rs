@@ -5,8 +5,11 @@ use crate::{
     conversation::{Cancelled, Carrier, Ended, Observation, Outcome, RequestKey, Role, Tracker},
     lint::{Finding, Linter},
     protocol::{Entry, Envelope, Event, Id, Malformed, Message, Payload, Side},
+    text::{Escaped, clip},
     traffic::{Cause, Located, Mistake},
 };
+
+const MAX_START_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -29,7 +32,8 @@ impl Timeline {
         match (&entry.event, &seen.payload) {
             (Event::Started(start), _) => {
                 for (name, text) in start.parts() {
-                    add(Kind::Note, name, label::new(&text));
+                    // Any one name or folder of a list may be the one that matters.
+                    add(Kind::Note, name, Escaped(clip(&text, MAX_START_BYTES)).to_string().into());
                 }
             }
             (Event::Stderr(text), _) => add(Kind::Stderr, "stderr", label::new(text)),

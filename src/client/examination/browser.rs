@@ -16,7 +16,7 @@ use crate::{
     client::{
         Target,
         dialogue::initialize_params,
-        remote::{Remote, USER_AGENT, body::is_event_stream},
+        remote::{Remote, body::is_event_stream},
     },
     lint::{Finding, Severity, proxies},
     protocol::{
@@ -25,6 +25,7 @@ use crate::{
     },
 };
 
+const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
 /// A page on this machine, which is the origin that a server is most likely to allow.
 const ORIGIN: &str = "http://localhost:6274";
 /// A stream that lasts this long is taken to stay open.
@@ -281,7 +282,8 @@ impl Opener {
 
     async fn send(&self, request: RequestBuilder) -> Option<Response> {
         // A connection whose last request was refused unread may stall the next.
-        let request = request.header(header::USER_AGENT, USER_AGENT).header(header::CONNECTION, "close");
+        let request =
+            request.header(header::USER_AGENT, USER_AGENT).header(header::CONNECTION, "close");
         timeout(self.timeout, request.send()).await.ok()?.ok()
     }
 }

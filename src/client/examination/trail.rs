@@ -43,7 +43,11 @@ pub struct Judge {
     pub(super) phase: Phase,
     /// The current entry is a result that opens a conversation.
     is_opening: bool,
+    /// The number of the current entry, counted over all conversations.
+    pub line: u64,
     conversation: usize,
+    /// The first entry of this conversation that was not judged.
+    unjudged_from: Option<u64>,
     /// The conversation in which each fault was first found.
     found_in: HashMap<(&'static str, String), usize>,
 }
@@ -56,7 +60,10 @@ impl Judge {
         let is_asked_for =
             self.conversation > 0 && matches!(finding.rule, "doubtful-version" | "no-capabilities");
         let is_repeat = self.found_in.get(&key).is_some_and(|it| *it < self.conversation);
-        if finding.from == Side::Client || is_asked_for || is_repeat {
+        // The end of a conversation may bring findings about its earlier entries.
+        let is_unjudged =
+            self.unjudged_from.is_some_and(|it| (it..self.line).contains(&finding.line));
+        if finding.from == Side::Client || is_unjudged || is_asked_for || is_repeat {
             return None;
         }
         let sent = match self.phase {
@@ -210,8 +217,14 @@ impl Frontend for Mutex<Trail> {
         let is_opening =
             |frame: &Bytes| holds(frame, "\"capabilities\"") && holds(frame, "\"result\"");
         judge.is_opening = judge.phase == Phase::Discovery && entry.frame().is_some_and(is_opening);
+        judge.line += 1;
+        if judge.phase == Phase::Unjudged {
+            judge.unjudged_from.get_or_insert(judge.line);
+        }
         watch(redactor.mask(entry).as_ref().unwrap_or(entry), judge);
-        judge.conversation += usize::from(matches!(entry.event, Event::Closed(_)));
+        if let Event::Closed(_) = entry.event {
+            (judge.conversation, judge.unjudged_from) = (judge.conversation + 1, None);
+        }
     }
 }
 

@@ -58,6 +58,12 @@ fn an_undeclared_list_is_a_fault_only_if_it_has_items() {
 }
 
 #[test]
+fn repeating_the_handshake_draws_no_finding() {
+    let report = check_script(&old_server("").replace(r#"{"tools":{}}"#, "{}"), 0);
+    assert_eq!(rules(&report), [""; 0]);
+}
+
+#[test]
 fn a_cursor_that_comes_round_again_is_a_finding() {
     let arms = r#"*tools/list*) say '"result":{"tools":[],"nextCursor":"a"}' ;;"#;
     let report = check_script(&old_server(arms), 0);
