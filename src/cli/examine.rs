@@ -83,7 +83,6 @@ pub async fn examine(
 #[derive(Default)]
 struct Watched {
     diagnostics: Diagnostics,
-    entries: u64,
     has_crashed: bool,
     /// The method that was sent last.
     method: String,
@@ -91,14 +90,13 @@ struct Watched {
 
 impl Watched {
     fn observe(&mut self, entry: &Entry, judge: &mut Judge) {
-        self.entries += 1;
         if let (Side::Client, Some(frame)) = (entry.from, entry.frame())
             && let Ok(Payload::Single(envelope)) = Payload::parse(frame)
             && let Some(method) = envelope.members.string("method")
         {
             self.method = method.into();
         }
-        self.diagnostics.observe(self.entries, entry, &[], |finding| {
+        self.diagnostics.observe(judge.line, entry, &[], |finding| {
             self.has_crashed |= finding.rule == SERVER_CRASH.name;
             judge.judge(finding)
         });

@@ -16,7 +16,7 @@ use crate::{
     client::{
         Target,
         dialogue::initialize_params,
-        remote::{Remote, body::is_event_stream},
+        remote::{Remote, USER_AGENT, body::is_event_stream},
     },
     lint::{Finding, Severity, proxies},
     protocol::{
@@ -25,7 +25,6 @@ use crate::{
     },
 };
 
-const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
 /// A page on this machine, which is the origin that a server is most likely to allow.
 const ORIGIN: &str = "http://localhost:6274";
 /// A stream that lasts this long is taken to stay open.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use reqwest::{Client, Url};
 
 use super::{
-    Remote,
+    Remote, USER_AGENT,
     body::{Events, Gathered, is_event_stream},
     path_of,
 };
@@ -23,7 +23,6 @@ use crate::{
 };
 
 const MAX_REDIRECTS: usize = 3;
-const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
 
 /// Makes the requests of one link, all to one origin.
 pub struct Requester {

@@ -14,6 +14,7 @@ use reqwest::{Client, Url, redirect};
 pub(super) use self::link::connect;
 use crate::{traffic::redact, transport::http::tls};
 
+pub const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Advice for a failure whose cause contains these words.
 const HINTS: [(&str, &str); 6] = [
