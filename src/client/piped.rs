@@ -1,18 +1,18 @@
 //! Links that carry one frame a line: to a process, or to a server in this one.
 
-use std::{future::pending, io, time::Duration};
+use std::{future::pending, io, sync::OnceLock, time::Duration};
 
 use bytes::{Buf, Bytes};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt, duplex},
     sync::mpsc,
-    time::sleep,
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
     link::{EntrySink, LinkIo},
-    process::{Launch, LineReader, Pipes, Process, describe, stderr_entry},
+    process::{self, Launch, LineReader, Pipes, Process, describe, stderr_entry},
 };
 use crate::{
     Server,
@@ -22,6 +22,8 @@ use crate::{
     transport::{lines::RawLine, stdio},
 };
 
+/// The longest that a process gets to exit by itself.
+const MAX_GRACE: Duration = Duration::from_secs(10);
 const PIPE_BYTES: usize = 64 << 10;
 /// How long a server in this process gets to finish its calls, after a hang-up.
 const GRACE: Duration = Duration::from_millis(200);
@@ -36,8 +38,10 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
         sink.record(started).await;
         let should_stop = hang_up.child_token();
         let asks_too_late = CancellationToken::new();
+        let (spawned, start_up) = (Instant::now(), OnceLock::new());
         let reading = async {
             let to_entry = |line: &RawLine| {
+                start_up.get_or_init(|| spawned.elapsed().min(MAX_GRACE));
                 let is_request =
                     |frame| holds_message(frame, |it| matches!(it, Message::Request { .. }));
                 if hang_up.is_cancelled()
@@ -63,11 +67,13 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
                 () = should_stop.cancelled() => {}
             }
             let hung_up = hang_up.is_cancelled();
+            // A server that was slow to start, as on a busy machine, is slow to exit too.
+            let grace = start_up.get().map_or(process::GRACE, |it| process::GRACE.max(*it));
             // A server that asks something now would only wait for an answer that cannot come.
-            let Some(stopped) = asks_too_late.run_until_cancelled(process.stop()).await else {
+            let Some(stopped) = asks_too_late.run_until_cancelled(process.stop(grace)).await else {
                 #[cfg(unix)]
                 process.signal(rustix::process::Signal::TERM);
-                let _ = process.stop().await;
+                let _ = process.stop(process::GRACE).await;
                 return (true, "the server was stopped while it waited for an answer".into());
             };
             match (hung_up, stopped) {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How long a server gets to exit after the end of its input, and again after SIGTERM.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
 /// How long its pipes may stay open after it has exited, held by a process that it left behind.
 const LINGER: Duration = Duration::from_millis(250);
 const MAX_STDERR_LINE: usize = 64 << 10;
@@ -84,9 +84,9 @@ impl Process {
         status
     }
 
-    /// Waits a moment, then terminates the server, then kills it. True if it needed a signal.
-    pub async fn stop(&mut self) -> (io::Result<ExitStatus>, bool) {
-        if let Ok(status) = timeout(GRACE, self.wait_and_linger(GRACE)).await {
+    /// Waits for `grace`, then terminates the server, then kills it. True if it needed a signal.
+    pub async fn stop(&mut self, grace: Duration) -> (io::Result<ExitStatus>, bool) {
+        if let Ok(status) = timeout(grace, self.wait_and_linger(grace)).await {
             return (status, false);
         }
         #[cfg(unix)]

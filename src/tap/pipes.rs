@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::signals::{exit_code, orphaned, signals};
 use crate::{
-    client::process::{Launch, LineReader, Pipes, Process, describe, stderr_entry},
+    client::process::{GRACE, Launch, LineReader, Pipes, Process, describe, stderr_entry},
     fault::{Chunk, Disconnected, Faults, Injector},
     protocol::{MAX_FRAME_BYTES, Side},
     server::limits::DRAIN_TIMEOUT,
@@ -89,7 +89,7 @@ pub async fn stdio_to_stdio(
     }
     let mut output = pin!(join(finish(replies), finish(log)).fuse());
     let status = tokio::select! {
-        (status, _) = server.stop() => status,
+        (status, _) = server.stop(GRACE) => status,
         never = (&mut output).then(|_| pending()) => never,
     };
     // What the server left in its pipes is passed on; after a signal, only for so long.

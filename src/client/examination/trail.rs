@@ -56,14 +56,14 @@ impl Judge {
     /// The finding as it should be reported, if at all.
     pub fn judge(&mut self, finding: Finding) -> Option<Finding> {
         let key = (finding.rule, finding.message.clone());
-        // Later conversations ask for old revisions on purpose.
-        let is_asked_for =
-            self.conversation > 0 && matches!(finding.rule, "doubtful-version" | "no-capabilities");
+        // Later conversations ask for old revisions on purpose, and only the first start is timed.
+        let is_for_first = self.conversation > 0
+            && matches!(finding.rule, "doubtful-version" | "no-capabilities" | "slow-start");
         let is_repeat = self.found_in.get(&key).is_some_and(|it| *it < self.conversation);
         // The end of a conversation may bring findings about its earlier entries.
         let is_unjudged =
             self.unjudged_from.is_some_and(|it| (it..self.line).contains(&finding.line));
-        if finding.from == Side::Client || is_unjudged || is_asked_for || is_repeat {
+        if finding.from == Side::Client || is_unjudged || is_for_first || is_repeat {
             return None;
         }
         let sent = match self.phase {
