@@ -39,7 +39,7 @@ use crate::{
 pub struct Linter {
     conversations: HashMap<Conn, Box<Checks>>,
     shared: Shared,
-    repeats: bool,
+    pub repeats: bool,
 }
 
 impl Linter {

@@ -109,6 +109,11 @@ pub mod ending {
     pub const OUTLIVED_INPUT: &str = " was still running 2 s after its input had ended";
 }
 
+impl Event {
+    /// Why a stateless conversation over HTTP ends in the ordinary way.
+    pub const CONNECTION_CLOSED: &str = "the connection closed";
+}
+
 /// The HTTP side of an entry. A request has a method and a path, and a response has a status. An
 /// event in a stream has neither: the stream's [`Event::Head`] came before it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -20,10 +20,20 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// A timeline in which every row at fault has its finding, and not just the first.
+    pub fn with_repeats() -> Self {
+        Self { linter: Linter::with_repeats(), ..Self::default() }
+    }
+
+    pub(super) fn emptied(&self) -> Self {
+        if self.linter.repeats { Self::with_repeats() } else { Self::default() }
+    }
+
     /// `text` is the entry as it stands in its file.
     pub fn push(&mut self, Located { entry, line, span }: &Located, text: &[u8]) {
         let seen = &self.tracker.observe(*line, entry);
-        self.summary.observe(seen, self.tracker.conversation(&entry.conn));
+        let client = self.summary.observe(seen, self.tracker.conversation(&entry.conn));
+        let first_new = self.rows.next_number();
         let size = entry.cut.or(entry.frame().map(|frame| frame.len() as u64)).unwrap_or(0);
         let part = Part { line: *line, span: span.clone(), item: None, size };
         let mut add = |kind, name, subject| {
@@ -55,6 +65,9 @@ impl Timeline {
                 self.malformed(seen, part, frame, seen.roles.first().copied());
             }
             (Event::Head, _) => self.http(seen, part, None),
+        }
+        for number in first_new..self.rows.next_number() {
+            self.rows[number].client.clone_from(&client);
         }
         let findings = self.linter.observe_stored(seen, text);
         self.conclude(&seen.ended, findings);

@@ -75,6 +75,11 @@ impl Capture {
         })
     }
 
+    /// How much of the file has been read, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        self.last.as_ref().map_or(0.0, |last| last.span.end as f64 / self.stamp.0.max(1) as f64)
+    }
+
     /// Reads one more entry, unless the file has none for now.
     pub fn advance(&mut self) -> io::Result<bool> {
         match self.reader.next() {
@@ -128,7 +133,7 @@ impl Capture {
         let is_there = |last: &Located| self.entry(&last.span).is_ok_and(|now| now == last.entry);
         let was_rewritten = !self.last.as_ref().is_some_and(is_there);
         if was_rewritten || self.is_finished {
-            *self = Self::open(&self.path, true)?;
+            *self = Self { timeline: self.timeline.emptied(), ..Self::open(&self.path, true)? };
         }
         Ok(was_rewritten)
     }

@@ -1,10 +1,11 @@
 //! Which rows to show.
 
-use std::{borrow::Cow, io};
+use std::io;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Capture, Listing, Row, label::legible};
+use super::{Capture, Listing, ListingLine, Row, head};
+use crate::lint::Finding;
 
 /// The options of `show`, and the query of `view`'s page.
 #[derive(Default, Deserialize)]
@@ -17,6 +18,9 @@ pub struct Filter {
     pub errors: bool,
     pub findings: bool,
     pub conn: Option<String>,
+    pub client: Option<String>,
+    /// Leaves out the rows that are [routine](Row::is_routine).
+    pub folds: bool,
     pub search: Option<String>,
 }
 
@@ -38,21 +42,33 @@ impl Filter {
         (is_trouble || !(self.errors || self.findings))
             && (self.method.is_empty() || self.method.iter().any(is_of))
             && (self.conn.is_none() || self.conn.as_deref() == row.conn.as_deref())
+            && (self.client.is_none() || self.client.as_deref() == row.client.as_deref())
+            && !(self.folds && row.is_routine())
     }
 
-    /// Whether a row passes the search, which may read its messages.
+    /// Whether a row passes the search, in any text that is shown of it or its messages.
     pub fn finds(&self, row: &Row, capture: &Capture) -> io::Result<bool> {
         let Some(wanted) = self.search.as_deref().map(str::to_lowercase) else { return Ok(true) };
         let holds = |text: &str| text.to_lowercase().contains(&wanted);
-        if [&row.name, &row.subject, &row.answer].into_iter().any(|text| holds(text))
-            || row.findings.iter().any(|finding| holds(finding.rule) || holds(&finding.message))
+        let finding = |finding: &Finding| holds(finding.rule) || holds(&finding.message);
+        if holds(&format!("{} {}", row.name, row.subject))
+            || holds(&format!("{} {}", row.outcome_text().unwrap_or(""), row.answer_text()))
+            || row.client.as_deref().is_some_and(holds)
+            || row.findings.iter().any(finding)
         {
             return Ok(true);
         }
         for part in &row.parts {
             let entry = capture.entry(&part.span)?;
             let source = Listing::source(&entry, part);
-            if holds(&source) || matches!(legible(&source), Cow::Owned(text) if holds(&text)) {
+            // Laying a message out only undoes escapes and puts a space after each key.
+            let may_differ = source.contains('\\') || wanted.contains(": ");
+            let line =
+                |line: ListingLine| holds(&line.text) || line.decoded.is_some_and(|it| holds(&it));
+            if holds(&source)
+                || head(&entry).iter().any(|line| holds(line))
+                || may_differ && Listing::new(&entry, part, &[]).lines().any(line)
+            {
                 return Ok(true);
             }
         }

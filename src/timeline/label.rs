@@ -31,7 +31,7 @@ fn text(value: &RawValue) -> Cow<'_, str> {
 }
 
 /// JSON with letters in place of the `\u` escapes that some encoders put for all but ASCII.
-pub fn legible(json: &str) -> Cow<'_, str> {
+fn legible(json: &str) -> Cow<'_, str> {
     let value = json.contains(r"\u").then(|| serde_json::from_str::<Value>(json).ok());
     value.flatten().map_or(json.into(), |value| value.to_string().into())
 }

@@ -20,6 +20,8 @@ pub struct ListingLine<'a> {
     pub depth: usize,
     /// Safe to display.
     pub text: String,
+    /// The text of a string that has escapes in it. Of the controls, only line ends and tabs stay.
+    pub decoded: Option<String>,
     /// The line is part of a value at fault.
     pub marked: bool,
     /// The findings whose value starts here.
@@ -69,6 +71,11 @@ impl<'a> Listing<'a> {
         Self { marks: marks.collect(), text, is_json }
     }
 
+    /// How many findings are about this message.
+    pub fn findings(&self) -> usize {
+        self.marks.len()
+    }
+
     pub fn lines(&self) -> impl Iterator<Item = ListingLine<'a>> {
         let indented = self.is_json.then(|| json::lines(&self.text)).into_iter().flatten();
         let whole = json::Line { depth: 0, key: 0..0, rest: 0..self.text.len() };
@@ -84,10 +91,19 @@ impl<'a> Listing<'a> {
         ListingLine {
             depth,
             text: format!("{}{gap}{}", Escaped(key), Escaped(value)),
+            decoded: self.is_json.then(|| decoded(value)).flatten(),
             marked: self.marks.iter().any(|(_, at)| at.start < span.end && span.start < at.end),
             findings: starting.map(|(finding, _)| *finding).collect(),
         }
     }
+}
+
+fn decoded(value: &str) -> Option<String> {
+    let value = Some(value.trim_end_matches(',')).filter(|value| value.contains('\\'))?;
+    let text: String = serde_json::from_str(value).ok()?;
+    let line =
+        |line: &str| Vec::from_iter(line.split('\t').map(|it| Escaped(it).to_string())).join("\t");
+    Some(Vec::from_iter(text.lines().map(line)).join("\n"))
 }
 
 /// An entry's HTTP start line and headers, safe to display.

@@ -17,7 +17,7 @@ pub use builder::Timeline;
 pub use capture::{Capture, Place, Stamp};
 pub use excerpt::excerpt;
 pub use filter::Filter;
-pub use listing::{Listing, exact, head};
+pub use listing::{Listing, ListingLine, exact, head};
 pub use row::{Kind, Part, Row};
 pub use rows::Rows;
 pub use summary::Summary;

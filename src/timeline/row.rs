@@ -9,7 +9,7 @@ use super::label;
 use crate::{
     conversation::{Outcome, RequestKey},
     lint::Finding,
-    protocol::{Entry, Side},
+    protocol::{Entry, Event, Side},
 };
 
 /// What began a row.
@@ -50,6 +50,8 @@ pub struct Row {
     pub from: Side,
     pub line: u64,
     pub conn: Option<Arc<str>>,
+    /// The name that the conversation's client gave, if it has given one.
+    pub client: Option<Arc<str>>,
     /// Set if the row is a request, even a malformed one.
     pub request: Option<RequestKey>,
     /// The number of the request's row that this message names, or on whose stream it came.
@@ -125,12 +127,21 @@ impl Row {
         })
     }
 
-    /// The answer, after its HTTP status where that is worth reading.
+    /// The HTTP status, where that is worth reading.
+    pub fn status_text(&self) -> Option<String> {
+        let status = self.status.filter(|&status| status >= 300 || self.kind == Kind::Http)?;
+        Some(format!("HTTP {status}"))
+    }
+
+    /// The answer, after any such status.
     pub fn answer_text(&self) -> String {
-        match self.status.filter(|&status| status >= 300 || self.kind == Kind::Http) {
-            Some(status) => format!("HTTP {status} {}", self.answer),
-            None => self.answer.to_string(),
-        }
+        self.status_text().map_or_else(String::new, |status| status + " ") + &self.answer
+    }
+
+    /// Whether it says no more than that a connection of stateless HTTP has closed.
+    pub fn is_routine(&self) -> bool {
+        let is_close = self.kind == Kind::Closed && *self.subject == *Event::CONNECTION_CLOSED;
+        is_close && self.findings.is_empty()
     }
 
     pub fn is_subscription(&self) -> bool {

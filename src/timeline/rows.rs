@@ -43,8 +43,12 @@ impl Rows {
         Some(row)
     }
 
+    pub(super) fn next_number(&self) -> usize {
+        self.first + self.held.len()
+    }
+
     pub(super) fn add(&mut self, row: Row) -> usize {
-        let number = self.first + self.held.len();
+        let number = self.next_number();
         self.in_flight.extend(row.request.map(|request| (request, number)));
         self.lines.extend(row.parts.iter().filter(|_| !row.resumed).map(|at| (at.line, number)));
         self.held.push_back(row);

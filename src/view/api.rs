@@ -72,12 +72,15 @@ fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
     let is_read = open.catch_up(Instant::now() + BUDGET)?;
     let (numbers, is_searched) = open.select(&params.filter, Instant::now() + BUDGET)?;
     let timeline = &open.capture.timeline;
+    let (all, last_searched) = (timeline.rows.held().len(), open.last_searched);
     let row = |&number: &usize| Some(detail::row(number, timeline.rows.held().get(number)?));
     let window = numbers.iter().skip(params.offset).take(params.limit.min(MAX_ROWS));
     Ok(Json(json!({
         "edition": open.edition,
         "loading": !(is_read && is_searched),
-        "all": timeline.rows.held().len(),
+        "progress": if is_read { last_searched as f64 / all.max(1) as f64 } else { open.capture.progress() },
+        "all": all,
+        "routine": timeline.rows.held().iter().filter(|row| row.is_routine()).count(),
         "total": numbers.len(),
         "offset": params.offset,
         "rows": window.filter_map(row).collect::<Value>(),
@@ -139,9 +142,15 @@ fn find<'a>(
     wanted: &str,
 ) -> io::Result<&'a mut OpenCapture> {
     let known = open.extract_if(.., |it| name(&it.capture.path) == wanted).next();
+    let known = known.filter(|it| it.capture.path.exists());
+    let gone = || {
+        let place = place.path().display();
+        let text = format!("There is no capture {wanted:?} at {place}. It may have been deleted.");
+        io::Error::new(io::ErrorKind::NotFound, text)
+    };
     let capture = known.map(Ok).unwrap_or_else(|| {
-        let file = place.captures()?.into_iter().find(|(path, _)| name(path) == wanted);
-        OpenCapture::new(&file.ok_or_else(|| missing("capture"))?.0)
+        let file = place.captures().into_iter().flatten().find(|(path, _)| name(path) == wanted);
+        OpenCapture::new(&file.ok_or_else(gone)?.0)
     })?;
     open.drain(..open.len().saturating_sub(MAX_OPEN - 1));
     Ok(open.push_mut(capture))

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -11,7 +11,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::open_capture::OpenCapture;
-use crate::timeline::{Place, Stamp, Summary};
+use crate::{
+    timeline::{Place, Stamp, Summary},
+    traffic::folder,
+};
 
 const MAX_LISTED: usize = 200;
 /// A capture is read for this long at a time. Only its summary is kept, not its rows.
@@ -36,11 +39,11 @@ pub fn name(path: &Path) -> String {
 impl CaptureList {
     /// Lists the captures, reading the newest first until `deadline`.
     pub fn list(&mut self, place: &Place, deadline: Instant) -> io::Result<Value> {
-        let files = place.captures()?;
         let Place::Folder(folder) = place else {
             // The page draws no list for a single file, so that file is not read for one.
             return Ok(json!({ "folder": null, "captures": [{ "name": name(place.path()) }] }));
         };
+        let files = place.captures()?;
         let (mut before, mut captures, mut loading) = (std::mem::take(&mut self.0), vec![], false);
         for (path, file) in files.iter().take(MAX_LISTED) {
             let (mut listed, stamp) = (before.remove(path).unwrap_or_default(), Stamp::of(file));
@@ -60,11 +63,21 @@ impl CaptureList {
         }
         Ok(json!({
             "folder": folder.to_string_lossy(),
+            "option": log_dir_option(folder),
             "unlisted": files.len() - captures.len(),
             "captures": captures,
             "loading": loading,
         }))
     }
+}
+
+/// What a command needs in order to record into this folder, wherever it is started.
+fn log_dir_option(folder: &Path) -> String {
+    let folder = path::absolute(folder).unwrap_or_else(|_| folder.into());
+    if folder::default().is_ok_and(|default| default == folder) {
+        return String::new();
+    }
+    format!(" --log-dir {}", shell_words::quote(&folder.to_string_lossy()))
 }
 
 impl Listed {
@@ -73,11 +86,10 @@ impl Listed {
         let mut open = self.open.take().map_or_else(|| OpenCapture::new(path), Ok)?;
         let is_read = open.catch_up(Instant::now() + SLICE)?;
         while open.capture.timeline.rows.take().is_some() {}
-        let Summary { listed, requests, failed, errors, warnings, .. } =
+        let Summary { peers, requests, failed, errors, warnings, .. } =
             &open.capture.timeline.summary;
         self.about = json!({
-            "client": listed.iter().map(|(_, it)| &it.client.name).find(|name| !name.is_empty()),
-            "server": listed.iter().map(|(_, it)| &it.server.name).find(|name| !name.is_empty()),
+            "peers": peers,
             "requests": requests,
             "failed": failed,
             "errors": errors,

@@ -1,19 +1,25 @@
 //! Rows and their messages as the page gets them.
 
-use std::io;
+use std::{io, mem};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    text::clip,
+    protocol::json,
+    text::{clip, counted},
     timeline::{Capture, Listing, Part, Row, exact, head},
 };
 
 /// How much of a message is drawn. All of it can be downloaded.
 const MAX_LINES: usize = 5000;
-const MAX_LINE_BYTES: usize = 4 << 10;
+/// Past those lines, this many are drawn on each side of a finding's value.
+const CONTEXT_LINES: usize = 20;
+const MAX_TEXT_BYTES: usize = 64 << 10;
+/// For a value without a space, such as base64.
+const MAX_WORD_BYTES: usize = 1 << 10;
 const MAX_EXACT_BYTES: usize = 64 << 10;
+const MAX_IMAGES: usize = 20;
 
 /// Milliseconds since the epoch, as JavaScript counts time.
 pub fn millis(time: Timestamp) -> f64 {
@@ -27,11 +33,13 @@ pub fn row(number: usize, row: &Row) -> Value {
         "kind": row.kind,
         "from": row.from,
         "conn": row.conn,
+        "client": row.client,
         "name": row.name,
         "subject": row.subject,
         "outcome": row.outcome_text(),
         "failed": row.failed(),
-        "answer": row.answer_text(),
+        "status": row.status_text(),
+        "answer": row.answer,
         "start": row.start.map(millis),
         "took": row.took().map(|took| took.as_secs_f64() * 1e3),
         "size": row.parts.iter().map(|part| part.size).fold(0, u64::saturating_add),
@@ -44,18 +52,12 @@ pub fn row(number: usize, row: &Row) -> Value {
 pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
     let entry = &capture.entry(&part.span)?;
     let listing = Listing::new(entry, part, &row.findings);
-    let mut lines = listing.lines();
-    let drawn = lines.by_ref().take(MAX_LINES).map(|line| {
-        let text = clip(&line.text, MAX_LINE_BYTES);
-        json!({
-            "depth": line.depth,
-            "text": text,
-            "omitted": line.text.len() - text.len(),
-            "marked": line.marked,
-            "findings": line.findings,
-        })
-    });
-    let drawn: Vec<_> = drawn.collect();
+    let (lines, more) = drawn_lines(&listing);
+    let mut images = Vec::new();
+    let source = Listing::source(entry, part);
+    if source.contains("image") && json::count_values(source.as_bytes()).is_some() {
+        collect_images(&serde_json::from_str(&source).unwrap_or_default(), &mut images);
+    }
     let frame = entry.frame().map(|frame| {
         let start = &frame[..frame.len().min(MAX_EXACT_BYTES)];
         json!({ "text": exact(start), "size": frame.len(), "omitted": frame.len() - start.len() })
@@ -65,9 +67,59 @@ pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
         "line": part.line,
         "head": head(entry),
         "json": listing.is_json,
-        "lines": drawn,
-        "more": lines.next().is_some(),
+        "lines": lines,
+        "more": more,
+        "images": images,
         "cut": entry.cut,
         "frame": frame,
     }))
+}
+
+/// The first lines and those around each finding, and whether more follow them.
+fn drawn_lines(listing: &Listing<'_>) -> (Vec<Value>, bool) {
+    let at_fault = listing.lines().enumerate().filter(|(_, line)| !line.findings.is_empty());
+    let at_fault = Vec::from_iter(at_fault.map(|(index, _)| index).take(listing.findings()));
+    let end = at_fault.last().map_or(0, |last| last + CONTEXT_LINES + 1).max(MAX_LINES);
+    let is_drawn = |index: usize| {
+        index < MAX_LINES || at_fault.iter().any(|at| at.abs_diff(index) <= CONTEXT_LINES)
+    };
+    let (mut lines, mut next) = (listing.lines().enumerate(), 0);
+    let drawn = lines.by_ref().take(end).filter(|(index, _)| is_drawn(*index));
+    let drawn = drawn.map(|(index, line)| {
+        json!({
+            "skipped": index - mem::replace(&mut next, index + 1),
+            "depth": line.depth,
+            "text": shortened(&line.text),
+            "decoded": line.decoded.as_deref().map(shortened),
+            "marked": line.marked,
+            "findings": line.findings,
+        })
+    });
+    (drawn.collect(), lines.next().is_some())
+}
+
+/// Leaves out the middle of a long text, since a traceback has its error at the end.
+fn shortened(text: &str) -> String {
+    let is_word = text.matches(' ').nth(1).is_none();
+    let kept = if is_word { MAX_WORD_BYTES } else { MAX_TEXT_BYTES } / 2;
+    let start = clip(text, kept);
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(kept))..];
+    match text.len().saturating_sub(start.len() + end.len()) {
+        0 => text.into(),
+        omitted => {
+            format!("{start} … {} in the download … {end}", counted(omitted as u64, "more byte"))
+        }
+    }
+}
+
+/// The images among a message's content blocks and resources, as `data:` URLs.
+fn collect_images(value: &Value, images: &mut Vec<String>) {
+    let kind = value["mimeType"].as_str().filter(|kind| kind.starts_with("image/"));
+    if let Some((kind, data)) = kind.zip(value["data"].as_str().or(value["blob"].as_str())) {
+        images.extend((images.len() < MAX_IMAGES).then(|| format!("data:{kind};base64,{data}")));
+    }
+    let members = value.as_object().into_iter().flat_map(|object| object.values());
+    for inner in members.chain(value.as_array().into_iter().flatten()) {
+        collect_images(inner, images);
+    }
 }

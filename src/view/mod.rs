@@ -32,20 +32,22 @@ const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const BUDGET: Duration = Duration::from_millis(100);
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const PAGE: [(&str, &str, &str); 10] = [
+const PAGE: &[(&str, &str, &str)] = &[
     ("", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+    ("address.js", SCRIPT, include_str!("page/address.js")),
     ("api.js", SCRIPT, include_str!("page/api.js")),
     ("captures.js", SCRIPT, include_str!("page/captures.js")),
     ("detail.js", SCRIPT, include_str!("page/detail.js")),
     ("dom.js", SCRIPT, include_str!("page/dom.js")),
     ("main.js", SCRIPT, include_str!("page/main.js")),
     ("row.js", SCRIPT, include_str!("page/row.js")),
+    ("summary.js", SCRIPT, include_str!("page/summary.js")),
     ("table.js", SCRIPT, include_str!("page/table.js")),
 ];
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 const HEADERS: [(HeaderName, &str); 5] = [
@@ -76,7 +78,7 @@ impl Viewer {
     pub async fn serve(self, place: Place) -> io::Result<()> {
         let root = format!("/{}/", self.token);
         let mut routes = Router::new().nest(&format!("{root}api"), api::routes(place));
-        for (name, kind, text) in PAGE {
+        for &(name, kind, text) in PAGE {
             let file = move || async move { ([(header::CONTENT_TYPE, kind)], text) };
             routes = routes.route(&format!("{root}{name}"), get(file));
         }

@@ -2,12 +2,14 @@
 
 use std::{io, path::Path, time::Instant};
 
-use crate::timeline::{Capture, Filter};
+use crate::timeline::{Capture, Filter, Timeline};
 
 pub struct OpenCapture {
     pub capture: Capture,
     /// Counts the times that the file was rewritten, after which row numbers mean other rows.
     pub edition: u64,
+    /// The row at which a search last ran out of time.
+    pub last_searched: usize,
     search: Option<String>,
     /// For each row searched: how many parts and findings it had then, and whether it passed.
     searched: Vec<Option<(usize, bool)>>,
@@ -15,8 +17,9 @@ pub struct OpenCapture {
 
 impl OpenCapture {
     pub fn new(path: &Path) -> io::Result<Self> {
-        let capture = Capture::open(path, true)?;
-        Ok(Self { capture, edition: 0, search: None, searched: Vec::new() })
+        let mut capture = Capture::open(path, true)?;
+        capture.timeline = Timeline::with_repeats();
+        Ok(Self { capture, edition: 0, last_searched: 0, search: None, searched: Vec::new() })
     }
 
     /// Reads on until `deadline`, and tells whether it reached the end of the file.
@@ -53,7 +56,10 @@ impl OpenCapture {
             let extent = row.parts.len() + row.findings.len();
             let found = match self.searched[number] {
                 Some((searched, found)) if searched == extent => found,
-                _ if Instant::now() >= deadline => return Ok((numbers, false)),
+                _ if Instant::now() >= deadline => {
+                    self.last_searched = number;
+                    return Ok((numbers, false));
+                }
                 _ => self.searched[number].insert((extent, filter.finds(row, &self.capture)?)).1,
             };
             numbers.extend(found.then_some(number));

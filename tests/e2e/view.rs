@@ -102,7 +102,10 @@ fn rows_and_searches_follow_a_file_that_grows_or_is_rewritten() {
     let sandbox = Sandbox::new();
     let view = View::start(&sandbox, &[]);
     let path = sandbox.write("captures/c.jsonl", opening() + &call(10, 1, "slow"));
-    assert_eq!(view.get("captures")["captures"][0]["about"]["client"], "editor 1");
+    assert_eq!(
+        view.get("captures")["captures"][0]["about"]["peers"][0]["client"]["name"],
+        "editor 1"
+    );
     assert_eq!(view.column("outcome", "method=tools/call"), ["waiting"]);
     assert!(view.column("line", "search=last").is_empty());
 

@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let columns = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
     let printer = Printer::new(BufWriter::new(anstream::stdout()), columns);
     let Args { source, follow, payloads, method, errors, findings, conn, search } = args;
-    let filter = Filter { method, errors, findings, conn, search };
+    let filter = Filter { method, errors, findings, conn, search, ..Filter::default() };
     let mut show = Show { printer, filter, payloads };
     let place = source.resolve()?;
     if follow { show.follow(&place).await } else { show.once(&place) }?;

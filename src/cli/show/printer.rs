@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    collections::HashSet,
     io::{self, Write},
     path::{Path, PathBuf},
     sync::Arc,
@@ -184,8 +183,7 @@ impl<W: Write> Printer<W> {
 
     pub fn summary(&mut self, summary: &Summary) -> io::Result<()> {
         writeln!(self.out)?;
-        let mut seen = HashSet::new();
-        for (_, peers) in summary.listed.iter().filter(|(_, peers)| seen.insert(peers)) {
+        for peers in &summary.peers {
             for (side, peer) in [("client", &peers.client), ("server", &peers.server)] {
                 match (&*peer.name, &*peer.capabilities) {
                     (name, "") => self.fact(side, name),

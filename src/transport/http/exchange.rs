@@ -28,7 +28,7 @@ pub struct SharedRecording {
 impl SharedRecording {
     pub fn new(recording: Recording, faults: Option<Faults>) -> Arc<Self> {
         let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
-        let ending = Mutex::new((Side::Client, "the connection closed"));
+        let ending = Mutex::new((Side::Client, Event::CONNECTION_CLOSED));
         Arc::new(Self { recording, injector, ending })
     }
 

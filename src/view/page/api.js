@@ -19,10 +19,12 @@
  * @property {string} kind
  * @property {Side} from
  * @property {?string} conn
+ * @property {?string} client
  * @property {string} name
  * @property {string} subject
  * @property {?string} outcome In words.
  * @property {boolean} failed
+ * @property {?string} status
  * @property {string} answer
  * @property {?number} start
  * @property {?number} took
@@ -31,14 +33,16 @@
  * @property {Finding[]} findings
  *
  * @typedef {{ name: string, capabilities: string }} Peer
- * @typedef {[?string, { revision: string, client: Peer, server: Peer }]} Conversation
+ * @typedef {{ revision: string, client: Peer, server: Peer }} Peers
  * @typedef {{ requests: number, failed: number, errors: number, warnings: number }} Counts
- * @typedef {Counts & { unknown: number, methods: string[], listed: Conversation[] }} Summary
+ * @typedef {Counts & { unknown: number, methods: string[], peers: Peers[] }} Summary
  *
  * @typedef {object} Page Some of the rows that pass a filter.
  * @property {number} edition Changes when the file is rewritten.
  * @property {boolean} loading
+ * @property {number} progress From 0 to 1, while it is loading.
  * @property {number} all
+ * @property {number} routine How many rows only say that a connection closed.
  * @property {number} total
  * @property {number} offset
  * @property {Row[]} rows
@@ -48,9 +52,10 @@
  * @property {Summary} summary
  *
  * @typedef {object} Line
+ * @property {number} skipped How many lines before it are left out.
  * @property {number} depth
  * @property {string} text
- * @property {number} omitted
+ * @property {?string} decoded Its string, with the escapes undone.
  * @property {boolean} marked
  * @property {Finding[]} findings
  *
@@ -61,15 +66,24 @@
  * @property {boolean} json
  * @property {Line[]} lines
  * @property {boolean} more
+ * @property {string[]} images
  * @property {?number} cut
  * @property {?{ text: string, size: number, omitted: number }} frame
  *
- * @typedef {Counts & { client: ?string, server: ?string }} About
+ * @typedef {Counts & { peers: Peers[] }} About
  * @typedef {{ name: string, modified?: ?string, about?: ?(About | { problem: string }) }} Capture
- * @typedef {{ folder: ?string, captures: Capture[], unlisted?: number, loading?: boolean }} CaptureList
+ * @typedef {object} CaptureList
+ * @property {?string} folder
+ * @property {Capture[]} captures
+ * @property {string} [option] What a command needs in order to record there.
+ * @property {number} [unlisted]
+ * @property {boolean} [loading]
  *
  * @typedef {Record<string, string | number | null>} Query
  */
+
+/** The server is there, and says why it cannot answer. */
+export class Refusal extends Error {}
 
 /** @type {(route: string, query?: Query) => string} */
 export function url(route, query = {}) {
@@ -82,7 +96,7 @@ async function ask(route, query, options) {
   const response = await fetch(url(route, query), options).catch(() => {
     throw new Error("mcp-loupe view has stopped; run it again and open the URL that it prints");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Refusal(await response.text());
   return response;
 }
 

@@ -27,6 +27,11 @@ export function drawDetail(row, parts, query) {
   find("parts").replaceChildren(make("div", "", facts(row), ...elsewhere.map(card), ...sections));
 }
 
+/** @param {string} reason */
+export function drawFailure(reason) {
+  find("parts").replaceChildren(make("p", "facts", `This row cannot be read: ${reason}`));
+}
+
 /** Scrolls to the first finding, or else to the top. */
 export function revealFinding() {
   find("parts").scrollTop = 0;
@@ -34,11 +39,12 @@ export function revealFinding() {
 }
 
 /** @param {Row} row */
-function facts({ name, subject, kind, start, took, conn, injected }) {
+function facts({ name, subject, kind, start, took, client, conn, injected }) {
   const known = [
     kind === "note" && subject,
     start !== null && new Date(start).toLocaleString(),
     took !== null && duration(took),
+    client,
     conn,
     injected && `injected by ${injected}`,
   ];
@@ -59,22 +65,27 @@ function heading({ from, line, frame, cut }, download) {
 }
 
 /** @param {Part} part */
-function json({ lines, json: isJson, more }) {
-  const drawn = lines.flatMap((line) => [drawLine(line, isJson), ...line.findings.map(card)]);
-  return lines.length > 0 && make("div", "code", ...drawn, more && omission("more lines"));
+function json({ lines, json: isJson, more, images }) {
+  const drawn = lines.flatMap((line) => [
+    line.skipped > 0 && make("div", "", omission(count(line.skipped, "more line"))),
+    drawLine(line, isJson),
+    ...line.findings.map(card),
+  ]);
+  const pictures = images.map((src) => Object.assign(make("img", ""), { src, alt: "An image" }));
+  const above = images.length > 0 && make("div", "images", ...pictures);
+  return lines.length > 0 && make("div", "code", above, ...drawn, more && omission("more lines"));
 }
 
 /** @type {(line: Line, isJson: boolean) => HTMLElement} */
-function drawLine({ text, depth, omitted, marked }, isJson) {
+function drawLine({ text, depth, decoded, marked }, isJson) {
   const [, key = "", value = text, comma = ""] = (isJson && MEMBER.exec(text)) || [];
   const type = !isJson || /^[[\]{}]/.test(value) ? "" : value[0] === '"' ? "string" : "literal";
   const element = make(
     "div",
     marked ? "marked" : "",
     make("span", "key", key),
-    make(marked ? "mark" : "span", type, value),
-    comma,
-    omitted > 0 && omission(count(omitted, "more byte")),
+    make(marked ? "mark" : "span", decoded === null ? type : "text", decoded ?? value),
+    decoded === null && comma,
   );
   element.style.setProperty("--depth", `${depth}`);
   return element;
@@ -99,7 +110,7 @@ function headers({ head }) {
 const omission = (what) => make("em", "", ` … ${what} in the download`);
 
 /** @param {Finding} finding */
-function card({ rule, severity, from, message, remedy, spec }) {
+export function card({ rule, severity, from, message, remedy, spec }) {
   const link = { href: spec, target: "_blank", rel: "noreferrer" };
   return make(
     "div",
@@ -112,5 +123,5 @@ function card({ rule, severity, from, message, remedy, spec }) {
 }
 
 /** Sets what stands between backticks as code. @param {string} text */
-const prose = (text) =>
+export const prose = (text) =>
   text.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? make("code", "", piece) : piece));

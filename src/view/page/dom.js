@@ -1,4 +1,4 @@
-// Making elements and wording numbers. Text is only ever added as text, never as markup.
+// Elements, forms, errors and numbers. Text is only ever added as text, never as markup.
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -22,6 +22,39 @@ export function fields(id) {
   return Object.fromEntries([...data].map(([name, value]) => [name, `${value}`]));
 }
 
+/** Fills in a form. A field without a value is cleared.
+ * @type {(id: string, values: Record<string, string>) => void} */
+export function setFields(id, values) {
+  for (const field of /** @type {HTMLFormElement} */ (find(id)).elements) {
+    if (!(field instanceof HTMLInputElement || field instanceof HTMLSelectElement)) continue;
+    const value = values[field.name] ?? "";
+    if (field instanceof HTMLSelectElement) {
+      if (![...field.options].some((it) => it.value === value)) field.add(new Option(value));
+      field.value = value;
+    } else if (["checkbox", "radio"].includes(field.type)) field.checked = field.value === value;
+    else field.value = value;
+  }
+}
+
+/** What is wrong, by the job that ran into it. @type {Map<string, string>} */
+const problems = new Map();
+
+/** Runs a job, and shows its error until it next succeeds. Tells whether it has more to do.
+ * @type {(job: string, run: () => Promise<unknown>) => Promise<boolean>} */
+export async function attempt(job, run) {
+  try {
+    const more = await run();
+    problems.delete(job);
+    return more === true;
+  } catch (error) {
+    problems.set(job, error instanceof Error ? error.message : `${error}`);
+    return false;
+  } finally {
+    const text = [...new Set(problems.values())].join(" · ");
+    if (changed("problem", text)) Object.assign(find("problem"), { textContent: text, hidden: !text });
+  }
+}
+
 /** @type {Map<string, string>} */
 const drawn = new Map();
 
@@ -36,6 +69,9 @@ export function changed(key, value) {
   drawn.set(key, now);
   return before !== now;
 }
+
+/** Makes the next value under `key` count as changed. @param {string} key */
+export const forget = (key) => drawn.delete(key);
 
 /** @type {(number: number, noun: string) => string} */
 export const count = (number, noun) =>

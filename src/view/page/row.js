@@ -11,11 +11,13 @@ export function drawRow(row, period) {
   arrow.title = `From the ${row.from}`;
   const cells = [
     make("span", "line", `${row.line}`),
+    make("span", "who", snippet(row.client ?? "")),
     make("span", "message", arrow, make("b", "", row.name), snippet(row.subject)),
     make(
       "span",
       "reply",
       row.outcome && make("span", "outcome", row.outcome),
+      row.status && make("span", "status", row.status),
       ...badges(row),
       snippet(row.answer),
     ),

@@ -1,6 +1,7 @@
 // The table of rows: it draws only those near the viewport, and keeps the selection.
 
-import { changed, duration, find, make } from "./dom.js";
+import { pack, unpack } from "./address.js";
+import { attempt, changed, duration, find, make } from "./dom.js";
 import { drawRow } from "./row.js";
 
 /** @import { Page } from "./api.js" */
@@ -19,11 +20,19 @@ export class Table {
   selected = new Set();
   /** The number of the row whose messages are shown. @type {?number} */
   current = null;
+  /** Whether that row was chosen here, and does not come from the URL. */
+  hasMoved = false;
   /** That row's position, and where a range starts. @type {?number} */
   #position = null;
   #anchor = 0;
   /** Counts moves, so that a slow one does not undo a later one. */
   #moves = 0;
+  /** The selected rows that the filter hides, once they are known. @type {?number[]} */
+  #hidden = [];
+  /** Where to scroll to, once enough is loaded. @type {?number} */
+  #wantedTop = null;
+  /** End was pressed before the end was loaded. */
+  #seeksEnd = false;
   /** @type {?Page} */
   #page = null;
   #source;
@@ -52,15 +61,38 @@ export class Table {
     return { offset, limit: this.#fitting + 2 * MARGIN, row: this.current };
   }
 
-  /** Starts again from the top, for another filter or capture. */
+  /** What the URL holds of the table. */
+  get view() {
+    const top = Math.round(this.#wantedTop ?? this.#top);
+    const selected = this.selected.size > 1 ? pack(this.selected) : "";
+    return { row: `${this.current ?? ""}`, selected, top: top > 0 ? `${top}` : "" };
+  }
+
+  /** @param {Record<string, string>} view */
+  restore({ row = "", selected = row, top = "0" }) {
+    this.current = [...unpack(row)][0] ?? null;
+    this.selected = unpack(selected);
+    this.rewind();
+    this.hasMoved = false;
+    this.#wantedTop = Math.max(0, Number(top) || 0);
+    this.#source.refresh();
+  }
+
+  get isBeingRead() {
+    return this.current !== null || (table.scrollTop > 0 && !this.#isAtEnd);
+  }
+
+  /** Starts again from the top, for another filter or capture. The selection stays. */
   rewind() {
-    this.#page = null;
+    this.#page = this.#hidden = this.#wantedTop = this.#position = null;
     this.#anchor = table.scrollTop = 0;
-    this.selected = new Set(this.current === null ? [] : [this.current]);
+    this.#seeksEnd = false;
   }
 
   deselect() {
     this.selected.clear();
+    this.#hidden = [];
+    this.#seeksEnd = false;
     this.current = this.#position = null;
     this.#source.refresh();
   }
@@ -68,8 +100,8 @@ export class Table {
   /** @param {Page} page */
   show(page) {
     const before = this.#page;
-    const atEnd = table.scrollTop + table.clientHeight >= table.scrollHeight - ROW_HEIGHT;
-    const tails = before && !before.loading && page.total > before.total && atEnd;
+    const tails = before && !before.loading && page.total > before.total && this.#isAtEnd;
+    if (before && before.edition !== page.edition) this.deselect();
     this.#page = page;
     if (page.current?.number === this.current) this.#position = page.position;
     find("extent").style.height = `${Math.min(page.total * ROW_HEIGHT, MAX_HEIGHT)}px`;
@@ -81,7 +113,11 @@ export class Table {
       find("axis").replaceChildren(make("span", "", "0"), make("span", "", duration(last - first)));
     }
     this.#mark();
-    if (tails && this.current === null) table.scrollTop = table.scrollHeight;
+    if (this.#wantedTop !== null) {
+      table.scrollTop = this.#wantedTop / this.#scale;
+      if (!page.loading || this.#top >= this.#wantedTop - 1) this.#wantedTop = null;
+    } else if (this.#seeksEnd) this.#toEnd();
+    else if (tails && this.current === null) table.scrollTop = table.scrollHeight;
     else if (!before) this.revealCurrent();
     this.#scrolled();
   }
@@ -95,6 +131,7 @@ export class Table {
       this.#move(0, "range");
       return true;
     }
+    if (key === "End" && !shiftKey) return (this.#toEnd(), true);
     const step = (/** @type {number} */ by) =>
       this.#position === null ? Math.ceil(this.#top / ROW_HEIGHT) : this.#position + by;
     /** @type {Record<string, number | undefined>} */
@@ -114,24 +151,44 @@ export class Table {
     return true;
   }
 
-  /** @type {(position: number, how: "one" | "range" | "toggle") => Promise<void>} */
-  async #move(position, how) {
-    const move = ++this.#moves;
+  /** Goes to the last row, and to each later one for as long as the capture is loading. */
+  #toEnd() {
+    const { total = 0, loading = true } = this.#page ?? {};
+    if (total > 0) this.#move(total - 1, "one");
+    this.#seeksEnd = loading;
+  }
+
+  /** @type {(position: number, how: "one" | "range" | "toggle") => void} */
+  #move(position, how) {
     if (how !== "range") this.#anchor = position;
-    this.#position = position;
+    [this.#position, this.#wantedTop, this.#seeksEnd] = [position, null, false];
+    this.hasMoved = true;
     this.#reveal(position);
-    const start = Math.min(position, this.#anchor);
+    attempt("select", () => this.#select(position, how));
+  }
+
+  /** @type {(position: number, how: string) => Promise<void>} */
+  async #select(position, how) {
+    const [move, start] = [++this.#moves, Math.min(position, this.#anchor)];
     const drawn = how !== "range" && this.#page?.rows[position - this.#page.offset];
     const numbers = drawn
       ? [drawn.number]
       : await this.#source.numbers(start, Math.abs(position - this.#anchor) + 1);
+    if (this.selected.size === 0) this.#hidden = [];
+    const hidden = this.#hidden ?? (await this.#findHidden());
     const number = numbers[position - start];
     if (move !== this.#moves || number === undefined) return;
-    if (how !== "toggle") this.selected = new Set(numbers);
+    if (how !== "toggle") this.selected = new Set([...hidden, ...numbers]);
     else if (!this.selected.delete(number)) this.selected.add(number);
     [this.current, this.#position] = [number, position];
     this.#mark();
     this.#source.refresh();
+  }
+
+  /** A click replaces only the selection that can be seen, so that several searches add up. */
+  async #findHidden() {
+    const passing = new Set(await this.#source.numbers(0, this.#page?.total ?? 0));
+    return (this.#hidden = [...this.selected].filter((number) => !passing.has(number)));
   }
 
   #mark() {
@@ -162,6 +219,10 @@ export class Table {
     if (offset - wanted.offset > MARGIN / 2 || end - offset - drawn.length > MARGIN / 2) {
       this.#source.refresh();
     }
+  }
+
+  get #isAtEnd() {
+    return table.scrollTop + table.clientHeight >= table.scrollHeight - ROW_HEIGHT;
   }
 
   get #fitting() {
