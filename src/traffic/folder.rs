@@ -70,7 +70,7 @@ fn prune(folder: &Path, max_bytes: u64, max_files: usize) -> io::Result<()> {
 }
 
 /// The process id in a name that a recorder gave. Renamed captures are never removed.
-fn pid_in_name(path: &Path) -> Option<u32> {
+pub fn pid_in_name(path: &Path) -> Option<u32> {
     let (time, pid) = path.file_stem()?.to_str()?.strip_prefix(PREFIX)?.split_once('-')?;
     DateTime::strptime(TIME_IN_NAME, time).ok().and(pid.parse().ok())
 }

@@ -1,6 +1,6 @@
-//! What the page asks for. Nothing here writes, and a capture's name is never made into a path.
+//! What the page asks about captures. Nothing here writes, and a capture's name is never made into a path.
 
-use std::{io, sync::Arc, time::Instant};
+use std::{collections::VecDeque, io, path::PathBuf, process, sync::Arc, time::Instant};
 
 use axum::{
     Json, Router,
@@ -19,8 +19,9 @@ use super::{
     capture_list::{CaptureList, name},
     detail,
     open_capture::OpenCapture,
+    session::{self, Session},
 };
-use crate::timeline::{Filter, Place, Row, excerpt};
+use crate::{protocol::Side, timeline::{Filter, Kind, Listing, Place, Row, excerpt}, traffic::folder::pid_in_name};
 
 /// How many captures keep their rows in memory, for as many tabs.
 const MAX_OPEN: usize = 4;
@@ -28,7 +29,8 @@ const MAX_ROWS: usize = 1000;
 /// Room for the numbers of two million rows.
 const MAX_BODY_BYTES: usize = 16 << 20;
 
-pub fn routes(place: Place) -> Router {
+pub fn routes(place: Place, session: Option<Arc<Session>>) -> Router {
+    let all = Captures { place, is_recording: session.is_some(), list: Mutex::default(), open: Mutex::default() };
     Router::new()
         .route("/captures", get(captures))
         .route("/rows", on_capture(MethodFilter::GET, rows))
@@ -36,12 +38,16 @@ pub fn routes(place: Place) -> Router {
         .route("/parts", on_capture(MethodFilter::GET, parts))
         .route("/frame", on_capture(MethodFilter::GET, frame))
         .route("/fixture", on_capture(MethodFilter::POST, fixture))
+        .route("/draft", on_capture(MethodFilter::GET, draft))
+        .with_state(Arc::new(all))
+        .nest("/session", session.map(session::api::routes).unwrap_or_default())
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Arc::new(Captures { place, list: Mutex::default(), open: Mutex::default() }))
 }
 
 struct Captures {
     place: Place,
+    /// Whether this process has a target, and so records a capture of its own.
+    is_recording: bool,
     list: Mutex<CaptureList>,
     /// The most recently used is last.
     open: Mutex<Vec<OpenCapture>>,
@@ -58,6 +64,8 @@ struct Params {
     /// The number of a row, and one of its parts.
     row: Option<usize>,
     part: usize,
+    /// In place of a row: how many there were when the page last sent a request.
+    since: Option<usize>,
     #[serde(skip)]
     filter: Filter,
     #[serde(skip)]
@@ -65,7 +73,30 @@ struct Params {
 }
 
 async fn captures(State(all): State<Arc<Captures>>) -> Response {
-    blocking(move || all.list.lock().list(&all.place, Instant::now() + BUDGET).map(Json)).await
+    blocking(move || {
+        let mut list = all.list.lock().list(&all.place, Instant::now() + BUDGET)?;
+        if all.is_recording {
+            list["own"] = own_capture(&all.place).unwrap_or_default().into();
+        }
+        Ok(Json(list))
+    })
+    .await
+}
+
+/// The name of the capture that this process is writing, once there is one.
+fn own_capture(place: &Place) -> Option<String> {
+    let is_own = |path: &PathBuf| path == place.path() || pid_in_name(path) == Some(process::id());
+    Some(name(&place.captures().ok()?.into_iter().map(|(path, _)| path).find(is_own)?))
+}
+
+/// The row with the latest news of what was sent at `since`: that request, its last retry with
+/// answers, or the last request about its task.
+fn latest_of_call(rows: &VecDeque<Row>, since: usize) -> Option<usize> {
+    let sent = |row: &Row| row.from == Side::Client && matches!(row.kind, Kind::Request | Kind::Notification | Kind::Malformed);
+    let mut sent = rows.iter().enumerate().skip(since).filter(|(_, row)| sent(row));
+    let (number, first) = sent.next()?;
+    let later = sent.rfind(|(_, row)| row.name == first.name || row.name.starts_with("tasks/"));
+    Some(later.map_or(number, |(number, _)| number))
 }
 
 fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
@@ -73,6 +104,7 @@ fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
     let (numbers, is_searched) = open.select(&params.filter, Instant::now() + BUDGET)?;
     let timeline = &open.capture.timeline;
     let (all, last_searched) = (timeline.rows.held().len(), open.last_searched);
+    let current = params.since.map_or(params.row, |since| latest_of_call(timeline.rows.held(), since));
     let row = |&number: &usize| Some(detail::row(number, timeline.rows.held().get(number)?));
     let window = numbers.iter().skip(params.offset).take(params.limit.min(MAX_ROWS));
     Ok(Json(json!({
@@ -84,8 +116,9 @@ fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
         "total": numbers.len(),
         "offset": params.offset,
         "rows": window.filter_map(row).collect::<Value>(),
-        "current": params.row.as_ref().and_then(row),
-        "position": params.row.and_then(|number| numbers.binary_search(&number).ok()),
+        "since": params.since,
+        "current": current.as_ref().and_then(row),
+        "position": current.and_then(|number| numbers.binary_search(&number).ok()),
         "period": timeline.summary.period.map(|(first, last)| [first, last].map(detail::millis)),
         "summary": timeline.summary,
     })))
@@ -106,6 +139,11 @@ fn parts(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
 fn frame(open: &mut OpenCapture, params: &Params) -> io::Result<Bytes> {
     let part = row(open, params)?.parts.get(params.part).ok_or_else(|| missing("part"))?;
     open.capture.entry(&part.span)?.frame().cloned().ok_or_else(|| missing("frame"))
+}
+
+fn draft(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
+    let part = row(open, params)?.parts.first().ok_or_else(|| missing("part"))?;
+    Ok(Json(session::api::draft(&Listing::source(&open.capture.entry(&part.span)?, part))))
 }
 
 fn fixture(open: &mut OpenCapture, params: &Params) -> io::Result<String> {

@@ -1,9 +1,11 @@
-//! The browser's view of captures: an embedded page and the read-only API that it draws from.
+//! The browser's view of captures: an embedded page, the API that it draws from, and its session
+//! with a target.
 
 mod api;
 mod capture_list;
 mod detail;
 mod open_capture;
+mod session;
 
 use std::{
     io,
@@ -19,10 +21,12 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use futures_util::future::OptionFuture;
 use http::{HeaderName, HeaderValue, StatusCode, header};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
+pub use self::session::Session;
 use crate::{timeline::Place, transport::http::Hosts};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -41,7 +45,10 @@ const PAGE: &[(&str, &str, &str)] = &[
     ("captures.js", SCRIPT, include_str!("page/captures.js")),
     ("detail.js", SCRIPT, include_str!("page/detail.js")),
     ("dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("editor.js", SCRIPT, include_str!("page/editor.js")),
     ("main.js", SCRIPT, include_str!("page/main.js")),
+    ("panel.js", SCRIPT, include_str!("page/panel.js")),
+    ("questions.js", SCRIPT, include_str!("page/questions.js")),
     ("row.js", SCRIPT, include_str!("page/row.js")),
     ("summary.js", SCRIPT, include_str!("page/summary.js")),
     ("table.js", SCRIPT, include_str!("page/table.js")),
@@ -75,15 +82,22 @@ impl Viewer {
         Ok(format!("http://{}/{}/", self.listener.local_addr()?, self.token))
     }
 
-    pub async fn serve(self, place: Place) -> io::Result<()> {
+    /// Serves the page, and holds the session's conversation, until `stop`.
+    pub async fn serve(self, place: Place, session: Option<Arc<Session>>, stop: impl Future<Output = ()>) -> io::Result<()> {
         let root = format!("/{}/", self.token);
-        let mut routes = Router::new().nest(&format!("{root}api"), api::routes(place));
+        let mut routes = Router::new().nest(&format!("{root}api"), api::routes(place, session.clone()));
         for &(name, kind, text) in PAGE {
             let file = move || async move { ([(header::CONTENT_TYPE, kind)], text) };
             routes = routes.route(&format!("{root}{name}"), get(file));
         }
         let guarded = routes.layer(middleware::from_fn_with_state(self.token, guard));
-        axum::serve(self.listener, guarded).await
+        let served = tokio::select! {
+            served = axum::serve(self.listener, guarded).into_future() => served,
+            Some(never) = OptionFuture::from(session.as_deref().map(Session::run)) => match never {},
+            () = stop => Ok(()),
+        };
+        OptionFuture::from(session.as_deref().map(Session::end)).await;
+        served
     }
 }
 

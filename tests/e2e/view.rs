@@ -209,3 +209,24 @@ fn a_fixture_from_plain_serve_replays_on_the_built_in_server() {
         assert_eq!(ran.status, Some(0), "{ran:?}");
     }
 }
+
+#[test]
+fn only_our_own_page_may_send_and_only_with_a_target() {
+    let sandbox = Sandbox::new();
+    let send = |view: &View, origin: &str| {
+        let start = format!("POST {}api/session/send?item=tool:echo", view.root);
+        view.send(&start, &format!("host: {}{origin}", view.address), r#"{"message":"hi"}"#).0
+    };
+    let own = |view: &View| format!("\r\norigin: http://{}", view.address);
+    let reader = View::start(&sandbox, &[]);
+    assert_eq!(send(&reader, &own(&reader)), 404);
+
+    let args = ["--log=c.jsonl", "--", env!("CARGO_BIN_EXE_mcp-loupe"), "serve"];
+    let view = View::start(&sandbox, &args);
+    while view.get("session/status")["phase"] != "connected" {}
+    for origin in ["", "\r\norigin: null", "\r\norigin: http://127.0.0.1:1"] {
+        assert_eq!(send(&view, origin), 403, "{origin}");
+    }
+    assert_eq!(send(&view, &own(&view)), 200);
+    while view.column("answer", "method=tools/call") != ["hi"] {}
+}

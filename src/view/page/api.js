@@ -45,6 +45,7 @@
  * @property {number} routine How many rows only say that a connection closed.
  * @property {number} total
  * @property {number} offset
+ * @property {?number} since As it was asked for.
  * @property {Row[]} rows
  * @property {?Row} current The row that was asked about.
  * @property {?number} position Where that row stands, if it passes.
@@ -76,8 +77,34 @@
  * @property {?string} folder
  * @property {Capture[]} captures
  * @property {string} [option] What a command needs in order to record there.
+ * @property {string} [own] With a target: the name of its capture, once there is one.
  * @property {number} [unlisted]
  * @property {boolean} [loading]
+ *
+ * @typedef {{ number: number, label: string, done: ?number, total: ?number, message: ?string }} Call
+ * @typedef {object} Status How the session with the target stands.
+ * @property {string} target
+ * @property {string} phase
+ * @property {?string} problem
+ * @property {number} edition Changes when the items do.
+ * @property {Call[]} calls
+ * @property {number[]} questions
+ *
+ * @typedef {object} Field
+ * @property {string} name
+ * @property {string} type
+ * @property {boolean} required
+ * @property {?string} description
+ * @property {?string} default
+ * @property {string[]} choices
+ *
+ * @typedef {{ skeleton: string, fields: Field[] }} Form
+ * @typedef {{ id: string, kind: string, name: string, findings: number }} Item
+ * @typedef {{ effect: string, cause: string, warning: boolean }} HostNote
+ * @typedef {{ title: string, known: boolean, name: ?string, notes: HostNote[] }} HostReading
+ * @typedef {{ description: ?string, findings: Finding[], hosts: HostReading[], form: Form }} Description
+ * @typedef {{ title: string, text: string, url: ?string, form: ?Form, actions: string[] }} Question
+ * @typedef {{ method: string, params: string, item?: ?string, arguments: string }} Draft
  *
  * @typedef {Record<string, string | number | null>} Query
  */
@@ -111,6 +138,16 @@ export const numbers = async (query) => (await ask("numbers", query)).json();
 
 /** @type {(query: Query) => Promise<Part[]>} */
 export const parts = async (query) => (await ask("parts", query)).json();
+
+/** @type {(query: Query) => Promise<Draft>} */
+export const draft = async (query) => (await ask("draft", query)).json();
+
+/** Reads from the session. @type {(route: string, query?: Query) => Promise<any>} */
+export const session = async (route, query) => (await ask(`session/${route}`, query)).json();
+
+/** Acts on the session. @type {(route: string, query?: Query, body?: string) => Promise<any>} */
+export const tell = async (route, query, body) =>
+  (await ask(`session/${route}`, query, { method: "POST", body })).json();
 
 /** @type {(query: Query, chosen: number[]) => Promise<Blob>} */
 export async function fixture(query, chosen) {

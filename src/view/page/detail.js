@@ -32,10 +32,12 @@ export function drawFailure(reason) {
   find("parts").replaceChildren(make("p", "facts", `This row cannot be read: ${reason}`));
 }
 
-/** Scrolls to the first finding, or else to the top. */
-export function revealFinding() {
-  find("parts").scrollTop = 0;
-  find("parts").querySelector(".finding")?.scrollIntoView({ block: "center" });
+/** Scrolls to the first finding, or else to the reply or the top. @param {boolean} wantsReply */
+export function reveal(wantsReply) {
+  const pane = find("parts");
+  pane.scrollTop = 0;
+  if (wantsReply) [...pane.querySelectorAll("section")].at(-1)?.scrollIntoView();
+  pane.querySelector(".finding")?.scrollIntoView({ block: "center" });
 }
 
 /** @param {Row} row */

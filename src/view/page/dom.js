@@ -39,6 +39,9 @@ export function setFields(id, values) {
 /** What is wrong, by the job that ran into it. @type {Map<string, string>} */
 const problems = new Map();
 
+/** Takes these jobs' errors away at the next poll. @param {string[]} jobs */
+export const dismiss = (...jobs) => jobs.forEach((job) => problems.delete(job));
+
 /** Runs a job, and shows its error until it next succeeds. Tells whether it has more to do.
  * @type {(job: string, run: () => Promise<unknown>) => Promise<boolean>} */
 export async function attempt(job, run) {

@@ -3,8 +3,9 @@
 import * as address from "./address.js";
 import * as api from "./api.js";
 import { drawCaptures } from "./captures.js";
-import { drawDetail, drawFailure, revealFinding } from "./detail.js";
-import { attempt, changed, count, fields, find, forget, make, setFields } from "./dom.js";
+import { drawDetail, drawFailure, reveal } from "./detail.js";
+import { attempt, changed, count, dismiss, fields, find, forget, make, setFields } from "./dom.js";
+import { Panel } from "./panel.js";
 import { drawSummary } from "./summary.js";
 import { Table } from "./table.js";
 
@@ -17,6 +18,9 @@ let capture = "";
 let follows = true;
 /** The captures that have been listed. @type {?Set<string>} */
 let known = null;
+/** With a target: the panel, and the name of the capture that it records. @type {?Panel} */
+let panel = null;
+let own = "";
 
 const refreshCaptures = api.poll(1000, () => attempt("captures", loadCaptures));
 const refresh = api.poll(300, () => attempt("rows", loadRows));
@@ -60,19 +64,36 @@ const isBusy = () =>
   Object.values(fields("filters")).some(Boolean) ||
   document.activeElement?.closest("#filters");
 
+/** @param {string} name */
+function open(name) {
+  const next = address.href({ capture: name, follows: "true", theme: root.theme ?? "" });
+  history[capture ? "pushState" : "replaceState"](null, "", next);
+  restore();
+}
+
 async function loadCaptures() {
   const list = await api.captures();
-  const names = list.captures.map(({ name }) => name);
+  if (list.own !== undefined) [panel, own] = [panel ?? new Panel(showReply), list.own];
+  const names = panel ? [own].filter(Boolean) : list.captures.map(({ name }) => name);
   const fresh = capture ? names.find((name) => known && !known.has(name)) : names[0];
   known = new Set([...(known ?? []), ...names]);
-  if (fresh && follows && !(capture && isBusy())) {
-    const next = address.href({ capture: fresh, follows: "true", theme: root.theme ?? "" });
-    history[capture ? "pushState" : "replaceState"](null, "", next);
-    restore();
-  }
-  find("empty").hidden = capture !== "";
+  if (fresh && follows && !(capture && isBusy())) open(fresh);
+  find("empty").hidden = capture !== "" || panel !== null;
+  find("others").hidden = panel === null || list.folder === null;
   drawCaptures(list, capture, root.theme ?? "");
   return list.loading;
+}
+
+async function showReply() {
+  if (!own) return;
+  if (capture !== own) open(own);
+  table.since = (await api.rows({ capture, limit: 0 })).all;
+  // The capture is written a moment after the request.
+  setTimeout(refresh, 50);
+}
+
+async function editAgain() {
+  panel?.edit(await api.draft({ capture, row: table.current }));
 }
 
 async function loadRows() {
@@ -109,8 +130,9 @@ async function loadDetail(row) {
   const asked = { capture, row: table.current };
   if (row) drawDetail(row, await api.parts(asked).catch(failed), asked);
   find("detail").hidden = !row;
-  if (!changed("detail's row", asked)) return;
-  revealFinding();
+  find("again").toggleAttribute("disabled", row?.from !== "client" || row.size === 0);
+  if (!changed("detail's row", asked) && table.since === null) return;
+  reveal(table.since !== null);
   // The pane may have taken the row's place. A view that was restored stays as it was left.
   if (table.hasMoved) table.revealCurrent();
 }
@@ -150,6 +172,7 @@ function press(event) {
   else if (within("select")) return false;
   else if (isPlain && key === "/") find("filters").querySelector("input")?.select();
   else if (isPlain && key === "s") saveButton.click();
+  else if (isPlain && key === "e" && table.current !== null) find("again").click();
   else return !within("#detail") && !event.altKey && table.press(event);
   return true;
 }
@@ -157,10 +180,15 @@ function press(event) {
 addEventListener("keydown", (event) => press(event) && event.preventDefault());
 addEventListener("popstate", restore);
 addEventListener("submit", (event) => event.preventDefault());
-addEventListener("mousedown", () => attempt("save", async () => {}));
+addEventListener("mousedown", () => dismiss("save", "send", "select"));
 for (const event of ["click", "beforeunload"]) addEventListener(event, remember, true);
 for (const form of ["filters", "routine", "tabs"]) find(form).addEventListener("input", refresh);
 find("close").addEventListener("click", closeDetail);
 saveButton.addEventListener("click", () => attempt("save", save));
+find("again").addEventListener("click", () => attempt("send", editAgain));
+find("others").addEventListener("click", ({ target }) => {
+  const button = /** @type {HTMLElement} */ (target);
+  button.ariaPressed = `${button.ariaPressed !== "true"}`;
+});
 find("theme").addEventListener("click", switchTheme);
 restore();

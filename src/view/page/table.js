@@ -31,6 +31,8 @@ export class Table {
   #hidden = [];
   /** Where to scroll to, once enough is loaded. @type {?number} */
   #wantedTop = null;
+  /** How many rows there were when a request was sent. Its row is selected as it comes. */
+  since = /** @type {?number} */ (null);
   /** End was pressed before the end was loaded. */
   #seeksEnd = false;
   /** @type {?Page} */
@@ -58,7 +60,7 @@ export class Table {
   /** The rows to ask the server for. */
   get wanted() {
     const offset = Math.max(0, Math.floor(this.#top / ROW_HEIGHT) - MARGIN);
-    return { offset, limit: this.#fitting + 2 * MARGIN, row: this.current };
+    return { offset, limit: this.#fitting + 2 * MARGIN, row: this.current, since: this.since };
   }
 
   /** What the URL holds of the table. */
@@ -74,6 +76,7 @@ export class Table {
     this.selected = unpack(selected);
     this.rewind();
     this.hasMoved = false;
+    this.since = null;
     this.#wantedTop = Math.max(0, Number(top) || 0);
     this.#source.refresh();
   }
@@ -93,7 +96,7 @@ export class Table {
     this.selected.clear();
     this.#hidden = [];
     this.#seeksEnd = false;
-    this.current = this.#position = null;
+    this.current = this.#position = this.since = null;
     this.#source.refresh();
   }
 
@@ -103,6 +106,10 @@ export class Table {
     const tails = before && !before.loading && page.total > before.total && this.#isAtEnd;
     if (before && before.edition !== page.edition) this.deselect();
     this.#page = page;
+    if (this.since !== null && page.since === this.since && page.current) {
+      this.current = page.current.number;
+      [this.selected, this.#hidden, this.hasMoved] = [new Set([this.current]), [], true];
+    }
     if (page.current?.number === this.current) this.#position = page.position;
     find("extent").style.height = `${Math.min(page.total * ROW_HEIGHT, MAX_HEIGHT)}px`;
     table.ariaRowCount = `${page.total}`;
@@ -162,7 +169,7 @@ export class Table {
   #move(position, how) {
     if (how !== "range") this.#anchor = position;
     [this.#position, this.#wantedTop, this.#seeksEnd] = [position, null, false];
-    this.hasMoved = true;
+    [this.hasMoved, this.since] = [true, null];
     this.#reveal(position);
     attempt("select", () => this.#select(position, how));
   }
