@@ -43,6 +43,14 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// Text with its lines and tabs, and with whatever else a terminal would act on escaped.
+pub fn as_lines(text: &str) -> String {
+    let line = |line: &str| {
+        Vec::from_iter(line.split('\t').map(|cell| Escaped(cell).to_string())).join("\t")
+    };
+    Vec::from_iter(text.lines().map(line)).join("\n")
+}
+
 /// Whether a terminal would act on the character, or hide it, instead of showing it.
 pub fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')

@@ -7,13 +7,16 @@ use serde_json::value::RawValue;
 
 use super::{
     diagnostics::print_line,
-    explore::{Mode, Session, SessionArgs, result::pretty},
+    explore::{Mode, Session, SessionArgs},
     target::HOW_TO_NAME,
 };
 use crate::{
     Revision,
     client::{Failure, Reply},
-    protocol::{Envelope, code, json::Kind},
+    protocol::{
+        Envelope, code,
+        json::{self, Kind},
+    },
 };
 
 /// Send one request and print the reply; to the built-in server unless a target is given
@@ -61,7 +64,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         };
         let Some(reply) = reply else { return Ok(true) };
         session.settle().await;
-        print_line(&pretty(reply.json.get()))?;
+        print_line(&json::pretty(reply.json.get()))?;
         if reply.error_code() == Some(code::MISSING_CAPABILITY) {
             session
                 .console

@@ -4,9 +4,13 @@ use std::process::ExitCode;
 
 use super::{
     diagnostics::print_line,
-    explore::{BOLD, Mode, Session, SessionArgs, listing, result::pretty},
+    explore::{BOLD, Mode, Session, SessionArgs, listing},
 };
-use crate::{client::catalog::Kind, protocol::edit, traffic::redact::masked};
+use crate::{
+    client::catalog::Kind,
+    protocol::{edit, json},
+    traffic::redact::masked,
+};
 
 /// Show a server's tools, prompts and resources, or explain one
 #[derive(clap::Args)]
@@ -60,7 +64,7 @@ pub async fn overview(
                 format!("[{}]", Vec::from_iter(items.iter().map(|it| it.raw.get())).join(",")),
             )
         });
-        return Ok(pretty(&edit::object(members)));
+        return Ok(json::pretty(&edit::object(members)));
     }
     lists.retain(|(_, items)| !items.is_empty());
     Ok(match &lists[..] {
@@ -89,7 +93,7 @@ pub async fn explain(
 ) -> anyhow::Result<String> {
     let (items, at) = session.find(kind, name).await?;
     Ok(match options {
-        _ if as_json => pretty(items[at].raw.get()),
+        _ if as_json => json::pretty(items[at].raw.get()),
         Some(options) => listing::explanation(&items[at], "mcp-loupe run ", &options),
         None => listing::explanation(&items[at], "", ""),
     })

@@ -13,7 +13,10 @@ use super::{
     },
     with_home,
 };
-use crate::client::{Reply, catalog::Kind};
+use crate::{
+    client::{Reply, catalog::Kind},
+    protocol::json,
+};
 
 /// Call a tool, get a prompt or read a resource, and show the result
 #[derive(clap::Args)]
@@ -60,7 +63,7 @@ pub struct OutputArgs {
 impl OutputArgs {
     pub fn print(&self, reply: &Reply) -> anyhow::Result<()> {
         let text = result::render(reply, self.save.as_ref().map(with_home).as_deref())?;
-        Ok(print_line(&if self.json { result::pretty(reply.json.get()) } else { text })?)
+        Ok(print_line(&if self.json { json::pretty(reply.json.get()) } else { text })?)
     }
 }
 

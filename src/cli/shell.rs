@@ -10,17 +10,14 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::{
     call,
     diagnostics::print_line,
-    explore::{
-        BOLD, DIM, Mode, Session, SessionArgs,
-        completion::Completions,
-        result::{self, as_lines, pretty},
-    },
+    explore::{BOLD, DIM, Mode, Session, SessionArgs, completion::Completions, result},
     list,
     run::{Invocation, OutputArgs},
 };
 use crate::{
     client::{Failure, Reply, catalog::Kind},
     protocol::{json, meta},
+    text::as_lines,
     traffic::redact::{loggable, masked},
 };
 
@@ -148,7 +145,7 @@ impl Shell {
                 let field = field?;
                 json::string(&field)
                     .filter(|_| !as_json)
-                    .map_or_else(|| pretty(field.get()), |it| as_lines(&it))
+                    .map_or_else(|| json::pretty(field.get()), |it| as_lines(&it))
             }
             _ if !session.dialogue.is_connected() && session.console.has_terminal() => {
                 session.console.note("the conversation has ended; starting another");
@@ -165,7 +162,7 @@ impl Shell {
             ["call", method, params] => {
                 let reply = call::send(session, method, &call::params(params)?, true).await?;
                 let Some(reply) = reply else { return Ok(true) };
-                pretty(self.remember(reply).json.get())
+                json::pretty(self.remember(reply).json.get())
             }
             _ => {
                 let words = &words[usize::from(words.len() > 1 && words[0] == "run")..];

@@ -46,7 +46,7 @@ pub struct TargetArgs {
 
     /// A server of a host's settings, started as that host starts it
     #[arg(long, value_name = "NAME", group = "TargetArgs")]
-    server: Option<String>,
+    pub server: Option<String>,
 
     /// The file of settings that defines --server [default: the hosts' usual files]
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "command"])]

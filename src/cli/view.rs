@@ -7,17 +7,17 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
+use tracing::level_filters::LevelFilter;
 
 use super::{
-    recording::RecordingArgs,
     show::{Source, cannot_read},
     target::TargetArgs,
-    with_home,
 };
 use crate::{
     Log, Revision,
     timeline::Place,
+    traffic::stderr,
     transport::stop_signal,
     view::{Session, Viewer},
 };
@@ -30,8 +30,8 @@ Examples:
   mcp-loupe view session.jsonl --no-open --port 7000
   mcp-loupe view -- python server.py")]
 pub struct Args {
-    /// A capture or fixture, or a folder of them [default: the folder of captures]
-    file: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     /// Print the URL, and do not open it
     #[arg(long)]
     no_open: bool,
@@ -41,28 +41,31 @@ pub struct Args {
     /// Speak this revision, such as 2025-11-25, instead of finding out what the server speaks
     #[arg(long, help_heading = "Live server")]
     revision: Option<Revision>,
+    /// Append the capture to this file instead of starting one in the folder
+    #[arg(long, value_name = "FILE", conflicts_with = "file", help_heading = "Live server")]
+    log: Option<PathBuf>,
+    /// Record secrets as they are instead of masking them
+    #[arg(long, help_heading = "Live server")]
+    no_redact: bool,
     #[command(flatten)]
     target: TargetArgs,
-    #[command(flatten)]
-    recording: RecordingArgs,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    let target = args.target.target()?;
-    ensure!(
-        target.is_none() || args.file.as_ref().is_none_or(|file| file.is_dir()),
-        "with a target, the page shows what it records; give a folder, or --log FILE to append to"
-    );
-    let file = args.file.or(args.recording.log.as_ref().map(with_home));
-    let place = Source { file, log_dir: args.recording.log_dir.as_ref().map(with_home) }.resolve()?;
-    if let Place::Folder(folder) = &place {
-        (args.recording.log, args.recording.log_dir) = (None, Some(folder.clone()));
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let place = args.log.clone().map(Place::File).map_or_else(|| args.source.resolve(), Ok)?;
+    let mut session = None;
+    if let Some(target) = args.target.target()? {
+        let log = match &place {
+            Place::Folder(folder) => Log::folder(folder),
+            Place::File(file) if args.log.is_some() => Log::file(file),
+            Place::File(_) => {
+                bail!("with a target, the page shows what it records; give a folder, or --log FILE")
+            }
+        };
+        stderr::install(LevelFilter::WARN);
+        let log = Log { silent: true, unmasked: args.no_redact, ..log };
+        session = Some(Arc::new(Session::new(target, args.target.server, args.revision, log)?));
     }
-    let session = target.map(|target| {
-        let log = Log { silent: true, ..args.recording.start() };
-        Session::new(target, args.target.server, args.revision, log).map(Arc::new)
-    });
-    let session = session.transpose()?;
     place.captures().with_context(|| cannot_read(place.path()))?;
 
     let (stop, viewer) = (stop_signal()?, Viewer::bind(args.port.unwrap_or(0)).await);

@@ -61,7 +61,7 @@ pub struct Item {
     pub raw: Box<RawValue>,
     pub value: Value,
     /// The schema of its arguments, which is made up for all but a tool.
-    schema: Value,
+    pub schema: Value,
 }
 
 impl Dialogue {

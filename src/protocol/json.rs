@@ -8,6 +8,8 @@ use serde::{
 };
 use serde_json::{Value, value::RawValue};
 
+use crate::text;
+
 /// The type of a JSON value. Displays as it reads in a sentence: "an object".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -361,6 +363,27 @@ pub fn lines(text: &str) -> impl Iterator<Item = Line> {
     })
 }
 
+/// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.
+pub fn pretty(json: &str) -> String {
+    let json = compact(json);
+    let mut out = String::new();
+    for Line { depth, key, rest } in lines(&json) {
+        if !out.is_empty() {
+            out.push('\n');
+        }
+        out += &"  ".repeat(depth);
+        let gap = if key.is_empty() { "" } else { " " };
+        for c in [&json[key], gap, &json[rest]].into_iter().flat_map(str::chars) {
+            if text::is_unsafe(c) {
+                out += &format!("\\u{:04x}", u32::from(c));
+            } else {
+                out.push(c);
+            }
+        }
+    }
+    out
+}
+
 #[cfg(test)]
 pub mod tests {
     use serde_json::json;
@@ -421,5 +444,23 @@ pub mod tests {
         assert_eq!(at("/a~1b/1/missing"), r#"{"c": "x"}"#);
         assert_eq!(at("/d"), "2");
         assert_eq!(at(""), text.trim());
+    }
+
+    #[test]
+    fn pretty_json_is_laid_out_as_usual_and_means_the_same() {
+        let mut rng = fastrand::Rng::with_seed(9);
+        for _ in 0..2000 {
+            let value = arbitrary(&mut rng, 4);
+            let text = pretty(&value.to_string());
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap(), value);
+            if !value.to_string().contains(crate::text::is_unsafe) {
+                assert_eq!(text, format!("{value:#}"));
+            }
+        }
+    }
+
+    #[test]
+    fn pretty_json_keeps_numbers_and_escapes_controls() {
+        assert_eq!(pretty("[1e999, \"\u{9b}2J\"]"), "[\n  1e999,\n  \"\\u009b2J\"\n]");
     }
 }

@@ -6,7 +6,7 @@ use super::Part;
 use crate::{
     lint::Finding,
     protocol::{Entry, Event, Payload, json},
-    text::Escaped,
+    text::{Escaped, as_lines},
 };
 
 pub struct Listing<'a> {
@@ -100,10 +100,7 @@ impl<'a> Listing<'a> {
 
 fn decoded(value: &str) -> Option<String> {
     let value = Some(value.trim_end_matches(',')).filter(|value| value.contains('\\'))?;
-    let text: String = serde_json::from_str(value).ok()?;
-    let line =
-        |line: &str| Vec::from_iter(line.split('\t').map(|it| Escaped(it).to_string())).join("\t");
-    Some(Vec::from_iter(text.lines().map(line)).join("\n"))
+    Some(as_lines(&serde_json::from_str::<String>(value).ok()?))
 }
 
 /// An entry's HTTP start line and headers, safe to display.

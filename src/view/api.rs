@@ -21,7 +21,11 @@ use super::{
     open_capture::OpenCapture,
     session::{self, Session},
 };
-use crate::{protocol::Side, timeline::{Filter, Kind, Listing, Place, Row, excerpt}, traffic::folder::pid_in_name};
+use crate::{
+    protocol::Side,
+    timeline::{Filter, Kind, Listing, Place, Row, excerpt},
+    traffic::folder::pid_in_name,
+};
 
 /// How many captures keep their rows in memory, for as many tabs.
 const MAX_OPEN: usize = 4;
@@ -30,7 +34,12 @@ const MAX_ROWS: usize = 1000;
 const MAX_BODY_BYTES: usize = 16 << 20;
 
 pub fn routes(place: Place, session: Option<Arc<Session>>) -> Router {
-    let all = Captures { place, is_recording: session.is_some(), list: Mutex::default(), open: Mutex::default() };
+    let all = Captures {
+        place,
+        is_recording: session.is_some(),
+        list: Mutex::default(),
+        open: Mutex::default(),
+    };
     Router::new()
         .route("/captures", get(captures))
         .route("/rows", on_capture(MethodFilter::GET, rows))
@@ -92,7 +101,10 @@ fn own_capture(place: &Place) -> Option<String> {
 /// The row with the latest news of what was sent at `since`: that request, its last retry with
 /// answers, or the last request about its task.
 fn latest_of_call(rows: &VecDeque<Row>, since: usize) -> Option<usize> {
-    let sent = |row: &Row| row.from == Side::Client && matches!(row.kind, Kind::Request | Kind::Notification | Kind::Malformed);
+    let sent = |row: &Row| {
+        row.from == Side::Client
+            && matches!(row.kind, Kind::Request | Kind::Notification | Kind::Malformed)
+    };
     let mut sent = rows.iter().enumerate().skip(since).filter(|(_, row)| sent(row));
     let (number, first) = sent.next()?;
     let later = sent.rfind(|(_, row)| row.name == first.name || row.name.starts_with("tasks/"));
@@ -104,7 +116,8 @@ fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
     let (numbers, is_searched) = open.select(&params.filter, Instant::now() + BUDGET)?;
     let timeline = &open.capture.timeline;
     let (all, last_searched) = (timeline.rows.held().len(), open.last_searched);
-    let current = params.since.map_or(params.row, |since| latest_of_call(timeline.rows.held(), since));
+    let current =
+        params.since.map_or(params.row, |since| latest_of_call(timeline.rows.held(), since));
     let row = |&number: &usize| Some(detail::row(number, timeline.rows.held().get(number)?));
     let window = numbers.iter().skip(params.offset).take(params.limit.min(MAX_ROWS));
     Ok(Json(json!({

@@ -83,9 +83,15 @@ impl Viewer {
     }
 
     /// Serves the page, and holds the session's conversation, until `stop`.
-    pub async fn serve(self, place: Place, session: Option<Arc<Session>>, stop: impl Future<Output = ()>) -> io::Result<()> {
+    pub async fn serve(
+        self,
+        place: Place,
+        session: Option<Arc<Session>>,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<()> {
         let root = format!("/{}/", self.token);
-        let mut routes = Router::new().nest(&format!("{root}api"), api::routes(place, session.clone()));
+        let mut routes =
+            Router::new().nest(&format!("{root}api"), api::routes(place, session.clone()));
         for &(name, kind, text) in PAGE {
             let file = move || async move { ([(header::CONTENT_TYPE, kind)], text) };
             routes = routes.route(&format!("{root}{name}"), get(file));

@@ -5,13 +5,13 @@ use std::{fmt::Write, io};
 use serde_json::Value;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{BOLD, DIM, result::as_lines};
+use super::{BOLD, DIM};
 use crate::{
     client::{
         catalog::{Item, Kind},
         schema::{Property, Schema, as_typed},
     },
-    text::Escaped,
+    text::{Escaped, as_lines},
 };
 
 const GAP: usize = 4;

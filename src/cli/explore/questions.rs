@@ -15,19 +15,14 @@ use reqwest::Url;
 use rustyline::error::ReadlineError;
 use serde_json::{Map, Value, json};
 
-use super::{
-    BOLD, DIM, RED,
-    arguments::typed,
-    console::Console,
-    result::{as_lines, render_block},
-};
+use super::{BOLD, DIM, RED, arguments::typed, console::Console, result::render_block};
 use crate::{
     cli::with_home,
     client::{
         frontend::decline,
         schema::{Property, Schema, array, as_typed},
     },
-    text::Escaped,
+    text::{Escaped, as_lines},
 };
 
 const ACTIONS: [&str; 3] = ["accept", "decline", "cancel"];

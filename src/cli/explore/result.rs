@@ -17,8 +17,8 @@ use crate::{
         Reply,
         schema::{array, as_typed},
     },
-    protocol::json::{self, Members},
-    text::{Escaped, is_unsafe},
+    protocol::json::{self, Members, pretty},
+    text::{Escaped, as_lines},
 };
 
 /// The endings that saved files may have, by a word of their media type. A server picks no other.
@@ -168,56 +168,4 @@ pub fn field(reply: &Reply, path: &str) -> Option<Box<RawValue>> {
     };
     let roots = [wrapped, structured, parsed, text, Some(&*reply.json)];
     roots.into_iter().flatten().find_map(walk).map(RawValue::to_owned)
-}
-
-/// Text with its lines and tabs, and with whatever else a terminal would act on escaped.
-pub fn as_lines(text: &str) -> String {
-    let line = |line: &str| {
-        Vec::from_iter(line.split('\t').map(|cell| Escaped(cell).to_string())).join("\t")
-    };
-    Vec::from_iter(text.lines().map(line)).join("\n")
-}
-
-/// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.
-pub fn pretty(json: &str) -> String {
-    let json = json::compact(json);
-    let mut text = String::new();
-    for json::Line { depth, key, rest } in json::lines(&json) {
-        if !text.is_empty() {
-            text.push('\n');
-        }
-        text += &"  ".repeat(depth);
-        let gap = if key.is_empty() { "" } else { " " };
-        for c in [&json[key], gap, &json[rest]].into_iter().flat_map(str::chars) {
-            if is_unsafe(c) {
-                text += &format!("\\u{:04x}", u32::from(c));
-            } else {
-                text.push(c);
-            }
-        }
-    }
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pretty_json_is_laid_out_as_usual_and_means_the_same() {
-        let mut rng = fastrand::Rng::with_seed(9);
-        for _ in 0..2000 {
-            let value = json::tests::arbitrary(&mut rng, 4);
-            let text = pretty(&value.to_string());
-            assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap(), value);
-            if !value.to_string().contains(is_unsafe) {
-                assert_eq!(text, format!("{value:#}"));
-            }
-        }
-    }
-
-    #[test]
-    fn pretty_json_keeps_numbers_and_escapes_controls() {
-        assert_eq!(pretty("[1e999, \"\u{9b}2J\"]"), "[\n  1e999,\n  \"\\u009b2J\"\n]");
-    }
 }

@@ -17,7 +17,6 @@ use super::{
     frontend::Terminal,
     nearest,
     questions::Answerer,
-    result::as_lines,
     stderr_view::{StderrView, Verbosity, Verdict},
 };
 use crate::{
@@ -27,6 +26,7 @@ use crate::{
         catalog::{Item, Kind},
         frontend,
     },
+    text::as_lines,
     traffic::{Recorder, stderr},
     transport::stop_signal,
 };

@@ -12,13 +12,13 @@ use std::{
 use anstyle::Style;
 use serde_json::Value;
 
-use super::{DIM, RED, YELLOW, console::Console, result::as_lines};
+use super::{DIM, RED, YELLOW, console::Console};
 use crate::{
     client::{frontend::TASK_STATUS, schema::as_typed},
     conversation::{Observation, Outcome, RequestKey, Role},
     lint::{Finding, Severity},
     protocol::{Event, Side, json},
-    text::Escaped,
+    text::{Escaped, as_lines},
 };
 
 /// From a line with one of these on, a server's stderr is taken to be about the probe.

@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodFilter, MethodRouter, on},
 };
-use http::{Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
@@ -65,9 +65,11 @@ fn route(method: MethodFilter, job: fn(&Session, Params) -> Answer) -> MethodRou
 
 /// Another page on loopback may read with the token, but only ours may send.
 async fn require_own_origin(request: Request, next: Next) -> Response {
-    let value = |name| request.headers().get(name).map(|value| value.as_bytes());
-    let origin = value(header::ORIGIN).and_then(|origin| origin.strip_prefix(b"http://"));
-    if request.method() == Method::GET || origin.is_some() && origin == value(header::HOST) {
+    let [origin, host] = [header::ORIGIN, header::HOST].map(|name| request.headers().get(name));
+    let is_own = |(origin, host): (&HeaderValue, &HeaderValue)| {
+        origin.as_bytes().strip_prefix(b"http://") == Some(host.as_bytes())
+    };
+    if request.method() == Method::GET || origin.zip(host).is_some_and(is_own) {
         return next.run(request).await;
     }
     (StatusCode::FORBIDDEN, "only the page of `mcp-loupe view` may send\n").into_response()
@@ -91,7 +93,8 @@ fn validate(session: &Session, params: Params) -> Answer {
     let asked = state.questions.get(&params.number).and_then(|question| question.schema().cloned());
     let item = state.offers.find(&params.item);
     drop(state);
-    Ok(form::problem(&params.text, item.as_ref().map(|item| &item.schema).or(asked.as_ref())).into())
+    Ok(form::problem(&params.text, item.as_ref().map(|item| &item.schema).or(asked.as_ref()))
+        .into())
 }
 
 fn send(session: &Session, Params { item, method, text, .. }: Params) -> Answer {
@@ -102,7 +105,9 @@ fn send(session: &Session, Params { item, method, text, .. }: Params) -> Answer 
     if item.is_empty() && method.is_empty() {
         // On stdio a line end would make two frames of it.
         let frame = text.replace(['\r', '\n'], "");
-        session.start("a frame".into(), async move |dialogue, _| dialogue.send_invalid(&frame).await.map(drop));
+        session.start("a frame".into(), async move |dialogue, _| {
+            dialogue.send_invalid(&frame).await.map(drop)
+        });
         return Ok(Value::Null);
     }
     let advice = "To send it all the same, choose a raw request and leave its method empty";
@@ -133,7 +138,8 @@ fn cancel(session: &Session, params: Params) -> Answer {
 
 fn answer(session: &Session, Params { number, action, text, .. }: Params) -> Answer {
     let text = if action == "accept" && !text.is_empty() { &text } else { "null" };
-    let typed = serde_json::from_str(text).map_err(|error| format!("This is not JSON: {error}."))?;
+    let typed =
+        serde_json::from_str(text).map_err(|error| format!("This is not JSON: {error}."))?;
     session.page.state.lock().questions.remove(&number).ok_or(WITHDRAWN)?.reply(&action, typed);
     Ok(Value::Null)
 }
@@ -142,19 +148,25 @@ fn answer(session: &Session, Params { number, action, text, .. }: Params) -> Ans
 /// item, as that item's arguments.
 pub fn draft(message: &str) -> Value {
     let envelope = serde_json::from_str(message).ok().map(Envelope::new);
-    let Some(Ok(Message::Request { method, params, .. } | Message::Notification { method, params })) =
-        envelope.as_ref().map(Envelope::message)
+    let Some(Ok(
+        Message::Request { method, params, .. } | Message::Notification { method, params },
+    )) = envelope.as_ref().map(Envelope::message)
     else {
         return json!({ "method": "", "params": message });
     };
     // The session has its own revision, capabilities and progress tokens.
     let params = Members::or_empty(params);
-    let is_typed = |key: &str| key != meta::PROGRESS_TOKEN && !key.starts_with("io.modelcontextprotocol/");
+    let is_typed =
+        |key: &str| key != meta::PROGRESS_TOKEN && !key.starts_with("io.modelcontextprotocol/");
     let meta = Members::or_empty(params.get("_meta"));
-    let meta = edit::object(meta.iter().filter(|(key, _)| is_typed(key)).map(|(key, it)| (key, it.get())));
-    let kept = params.iter().map(|(key, value)| (key, if key == "_meta" { &*meta } else { value.get() }));
+    let meta =
+        edit::object(meta.iter().filter(|(key, _)| is_typed(key)).map(|(key, it)| (key, it.get())));
+    let kept =
+        params.iter().map(|(key, value)| (key, if key == "_meta" { &*meta } else { value.get() }));
     let kept = Vec::from_iter(kept.filter(|&member| member != ("_meta", "{}")));
-    let kind = [("tools/call", Kind::Tools), ("prompts/get", Kind::Prompts)].into_iter().find(|(name, _)| *name == method);
+    let kind = [("tools/call", Kind::Tools), ("prompts/get", Kind::Prompts)]
+        .into_iter()
+        .find(|(name, _)| *name == method);
     let is_plain = kept.iter().all(|(key, _)| ["name", "arguments"].contains(key));
     let item = kind.zip(params.string("name")).filter(|_| is_plain);
     json!({

@@ -46,7 +46,8 @@ fn members(schema: &Schema<'_>, prefix: &str, depth: usize, fields: &mut Vec<Val
             _ => json!(""),
         };
         if is_required {
-            skeleton[name] = schema.default().or(choices.first().copied()).cloned().unwrap_or(blank);
+            skeleton[name] =
+                schema.default().or(choices.first().copied()).cloned().unwrap_or(blank);
         }
     }
     skeleton

@@ -67,13 +67,20 @@ struct RunningCall {
 
 impl Session {
     /// `name` is what a host's settings call the server.
-    pub fn new(target: Target, name: Option<String>, revision: Option<Revision>, log: Log) -> io::Result<Self> {
+    pub fn new(
+        target: Target,
+        name: Option<String>,
+        revision: Option<Revision>,
+        log: Log,
+    ) -> io::Result<Self> {
         let page = Arc::<Page>::default();
         page.state.lock().offers.server = name;
         let observer = page.clone();
         let recorder = Recorder::observed(
             log,
-            Some(Box::new(move |seen, findings| observer.state.lock().offers.observe(seen, findings))),
+            Some(Box::new(move |seen, findings| {
+                observer.state.lock().offers.observe(seen, findings)
+            })),
         )?;
         Ok(Self {
             target: target.to_string(),
@@ -154,7 +161,10 @@ impl Session {
             state.problem = failure.map(|it| it.to_string()).or(state.problem.take());
         });
         state.problem = None;
-        state.calls.insert(number, RunningCall { label, progress: Value::Null, task: task.abort_handle() });
+        state.calls.insert(
+            number,
+            RunningCall { label, progress: Value::Null, task: task.abort_handle() },
+        );
     }
 
     fn status(&self) -> Value {
@@ -211,7 +221,9 @@ impl Frontend for Page {
     fn notify(&self, method: &str, params: &Value) {
         let calls = &mut self.state.lock().calls;
         let call = match method {
-            "notifications/progress" => params[PROGRESS_TOKEN].as_u64().and_then(|it| calls.get_mut(&it)),
+            "notifications/progress" => {
+                params[PROGRESS_TOKEN].as_u64().and_then(|it| calls.get_mut(&it))
+            }
             // A task's status does not say which call it is of.
             TASK_STATUS if calls.len() == 1 => calls.values_mut().next(),
             _ if method.ends_with("/list_changed") => return self.lists_changed.notify_one(),

@@ -50,7 +50,8 @@ impl Offers {
         let mut has_changed = tools != (self.catalogue.tools.len(), self.catalogue.bytes);
         for finding in findings {
             let Some((member, name)) = item_at(seen.entry, &finding.pointer) else { continue };
-            let names = finding.tools.as_ref().map(|tools| tools.names().map(String::from).collect());
+            let names =
+                finding.tools.as_ref().map(|tools| tools.names().map(String::from).collect());
             for name in names.unwrap_or(vec![name]) {
                 self.findings.entry((member.into(), name)).or_default().push(finding.clone());
             }

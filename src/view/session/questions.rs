@@ -23,7 +23,11 @@ enum Kind {
 
 impl Question {
     /// `None` for a method that is no question.
-    pub fn new(method: &str, params: &Value, answer: oneshot::Sender<Result<Value, Value>>) -> Option<Self> {
+    pub fn new(
+        method: &str,
+        params: &Value,
+        answer: oneshot::Sender<Result<Value, Value>>,
+    ) -> Option<Self> {
         let kind = match method {
             "elicitation/create" if params["mode"] == "url" => Kind::Visit,
             "elicitation/create" => Kind::Form,
@@ -43,7 +47,9 @@ impl Question {
         let result = |skeleton: Value| json!({ "skeleton": format!("{skeleton:#}"), "fields": [] });
         let message = params["message"].as_str().unwrap_or_default().to_owned();
         let (title, text, form) = match self.kind {
-            Kind::Form => ("The server asks you", message, form::describe(&params["requestedSchema"])),
+            Kind::Form => {
+                ("The server asks you", message, form::describe(&params["requestedSchema"]))
+            }
             Kind::Visit => ("The server asks you to visit a page", message, Value::Null),
             Kind::Sample => {
                 let content = json!({ "type": "text", "text": "" });
@@ -77,7 +83,10 @@ fn transcript(params: &Value) -> String {
     let system = params["systemPrompt"].as_str().map(|text| format!("system: {text}"));
     let messages = array(&params["messages"]).iter().map(|message| {
         let (role, content) = (message["role"].as_str().unwrap_or_default(), &message["content"]);
-        format!("{role}: {}", content["text"].as_str().map_or_else(|| content.to_string(), String::from))
+        format!(
+            "{role}: {}",
+            content["text"].as_str().map_or_else(|| content.to_string(), String::from)
+        )
     });
     Vec::from_iter(system.into_iter().chain(messages)).join("\n")
 }
