@@ -55,7 +55,10 @@ pub async fn overview(
 ) -> anyhow::Result<String> {
     let mut lists = Vec::new();
     for kind in Kind::ALL.into_iter().filter(|kind| only.is_none_or(|only| only == *kind)) {
-        lists.push((kind, session.items(kind).await?));
+        let items = session.items(kind).await;
+        // One list that the server refuses does not hide the others.
+        let items = if only.is_some() { Some(items?) } else { session.tolerate(items)? };
+        lists.extend(items.map(|items| (kind, items)));
     }
     if as_json {
         let members = lists.iter().map(|(kind, items)| {
@@ -66,8 +69,10 @@ pub async fn overview(
         });
         return Ok(json::pretty(&edit::object(members)));
     }
+    let is_whole = only.is_some() || lists.len() == Kind::ALL.len();
     lists.retain(|(_, items)| !items.is_empty());
     Ok(match &lists[..] {
+        [] if !is_whole => String::new(),
         [] => format!(
             "The server offers no {}s.",
             only.map_or("tools, prompts or resource", Kind::noun)

@@ -14,7 +14,10 @@ use super::{
     with_home,
 };
 use crate::{
-    client::{Reply, catalog::Kind},
+    client::{
+        Reply,
+        catalog::{Item, Kind},
+    },
     protocol::json,
 };
 
@@ -90,6 +93,11 @@ impl Invocation {
     }
 
     pub async fn send(&self, session: &mut Session) -> anyhow::Result<Reply> {
+        let uri_mark = if self.kind == Some(Kind::Resources) { ":" } else { ":/" };
+        let may_be_resource = self.kind.is_none_or(|kind| kind == Kind::Resources);
+        if may_be_resource && self.name.contains(uri_mark) && !self.name.contains('{') {
+            return session.invoke(&Item::unlisted(&self.name), &self.arguments).await;
+        }
         let (items, at) = session.find(self.kind, &self.name).await?;
         session.invoke(&items[at], &self.arguments).await
     }

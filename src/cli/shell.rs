@@ -88,8 +88,9 @@ impl Shell {
         if let Some(file) = history.clone() {
             let _ = console.with_editor(move |editor| editor.load_history(&file)).await;
         }
+        let mut readable = Kind::ALL.to_vec();
         loop {
-            let completions = unless_interrupted(completions(session)).await.ok();
+            let completions = unless_interrupted(completions(session, &mut readable)).await.ok();
             session.settle().await;
             let history = history.clone();
             let reading = console.with_editor(move |editor| {
@@ -242,11 +243,19 @@ async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) ->
     }
 }
 
-/// A list that cannot be read is left out here, and reported when it is asked for.
-async fn completions(session: &mut Session) -> anyhow::Result<Completions> {
+/// A list that cannot be read is taken out of `readable`, so that it does not delay each prompt.
+async fn completions(
+    session: &mut Session,
+    readable: &mut Vec<Kind>,
+) -> anyhow::Result<Completions> {
     let mut lists = Vec::new();
-    for kind in Kind::ALL {
-        lists.extend(session.items(kind).await.ok());
+    if session.dialogue.is_connected() {
+        for kind in std::mem::take(readable) {
+            if let Ok(items) = session.items(kind).await {
+                lists.push(items);
+                readable.push(kind);
+            }
+        }
     }
     Ok(Completions { lists, revision: session.dialogue.revision() })
 }

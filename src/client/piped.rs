@@ -3,9 +3,11 @@
 use std::{future::pending, io, sync::OnceLock, time::Duration};
 
 use bytes::{Buf, Bytes};
+use futures_util::FutureExt;
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt, duplex},
     sync::mpsc,
+    task::unconstrained,
     time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
@@ -24,6 +26,8 @@ use crate::{
 
 /// The longest that a process gets to exit by itself.
 const MAX_GRACE: Duration = Duration::from_secs(10);
+/// How many lines of stderr may hold up one of stdout.
+const MAX_STDERR_AHEAD: usize = 2000;
 const PIPE_BYTES: usize = 64 << 10;
 /// How long a server in this process gets to finish its calls, after a hang-up.
 const GRACE: Duration = Duration::from_millis(200);
@@ -31,7 +35,7 @@ const GRACE: Duration = Duration::from_millis(200);
 pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
     let LinkIo { frames, sink, hang_up } = io;
     let used = sink.recording.is_some().then_some("MCP_LOUPE_LOG");
-    let (mut process, Pipes { stdin, stdout, stderr }) =
+    let (mut process, Pipes { stdin, mut stdout, mut stderr }) =
         Process::spawn(command, used.as_slice(), false)?;
     let started = command.entry();
     tokio::spawn(async move {
@@ -40,19 +44,19 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
         let asks_too_late = CancellationToken::new();
         let (spawned, start_up) = (Instant::now(), OnceLock::new());
         let reading = async {
-            let to_entry = |line: &RawLine| {
+            while let Some(line) = next_after_stderr(&mut stdout, &mut stderr, &sink).await {
                 start_up.get_or_init(|| spawned.elapsed().min(MAX_GRACE));
-                let is_request =
-                    |frame| holds_message(frame, |it| matches!(it, Message::Request { .. }));
+                let entry = frame_entry(&line);
+                let is_request = |it: Message<'_>| matches!(it, Message::Request { .. });
                 if hang_up.is_cancelled()
-                    && matches!(line, RawLine::Whole(frame) if is_request(frame))
+                    && entry.frame().is_some_and(|it| holds_message(it, is_request))
                 {
                     asks_too_late.cancel();
                 }
-                frame_entry(line)
-            };
-            read(stdout, to_entry, &sink).await;
+                sink.deliver(entry).await;
+            }
             should_stop.cancel();
+            read(stderr, stderr_entry, &sink).await;
         };
         let waiting = async {
             let failing = async {
@@ -82,7 +86,7 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
                 (hung_up, (status, _)) => (hung_up, describe(status)),
             }
         };
-        let running = async { tokio::join!(waiting, reading, read(stderr, stderr_entry, &sink)) };
+        let running = async { tokio::join!(waiting, reading) };
         let ((hung_up, mut reason), ..) = while_writing(running, frames, stdin, &sink).await;
         if hung_up && reason.starts_with(ending::EXITED) && process.has_left_descendant() {
             reason = format!("a process that the server started{}", ending::OUTLIVED_INPUT);
@@ -117,10 +121,29 @@ fn frame_entry(line: &RawLine) -> Entry {
     line.to_entry(Side::Server)
 }
 
-async fn read(mut output: LineReader, to_entry: impl Fn(&RawLine) -> Entry, sink: &EntrySink) {
+async fn read(mut output: LineReader, to_entry: fn(&RawLine) -> Entry, sink: &EntrySink) {
     while let Some(line) = output.next().await {
         sink.deliver(to_entry(&line)).await;
     }
+}
+
+/// The next line of stdout. What the server wrote to stderr before it is recorded first.
+async fn next_after_stderr(
+    stdout: &mut LineReader,
+    stderr: &mut LineReader,
+    sink: &EntrySink,
+) -> Option<RawLine> {
+    let line = loop {
+        tokio::select! {
+            line = stdout.next() => break line,
+            Some(line) = stderr.next() => sink.record(stderr_entry(&line)).await,
+        }
+    };
+    for _ in 0..MAX_STDERR_AHEAD {
+        let Some(Some(line)) = unconstrained(stderr.next()).now_or_never() else { break };
+        sink.record(stderr_entry(&line)).await;
+    }
+    line
 }
 
 /// Writes the frames to `input`, and closes it after the last, for as long as `work` lasts.

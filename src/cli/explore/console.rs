@@ -28,6 +28,8 @@ pub struct Console {
     editor: Option<Arc<tokio::sync::Mutex<LineEditor>>>,
     above_prompt: Option<mpsc::SyncSender<String>>,
     bar: Mutex<Option<ProgressBar>>,
+    /// Held for a whole question, so that two forms do not mix their fields.
+    question: tokio::sync::Mutex<()>,
 }
 
 impl Console {
@@ -44,7 +46,7 @@ impl Console {
             thread::spawn(move || lines.iter().try_for_each(|line| printer.print(line)));
             sender
         });
-        Self { editor: Some(Arc::new(editor.into())), above_prompt, bar: Mutex::default() }
+        Self { editor: Some(Arc::new(editor.into())), above_prompt, ..Self::default() }
     }
 
     pub fn has_terminal(&self) -> bool {
@@ -104,13 +106,25 @@ impl Console {
         tokio::task::spawn_blocking(move || work(&mut editor)).await.map_err(io::Error::other)?
     }
 
-    /// Waits for a prompt that has outlived its question, which keeps the terminal in raw mode.
+    /// Waits until the terminal is free for a question, which lasts as long as the guard.
+    pub async fn begin_question(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.take_over("the server has a question; press Enter to see it").await
+    }
+
+    /// Waits for any open question, and for a prompt that has outlived its own.
     pub async fn settle(&self) {
+        drop(self.take_over("the question was withdrawn; press Enter").await);
+    }
+
+    /// A prompt cannot be taken back: it keeps the terminal in raw mode until its line is entered.
+    async fn take_over(&self, note: &str) -> tokio::sync::MutexGuard<'_, ()> {
+        let guard = self.question.lock().await;
         self.clear_progress();
         if self.is_at_prompt() {
-            self.note("the call is over, and needs no answer; press Enter");
+            self.note(note);
             let _ = self.with_editor(|_| Ok(())).await;
         }
+        guard
     }
 
     fn is_at_prompt(&self) -> bool {

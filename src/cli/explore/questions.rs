@@ -63,8 +63,6 @@ pub struct Answerer {
     roots: Vec<Value>,
     /// Set when the server asks for roots, and none were given.
     pub lacks_roots: AtomicBool,
-    /// Held for a whole question, so that two forms do not mix their fields.
-    turn: tokio::sync::Mutex<()>,
     /// The notes that were made. A server may repeat a declined question many times.
     noted: Mutex<HashSet<String>>,
 }
@@ -98,7 +96,6 @@ impl Answerer {
             sample: args.sample,
             roots,
             lacks_roots: false.into(),
-            turn: ().into(),
             noted: Mutex::default(),
         })
     }
@@ -135,7 +132,7 @@ impl Answerer {
                 self.console.has_terminal(),
                 "declined to sample; give the reply with --sample TEXT"
             );
-            let _turn = self.turn.lock().await;
+            let _question = self.console.begin_question().await;
             self.console.print(&format!(
                 "{BOLD}The server asks a model{BOLD:#} {DIM}(Ctrl-D declines){DIM:#}"
             ));
@@ -159,7 +156,8 @@ impl Answerer {
         if let Some(action @ ("decline" | "cancel")) = self.action {
             return Ok(json!({"action": action}));
         }
-        let (_turn, message) = (self.turn.lock().await, as_lines(&as_typed(&params["message"])));
+        let (_question, message) =
+            (self.console.begin_question().await, as_lines(&as_typed(&params["message"])));
         match params["url"].as_str() {
             Some(url) if params["mode"] == "url" => self.visit(&message, url).await,
             _ => self.fill(&message, &params["requestedSchema"]).await,

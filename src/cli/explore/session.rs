@@ -127,14 +127,20 @@ impl Session {
         self.subscriptions.shutdown().await;
         self.dialogue.end().await;
         self.settle().await;
-        let is_fine = match outcome {
+        let is_fine = self.tolerate(outcome)?.unwrap_or(false);
+        Ok(u8::from(!is_fine || self.verdict.has_errors.load(Relaxed)).into())
+    }
+
+    /// Shows a failure that is no reason to stop, and has it count for the exit status.
+    pub fn tolerate<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+        match outcome {
             Err(error) if matches!(error.downcast_ref(), Some(Failure::Unfinished(_))) => {
                 self.show_error(error);
-                false
+                self.verdict.has_errors.store(true, Relaxed);
+                Ok(None)
             }
-            outcome => outcome.map_err(|error| self.without_repeats(error))?,
-        };
-        Ok(u8::from(!is_fine || self.verdict.has_errors.load(Relaxed)).into())
+            outcome => outcome.map(Some).map_err(|error| self.without_repeats(error)),
+        }
     }
 
     /// Lets stderr catch up, so that what is printed next comes after it.
@@ -193,12 +199,6 @@ impl Session {
         kind: Option<Kind>,
         name: &str,
     ) -> anyhow::Result<(Arc<[Item]>, usize)> {
-        let is_uri = name.contains(':') && !name.contains('{');
-        if kind == Some(Kind::Resources) && is_uri
-            || kind.is_none() && is_uri && name.contains(":/")
-        {
-            return Ok(([Item::unlisted(name)].into(), 0));
-        }
         let kinds =
             Vec::from_iter(Kind::ALL.into_iter().filter(|it| kind.is_none_or(|kind| kind == *it)));
         // A list may have changed without notice.
@@ -222,7 +222,6 @@ impl Session {
         let lists = kinds.iter().filter_map(|kind| self.lists.get(kind));
         match nearest(name, lists.flat_map(|items| items.iter()).map(|item| &*item.key)) {
             Some(near) => bail!("there is no {noun} `{name}`; did you mean `{near}`?"),
-            None if is_uri && kind.is_none() => Ok(([Item::unlisted(name)].into(), 0)),
             None => bail!("there is no {noun} `{name}`; `list` shows what there is"),
         }
     }
