@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         print_line(&text)?;
         Ok(true)
     };
-    Session::new(args.session, Mode::Once)?.run(work).await
+    Session::new(args.session, Mode::List)?.run(work).await
 }
 
 pub async fn overview(

@@ -111,5 +111,5 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.output.print(&reply)?;
         Ok(!reply.is_failure())
     };
-    Session::new(args.session, Mode::Once)?.run(work).await
+    Session::new(args.session, Mode::Run)?.run(work).await
 }

@@ -263,7 +263,7 @@ mod scripted {
     #[test]
     fn complaints_stay_hidden_when_they_come_with_the_replies() {
         let arms = r#"*discover*) read -r next; echo Failed to validate >&2; seq 300 >&2; say '"error":{"code":-32602,"message":"No"}'
-            id=2; say '"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"slow","version":"1"}}' ;;"#;
+            id=2; say '"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"slow","version":"1"}}' ;;"#;
         assert_eq!(on_script(&["list"], &old_server(arms)).stderr, "");
     }
 

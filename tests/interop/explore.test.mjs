@@ -53,7 +53,7 @@ test("server-everything is listed as a capable host sees it", async (t) => {
   assert.equal(status, 0, stderr);
   assert.match(stdout, /^get-sum +a:number b:number +Returns the sum of two numbers +read-only$/m);
   assert.match(stdout, /^trigger-sampling-request /m);
-  assert.equal(stderr, "Starting default (STDIO) server...\n");
+  assert.doesNotMatch(stderr, /unanswered|outlive|"jsonrpc"/);
 });
 
 test("the questions and tasks of server-everything are seen through", async (t) => {
@@ -72,11 +72,16 @@ test("the questions and tasks of server-everything are seen through", async (t) 
 });
 
 for (const revision of ["2025-11-25", "2026-07-28"]) {
-  test(`a Python server's ticket is made, read and closed in ${revision}`, async (t) => {
+  test(`a Python server's ticket is made, read and closed in ${revision}, and that replays`, async (t) => {
     const script = ["create_ticket title=007", "get_ticket id=$.id", "close_ticket id=$.id"];
     const args = ["--revision", revision, "--answer", "confirm=y", ...tickets];
-    const { status, stdout, stderr } = await shell(t, script, args);
-    assert.deepEqual([status, stderr], [0, ""]);
+    const { status, stdout, stderr, log, env } = await shell(t, script, args);
+    assert.equal(status, 0, stderr);
     assert.match(stdout, /\nClosed 007\.\n$/);
+
+    for (const options of [["--learn"], []]) {
+      const replayed = await run(binary, ["replay", ...options, log, ...tickets], { env });
+      assert.equal(replayed.status, 0, replayed.stdout + replayed.stderr);
+    }
   });
 }

@@ -117,12 +117,12 @@ fn hints(item: &Item) -> String {
 /// All about one item. Its example command stands between `before` and `after`.
 pub fn explanation(item: &Item, before: &str, after: &str) -> String {
     let title = item.value["title"].as_str().or(item.value["annotations"]["title"].as_str());
-    let labels = format!("{}{}", pad(title.unwrap_or_default(), 0), hints(item));
-    let mut text = format!(
-        "{BOLD}{}{BOLD:#}    {DIM}{}{DIM:#}\n",
-        Escaped(&item.key),
-        Escaped(labels.trim_end())
-    );
+    let labels = [title.unwrap_or_default(), &hints(item)]
+        .into_iter()
+        .filter(|it| !it.is_empty())
+        .map(|it| format!("    {}", Escaped(it)))
+        .collect::<String>();
+    let mut text = format!("{BOLD}{}{BOLD:#}{DIM}{labels}{DIM:#}\n", Escaped(&item.key));
     text.extend(item.value["description"].as_str().map(|it| wrapped(it, "") + "\n"));
     for (heading, schema) in
         [("Arguments", item.schema()), ("Result", Schema::new(&item.value["outputSchema"]))]
@@ -184,7 +184,7 @@ fn explain_members(schema: &Schema<'_>, prefix: &str, depth: usize, entries: &mu
         entry.extend(paragraphs.map(|text| format!("\n{}", wrapped(text, "      "))));
         entries.push(entry);
         explain_members(&schema, &format!("{path}."), depth + 1, entries);
-        explain_members(&item, &format!("{path}[0]."), depth + 1, entries);
+        explain_members(&item, &format!("{path}.0."), depth + 1, entries);
     }
 }
 
@@ -200,7 +200,7 @@ fn example(schema: &Schema<'_>, prefix: &str, depth: usize, words: &mut Vec<Stri
         let mut path = format!("{prefix}{name}");
         if schema.types().first() == Some(&"array") {
             schema = schema.item(0);
-            path += if schema.types().first() == Some(&"object") { "[0]" } else { "" };
+            path += if schema.types().first() == Some(&"object") { ".0" } else { "" };
         }
         let known = schema.default().or(schema.choices().first().map(|choice| choice.0));
         let may_nest =

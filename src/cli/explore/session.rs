@@ -35,7 +35,8 @@ use crate::{
 pub enum Mode {
     /// `call`: envelopes are shown, and only what an option answers is declared.
     Raw,
-    Once,
+    List,
+    Run,
     Shell,
 }
 
@@ -61,7 +62,7 @@ impl Session {
             _ if args.recording.quiet => Verbosity::Errors,
             _ if args.verbose => Verbosity::Everything,
             Mode::Raw => Verbosity::Envelopes,
-            Mode::Once | Mode::Shell => Verbosity::Findings,
+            Mode::List | Mode::Run | Mode::Shell => Verbosity::Findings,
         };
         let mut capabilities = frontend::all_capabilities();
         if let (Mode::Raw, Some(all)) = (mode, capabilities.as_object_mut()) {
@@ -90,7 +91,7 @@ impl Session {
             Some(target) => target,
             None => Target::Server(args.builtin.builder()?.build()?),
         };
-        let mut view = StderrView::new(console.clone(), verbosity, mode == Mode::Shell);
+        let mut view = StderrView::new(console.clone(), verbosity, mode);
         let verdict = view.verdict.clone();
         let recorder = Recorder::observed(
             log,

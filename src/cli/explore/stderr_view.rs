@@ -12,7 +12,7 @@ use std::{
 use anstyle::Style;
 use serde_json::Value;
 
-use super::{DIM, RED, YELLOW, console::Console};
+use super::{DIM, Mode, RED, YELLOW, console::Console};
 use crate::{
     client::{frontend::TASK_STATUS, schema::as_typed},
     conversation::{Observation, Outcome, RequestKey, Role},
@@ -48,8 +48,7 @@ pub struct Verdict {
 pub struct StderrView {
     console: Arc<Console>,
     verbosity: Verbosity,
-    /// Whether notifications other than log messages and progress are shown.
-    shows_changes: bool,
+    mode: Mode,
     pub verdict: Arc<Verdict>,
     /// The probe, from when it is sent until the era is known.
     probe: Option<RequestKey>,
@@ -59,22 +58,24 @@ pub struct StderrView {
     start_up: HashSet<String>,
     /// The last change that was shown since the last request. Servers often repeat one.
     last_change: String,
+    has_noted_tools: bool,
     /// How often each rule has warned.
     warnings: HashMap<&'static str, usize>,
 }
 
 impl StderrView {
-    pub fn new(console: Arc<Console>, verbosity: Verbosity, shows_changes: bool) -> Self {
+    pub fn new(console: Arc<Console>, verbosity: Verbosity, mode: Mode) -> Self {
         Self {
             console,
             verbosity,
-            shows_changes,
+            mode,
             verdict: Arc::default(),
             probe: None,
             died_of_probe: false,
             held: Vec::new(),
             start_up: HashSet::new(),
             last_change: String::new(),
+            has_noted_tools: false,
             warnings: HashMap::new(),
         }
     }
@@ -165,7 +166,7 @@ impl StderrView {
                 self.console.print(&format!("{DIM}[{}]{DIM:#} {data}", Escaped(&label)));
             }
             "notifications/subscriptions/acknowledged" | TASK_STATUS => {}
-            _ if self.shows_changes => {
+            _ if self.mode == Mode::Shell => {
                 let members =
                     params.as_object().into_iter().flatten().filter(|(key, _)| *key != "_meta");
                 let members = String::from_iter(
@@ -180,7 +181,10 @@ impl StderrView {
         }
     }
 
-    fn show_finding(&mut self, Finding { rule, severity, from, message, remedy, .. }: &Finding) {
+    fn show_finding(
+        &mut self,
+        Finding { rule, severity, from, message, remedy, pointer, .. }: &Finding,
+    ) {
         let show = |style: Style, word| {
             let message = Escaped(message);
             self.console
@@ -193,6 +197,15 @@ impl StderrView {
             (Severity::Error, _) if !tracing::enabled!(tracing::Level::ERROR) => show(RED, "error"),
             // A question that comes after the end of input cannot be answered.
             (Severity::Warning, _) if *from == Side::Client && *rule == "unanswered-request" => {}
+            // These are mostly about other tools than the one that is being tried.
+            (Severity::Warning, Verbosity::Findings)
+                if self.mode != Mode::List && pointer.starts_with("/result/tools") =>
+            {
+                if !std::mem::replace(&mut self.has_noted_tools, true) {
+                    self.console
+                        .note("the list of tools draws warnings, which `mcp-loupe list` shows");
+                }
+            }
             (Severity::Warning, Verbosity::Findings) => {
                 let count = *self.warnings.entry(rule).and_modify(|count| *count += 1).or_insert(1);
                 if count <= MAX_WARNINGS {

@@ -103,6 +103,9 @@ fn neither_a_redirect_nor_an_endpoint_nor_a_proxy_takes_a_request_elsewhere() {
         let (head, body) = match line.join(" ").as_str() {
             "post /near" => ("307 Moved\r\nlocation: /mcp".into(), String::new()),
             "post /far" => (format!("307 Moved\r\nlocation: {other}/mcp"), String::new()),
+            "post /mcp" if request.body.ends_with(b"initialized\"}") => {
+                ("202 Accepted".into(), String::new())
+            }
             "post /mcp" => (JSON.into(), OPENED.into()),
             "get /sse" => (
                 "200 OK\r\ncontent-type: text/event-stream".into(),
