@@ -31,6 +31,7 @@
 //! | Share state among handlers | [`bind`] |
 //! | Serve | [`Server::serve_stdio`], [`Server::serve`] and, with the feature `http`, `serve_http` |
 //! | Mount it in an axum app, with your own auth | `Server::into_service`, `HttpOptions::auth`, [`Caller`] |
+//! | Accept OAuth access tokens | `HttpOptions::oauth_issuer`, with the feature `issuer` |
 //! | Test | [`Client`], [`Server::replay`] |
 
 // Some of each private module only serves the command line. The full build finds dead code.
@@ -45,6 +46,8 @@ pub mod extensions;
 mod fault;
 mod fixture;
 mod hosts;
+#[cfg(feature = "issuer")]
+mod issuer;
 mod lint;
 mod protocol;
 mod server;

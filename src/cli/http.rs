@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use super::with_home;
-use crate::HttpOptions;
+use crate::{HttpOptions, issuer};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]
@@ -25,6 +25,20 @@ pub struct HttpArgs {
     /// MCP_LOUPE_TOKENS can hold the lines instead
     #[arg(long, value_name = "FILE", env = "MCP_LOUPE_TOKEN_FILE")]
     token_file: Option<PathBuf>,
+
+    /// Require a JWT access token from this OAuth authorization server
+    #[arg(long, value_name = "URL", env = "MCP_LOUPE_OAUTH_ISSUER")]
+    pub oauth_issuer: Option<String>,
+
+    /// The URL at which clients reach this server, and so the audience of their tokens
+    /// [default: the loopback URL that it listens on]
+    #[arg(long, value_name = "URL", env = "MCP_LOUPE_OAUTH_RESOURCE")]
+    oauth_resource: Option<String>,
+
+    /// Have clients ask for this scope when they first sign in [default: mcp:read-only,mcp:all]
+    #[arg(long, value_name = "SCOPE", env = "MCP_LOUPE_OAUTH_SCOPE", value_delimiter = ',')]
+    #[arg(value_parser = scope)]
+    oauth_scope: Vec<String>,
 
     /// Accept this name in the Host header
     #[arg(long, value_name = "NAME", env = "MCP_LOUPE_ALLOW_HOST", value_delimiter = ',')]
@@ -67,25 +81,29 @@ impl HttpArgs {
     /// `None` without `--http`.
     pub fn options(self) -> anyhow::Result<Option<HttpOptions>> {
         let Some(address) = self.http else {
-            if self.token_file.is_some() || self.tls_cert.is_some() {
+            if self.token_file.is_some() || self.oauth_issuer.is_some() || self.tls_cert.is_some() {
                 tracing::warn!("tokens and TLS are not used on stdio; add --http");
             }
             return Ok(None);
         };
         let tokens = secret(self.token_file.as_deref(), "MCP_LOUPE_TOKENS")?;
-        // Other blank variables count as unset, but this one would let everybody in.
+        let is_guarded = tokens.is_some() || self.oauth_issuer.is_some();
+        let is_loopback = address.ip().to_canonical().is_loopback();
+        // Other blank variables count as unset, but these would let everybody in.
+        for variable in ["MCP_LOUPE_TOKEN_FILE", "MCP_LOUPE_OAUTH_ISSUER"] {
+            ensure!(
+                is_guarded || env::var_os(variable).is_none(),
+                "{variable} is empty; give it a value, or unset it to serve without tokens"
+            );
+        }
         ensure!(
-            tokens.is_some() || env::var_os("MCP_LOUPE_TOKEN_FILE").is_none(),
-            "MCP_LOUPE_TOKEN_FILE is empty; name the file, or unset it to serve without tokens"
-        );
-        ensure!(
-            tokens.is_some() || address.ip().to_canonical().is_loopback(),
+            is_guarded || is_loopback,
             "{address} is not a loopback address, so anyone could call; give tokens with \
-             --token-file or MCP_LOUPE_TOKENS, or listen on 127.0.0.1"
+             --token-file or MCP_LOUPE_TOKENS, name an --oauth-issuer, or listen on 127.0.0.1"
         );
         let defaults = HttpOptions::new(address);
         let seconds = |count: NonZeroU64| Duration::from_secs(count.get());
-        Ok(Some(HttpOptions {
+        let options = HttpOptions {
             tokens,
             hosts: self.allow_host,
             origins: self.allow_origin,
@@ -97,7 +115,15 @@ impl HttpArgs {
             max_sessions: self.max_sessions.map_or(defaults.max_sessions, NonZeroUsize::get),
             session_idle: self.session_idle.map_or(defaults.session_idle, seconds),
             ..defaults
-        }))
+        };
+        let Some(url) = self.oauth_issuer else { return Ok(Some(options)) };
+        ensure!(options.tokens.is_none(), "both tokens and --oauth-issuer are given; keep one");
+        ensure!(
+            is_loopback || self.oauth_resource.is_some(),
+            "{address} does not say how clients reach this server; give that URL with \
+             --oauth-resource https://HOST/mcp"
+        );
+        Ok(Some(issuer::protect(options, &url, self.oauth_resource.as_deref(), &self.oauth_scope)?))
     }
 }
 
@@ -111,6 +137,15 @@ pub fn secret(file: Option<&Path>, variable: &str) -> anyhow::Result<Option<Stri
         (None, Err(env::VarError::NotPresent)) => Ok(None),
         (None, Err(env::VarError::NotUnicode(_))) => bail!("{variable} is not UTF-8 text"),
     }
+}
+
+/// RFC 6749's alphabet, and spaces between scopes.
+fn scope(text: &str) -> Result<String, &'static str> {
+    let scopes = Vec::from_iter(text.split_whitespace());
+    let is_plain = scopes.concat().chars().all(|c| c.is_ascii_graphic() && !r#""\"#.contains(c));
+    (is_plain && !scopes.is_empty())
+        .then(|| scopes.join(" "))
+        .ok_or("give a scope, such as mcp:all")
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -22,7 +22,7 @@ enum When {
     Without(&'static str),
 }
 
-const INERT: [Inert; 8] = [
+const INERT: [Inert; 9] = [
     Inert {
         options: &["Built-in server", "Assistant"],
         when: When::With("TargetArgs"),
@@ -45,6 +45,11 @@ const INERT: [Inert; 8] = [
         options: &["hue_fingerprint", "hue_ca"],
         when: When::Without("hue_bridge"),
         reason: "without a bridge; add --hue-bridge and --hue-key",
+    },
+    Inert {
+        options: &["oauth_resource", "oauth_scope"],
+        when: When::Without("oauth_issuer"),
+        reason: "without an issuer; add --oauth-issuer",
     },
     Inert { options: &["hue_id"], when: When::Without("hue_ca"), reason: "without --hue-ca" },
 ];

@@ -36,6 +36,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?.filter(|_| args.stray.is_empty());
     let target = target.context("name the server to tap: `-- COMMAND ARGS...` or `--url URL`")?;
+    ensure!(
+        !args.http.is_given() || args.http.oauth_issuer.is_none(),
+        "tap forwards every request as it is, so it cannot enforce scopes; leave out --oauth-issuer"
+    );
     let listening = args.http.options()?;
     ensure!(
         listening.is_none() || matches!(target, Target::Url(_)),

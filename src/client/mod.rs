@@ -19,7 +19,7 @@ mod negotiation;
 mod outcome;
 mod piped;
 pub mod process;
-#[cfg(feature = "cli")]
+#[cfg(feature = "issuer")]
 pub mod remote;
 mod router;
 #[cfg(feature = "cli")]

@@ -20,6 +20,7 @@ const LAYERS: &[(&str, &[&[&str]])] = &[
     ("server", &[SOCKETS]),
     ("transport", &[&["reqwest"]]),
     ("client", &[]),
+    ("issuer", &[]),
     ("tap", &[]),
     ("fixture", &[SOCKETS]),
     ("timeline", &[SOCKETS]),

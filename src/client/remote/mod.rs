@@ -1,9 +1,14 @@
 //! Links over HTTP: Streamable HTTP in both eras, and the older HTTP+SSE.
 
+#[cfg(feature = "cli")]
 pub mod body;
+#[cfg(feature = "cli")]
 mod exchange;
+#[cfg(feature = "cli")]
 mod headers;
+#[cfg(feature = "cli")]
 mod link;
+#[cfg(feature = "cli")]
 mod stream;
 
 use std::{error::Error, io, iter, net::IpAddr, time::Duration};
@@ -11,6 +16,7 @@ use std::{error::Error, io, iter, net::IpAddr, time::Duration};
 use http::HeaderMap;
 use reqwest::{Client, Url, redirect};
 
+#[cfg(feature = "cli")]
 pub(super) use self::link::connect;
 use crate::{traffic::redact, transport::http::tls};
 
@@ -73,7 +79,7 @@ impl Remote {
         format!("the connection to {} failed: {cause}{hint}", self.origin())
     }
 
-    fn is_on_this_machine(&self) -> bool {
+    pub fn is_on_this_machine(&self) -> bool {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
             Ok(address) => address.is_loopback() || address.is_unspecified(),

@@ -89,13 +89,18 @@ impl Listener {
             io::Error::new(error.kind(), message)
         })?;
         let (address, faults) = (socket.local_addr()?, options.faults.clone());
-        Ok(Self { address, socket, tls, guard, max_connections, faults })
+        let listener = Self { address, socket, tls, guard, max_connections, faults };
+        options.own_origin.get_or_init(|| listener.origin());
+        Ok(listener)
+    }
+
+    fn origin(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
     /// Logs the URL of this path.
     pub fn announce(&self, path: &str) {
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        tracing::info!("listening on {scheme}://{}{path}", self.address);
+        tracing::info!("listening on {}{path}", self.origin());
         if self.tls.is_none() && !self.address.ip().to_canonical().is_loopback() {
             tracing::warn!(
                 "tokens travel in the clear; give a TLS certificate, or put TLS in front"

@@ -35,6 +35,7 @@ pub use refusal::Refusal;
 pub use reply::{Reply, holding};
 pub use service::HttpService;
 pub use sessions::{Session, Sessions};
+pub use tokens::bearer_token;
 use tracing::level_filters::LevelFilter;
 
 use super::stop_signal;
@@ -95,6 +96,6 @@ impl Server {
 }
 
 /// A mistake in the options.
-fn invalid(message: impl Into<String>) -> io::Error {
+pub fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, message.into())
 }

@@ -3,7 +3,7 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -31,6 +31,8 @@ pub type Document = (String, Arc<dyn Fn(&Parts) -> Value + Send + Sync>);
 #[must_use]
 pub struct HttpOptions {
     pub(crate) address: SocketAddr,
+    /// The scheme and address, port 0 resolved, once the server listens.
+    pub(crate) own_origin: Arc<OnceLock<String>>,
     pub(crate) tokens: Option<String>,
     pub(crate) auth: Option<Auth>,
     pub(crate) documents: Vec<Document>,
@@ -56,6 +58,7 @@ impl HttpOptions {
     pub fn new(address: impl Into<SocketAddr>) -> Self {
         Self {
             address: address.into(),
+            own_origin: Arc::default(),
             tokens: None,
             auth: None,
             documents: Vec::new(),
@@ -72,7 +75,8 @@ impl HttpOptions {
 
     /// Says who each request is from, before its body is read or its session is found. The hook
     /// refuses with [`Error::unauthorized`](crate::Error::unauthorized) or
-    /// [`Error::forbidden`](crate::Error::forbidden). Any other error is logged, and is a 500.
+    /// [`Error::forbidden`](crate::Error::forbidden). An error with the code 503 has the client try
+    /// again. Any other error is logged, and is a 500.
     ///
     /// ```
     /// use mcp_loupe::{Caller, Error, HttpOptions};

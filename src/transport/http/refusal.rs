@@ -27,8 +27,11 @@ impl Refusal {
         Self { status, message: message.into(), code, header: None }
     }
 
-    /// The 401 or 403 that an auth hook gave. The cause of any other failure is only logged.
+    /// The 401, 403 or 503 that an auth hook gave. The cause of any other failure is only logged.
     pub(super) fn of_auth(error: Error) -> Self {
+        if error.code() == i64::from(StatusCode::SERVICE_UNAVAILABLE.as_u16()) {
+            return Self::busy(&error.to_string());
+        }
         let Some(status) = auth_status(error.code()) else {
             return Self::new(
                 StatusCode::INTERNAL_SERVER_ERROR,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, future::ready, io, sync::Arc};
 
 use futures_util::FutureExt;
-use http::{HeaderValue, header::AUTHORIZATION};
+use http::{HeaderMap, header::AUTHORIZATION};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -20,10 +20,9 @@ pub struct Token {
 
 pub fn auth(tokens: Vec<Token>) -> Auth {
     Arc::new(move |head| {
-        let shown = head.headers.get(AUTHORIZATION);
-        let found = shown.and_then(|shown| find(&tokens, shown));
+        let found = find(&tokens, &head.headers);
         let caller = found.map(|index| tokens[index].caller.clone()).ok_or_else(|| {
-            let (fault, challenge) = match shown {
+            let (fault, challenge) = match head.headers.get(AUTHORIZATION) {
                 Some(_) => ("The token is not valid", r#"Bearer error="invalid_token""#),
                 None => ("A token is required", r#"Bearer realm="mcp""#),
             };
@@ -151,14 +150,18 @@ fn is_token_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-._~+/=".contains(c)
 }
 
+/// The token in the `Authorization` header, if its scheme is `Bearer`.
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 /// Which of the tokens an `Authorization` header shows. Every one is compared, in constant time.
-fn find(tokens: &[Token], authorization: &HeaderValue) -> Option<usize> {
-    let (scheme, secret) = authorization.to_str().ok()?.split_once(' ')?;
-    let digest = Sha256::digest(secret.trim());
-    let found = tokens.iter().enumerate().fold(None, |found, (index, token)| {
+fn find(tokens: &[Token], headers: &HeaderMap) -> Option<usize> {
+    let digest = Sha256::digest(bearer_token(headers)?);
+    tokens.iter().enumerate().fold(None, |found, (index, token)| {
         if token.digest.ct_eq(&digest).into() { Some(index) } else { found }
-    });
-    found.filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+    })
 }
 
 #[cfg(test)]
@@ -255,7 +258,9 @@ mod tests {
     #[test]
     fn only_the_exact_token_is_found() {
         let tokens = parse(&format!("ann {A}\nbo {B}"), None).unwrap();
-        let find = |header: String| find(&tokens, &header.parse().unwrap());
+        let find = |header: String| {
+            find(&tokens, &HeaderMap::from_iter([(AUTHORIZATION, header.parse().unwrap())]))
+        };
         assert_eq!(find(format!("bearer  {B}")), Some(1));
         assert_eq!(find(format!("Basic {B}")), None);
         let mut rng = fastrand::Rng::with_seed(3);

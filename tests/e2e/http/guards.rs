@@ -73,7 +73,7 @@ fn tokens_may_come_from_the_environment() {
 #[test]
 fn a_blank_variable_never_means_open_access() {
     let sandbox = Sandbox::new();
-    for variable in ["MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE"] {
+    for variable in ["MCP_LOUPE_TOKENS", "MCP_LOUPE_TOKEN_FILE", "MCP_LOUPE_OAUTH_ISSUER"] {
         let mut command = sandbox.command(&["serve", "--http", "0"]);
         let output = command.env(variable, "").output().unwrap();
         assert_eq!(output.status.code(), Some(2));

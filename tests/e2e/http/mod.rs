@@ -2,6 +2,7 @@
 
 mod client;
 mod guards;
+mod issuer;
 mod limits;
 mod listening;
 mod mounted;
