@@ -17,12 +17,12 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use http::{HeaderValue, header::CONNECTION};
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 pub use self::trail::Judge;
 use self::trail::{Host, Phase, Trail, Watch};
-use super::{Dialogue, Failure, Reply, Target, dialogue::initialize_params};
+use super::{Dialogue, Failure, Frontend, Reply, Target, dialogue::initialize_params};
 use crate::{
     lint::{Finding, Rule, proxies},
     protocol::{Revision, Side, meta},
@@ -150,7 +150,8 @@ impl Examiner {
         self.enter(Phase::Unjudged);
         let offered = self.dialogue.revision();
         for asked in self.untried.clone() {
-            let params = initialize_params(asked, json!({})).to_string();
+            // With other capabilities, the server might withhold what a replay would get.
+            let params = initialize_params(asked, Host.capabilities()).to_string();
             let reply = self
                 .dialogue
                 .within(SHORT_TIMEOUT)

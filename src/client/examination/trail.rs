@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     client::Frontend,
     lint::{Finding, Severity, process},
-    protocol::{Entry, Event, Side, header::SESSION},
+    protocol::{Entry, Event, Message, Side, header::SESSION, holds_message},
     traffic::{Recording, redact::Redactor},
 };
 
@@ -211,7 +211,17 @@ impl Frontend for Mutex<Trail> {
     fn watch(&self, entry: &Entry) {
         let Trail { judge, evidence, contract, redactor, watch, .. } = &mut *self.lock();
         evidence.observe(entry, judge.phase);
-        if let (Some(contract), Phase::Contract | Phase::Failed) = (contract, judge.phase) {
+        // A replay gets the server's own requests too, whenever they come.
+        let is_question = |it: Message<'_>| match it {
+            Message::Request { .. } => entry.from == Side::Server,
+            Message::Response { .. } => entry.from == Side::Client,
+            Message::Notification { .. } => false,
+        };
+        if let Some(contract) = contract
+            && (matches!(judge.phase, Phase::Contract | Phase::Failed)
+                || judge.conversation == 0
+                    && entry.frame().is_some_and(|frame| holds_message(frame, is_question)))
+        {
             contract.record(entry.clone());
         }
         let is_opening =
