@@ -298,16 +298,20 @@ fn suite(
     suite
 }
 
-/// The table of what a live server offers. It is empty if no conversation could be opened.
-fn table(Examination { name, revisions, start_up_ms, answers, .. }: &Examination) -> String {
+/// The table of what a live server offers, and of the steps to its authorization server.
+fn table(
+    Examination { name, revisions, start_up_ms, answers, sign_in, .. }: &Examination,
+) -> String {
+    let steps = sign_in.iter().map(|step| format!("{:26}{}\n", step.link, step.outcome));
+    let steps = steps.collect::<String>() + if sign_in.is_empty() { "" } else { "\n" };
     let Some(start_up) = start_up_ms.map(|it| format!("{:.2} s", it as f64 / 1000.0)) else {
-        return String::new();
+        return steps;
     };
     let revisions = Vec::from_iter(revisions.iter().map(|it| it.as_str())).join(", ");
     let answers = answers.iter().map(|(name, it)| (name.as_str(), it.as_str().unwrap_or_default()));
     let rows = [("server", name.as_str()), ("revisions", &revisions), ("time to start", &start_up)];
     let rows = rows.into_iter().chain(answers);
-    rows.map(|(name, text)| format!("{name:26}{text}\n")).collect::<String>() + "\n"
+    rows.map(|(name, text)| format!("{name:26}{text}\n")).collect::<String>() + "\n" + &steps
 }
 
 /// Prints to stdout, in colour where that suits. A reader that has left is not an error.

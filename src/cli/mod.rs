@@ -16,6 +16,7 @@ mod inert;
 mod junit;
 mod list;
 mod listen;
+mod login;
 mod mock;
 mod recording;
 mod replay;
@@ -61,6 +62,7 @@ enum Command {
     Run(run::Args),
     Shell(shell::Args),
     Call(call::Args),
+    Login(login::Args),
     Replay(replay::Args),
     Check(check::Args),
     Tap(tap::Args),
@@ -117,6 +119,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Run(args) => run::run(args).await,
             Command::Shell(args) => shell::run(args).await,
             Command::Call(args) => call::run(args).await,
+            Command::Login(args) => login::run(args).await,
             Command::Replay(args) => replay::run(args).await,
             Command::Check(args) => check::run(args).await,
             Command::Tap(args) => tap::run(args).await,

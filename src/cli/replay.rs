@@ -77,6 +77,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let target = args.target.target()?;
     let fixtures = runs(files(&args.paths)?);
+    if let Some(target) = target.as_ref().filter(|_| args.target.login) {
+        // A step's timeout leaves no time for signing in.
+        super::login::refusal_of(target.clone(), None).await?;
+    }
     let mode = match (args.update, args.learn) {
         (true, _) => Mode::Update { force: args.force },
         (_, true) => Mode::Learn,

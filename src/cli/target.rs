@@ -8,12 +8,15 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use reqwest::Url;
 
-use super::configured::{self, Configured};
+use super::{
+    configured::{self, Configured},
+    login,
+};
 use crate::{
-    client::{Target, process::Launch, remote::Remote},
+    client::{Target, oauth::Account, process::Launch, remote::Remote},
     fixture,
     hosts::{
         HOSTS, Host,
@@ -35,6 +38,10 @@ pub struct TargetArgs {
     /// A header for every request to an HTTP server, as 'Name: value'; may be repeated
     #[arg(long, short = 'H', value_name = "HEADER", requires = "TargetArgs")]
     header: Vec<String>,
+
+    /// Sign in with OAuth, or ask for more scope, when an HTTP server demands it
+    #[arg(long, requires = "TargetArgs")]
+    pub login: bool,
 
     /// A variable for a stdio server; may be repeated
     #[arg(long, value_name = "NAME=VALUE", requires = "TargetArgs")]
@@ -104,6 +111,7 @@ impl TargetArgs {
                 self.header.is_empty(),
                 "--header is for an HTTP server; give a stdio server --env"
             );
+            ensure!(!self.login, "--login is for an HTTP server; give a stdio server --env");
             launch.env.extend(
                 self.variables()?
                     .into_iter()
@@ -118,6 +126,11 @@ impl TargetArgs {
             );
             let headers = self.header.iter().map(|text| header(text));
             remote.headers.extend(headers.collect::<anyhow::Result<HeaderMap>>()?);
+            ensure!(
+                !self.login || !remote.headers.contains_key(AUTHORIZATION),
+                "--login has no effect with an Authorization header; give only one"
+            );
+            remote.account = Account::new(&remote.url, self.login.then_some(login::browse));
         }
         configured.inspect(|configured| configured.announce(&target.to_string()));
         Ok(Some(target))
@@ -192,8 +205,8 @@ fn host(name: &str) -> Result<&'static Host, String> {
 fn remote(url: &str, headers: Vec<(String, String)>) -> anyhow::Result<Target> {
     let headers = headers.iter().map(|(name, value)| header(&format!("{name}:{value}")));
     Ok(Target::Url(Box::new(Remote {
-        url: endpoint(url)?,
         headers: headers.collect::<Result<_, _>>()?,
+        ..Remote::at(endpoint(url, "--url")?)
     })))
 }
 
@@ -222,12 +235,13 @@ pub fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn endpoint(text: &str) -> anyhow::Result<Url> {
+/// Parses the URL that the argument `name` gives.
+pub fn endpoint(text: &str, name: &str) -> anyhow::Result<Url> {
     const EXAMPLE: &str = "write it like http://127.0.0.1:8000/mcp";
     match Url::parse(text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(_) => bail!("--url does not start with http:// or https://; {EXAMPLE}"),
-        Err(error) => bail!("--url is not valid ({error}); {EXAMPLE}"),
+        Ok(_) => bail!("{name} does not start with http:// or https://; {EXAMPLE}"),
+        Err(error) => bail!("{name} is not valid ({error}); {EXAMPLE}"),
     }
 }
 

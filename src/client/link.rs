@@ -99,6 +99,7 @@ impl Refusal {
 }
 
 /// Passes a link's entries to its recording and to its owner, in the same order.
+#[derive(Clone)]
 pub struct EntrySink {
     pub reports: mpsc::Sender<Report>,
     pub recording: Option<Recording>,

@@ -16,6 +16,8 @@ mod in_process;
 mod launch;
 mod link;
 mod negotiation;
+#[cfg(feature = "cli")]
+pub mod oauth;
 mod outcome;
 mod piped;
 pub mod process;

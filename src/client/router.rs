@@ -17,13 +17,15 @@ use tokio::{
 
 use super::{Failure, Frontend, Link, Refusal, Reply, Report, frontend::ask};
 use crate::protocol::{
-    Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, code,
+    Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code,
     frame::{self, Body},
     json, meta,
 };
 
 /// How many of the server's requests may be waiting for the frontend.
 const MAX_QUESTIONS: usize = 256;
+/// How long the user has for signing in.
+pub const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The handle of a conversation's task. Dropping it hangs up.
 pub struct Router {
@@ -157,6 +159,11 @@ impl RouterTask {
 
     fn on_entry(&mut self, entry: &Entry) {
         self.frontend.watch(entry);
+        // The time that the user takes to sign in is not the server's.
+        if entry.is_sign_in() {
+            let pause = if entry.from == Side::Client { SIGN_IN_TIMEOUT } else { Duration::ZERO };
+            self.pending.values_mut().for_each(|pending| pending.since = Instant::now() + pause);
+        }
         match &entry.event {
             Event::Closed(reason) => drop(self.close_reason.set(self.link.explain(reason))),
             // What is kept of the frame need not say which request it answers.

@@ -134,7 +134,7 @@ impl Routes {
         let is_mcp =
             || names_session || path.trim_end_matches('/').ends_with("/mcp") || holds("jsonrpc");
         let carrier = match *http.method.as_ref().unwrap_or(&Method::POST) {
-            Method::POST if !is_mcp() => Carrier::Other,
+            Method::POST if !is_mcp() || http.is_sign_in() => Carrier::Other,
             Method::POST if is_old => Carrier::OldPost,
             Method::POST => Carrier::Post,
             Method::GET if http.headers.contains_key("last-event-id") => Carrier::Resume,

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use http::{HeaderMap, header};
+use http::header;
 use jsonwebtoken::{Algorithm, DecodingKey, Header, jwk::Jwk};
 use parking_lot::RwLock;
 use reqwest::Url;
@@ -56,7 +56,7 @@ struct Key {
 impl Keys {
     /// Starts the first fetch if there is a runtime, so that a wrong URL is logged at once.
     pub fn new(issuer: &str) -> io::Result<Arc<Self>> {
-        let remote = Remote { url: parse_url(issuer)?, headers: HeaderMap::new() };
+        let remote = Remote::at(parse_url(issuer)?);
         let is_on_this_machine = remote.is_on_this_machine();
         if remote.url.scheme() != "https" && !is_on_this_machine {
             return Err(invalid(format!("the keys of {issuer} could be forged; use https://")));
@@ -142,7 +142,7 @@ impl Keys {
     /// The JSON at `url`, or null if something else is there.
     async fn get(&self, url: &str) -> Result<Value, String> {
         let parsed = Url::parse(url).map_err(|_| format!("{url} is not a URL"))?;
-        let remote = Remote { url: parsed, headers: HeaderMap::new() };
+        let remote = Remote::at(parsed);
         let is_https = remote.url.scheme() == "https";
         let is_safe = if remote.is_on_this_machine() { self.is_on_this_machine } else { is_https };
         if !is_safe {

@@ -142,7 +142,7 @@ impl Rule {
     }
 
     /// The rule as it applies to one case: only a warning unless that case breaks a MUST.
-    pub(super) fn graded(&self, is_must: bool) -> Self {
+    pub fn graded(&self, is_must: bool) -> Self {
         Self { severity: if is_must { self.severity } else { Severity::Warning }, ..*self }
     }
 }

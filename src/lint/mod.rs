@@ -22,7 +22,7 @@ use foldhash::HashMap;
 pub use self::{
     catalogue::Rule,
     finding::{Finding, NAMED_TOOLS, Severity, fold},
-    rules::{framing, http::WRONG_STATUS, process, proxies},
+    rules::{framing, http::WRONG_STATUS, oauth, process, proxies},
     validation::mismatch,
 };
 use self::{

@@ -129,9 +129,23 @@ pub struct Http {
     pub event_id: Option<String>,
 }
 
+impl Http {
+    /// Whether this is a step of signing in with OAuth. As those go to any origin, both the request
+    /// and its response have a whole URL as their path.
+    pub fn is_sign_in(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.starts_with("http"))
+            && (self.method.is_some() || self.status.is_some())
+    }
+}
+
 impl Entry {
     pub fn new(from: Side, event: Event) -> Self {
         Self { from, event, time: None, conn: None, http: None, cut: None, injected: None }
+    }
+
+    /// Whether this is a step of signing in, and so holds no message.
+    pub fn is_sign_in(&self) -> bool {
+        self.http.as_deref().is_some_and(Http::is_sign_in)
     }
 
     /// The frame's bytes, if this entry is one.

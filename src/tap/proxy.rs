@@ -5,12 +5,15 @@ use std::{io, sync::Arc};
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, Method, StatusCode, header};
-use reqwest::{Client, Url};
+use reqwest::{Client, RequestBuilder, Url};
 use tokio_util::sync::CancellationToken;
 
 use super::body::{self, SeenEvents};
 use crate::{
-    client::remote::{Remote, path_of},
+    client::{
+        oauth::{Agent, Attempts},
+        remote::{Remote, path_of},
+    },
     protocol::{MAX_FRAME_BYTES, Message, Payload, Side, header::SESSION},
     traffic::Recorder,
     transport::{
@@ -34,6 +37,7 @@ const HOP_BY_HOP: [HeaderName; 8] = [
 pub struct Proxy {
     pub remote: Remote,
     client: Client,
+    agent: Agent,
     recorder: Recorder,
     /// By session id or, for HTTP+SSE, by the path to post to.
     pub sessions: Sessions<SeenEvents>,
@@ -53,6 +57,7 @@ pub async fn http_to_http(
     let listener = Listener::bind(options, None).await?;
     let proxy = Arc::new(Proxy {
         client: remote.client()?,
+        agent: Agent::alone(&remote.url, Some(recorder.shared_conversation())),
         remote,
         recorder: recorder.clone(),
         sessions: Sessions::new(options),
@@ -110,8 +115,7 @@ impl Proxy {
                 request.body(reqwest::Body::wrap_stream(whole))
             }
         };
-        let sent = request.send().await;
-        let mut response = sent.map_err(|error| bad_gateway(&self.remote.unreachable(error)))?;
+        let mut response = self.send(request).await.map_err(|cause| bad_gateway(&cause))?;
         self.keep_redirect_here(&mut response, exchange.uri.query())?;
 
         let (status, mut headers) = (response.status(), response.headers().clone());
@@ -131,6 +135,30 @@ impl Proxy {
         headers.extend(std::mem::take(&mut exchange.response_headers));
         exchange.response_headers = headers;
         Ok(reply)
+    }
+
+    /// Sends a request with the user's sign-in, unless the client has sent a token of its own.
+    async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response, String> {
+        let unreachable = |error| self.remote.unreachable(error);
+        let mut request = request.build().map_err(unreachable)?;
+        let has_token = request.headers().contains_key(header::AUTHORIZATION);
+        let Some(account) = self.remote.account().filter(|_| !has_token) else {
+            return self.client.execute(request).await.map_err(unreachable);
+        };
+        let mut attempts = Attempts::default();
+        loop {
+            account.authorize(&self.agent, request.headers_mut()).await?;
+            // A body that is too large to keep cannot be sent again.
+            let copy = request.try_clone();
+            let response = self.client.execute(request).await.map_err(unreachable)?;
+            let (Some(copy), refusal) = (copy, (response.status(), response.headers())) else {
+                return Ok(response);
+            };
+            if !account.recover(&self.agent, copy.headers(), refusal, &mut attempts).await? {
+                return Ok(response);
+            }
+            request = copy;
+        }
     }
 
     /// A client that followed a redirect to the server itself would go on unrecorded. `query` is

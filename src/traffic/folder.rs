@@ -45,12 +45,17 @@ pub fn list(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> {
     Ok(captures)
 }
 
-/// Removes the oldest captures until a new one fits, and gives the path for it.
-pub(super) fn make_room(folder: &Path) -> io::Result<PathBuf> {
+/// Creates a folder that only its owner can enter, unless it exists.
+pub fn create_private(folder: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
+    builder.recursive(true).create(folder)
+}
+
+/// Removes the oldest captures until a new one fits, and gives the path for it.
+pub(super) fn make_room(folder: &Path) -> io::Result<PathBuf> {
+    create_private(folder)?;
     prune(folder, FOLDER_BYTES - FILE_BYTES, FOLDER_FILES - 1)?;
     let time = Timestamp::now().strftime(TIME_IN_NAME);
     Ok(folder.join(format!("{PREFIX}{time}-{}.jsonl", std::process::id())))

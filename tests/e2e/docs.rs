@@ -82,6 +82,7 @@ fn each_command_has_an_example_in_its_help() {
         "run",
         "shell",
         "call",
+        "login",
         "replay",
         "check",
         "tap",

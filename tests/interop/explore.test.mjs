@@ -10,14 +10,14 @@ import { binary, here, npmBin, python, run, scratch } from "./support.mjs";
 const everything = ["--", npmBin("mcp-server-everything")];
 const tickets = ["--", python, join(here, "tickets_server.py")];
 
-/** The client scenarios that a revision requires, other than those about auth. */
+/** The client scenarios that a revision requires. */
 function required(revision) {
   const file = join(here, `node_modules/@modelcontextprotocol/conformance/requirements/${revision}.yaml`);
   const [, section] = readFileSync(file, "utf8").match(/^client:\n((?: .*\n)+)/m);
-  return [...section.matchAll(/- (\S+)/g)].map(([, name]) => name).filter((name) => !name.startsWith("auth/"));
+  return [...section.matchAll(/- (\S+)/g)].map(([, name]) => name);
 }
 
-for (const [revision, count] of Object.entries({ "2025-11-25": 4, "2026-07-28": 7 })) {
+for (const [revision, count] of Object.entries({ "2025-11-25": 18, "2026-07-28": 32 })) {
   test(`the ${count} client scenarios of ${revision} pass without a warning`, async (t) => {
     assert.equal(required(revision).length, count);
     for (const scenario of required(revision)) {
@@ -28,8 +28,8 @@ for (const [revision, count] of Object.entries({ "2025-11-25": 4, "2026-07-28": 
         const options = { cwd: dir, env: { ...env, MCP_LOUPE_BIN: binary } };
         const suite = await run(npmBin("conformance"), [...args, "--output-dir", "results"], options);
 
-        const [results] = readdirSync(join(dir, "results"));
-        const checks = JSON.parse(readFileSync(join(dir, "results", results, "checks.json")));
+        const results = readdirSync(join(dir, "results"), { recursive: true }).find((it) => it.endsWith("checks.json"));
+        const checks = JSON.parse(readFileSync(join(dir, "results", results)));
         const having = (...statuses) => checks.filter(({ status }) => statuses.includes(status));
         t.diagnostic(`${having("SUCCESS").length} passed; skipped: ${having("SKIPPED").map(({ name }) => name)}`);
         assert.deepEqual(having("FAILURE", "WARNING"), [], suite.stderr);

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// A page on this machine, which is the origin that a server is most likely to allow.
-const ORIGIN: &str = "http://localhost:6274";
+pub const ORIGIN: &str = "http://localhost:6274";
 /// A stream that lasts this long is taken to stay open.
 const STREAM_TIMEOUT: Duration = Duration::from_millis(400);
 /// The empty block with which a gzip stream is flushed.
@@ -64,7 +64,7 @@ impl Examiner {
         let Ok(client) = remote.client() else { return };
         let mut opener = Opener {
             client,
-            remote: *remote,
+            remote: remote.with_token(),
             is_sse,
             timeout: self.timeout.min(5 * SHORT_TIMEOUT),
         };

@@ -88,7 +88,8 @@ impl Examiner {
         failure: &Failure,
     ) -> Option<Finding> {
         let last = evidence.exchanges.iter().rfind(|it| it.method != Method::DELETE)?;
-        if let Some(cause) = wrong_address(remote, evidence, last).or_else(|| refusal(remote, last))
+        if let Some(cause) =
+            wrong_address(remote, evidence, last).or_else(|| refusal(&remote.with_token(), last))
         {
             return Some(cause);
         }

@@ -10,6 +10,7 @@ mod causes;
 mod lists;
 mod probes;
 mod refusals;
+mod sign_in;
 mod trail;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -22,7 +23,7 @@ use tokio::time::Instant;
 
 pub use self::trail::Judge;
 use self::trail::{Host, Phase, Trail, Watch};
-use super::{Dialogue, Failure, Frontend, Reply, Target, dialogue::initialize_params};
+use super::{Dialogue, Failure, Frontend, Reply, Target, dialogue::initialize_params, oauth::Step};
 use crate::{
     lint::{Finding, Rule, proxies},
     protocol::{Revision, Side, meta},
@@ -54,6 +55,9 @@ pub struct Examination {
     pub answers: Map<String, Value>,
     /// Why a list could not be read, in the first revision where that was so.
     pub failures: Map<String, Value>,
+    /// The way from a 401 to the authorization server.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sign_in: Vec<Step>,
     /// The faults that no single entry shows to the linter.
     #[serde(skip)]
     pub findings: Vec<Finding>,
@@ -94,6 +98,7 @@ impl Examination {
             counts: Vec::new(),
         };
         examiner.run(revision).await;
+        examiner.examine_sign_in().await;
         examiner.found
     }
 }

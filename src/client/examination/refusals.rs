@@ -3,11 +3,12 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{StatusCode, header};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{addresses::shown, browser::text, finding, trail::Exchange};
 use crate::{
-    client::remote::Remote,
-    lint::{Finding, proxies},
+    client::{oauth::challenge_in, remote::Remote},
+    lint::{Finding, oauth::SIGN_IN_NEEDED, proxies},
     text::clip,
     traffic::redact::loggable,
 };
@@ -63,7 +64,7 @@ pub fn refusal(remote: &Remote, response: &Exchange) -> Option<Finding> {
             None,
         ),
         401 | 403 if has_credentials(remote) => {
-            (REFUSED_TOKEN, token_fault(remote, response), None)
+            (REFUSED_TOKEN, &*token_fault(remote, response), None)
         }
         401 => return Some(sign_in(remote, response)),
         400 | 500 if response.says(&["already initialized", "already connected", "be reused"]) => (
@@ -84,25 +85,24 @@ pub fn refusal(remote: &Remote, response: &Exchange) -> Option<Finding> {
 
 /// Explains a 401 to a request without credentials.
 fn sign_in(remote: &Remote, response: &Exchange) -> Finding {
-    let remedy = "give a token with --header 'Authorization: Bearer TOKEN'";
-    let message = format!("the server asks for a token: {}", describe(remote, response));
-    Finding { remedy, ..finding(proxies::FAILED_HANDSHAKE, message) }
+    let answer = describe(remote, response);
+    finding(
+        SIGN_IN_NEEDED,
+        format!("the server asks for a token, so no more is examined: {answer}"),
+    )
 }
 
-fn has_credentials(remote: &Remote) -> bool {
+pub fn has_credentials(remote: &Remote) -> bool {
     let is_credential = |name: &str| ["auth", "key", "token"].iter().any(|it| name.contains(it));
     remote.headers.keys().any(|name| is_credential(name.as_str()))
 }
 
-/// What is wrong with the credentials that were sent. It repeats nothing of them.
-fn token_fault(remote: &Remote, response: &Exchange) -> &'static str {
+/// What is wrong with the credentials that were sent. It repeats nothing secret of them.
+fn token_fault(remote: &Remote, response: &Exchange) -> String {
     let value = text(&remote.headers, header::AUTHORIZATION);
     let words = Vec::from_iter(value.split_whitespace());
-    let expiry = words.last().and_then(|token| {
-        let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
-        serde_json::from_slice::<serde_json::Value>(&claims).ok()?["exp"].as_i64()
-    });
-    match words[..] {
+    let faults = claim_faults(words.last().unwrap_or(&""), remote, response);
+    let fault = match words[..] {
         [.., token] if token.starts_with(['$', '%', '<']) => {
             "the token is refused, and looks like a variable that was not expanded"
         }
@@ -111,8 +111,8 @@ fn token_fault(remote: &Remote, response: &Exchange) -> &'static str {
         [first, second, _] if first.eq_ignore_ascii_case(second) => {
             "the token is refused, and has `Bearer` before it twice"
         }
-        _ if expiry.is_some_and(|expiry| expiry < Timestamp::now().as_second()) => {
-            "the token is refused, and has expired"
+        _ if !faults.is_empty() => {
+            return loggable(&format!("the token is refused, and {}", faults.join(", and ")));
         }
         _ if response.says(&["scope"]) && response.status == Some(StatusCode::FORBIDDEN) => {
             "the token is refused for lack of a scope"
@@ -123,7 +123,37 @@ fn token_fault(remote: &Remote, response: &Exchange) -> &'static str {
             "the server misses the token that was sent: a proxy strips its header, or the server reads another"
         }
         _ => "the token that was sent is refused",
+    };
+    fault.into()
+}
+
+/// What the challenge and, for a JSON Web Token, its own claims hold against a token.
+fn claim_faults(token: &str, remote: &Remote, response: &Exchange) -> Vec<String> {
+    let claims = token.split('.').nth(1).and_then(|it| BASE64_URL_SAFE_NO_PAD.decode(it).ok());
+    let claims: Value = claims.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+    let time = |name: &str| Timestamp::from_second(claims[name].as_f64()? as i64).ok();
+    let words = |name: &str| match &claims[name] {
+        Value::Array(list) => Vec::from_iter(list.iter().filter_map(Value::as_str)),
+        text => Vec::from_iter(text.as_str().unwrap_or_default().split_whitespace()),
+    };
+    let (mut faults, now) = (Vec::new(), Timestamp::now());
+    faults.extend(time("exp").filter(|it| *it < now).map(|it| format!("has expired at {it}")));
+    faults.extend(time("nbf").filter(|it| *it > now).map(|it| format!("is not valid until {it}")));
+
+    let (audience, endpoint) = (words("aud"), remote.origin() + remote.url.path() + "/");
+    let covers = |name: &&str| endpoint.starts_with(&format!("{}/", name.trim_end_matches('/')));
+    if !audience.is_empty() && !audience.iter().any(covers) {
+        faults.push(format!("names another audience than this URL ({})", audience.join(", ")));
     }
+
+    let challenge = challenge_in(&response.headers).unwrap_or_default();
+    let held = [words("scope"), words("scp")].concat();
+    let needed = challenge.scope.as_deref().unwrap_or_default().split_whitespace();
+    let missing = Vec::from_iter(needed.filter(|scope| !held.contains(scope)));
+    if challenge.asks_for_scope() && !missing.is_empty() {
+        faults.push(format!("lacks the scope {}", missing.join(" ")));
+    }
+    faults
 }
 
 /// A response with its URL, status and the start of its body.

@@ -186,7 +186,9 @@ pub struct Trail {
     pub judge: Judge,
     pub evidence: Evidence,
     pub is_capable: bool,
-    contract: Option<Recording>,
+    /// The headers of the latest 401 to a request that a host would make.
+    pub denial: Option<http::HeaderMap>,
+    pub contract: Option<Recording>,
     redactor: Redactor,
     watch: Watch,
 }
@@ -199,7 +201,7 @@ impl Frontend for Host {}
 impl Trail {
     pub fn new(contract: Option<Recording>, watch: Watch) -> Self {
         let (judge, evidence, redactor) = Default::default();
-        Self { judge, evidence, is_capable: true, contract, redactor, watch }
+        Self { judge, evidence, is_capable: true, denial: None, contract, redactor, watch }
     }
 }
 
@@ -209,8 +211,14 @@ impl Frontend for Mutex<Trail> {
     }
 
     fn watch(&self, entry: &Entry) {
-        let Trail { judge, evidence, contract, redactor, watch, .. } = &mut *self.lock();
-        evidence.observe(entry, judge.phase);
+        let Trail { judge, evidence, denial, contract, redactor, watch, .. } = &mut *self.lock();
+        if !entry.is_sign_in() {
+            evidence.observe(entry, judge.phase);
+            let http = entry.http.as_ref().filter(|_| judge.phase == Phase::Contract);
+            if let Some(http) = http.filter(|it| it.status == Some(StatusCode::UNAUTHORIZED)) {
+                *denial = Some(http.headers.clone());
+            }
+        }
         // A replay gets the server's own requests too, whenever they come.
         let is_question = |it: Message<'_>| match it {
             Message::Request { .. } => entry.from == Side::Server,

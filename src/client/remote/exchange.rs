@@ -1,7 +1,10 @@
 //! One HTTP request of a link and its response, each recorded as it passes.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     vec,
 };
 
@@ -16,7 +19,11 @@ use super::{
     path_of,
 };
 use crate::{
-    client::{Failure, link::EntrySink},
+    client::{
+        Failure,
+        link::EntrySink,
+        oauth::{Agent, Attempts, challenge_in},
+    },
     protocol::{Entry, Event, Http, Side},
     text::clip,
     traffic::redact::loggable,
@@ -31,7 +38,7 @@ pub struct Requester {
     pub sink: EntrySink,
     /// The endpoint, after any redirect or `endpoint` event.
     url: Mutex<Url>,
-    exchanges: AtomicU64,
+    exchanges: Arc<AtomicU64>,
 }
 
 pub struct Response {
@@ -46,7 +53,7 @@ pub struct Response {
 impl Requester {
     pub fn new(remote: &Remote, sink: EntrySink) -> std::io::Result<Self> {
         let (client, url) = (remote.client()?, Mutex::new(remote.url.clone()));
-        Ok(Self { remote: remote.clone(), client, sink, url, exchanges: AtomicU64::new(0) })
+        Ok(Self { remote: remote.clone(), client, sink, url, exchanges: Arc::default() })
     }
 
     /// Sends later requests to this address, unless it belongs to another origin.
@@ -68,8 +75,8 @@ impl Requester {
         self.request(Method::GET, headers, None).await
     }
 
-    /// Every request of a link goes through here: it gets the user's headers, and is sent again
-    /// where the response asks for that.
+    /// Every request of a link goes through here: it gets the user's headers and token, and is sent
+    /// again where the response asks for that.
     pub async fn request(
         &self,
         method: Method,
@@ -78,6 +85,31 @@ impl Requester {
     ) -> Result<Response, String> {
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         headers.extend(self.remote.headers.clone());
+        let Some(account) = self.remote.account() else {
+            return self.follow_redirects(&method, &headers, frame).await;
+        };
+        let agent = Agent::new(&self.remote.url, self.sink.clone(), self.exchanges.clone());
+        let mut attempts = Attempts::default();
+        loop {
+            account.authorize(&agent, &mut headers).await?;
+            let response = self.follow_redirects(&method, &headers, frame).await?;
+            // Nobody should have to sign in for ending a session.
+            let head = response.entry.http.as_ref().filter(|_| method != Method::DELETE);
+            let Some(refusal) = head.map(|http| (response.status, &http.headers)) else {
+                return Ok(response);
+            };
+            if !account.recover(&agent, &headers, refusal, &mut attempts).await? {
+                return Ok(response);
+            }
+        }
+    }
+
+    async fn follow_redirects(
+        &self,
+        method: &Method,
+        headers: &HeaderMap,
+        frame: Option<&Bytes>,
+    ) -> Result<Response, String> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.exchange(method.clone(), headers.clone(), frame).await;
             let response = response.map_err(|error| self.remote.unreachable(error))?;
@@ -140,15 +172,25 @@ impl Requester {
     /// Explains a response that does not hold the reply.
     pub fn refusal(&self, response: &Response) -> Failure {
         let mut text = format!("{} answered HTTP {}", self.address(), response.status);
-        text += match response.status.as_u16() {
+        let login = format!("mcp-loupe login {}", shell_words::quote(&self.address()));
+        let challenge = response.entry.http.as_ref().and_then(|http| challenge_in(&http.headers));
+        let scope = challenge.filter(|it| it.asks_for_scope()).and_then(|it| it.scope);
+        let advice: &str = match response.status.as_u16() {
             200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
             300..=399 => "; only a 307 or 308 within one origin is followed, so give the new URL",
             401 if self.remote.headers.contains_key(header::AUTHORIZATION) => {
                 "; the token was refused"
             }
-            401 => "; give a token with --header 'Authorization: Bearer TOKEN'",
+            401 => &format!(
+                "; run `{login}`, or give a token with --header 'Authorization: Bearer TOKEN'"
+            ),
+            403 if let Some(scope) = scope => &format!(
+                "; the token lacks a scope, so run `{login} --scope {}`",
+                loggable(&shell_words::quote(&scope))
+            ),
             _ => "",
         };
+        text += advice;
         let header = |name| response.header(&name).map(HeaderValue::as_bytes);
         let body = response.entry.frame().map(|it| it.trim_ascii()).filter(|it| !it.is_empty());
         let (challenge, location) = (header(header::WWW_AUTHENTICATE), header(header::LOCATION));

@@ -14,10 +14,12 @@ mod stream;
 use std::{error::Error, io, iter, net::IpAddr, time::Duration};
 
 use http::HeaderMap;
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, ClientBuilder, Url, redirect};
 
 #[cfg(feature = "cli")]
 pub(super) use self::link::connect;
+#[cfg(feature = "cli")]
+use super::oauth::Account;
 use crate::{traffic::redact, transport::http::tls};
 
 pub const USER_AGENT: &str = concat!("mcp-loupe/", env!("CARGO_PKG_VERSION"));
@@ -38,9 +40,37 @@ const ADD_ISSUER: &str = "; add its issuer to the system's roots or, on Linux, t
 pub struct Remote {
     pub url: Url,
     pub headers: HeaderMap,
+    #[cfg(feature = "cli")]
+    pub account: Option<Account>,
 }
 
 impl Remote {
+    /// A server that gets no headers and no token.
+    pub fn at(url: Url) -> Self {
+        Self {
+            url,
+            headers: HeaderMap::new(),
+            #[cfg(feature = "cli")]
+            account: None,
+        }
+    }
+
+    /// The user's sign-in, unless it is for another URL or a header takes its place.
+    #[cfg(feature = "cli")]
+    pub fn account(&self) -> Option<&Account> {
+        let is_replaced = self.headers.contains_key(http::header::AUTHORIZATION);
+        self.account.as_ref().filter(|account| account.is_for(&self.url) && !is_replaced)
+    }
+
+    /// The same server, with the current token among its headers.
+    #[cfg(feature = "cli")]
+    pub fn with_token(&self) -> Self {
+        let mut remote = self.clone();
+        let token = self.account().and_then(Account::stored_token);
+        remote.headers.extend(token.map(|token| (http::header::AUTHORIZATION, token)));
+        remote
+    }
+
     /// The part of the URL that cannot hold a secret.
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
@@ -53,6 +83,10 @@ impl Remote {
         for (name, value) in &self.headers {
             redact::declare_header(name.as_str(), value.as_bytes());
         }
+        self.builder().build().map_err(|error| io::Error::other(self.unreachable(error)))
+    }
+
+    pub fn builder(&self) -> ClientBuilder {
         // It fails only if there is a provider already, which will do.
         let _ = tls::crypto().install_default();
         let mut client =
@@ -63,7 +97,7 @@ impl Remote {
         if self.is_on_this_machine() {
             client = client.no_proxy();
         }
-        client.build().map_err(|error| io::Error::other(self.unreachable(error)))
+        client
     }
 
     /// Why a request failed, without its URL.

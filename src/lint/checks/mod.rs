@@ -8,8 +8,8 @@ use super::{
     Finding,
     report::Report,
     rules::{
-        calls, forms, framing, http, ids, lifecycle, methods, omissions, pagination, process,
-        progress, proxies, rounds, sessions, tasks, values,
+        calls, forms, framing, http, ids, lifecycle, methods, oauth, omissions, pagination,
+        process, progress, proxies, rounds, sessions, tasks, values,
     },
     tree::{self, Json},
     validation::Schemas,
@@ -81,6 +81,7 @@ pub struct Checks {
     pub calls: ids::Calls,
     pub process: process::Process,
     sessions: proxies::Sessions,
+    sign_in: oauth::SignIn,
     /// Whether each side has sent a batch.
     has_batched: [bool; 2],
     reported: Recent<()>,
@@ -163,6 +164,7 @@ impl Checks {
             self.session.is_excerpt = true;
         }
         self.sessions.observe(observed);
+        self.sign_in.observe(entry, report);
         self.streams.remember(entry, report);
         self.calls.update(observed, report);
     }

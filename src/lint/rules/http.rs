@@ -38,13 +38,6 @@ rules! {
         bad: ["server: 307 | location: /mcp/"],
         good: [PONG],
     }
-    /// HTTP requires a challenge with every 401, and clients read from it where to sign in.
-    MISSING_CHALLENGE = Warning("missing-challenge", AUTHORIZATION) {
-        remedy: "send `WWW-Authenticate` with the 401",
-        given: HttpSession [PING],
-        bad: ["server: 401"],
-        good: ["server: 401 | www-authenticate: Bearer"],
-    }
     /// The stream that a GET opens must not carry responses, unless it resumes an earlier one.
     RESPONSE_ON_GET_STREAM = Error("response-on-get-stream", HTTP) {
         remedy: "answer each request in the response to its own POST",
@@ -168,7 +161,7 @@ fn response_fault(http: &Http, route: Route, is_blank: bool) -> Option<(&'static
     Some(match (code, route.carrier, route.requests) {
         (300..=399, ..) => (REDIRECT, format!("the endpoint redirects with status {code}")),
         (401, ..) if !http.headers.contains_key(header::WWW_AUTHENTICATE) => {
-            (MISSING_CHALLENGE, "the 401 has no `WWW-Authenticate` header".into())
+            super::oauth::missing_challenge(&http.headers)
         }
         (..200 | 400.., ..) => return None,
         (_, Carrier::Get | Carrier::Resume, _) if !may_be_stream => {

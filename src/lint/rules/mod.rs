@@ -16,6 +16,7 @@ pub mod ids;
 pub mod lifecycle;
 pub mod logging;
 pub mod methods;
+pub mod oauth;
 pub mod omissions;
 pub mod pagination;
 pub mod process;
@@ -73,4 +74,5 @@ pub const GROUPS: &[(&str, &[&Rule])] = &[
     ("HTTP request headers", headers::RULES),
     ("The process", process::RULES),
     ("Reaching a server", proxies::RULES),
+    ("Signing in", oauth::RULES),
 ];

@@ -39,7 +39,13 @@ pub fn entries(setting: Setting, lines: &[&str]) -> Vec<Entry> {
             entries.iter_mut().for_each(|entry| entry.time = entry.time.or(Some(now)));
             time = Some(now + wait.parse::<jiff::SignedDuration>().unwrap());
         } else {
-            entries.push(Entry { time, ..entry(setting, line, &mut exchange) });
+            let mut entry = Entry { time, ..entry(setting, line, &mut exchange) };
+            // A response in signing in repeats the URL of its request.
+            let request = entries.last().filter(|it| it.is_sign_in() && it.from != entry.from);
+            if let Some((response, request)) = entry.http.as_mut().zip(request) {
+                response.path = response.path.take().or(request.http.clone().unwrap().path);
+            }
+            entries.push(entry);
         }
     }
     entries

@@ -1,0 +1,3 @@
+// Stands in for a browser whose user agrees at once: it only follows redirects.
+
+await fetch(process.argv.at(-1));
