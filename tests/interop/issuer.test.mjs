@@ -10,13 +10,13 @@ import { test } from "node:test";
 import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";
 
 import { browse, serveOnLoopback, startProvider } from "./authorization-server.mjs";
-import { findings, listen, scratch } from "./support.mjs";
+import { binary, findings, here, listen, run, scratch } from "./support.mjs";
 
 async function serve(t, issuer, ...args) {
   const { dir, env } = scratch(t);
   const capture = join(dir, "capture.jsonl");
   const server = await listen(t, ["serve", "--log", capture, "--oauth-issuer", issuer, ...args], env);
-  return { ...server, capture, dir, env };
+  return { ...server, capture, env };
 }
 
 /** What the TypeScript client keeps of a sign-in. */
@@ -75,6 +75,26 @@ for (const mode of ["legacy", "auto"]) {
     assert.ok(!readFileSync(capture, "utf8").includes(authProvider.kept.tokens.access_token));
   });
 }
+
+test("login signs in, and later commands refresh and ask for more scope", async (t) => {
+  const provider = await startProvider(t);
+  const { url, env } = await serve(t, provider.issuer, "--oauth-scope", "mcp:read-only");
+  const BROWSER = `"${process.execPath}" "${join(here, "signing-in-browser.mjs")}"`;
+  async function expect(status, pattern, ...args) {
+    const ran = await run(binary, args, { env: { ...env, BROWSER }, timeout: 60_000 });
+    assert.equal(ran.status, status, ran.stdout + ran.stderr);
+    assert.match(ran.stdout + ran.stderr, pattern);
+  }
+
+  provider.issueExpiredOnce();
+  await expect(0, /Signed in/, "login", url);
+  await expect(0, /list_notes/, "list", "tools", "--url", url);
+  assert.deepEqual(provider.grants, ["authorization_code", "refresh_token"]);
+
+  const params = JSON.stringify({ name: "add_note", arguments: { title: "Plan", body: "Ship it" } });
+  await expect(2, /login .* --scope mcp:all/, "call", "tools/call", params, "--url", url);
+  await expect(0, /Saved plan/, "call", "tools/call", params, "--url", url, "--login");
+});
 
 const rsa = generateKeyPairSync("rsa", { modulusLength: 2048 });
 const curve = (namedCurve = "P-256") => generateKeyPairSync("ec", { namedCurve });
