@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     protocol::{
+        MASK_START,
         json::pointer_token,
         subschemas::{Subschema, Subschemas},
     },
@@ -62,6 +63,13 @@ impl<'a> Definition<'a> {
         }
     }
 
+    /// Whether a mask stands in for the name or value there. A description is judged all the same.
+    pub(super) fn is_masked_at(&self, pointer: &str) -> bool {
+        let value = self.tool.pointer(pointer).filter(|_| pointer != "/description");
+        pointer.contains(MASK_START)
+            || value.and_then(Value::as_str).is_some_and(|text| text.contains(MASK_START))
+    }
+
     fn place(&self, condition: Condition) -> Option<String> {
         let (root, description) = (&self.tool["inputSchema"], self.tool["description"].as_str());
         let at = |holds: bool, pointer: &str| holds.then(|| pointer.to_owned());
@@ -93,7 +101,14 @@ impl<'a> Definition<'a> {
                 at(size::kept_bytes(root, kept) > limit, "/inputSchema")
             }
             Condition::Reference => {
-                let found = first(&self.input, |part| part.value.get("$ref").map(|_| "$ref"));
+                // Some servers give each tool all of their definitions, used or not.
+                let is_own = |part: &Subschema<'_>| {
+                    let pointer = self.input.pointer(part);
+                    !pointer.starts_with("/$defs/") && !pointer.starts_with("/definitions/")
+                };
+                let found = first(&self.input, |part| {
+                    (part.value.get("$ref").is_some() && is_own(part)).then_some("$ref")
+                });
                 input(found.filter(|_| self.input.recursive().is_none()))
             }
             Condition::RecursiveReference => {

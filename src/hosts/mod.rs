@@ -116,7 +116,7 @@ impl Host {
             let found = tool.find(fact.condition).into_iter();
             found.map(|(pointer, cause)| Note::new(self, *fact, pointer, cause))
         });
-        naming.chain(found).collect()
+        naming.chain(found).filter(|note| !tool.is_masked_at(&note.pointer)).collect()
     }
 }
 

@@ -19,8 +19,6 @@ pub struct Naming {
     /// The most characters, with the prefix.
     pub limit: usize,
     pub overflow: Overflow,
-    /// Whether the name that is checked so is known to be the one that the model gets.
-    pub is_passed_on: bool,
     pub source: Source,
 }
 

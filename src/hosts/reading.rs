@@ -38,16 +38,10 @@ impl Reading {
         let server = if takes_own { own.or(server) } else { server.or(own) };
         let server = server.unwrap_or(ASSUMED_SERVER);
         let names = Vec::from_iter(catalogue.tools.iter().map(|tool| tool.name()));
-        let mut tools = Vec::from_iter(catalogue.tools.iter().map(|tool| {
-            ToolReading {
-                name: tool.name().into(),
-                model_name: host
-                    .naming
-                    .as_ref()
-                    .filter(|it| it.is_passed_on)
-                    .map(|naming| naming.apply(server, tool.name())),
-                notes: host.notes_on(server, &Definition::new(&tool.definition)),
-            }
+        let mut tools = Vec::from_iter(catalogue.tools.iter().map(|tool| ToolReading {
+            name: tool.name().into(),
+            model_name: host.naming.as_ref().map(|naming| naming.apply(server, tool.name())),
+            notes: host.notes_on(server, &Definition::new(&tool.definition)),
         }));
         for (index, note) in collisions(host, server, &names) {
             tools[index].notes.push(note);

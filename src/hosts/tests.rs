@@ -55,13 +55,13 @@ fn each_host_names_a_tool_in_its_own_way() {
 
 #[test]
 fn a_name_is_lost_for_its_characters_its_length_or_its_twin() {
-    assert_eq!(losers(&[named("a.b")]), "claude-desktop cursor claude-api openai-api bedrock");
+    assert_eq!(losers(&[named("a.b")]), "claude-desktop claude-api openai-api bedrock");
     assert_eq!(losers(&[named("3d")]), "gemini-api");
     assert_eq!(losers(&[named(&"a".repeat(49))]), "");
-    assert_eq!(losers(&[named(&"a".repeat(59))]), "cursor openai-api bedrock");
+    assert_eq!(losers(&[named(&"a".repeat(59))]), "openai-api bedrock");
     assert_eq!(losers(&[named("a-b"), named("a_b")]), "codex");
     let twins = ["1", "2"].map(|end| named(&("a".repeat(51) + end)));
-    assert_eq!(losers(&twins), "codex vscode cursor openai-api bedrock");
+    assert_eq!(losers(&twins), "codex vscode openai-api bedrock");
 }
 
 #[test]
@@ -75,9 +75,10 @@ fn a_schema_is_lost_only_in_the_hosts_that_refuse_it() {
         (json!({ "description": "Anything." }), "claude-code"),
         (tuple, "claude-code claude-desktop claude-api"),
         (json!({ "type": "int" }), "claude-code claude-desktop vscode claude-api"),
-        (json!({ "anyOf": [{ "type": "array" }] }), "vscode gemini-api"),
+        (json!({ "anyOf": [{ "type": "array" }] }), "vscode openai-api gemini-api"),
         (json!({ "type": "integer", "enum": [1, 2] }), "gemini-api"),
-        (json!({ "type": ["string", "null"] }), "gemini-api"),
+        (json!({ "type": ["integer", "null"], "exclusiveMinimum": 0, "const": 1 }), ""),
+        (json!({ "$ref": "#/$defs/B" }), "claude-code gemini-api"),
         (json!({ "type": "array", "items": {}, "enum": ["a"] }), "gemini-api"),
         (json!({ "type": "string", "enum": ["a", "b", "a"] }), "vscode"),
         (json!({ "type": "integer", "maximum": i64::MAX }), "claude-api"),
@@ -94,6 +95,26 @@ fn a_schema_is_lost_only_in_the_hosts_that_refuse_it() {
     {
         assert_eq!(losers(&[giving(member)]), "typescript-sdk");
     }
+}
+
+#[test]
+fn what_an_sdk_writes_by_default_is_noted_and_is_no_warning() {
+    let mut tool = giving(json!({ "type": "string" }));
+    tool["outputSchema"]["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    tool["inputSchema"]["$defs"] = json!({ "A": { "$ref": "#/$defs/B" }, "B": { "const": 1 } });
+    let tools = [tool];
+    assert_eq!(losers(&tools), "");
+    for host in ["claude-desktop", "gemini-api"] {
+        assert_eq!(read(host, &tools).all_notes().count(), 1, "{host}");
+    }
+}
+
+#[test]
+fn a_mask_is_held_against_no_tool() {
+    let mut tool = named("get_[masked:key]");
+    tool["inputSchema"]["properties"]["[masked:key]"] =
+        json!({ "type": "integer", "maximum": "[masked:pin]" });
+    assert_eq!(losers(&[tool]), "");
 }
 
 #[test]
@@ -124,7 +145,7 @@ fn one_sentence_says_what_each_host_does_about_a_cause() {
         HOSTS.iter().flat_map(|host| host.notes_on(ASSUMED_SERVER, &Definition::new(&tool)));
     let sentences = Vec::from_iter(explain(notes).into_iter().map(|(_, sentence)| sentence));
     let expected = "has a name that is too long with the host's prefix: the OpenAI API (over 64) and \
-        Bedrock (over 64) refuse every request; Cursor (over 60) leaves out the tool";
+        Bedrock (over 64) refuse every request";
     assert_eq!(sentences, [expected]);
 }
 

@@ -23,9 +23,9 @@ pub static OPENAI_API: Host = Host {
     title: "the OpenAI API",
     naming: Some(api_naming("_-", 64, OPENAI_SDK)),
     facts: &[
-        fact(ToolsOver(128), REFUSES, OPENAI_TOOL_COUNT),
         fact(RootKeyword(&["anyOf", "oneOf", "allOf", "enum", "not"]), REFUSES, OPENAI_ROOT),
         fact(NoProperties, REFUSES, OPENAI_PROPERTIES),
+        fact(ArrayWithoutItems, REFUSES, OPENAI_ITEMS),
         fact(Pattern(Syntax::Lookaround), REFUSES, OPENAI_LOOKAROUND),
         fact(Pattern(Syntax::NotPython), REFUSES, OPENAI_PYTHON_RE),
         only("on Azure and older models", DescriptionOver(1024), REFUSES, OPENAI_DESCRIPTION),
@@ -36,10 +36,11 @@ pub static OPENAI_API: Host = Host {
 #[rustfmt::skip]
 const GEMINI_UNKNOWN: &[&str] = &[
     "const", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "propertyNames",
-    "patternProperties", "prefixItems", "uniqueItems", "examples",
+    "patternProperties", "prefixItems", "uniqueItems", "examples", "$schema",
+    "additionalProperties", "oneOf", "allOf", "not", "if",
 ];
-/// Nearly every schema has these, so a client that works with Gemini at all takes them out.
-const UNCONVERTED: &str = "if the client converts nothing";
+/// The SDKs write these for ordinary types, so a client that is made for Gemini converts them.
+const UNCONVERTED: &str = "unless the client converts it";
 
 /// Most clients send a schema as `parameters`. Gemini CLI's `parametersJsonSchema` takes more.
 const IN_PARAMETERS: Effect =
@@ -54,19 +55,13 @@ pub static GEMINI_API: Host = Host {
         fact(NameStart, loss("refuse the name unless the client adds a prefix"), GEMINI_SDK),
         fact(BlankChoice, IN_PARAMETERS, GEMINI_BLANK_CHOICE),
         fact(NonTextChoice, IN_PARAMETERS, GEMINI_SDK),
-        fact(Keyword(GEMINI_UNKNOWN), IN_PARAMETERS, GEMINI_SDK),
-        fact(TypeList, IN_PARAMETERS, GEMINI_KEYWORDS),
         fact(ArrayWithoutItems, IN_PARAMETERS, GEMINI_ITEMS),
         fact(UndescribedRequired, IN_PARAMETERS, GEMINI_REQUIRED),
         fact(MisplacedProperties, IN_PARAMETERS, GEMINI_PROPERTIES),
         fact(Reference, IN_PARAMETERS, GEMINI_REFERENCES),
         fact(RecursiveReference, IN_PARAMETERS, GEMINI_REFERENCES),
-        only(
-            UNCONVERTED,
-            Keyword(&["$schema", "additionalProperties", "oneOf", "allOf", "not", "if"]),
-            REFUSES,
-            GEMINI_SDK,
-        ),
+        only(UNCONVERTED, Keyword(GEMINI_UNKNOWN), IN_PARAMETERS, GEMINI_SDK),
+        only(UNCONVERTED, TypeList, IN_PARAMETERS, GEMINI_KEYWORDS),
         only("on Vertex AI", AnyOfWithOthers, REFUSES, GEMINI_ANY_OF),
         only(IN_2025, TextFormat, REFUSES, GEMINI_FORMAT),
         only("on Vertex AI", UntypedPart, REFUSES, GEMINI_UNTYPED),

@@ -84,7 +84,6 @@ const fn api_naming(characters: &'static str, limit: usize, source: Source) -> N
         characters: (characters, REFUSES),
         limit,
         overflow: Overflow::Fails(REFUSES),
-        is_passed_on: true,
         source,
     }
 }

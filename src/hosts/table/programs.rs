@@ -15,6 +15,7 @@ pub static CLAUDE_CODE: Host = Host {
         fact(ArgumentName, LEAVES_OUT, CLAUDE_CODE_DOCS),
         fact(Not2020, loss("lose the tool or its arguments"), CLAUDE_CODE_DOCS),
         fact(UntypedArgument, loss("send any value for it as a string"), UNTYPED_AS_STRING),
+        fact(Reference, loss("send an argument that is a `$ref` as a string"), REFERENCE_AS_STRING),
         fact(RootKeyword(COMBINATORS), change("flatten the schema"), CLAUDE_CODE_DOCS),
         fact(DescriptionOver(2048), CUTS, CLAUDE_CODE_DOCS),
         fact(InstructionsOver(2048), CUTS, CLAUDE_CODE_DOCS),
@@ -43,9 +44,11 @@ pub static CLAUDE_DESKTOP: Host = Host {
     naming: Some(Naming { prefix: None, ..api_naming("_-", 64, DESKTOP_NAMES) }),
     facts: &[
         fact(Not2020, REFUSES, DESKTOP_SCHEMAS),
-        fact(
+        // Version 1 of the TypeScript SDK declares draft-07 for every output schema.
+        only(
+            "in some versions of 2026",
             OutputDialectBesides(&["2020-12"]),
-            loss("fail every call of the tool, by reports up to 2026-09"),
+            FAILS_CALLS,
             DESKTOP_DIALECT,
         ),
         fact(TextOver(150_000), CUTS_RESULT, CLAUDE_CONNECTOR_DOCS),
@@ -127,7 +130,6 @@ pub static GEMINI_CLI: Host = Host {
         characters: ("_-.:", RENAMES),
         limit: 63,
         overflow: Overflow::CutMiddle,
-        is_passed_on: true,
         source: GEMINI_CLI_CODE,
     }),
     facts: &[
@@ -167,7 +169,6 @@ pub static VSCODE: Host = Host {
         characters: ("_-", RENAMES),
         limit: 64,
         overflow: Overflow::CutEnd,
-        is_passed_on: true,
         source: VSCODE_TOOLS,
     }),
     facts: &[
@@ -202,19 +203,8 @@ pub static VSCODE: Host = Host {
 pub static CURSOR: Host = Host {
     name: "cursor",
     title: "Cursor",
-    naming: Some(Naming {
-        prefix: Some(("", "_")),
-        own_name: None,
-        characters: ("_-", LEAVES_OUT),
-        limit: 60,
-        overflow: Overflow::Fails(LEAVES_OUT),
-        is_passed_on: false,
-        source: CURSOR_NAMES,
-    }),
-    facts: &[
-        only(IN_2025, ToolsOver(40), LEAVES_REST, CURSOR_TOOL_COUNT),
-        only(IN_2025, TypeList, FAILS_CALLS, CURSOR_TYPE_LIST),
-    ],
+    naming: None,
+    facts: &[only(IN_2025, TypeList, FAILS_CALLS, CURSOR_TYPE_LIST)],
     setup: Some(Setup {
         files: &[".cursor/mcp.json", "~/.cursor/mcp.json"],
         fields: &["url", "headers", "cwd", "envFile"],

@@ -66,6 +66,8 @@ pub const NON_OBJECT_ROOT: Source =
     report("2026-08", "https://github.com/anthropics/claude-code/issues/88049");
 pub const UNTYPED_AS_STRING: Source =
     report("2026-08", "https://github.com/anthropics/claude-code/issues/82652");
+pub const REFERENCE_AS_STRING: Source =
+    report("2026-01", "https://github.com/anthropics/claude-code/issues/18260");
 pub const ONLY_STRUCTURE: Source =
     report("2026-09", "https://github.com/anthropics/claude-code/issues/79944");
 pub const DESKTOP_NAMES: Source = report("2026-08", "https://github.com/evoila/meho/issues/2745");
@@ -88,8 +90,8 @@ pub const OPENAI_LOOKAROUND: Source =
     report("2026-09", "https://github.com/cline/cline/pull/14019");
 pub const OPENAI_PYTHON_RE: Source =
     report("2026-09", "https://github.com/BerriAI/litellm/pull/40485");
-pub const OPENAI_TOOL_COUNT: Source =
-    report("2025-10", "https://github.com/0x4m4/hexstrike-ai/issues/89");
+pub const OPENAI_ITEMS: Source =
+    report("2025-08", "https://github.com/razorpay/razorpay-mcp-server/issues/43");
 pub const OPENAI_DESCRIPTION: Source =
     report("2025-04", "https://github.com/modelcontextprotocol/servers/issues/799");
 pub const GEMINI_BLANK_CHOICE: Source =
@@ -106,10 +108,6 @@ pub const GEMINI_UNTYPED: Source =
     report("2025-11", "https://github.com/google/adk-python/issues/3424");
 pub const GEMINI_FREE_FORM: Source =
     report("2025-03", "https://github.com/MarkusPfundstein/mcp-obsidian/issues/21");
-pub const CURSOR_NAMES: Source =
-    report("2026-02", "https://github.com/ComposioHQ/composio/issues/2788");
-pub const CURSOR_TOOL_COUNT: Source =
-    report("2025-06", "https://github.com/anyproto/anytype-mcp/issues/5");
 pub const BEDROCK_MISSING: Source =
     report("2025-07", "https://github.com/Softeria/ms-365-mcp-server/issues/76");
 pub const LANGCHAIN_PATTERNS: Source =

@@ -45,7 +45,7 @@ pub(super) use listing;
 
 rules! {
     /// The specification advises 1 to 128 letters, digits, `_`, `-` and `.`. Several hosts and model
-    /// APIs refuse a dot, and allow 60 or 64 characters with the server's name in front. That name is
+    /// APIs refuse a dot, and allow 64 characters with the server's name in front. That name is
     /// taken to have 11 characters, which leaves 46 for the tool.
     TOOL_NAME = Warning("tool-name", TOOLS) {
         remedy: "use 1 to 46 ASCII letters, digits, underscores and hyphens, with a letter first",
@@ -91,22 +91,22 @@ rules! {
         good: [taking!(r#""properties":{"b":{"type":"object"}}"#)],
     }
     /// A schema may declare any dialect, but Claude reads every input schema as 2020-12, in which a
-    /// list under `items` and a boolean `exclusiveMinimum` are not valid. Claude Desktop also
-    /// refuses an output schema that declares draft-07, as version 1 of the TypeScript SDK does.
+    /// list under `items` and a boolean `exclusiveMinimum` are not valid. The TypeScript SDK
+    /// refuses an output schema that declares draft-04.
     SCHEMA_DIALECT = Warning("schema-dialect", JSON_SCHEMA) {
         remedy: "leave out `$schema`, and use only what is valid in both draft-07 and 2020-12",
         given: Session [LIST],
         bad: [taking!(r#""$schema":"http://json-schema.org/draft-07/schema#","properties":{"b":{"type":"array","items":[{"type":"string"}]}}"#)],
         good: [taking!(r#""properties":{"b":{"type":"array","items":{"type":"string"}}}"#)],
     }
-    /// The `parameters` of the Gemini API are a subset of OpenAPI 3.0, and a client that passes on
-    /// any other keyword fails. The TypeScript SDK cannot compile an output schema with `id`, or
-    /// with `nullable` and no `type`. The Claude API refuses a bound at the limit of a 64-bit integer.
+    /// The Claude API refuses a bound at the limit of a 64-bit integer, and the Gemini API `properties`
+    /// on what is not an object. The TypeScript SDK cannot compile an output schema with `id`, or
+    /// with `nullable` and no `type`.
     SCHEMA_KEYWORD = Warning("schema-keyword", JSON_SCHEMA) {
-        remedy: "say it with one `type`, an `enum` or a plain `minimum` and `maximum`, or else in the description",
+        remedy: "leave out the keyword, and say in the description what it meant",
         given: Session [LIST],
-        bad: [taking!(r#""properties":{"b":{"type":"integer","exclusiveMinimum":0}}"#)],
-        good: [taking!(r#""properties":{"b":{"type":"integer","minimum":1}}"#)],
+        bad: [taking!(r#""properties":{"b":{"type":"integer","maximum":9223372036854775807}}"#)],
+        good: [taking!(r#""properties":{"b":{"type":"integer"}}"#)],
     }
     /// In the Gemini API each value of an `enum` is a string that is not empty. VS Code refuses one
     /// that is repeated.
@@ -124,7 +124,7 @@ rules! {
         bad: [taking!(r#""properties":{"b":{"type":"string","pattern":"^(?!-).+$"}}"#)],
         good: [taking!(r#""properties":{"b":{"type":"string","pattern":"^[^-].*$"}}"#)],
     }
-    /// Some clients and model APIs do not follow `$ref`. None may fetch one from the network by default.
+    /// Some hosts and model APIs do not follow `$ref`. None may fetch one from the network by default.
     SCHEMA_REFERENCE = Warning("schema-reference", JSON_SCHEMA) {
         remedy: "put the definition in place of the reference",
         given: Session [LIST],
@@ -146,7 +146,7 @@ rules! {
         bad: [taking!(r#""properties":{"b":{"type":"string"}},"anyOf":[{"required":["b"]}]"#)],
         good: [taking!(r#""properties":{"b":{"type":"string"}},"required":["b"]"#)],
     }
-    /// VS Code and the Gemini API refuse an array that does not describe its elements.
+    /// VS Code and the APIs of OpenAI and Gemini refuse an array that does not describe its elements.
     ARRAY_WITHOUT_ITEMS = Warning("array-without-items", JSON_SCHEMA) {
         remedy: "add `items`, if only as `{}`",
         given: Session [LIST],
@@ -171,9 +171,7 @@ fn rule_for(condition: Condition) -> Option<&'static Rule> {
         ArgumentName => ARGUMENT_NAME,
         UntypedArgument => UNTYPED_ARGUMENT,
         Not2020 | NotDraft7 | OutputDialectBesides(_) => SCHEMA_DIALECT,
-        Keyword(_) | TypeList | MisplacedProperties | HugeNumber | OutputNotCompilable => {
-            SCHEMA_KEYWORD
-        }
+        MisplacedProperties | HugeNumber | OutputNotCompilable => SCHEMA_KEYWORD,
         BlankChoice | NonTextChoice | RepeatedChoice => SCHEMA_ENUM,
         Pattern(_) | OutputPattern(_) => SCHEMA_PATTERN,
         Reference => SCHEMA_REFERENCE,
