@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 
 use super::{
-    check_settings::{diagnose, explain_failure},
+    check_settings::{diagnose, explain_failure, wrong_transport},
     configured::{self, Configured},
     diagnostics::{self, Diagnostics, Options},
     examine::{LiveArgs, examine},
@@ -20,7 +20,6 @@ use super::{
 use crate::{
     client::Target,
     hosts::Host,
-    lint::Rule,
     text::Escaped,
     traffic::{
         Cause, Located, Mistake, Reader,
@@ -57,7 +56,7 @@ pub struct Args {
     files: Vec<PathBuf>,
     /// Describe a rule, with examples
     #[arg(long, value_name = "RULE", value_parser = diagnostics::rule, exclusive = true)]
-    explain: Option<&'static Rule>,
+    explain: Option<(&'static str, String)>,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -67,8 +66,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if let Some(rule) = args.explain {
-        diagnostics::print_line(&format!("{rule}\n{}", Rule::NOTATION))?;
+    if let Some((_, explanation)) = &args.explain {
+        diagnostics::print_line(explanation)?;
         return Ok(ExitCode::SUCCESS);
     }
     let (host, configured) = (args.target.host, args.target.configured()?);
@@ -116,6 +115,9 @@ async fn check_server(
             () = stop_signal()? => bail!("stopped by a signal"),
         };
         causes.into_iter().for_each(|cause| found.add(cause));
+    }
+    if let Some((configured, found)) = settings.as_mut().filter(|_| examination.is_streamable) {
+        wrong_transport(configured).into_iter().for_each(|finding| found.add(finding));
     }
     let all = Vec::from_iter([diagnostics].into_iter().chain(settings.map(|(_, found)| found)));
     let status = diagnostics::print(&all, Some(&examination), &args.options)?;

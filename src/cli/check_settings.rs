@@ -25,6 +25,15 @@ pub fn diagnose(file: &File, servers: &[Server]) -> Diagnostics {
     diagnostics
 }
 
+/// For a server that was reached over Streamable HTTP, if its host is told to use another transport.
+pub fn wrong_transport(Configured { file, server }: &Configured) -> Option<Finding> {
+    let message =
+        format!("the server `{}` has the `type` `sse`, but speaks Streamable HTTP", server.name);
+    let problem =
+        Problem::warning("wrong-transport", server.line, message, r#"write "type": "http""#);
+    server.is_sse.then(|| finding(file, &problem))
+}
+
 /// For a server that failed as its host starts it: why it works from the terminal, if it does.
 pub async fn explain_failure(
     Configured { file, server }: &Configured,
@@ -50,16 +59,7 @@ pub async fn explain_failure(
         let message = format!(
             "the server `{name}` works from this terminal, and fails as {host} starts it, because of {cause}"
         );
-        finding(
-            file,
-            &Problem {
-                rule: "host-environment",
-                is_error: true,
-                line: server.line,
-                message,
-                remedy,
-            },
-        )
+        finding(file, &Problem::error("host-environment", server.line, message, remedy))
     };
     difference::find(launch, timeout).await.into_iter().map(explain).collect()
 }

@@ -20,8 +20,9 @@ use crate::{
     conversation::Tracker,
     hosts::{Catalogue, Host, settings},
     lint::{self, Finding, Linter, NAMED_TOOLS, Rule, Severity},
-    protocol::{Entry, Event, json},
+    protocol::{Entry, Event, Payload, json},
     text::{Escaped, clip, counted, is_unsafe},
+    traffic::redact::Redactor,
 };
 
 /// How many bytes of a frame are shown before a fault.
@@ -55,18 +56,21 @@ enum Format {
     Json,
 }
 
-/// Parses the name of a rule.
-pub fn rule(name: &str) -> Result<&'static Rule, String> {
-    Rule::named(name).ok_or_else(|| {
-        let names: Vec<_> = Rule::all().map(|rule| rule.name).collect();
-        format!("there is no such rule; the rules are {}", names.join(", "))
-    })
+/// Parses the name of a rule, or of a finding about settings, and gives it with its explanation.
+pub fn rule(name: &str) -> Result<(&'static str, String), String> {
+    if let Some(rule) = Rule::named(name) {
+        return Ok((rule.name, format!("{rule}\n{}", Rule::NOTATION)));
+    }
+    let is_it = |(it, _): &&(&str, &str)| it.eq_ignore_ascii_case(&name.replace('_', "-"));
+    let (name, cause) = settings::RULES.iter().find(is_it).ok_or_else(|| {
+        let names = Rule::all().map(|rule| rule.name).chain(settings::RULES.iter().map(|it| it.0));
+        format!("there is no such rule; the rules are {}", Vec::from_iter(names).join(", "))
+    })?;
+    Ok((name, format!("### {name} (in a host's settings)\n\n{cause}.")))
 }
 
-/// Parses the name of a rule, or of a finding about settings.
 fn allowed(name: &str) -> Result<&'static str, String> {
-    let of_settings = settings::RULES.into_iter().find(|rule| rule.eq_ignore_ascii_case(name));
-    of_settings.map_or_else(|| rule(name).map(|rule| rule.name), Ok)
+    Ok(rule(name)?.0)
 }
 
 /// The findings about one run of a recorder, or one live server.
@@ -79,6 +83,8 @@ pub struct Diagnostics {
     position: u64,
     tracker: Tracker,
     linter: Linter,
+    /// For entries that still have their secrets.
+    redactor: Option<Redactor>,
     findings: Vec<Finding>,
     /// One for each finding.
     excerpts: Vec<Option<Excerpt>>,
@@ -99,6 +105,11 @@ impl Diagnostics {
     /// Also gathers the tools that are listed, for [`Self::add_outlook`].
     pub fn with_catalogue(self) -> Self {
         Self { catalogue: Some(Catalogue::default()), ..self }
+    }
+
+    /// Lints entries as they were sent, and masks what it keeps of them.
+    pub fn with_masking(self) -> Self {
+        Self { redactor: Some(Redactor::default()), ..self }
     }
 
     /// Has the report say what each host, or the `chosen` one, makes of the tools gathered.
@@ -123,9 +134,21 @@ impl Diagnostics {
     ) {
         let line = line + self.parts.last().map_or(0, |(before, _)| *before);
         self.position = line;
-        let seen = &self.tracker.observe(line, entry);
-        self.catalogue.iter_mut().for_each(|catalogue| catalogue.observe(seen));
-        let findings = self.linter.observe_stored(seen, text);
+        let masked = self.redactor.as_mut().and_then(|redactor| redactor.mask(entry));
+        let (sent, entry) = (entry, masked.as_ref().unwrap_or(entry));
+        // Stderr and the like are only quoted, and a secret that a quote cuts can no longer be masked.
+        let is_judged = matches!(sent.event, Event::Frame(_) | Event::Head);
+        let mut seen = self.tracker.observe(line, if is_judged { sent } else { entry });
+        let mut findings = self.linter.observe_stored(&seen, text);
+        if let Some(redactor) = &mut self.redactor {
+            findings
+                .iter_mut()
+                .for_each(|it| it.mask(|text| redactor.mask_text(&entry.conn, text)));
+        }
+        if masked.is_some() {
+            (seen.entry, seen.payload) = (entry, entry.frame().map(|frame| Payload::parse(frame)));
+        }
+        self.catalogue.iter_mut().for_each(|catalogue| catalogue.observe(&seen));
         self.frames += u64::from(entry.frame().is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
         findings.into_iter().filter_map(judge).for_each(|finding| self.add(finding));

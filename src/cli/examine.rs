@@ -53,7 +53,7 @@ pub async fn examine(
     let log = args.log.as_ref().map(|file| Log::file(with_home(file)));
     let recorder = log.map(Recorder::start).transpose()?;
     let contract = recorder.as_ref().map(Recorder::shared_conversation);
-    let diagnostics = Diagnostics::new(target.to_string()).with_catalogue();
+    let diagnostics = Diagnostics::new(target.to_string()).with_catalogue().with_masking();
     let watched = Arc::new(Mutex::new(Watched { diagnostics, ..Watched::default() }));
     let shared = watched.clone();
     let watch =

@@ -70,6 +70,18 @@ impl FaultyTools {
 }
 
 impl Finding {
+    /// Applies `mask` to all of its text that comes from the wire.
+    pub fn mask(&mut self, mut mask: impl FnMut(&str) -> String) {
+        let own = self.tools.as_ref().map_or(self.message.len(), |tools| tools.message_len);
+        let (own, others) = self.message.split_at(own);
+        let own = mask(own);
+        if let Some(tools) = &mut self.tools {
+            (tools.message_len, tools.first) = (own.len(), mask(&tools.first));
+            tools.others = tools.others.iter().map(|name| mask(name)).collect();
+        }
+        (self.message, self.pointer) = (own + &mask(others), mask(&self.pointer));
+    }
+
     fn fault(&self) -> &str {
         self.tools.as_ref().map_or(&self.message, |tools| &tools.fault)
     }

@@ -78,8 +78,7 @@ impl RecorderWorker {
         if !self.log.unmasked {
             masked = self.redactor.mask(entry);
             for finding in &mut findings {
-                finding.message = self.redactor.mask_text(&entry.conn, &finding.message);
-                finding.pointer = self.redactor.mask_text(&entry.conn, &finding.pointer);
+                finding.mask(|text| self.redactor.mask_text(&entry.conn, text));
             }
         }
         seen.ended.conversations.iter().for_each(|(conn, _)| self.redactor.forget(conn));

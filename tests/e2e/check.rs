@@ -104,6 +104,12 @@ fn a_rule_is_explained() {
 }
 
 #[test]
+fn a_finding_about_settings_is_explained() {
+    let ran = Sandbox::new().run(&["check", "--explain", "Relative_Path"]);
+    assert!(ran.status == Some(0) && ran.stdout.contains("depends on a folder"), "{ran:?}");
+}
+
+#[test]
 fn wildcards_are_nobodys_fault() {
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/revisions");
     let ran = Sandbox::new().run(&["check", fixtures, "--format", "json"]);

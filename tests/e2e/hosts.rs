@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Ran, Sandbox};
+use crate::{
+    http::Listening,
+    support::{BINARY, Ran, Sandbox},
+};
 
 /// A capture in which these pages of tools are listed, and the first tool gives this result.
 fn capture(pages: &[Value], result: Option<Value>) -> String {
@@ -104,6 +107,19 @@ fn one_host_is_shown_tool_by_tool_and_every_host_in_a_live_summary() {
         assert!(ran.stdout.lines().any(|line| line.starts_with(label)), "{ran:?}");
     }
     assert!(ran.stdout.contains("0 errors and 0 warnings"), "{ran:?}");
+}
+
+#[test]
+fn settings_that_ask_for_the_old_transport_of_a_new_server_are_named() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve"]);
+    for (kind, count) in [("http", 0), ("sse", 1)] {
+        let servers = json!({ "mcpServers": { "a": { "type": kind, "url": server.url } } });
+        sandbox.write(".mcp.json", servers.to_string());
+        let found = findings(&sandbox.run(&["check", "--server", "a", "--format", "json"]));
+        assert_eq!(found.len(), count, "{found:?}");
+        assert!(found.iter().all(|it| it.starts_with("wrong-transport")), "{found:?}");
+    }
 }
 
 #[test]

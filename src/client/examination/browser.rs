@@ -18,7 +18,7 @@ use crate::{
         dialogue::initialize_params,
         remote::{Remote, USER_AGENT, body::is_event_stream},
     },
-    lint::{Finding, Severity, proxies},
+    lint::{Finding, Rule, Severity, proxies},
     protocol::{
         Revision,
         header::{SESSION, VERSION},
@@ -27,6 +27,7 @@ use crate::{
 
 /// A page on this machine, which is the origin that a server is most likely to allow.
 pub const ORIGIN: &str = "http://localhost:6274";
+const WITH_CHARSET: &str = "application/json; charset=utf-8";
 /// A stream that lasts this long is taken to stay open.
 const STREAM_TIMEOUT: Duration = Duration::from_millis(400);
 /// The empty block with which a gzip stream is flushed.
@@ -48,6 +49,7 @@ impl Examiner {
         let Target::Url(remote) = self.target.clone() else { return };
         let evidence = self.trail.lock().evidence.clone();
         let is_sse = evidence.endpoint.is_some();
+        self.found.is_streamable = !is_sse;
         if self.dialogue.revision().has_handshake() {
             self.probe_sessions().await;
         }
@@ -75,9 +77,14 @@ impl Examiner {
         }
         let (pages, cors) = opener.probe_cors(evidence.has_session).await;
         self.note("web pages", pages);
-        let (gzip, charset) = (opener.probe_compression().await, opener.probe_charset().await);
+        let gzip = opener.probe_compression().await;
+        let charset =
+            opener.probe_header(proxies::REFUSED_CHARSET, header::CONTENT_TYPE, WITH_CHARSET).await;
+        let agent = opener.probe_header(proxies::NEEDS_USER_AGENT, header::USER_AGENT, "").await;
         let stream = opener.probe_stream(self.dialogue.revision()).await;
-        self.found.findings.extend([slash, cors, gzip, charset, stream].into_iter().flatten());
+        self.found
+            .findings
+            .extend([slash, cors, gzip, charset, agent, stream].into_iter().flatten());
     }
 }
 
@@ -186,23 +193,25 @@ impl Opener {
         ))
     }
 
-    /// .NET and Java clients add a charset to the type of each body.
-    async fn probe_charset(&self) -> Option<Finding> {
-        let url = Some(&self.remote.url).filter(|_| !self.is_sse)?;
-        let mut statuses = Vec::new();
-        for kind in ["application/json; charset=utf-8", "application/json"] {
-            let headers =
-                HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(kind))]);
-            let response = self.open(url, |request| request.headers(headers)).await?;
-            statuses.push(response.status());
-            self.close(url, response).await;
-            if !matches!(statuses[0].as_u16(), 400 | 415) {
-                return None;
-            }
+    /// Reports a request that is refused with one header as some clients have it, and served without.
+    async fn probe_header(&self, rule: &Rule, name: HeaderName, value: &str) -> Option<Finding> {
+        let url = &self.remote.url;
+        let headers = HeaderMap::from_iter([(name.clone(), value.try_into().ok()?)]);
+        let response = self.open(url, |request| request.headers(headers)).await?;
+        let status = response.status();
+        self.close(url, response).await;
+        if !matches!(status.as_u16(), 400 | 403 | 406 | 415) {
+            return None;
         }
-        let message =
-            format!("`Content-Type: application/json; charset=utf-8` gets HTTP {}", statuses[0]);
-        statuses[1].is_success().then(|| finding(proxies::REFUSED_CHARSET, message))
+        let usual = self.open(url, |request| request).await?;
+        let is_served = usual.status().is_success();
+        self.close(url, usual).await;
+        let how = if value.is_empty() {
+            format!("without `{name}`")
+        } else {
+            format!("with `{name}: {value}`")
+        };
+        is_served.then(|| finding(rule, format!("a request {how} gets HTTP {status}")))
     }
 
     /// Most hosts accept gzip. A compressor that never flushes holds events back.
@@ -279,11 +288,19 @@ impl Opener {
         }
     }
 
+    /// An empty `User-Agent` stands for none.
     async fn send(&self, request: RequestBuilder) -> Option<Response> {
         // A connection whose last request was refused unread may stall the next.
-        let request =
-            request.header(header::USER_AGENT, USER_AGENT).header(header::CONNECTION, "close");
-        timeout(self.timeout, request.send()).await.ok()?.ok()
+        let mut request = request.header(header::CONNECTION, "close").build().ok()?;
+        let headers = request.headers_mut();
+        if headers
+            .entry(header::USER_AGENT)
+            .or_insert(HeaderValue::from_static(USER_AGENT))
+            .is_empty()
+        {
+            headers.remove(header::USER_AGENT);
+        }
+        timeout(self.timeout, self.client.execute(request)).await.ok()?.ok()
     }
 }
 

@@ -87,6 +87,20 @@ impl Examiner {
         evidence: &Evidence,
         failure: &Failure,
     ) -> Option<Finding> {
+        if let (Failure::Disconnected(cause), None) = (failure, evidence.last_status) {
+            let remedy = match cause.contains("certificate") {
+                true => {
+                    "serve the whole chain of a certificate for this name, from an authority that the host trusts (for Node.js, by `NODE_EXTRA_CA_CERTS`)"
+                }
+                false => {
+                    "start the server, and have it listen on the URL's address, port and scheme"
+                }
+            };
+            return Some(Finding {
+                remedy,
+                ..finding(proxies::FAILED_HANDSHAKE, first_line(cause))
+            });
+        }
         let last = evidence.exchanges.iter().rfind(|it| it.method != Method::DELETE)?;
         if let Some(cause) =
             wrong_address(remote, evidence, last).or_else(|| refusal(&remote.with_token(), last))

@@ -58,6 +58,9 @@ pub struct Examination {
     /// The way from a 401 to the authorization server.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sign_in: Vec<Step>,
+    /// It was reached over Streamable HTTP.
+    #[serde(skip)]
+    pub is_streamable: bool,
     /// The faults that no single entry shows to the linter.
     #[serde(skip)]
     pub findings: Vec<Finding>,
@@ -79,7 +82,7 @@ struct Examiner {
 }
 
 impl Examination {
-    /// Shows `watch` each entry with its secrets masked, and how to judge the findings about it.
+    /// Shows `watch` each entry, secrets included, and how to judge the findings about it.
     pub async fn of(plan: Plan, watch: Watch) -> Self {
         let Plan { target, timeout, revision, contract } = plan;
         let trail = Arc::new(Mutex::new(Trail::new(contract, watch)));

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::{
     Examiner, SHORT_TIMEOUT, causes, finding, first_line,
-    trail::{Exchange, Phase, holds},
+    trail::{Exchange, Phase},
 };
 use crate::{
     client::{Failure, Reply, Target},
@@ -34,7 +34,8 @@ const INVALID_FRAMES: [(&str, &str, &str, i64); 2] = [
 const REORDERING_DELAY: Duration = Duration::from_millis(50);
 
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
-const PLAIN_PING: &str = r#"{"jsonrpc":"2.0","id":"plain","method":"ping"}"#;
+/// Ids that clients use, and that servers overlook.
+const UNUSUAL_IDS: [&str; 2] = ["0", r#""plain""#];
 /// Its id has a letter both as it is and escaped, so that two wrong conversions do not cancel out.
 const ACCENTED_PING: &str = r#"{"jsonrpc":"2.0","id":"accented é \u00e9","method":"ping"}"#;
 const ACCENTED_ID: &str = "accented é é";
@@ -46,11 +47,18 @@ const SESSION_PINGS: usize = 6;
 impl Examiner {
     /// Sends unusual and then bad requests, for as long as the server goes on answering.
     pub(super) async fn probe_input(&mut self) {
+        self.enter(Phase::Ordinary);
+        let is_answered = is_served(&self.ping("{}").await);
         self.enter(Phase::Unjudged);
-        if !is_served(&self.ping("{}").await) {
+        if !is_answered {
             return self.note("bad requests", "not sent, as the server does not answer `ping`");
         }
-        self.probe_encoding().await;
+        if self.probe_ids().await {
+            self.probe_encoding().await;
+        } else {
+            self.note("UTF-8", "not tested, as an id did not come back");
+            self.start_again().await;
+        }
         if let Target::Command(_) = self.target {
             let params = json!({"_meta": {"padding": "x".repeat(LONG_LINE_BYTES)}}).to_string();
             if self.ping(&params).await.is_err() {
@@ -70,15 +78,36 @@ impl Examiner {
         self.enter(Phase::Unjudged);
     }
 
+    /// Says whether each kind of id comes back.
+    async fn probe_ids(&mut self) -> bool {
+        for id in UNUSUAL_IDS {
+            let request = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#);
+            let outcome = self.dialogue.within(PING_TIMEOUT).send_invalid(&request).await;
+            let ids = || Vec::from_iter(self.replied_ids().iter().map(Value::to_string));
+            // The wait may have been ended by a late reply to an earlier request.
+            if !ids().contains(&id.into()) {
+                let _ = self.ping("{}").await;
+            }
+            if !ids().contains(&id.into()) {
+                // 2026-07-28 has no `ping`, and a server may refuse it unread.
+                if self.dialogue.revision().has_handshake() && !is_rate_limited(&outcome) {
+                    let message = format!("a `ping` with the id {id} got no reply under that id");
+                    self.report(process::REFUSED_ID, message);
+                }
+                return false;
+            }
+        }
+        true
+    }
+
     /// Tests the encoding on an id, which is the one thing that every server gives back.
     async fn probe_encoding(&mut self) {
-        if self.echoed_id(PLAIN_PING, "plain").await.as_deref() != Some("plain") {
-            self.note("UTF-8", "not tested, as a string is not taken as an id");
-            return self.start_again().await;
-        }
-        let message = match self.echoed_id(ACCENTED_PING, "accented").await {
-            Some(id) if id == ACCENTED_ID => return,
-            Some(id) => format!("the id \"{ACCENTED_ID}\" came back as \"{}\"", loggable(&id)),
+        let _ = self.dialogue.within(PING_TIMEOUT).send_invalid(ACCENTED_PING).await;
+        let ids = self.replied_ids();
+        let message = match ids.iter().filter_map(Value::as_str).find(|id| id.contains("accented"))
+        {
+            Some(ACCENTED_ID) => return,
+            Some(id) => format!("the id \"{ACCENTED_ID}\" came back as \"{}\"", loggable(id)),
             None => {
                 self.start_again().await;
                 "a request with \"é\" in its id got no answer, unlike one in ASCII".into()
@@ -88,12 +117,13 @@ impl Examiner {
         self.report(process::WRONG_ENCODING, message);
     }
 
-    /// The id under which `request` is answered, if that still has the word `mark`.
-    async fn echoed_id(&self, request: &str, mark: &str) -> Option<String> {
-        let _ = self.dialogue.within(PING_TIMEOUT).send_invalid(request).await;
-        let reply = self.trail.lock().evidence.frames.iter().rfind(|it| holds(it, mark))?.clone();
-        let reply: Value = serde_json::from_str(&String::from_utf8_lossy(&reply)).ok()?;
-        reply["id"].as_str().map(Into::into)
+    /// The ids of the server's latest replies.
+    fn replied_ids(&self) -> Vec<Value> {
+        let frames = self.trail.lock().evidence.frames.clone();
+        let messages = frames.iter().filter_map(|frame| {
+            serde_json::from_str::<Value>(&String::from_utf8_lossy(frame)).ok()
+        });
+        messages.filter(|it| it.get("method").is_none()).map(|it| it["id"].clone()).collect()
     }
 
     async fn send_bad_requests(&mut self) {

@@ -11,7 +11,7 @@ use crate::{
     client::Frontend,
     lint::{Finding, Severity, process},
     protocol::{Entry, Event, Message, Side, header::SESSION, holds_message},
-    traffic::{Recording, redact::Redactor},
+    traffic::Recording,
 };
 
 /// How many of the server's latest frames are kept.
@@ -75,6 +75,11 @@ impl Judge {
             Phase::Discovery if !self.is_opening => Some("`server/discover`"),
             Phase::Undeclared if finding.rule == process::SERVER_CRASH.name => {
                 Some("a request for a list that is not declared")
+            }
+            Phase::Undeclared if finding.rule == "timed-out" => {
+                let message = "a request for a list that is not declared got no answer, and some hosts ask for every list and wait";
+                let remedy = "answer each request, with error -32601 if its method is unknown";
+                return Some(Finding { message: message.into(), remedy, ..finding });
             }
             // The Python SDK logs a bad request to the client, whatever the server has declared.
             Phase::Provoked(_) if finding.rule == "undeclared-capability" => return None,
@@ -178,7 +183,7 @@ impl Evidence {
     }
 }
 
-/// Is shown each entry with its secrets masked, and how to judge the findings about it.
+/// Is shown each entry, secrets included, and how to judge the findings about it.
 pub type Watch = Box<dyn FnMut(&Entry, &mut Judge) + Send>;
 
 /// The examination's frontend.
@@ -189,7 +194,6 @@ pub struct Trail {
     /// The headers of the latest 401 to a request that a host would make.
     pub denial: Option<http::HeaderMap>,
     pub contract: Option<Recording>,
-    redactor: Redactor,
     watch: Watch,
 }
 
@@ -200,8 +204,8 @@ impl Frontend for Host {}
 
 impl Trail {
     pub fn new(contract: Option<Recording>, watch: Watch) -> Self {
-        let (judge, evidence, redactor) = Default::default();
-        Self { judge, evidence, is_capable: true, denial: None, contract, redactor, watch }
+        let (judge, evidence) = Default::default();
+        Self { judge, evidence, is_capable: true, denial: None, contract, watch }
     }
 }
 
@@ -211,7 +215,7 @@ impl Frontend for Mutex<Trail> {
     }
 
     fn watch(&self, entry: &Entry) {
-        let Trail { judge, evidence, denial, contract, redactor, watch, .. } = &mut *self.lock();
+        let Trail { judge, evidence, denial, contract, watch, .. } = &mut *self.lock();
         if !entry.is_sign_in() {
             evidence.observe(entry, judge.phase);
             let http = entry.http.as_ref().filter(|_| judge.phase == Phase::Contract);
@@ -239,13 +243,13 @@ impl Frontend for Mutex<Trail> {
         if judge.phase == Phase::Unjudged {
             judge.unjudged_from.get_or_insert(judge.line);
         }
-        watch(redactor.mask(entry).as_ref().unwrap_or(entry), judge);
+        watch(entry, judge);
         if let Event::Closed(_) = entry.event {
             (judge.conversation, judge.unjudged_from) = (judge.conversation + 1, None);
         }
     }
 }
 
-pub fn holds(frame: &[u8], text: &str) -> bool {
+fn holds(frame: &[u8], text: &str) -> bool {
     memchr::memmem::find(frame, text.as_bytes()).is_some()
 }

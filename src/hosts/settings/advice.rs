@@ -1,6 +1,6 @@
 //! The mistakes in a server's command that keep it from starting in a host.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use super::{Connection, server::Reader};
 use crate::hosts::setup::Folder;
@@ -9,9 +9,25 @@ use crate::hosts::setup::Folder;
 const SCRIPTS: [&str; 8] = ["js", "mjs", "cjs", "ts", "py", "jar", "dll", "sh"];
 /// The arguments of these programs name packages, or paths on another system.
 const ELSEWHERE: [&str; 7] = ["docker", "podman", "ssh", "wsl", "kubectl", "npx", "uvx"];
+/// These programs hand their arguments to a shell.
+const SHELLS: [&str; 5] = ["cmd", "powershell", "pwsh", "ssh", "wsl"];
+const OPERATORS: [&str; 7] = ["&&", "||", "|", ">", "2>", "2>&1", "2>/dev/null"];
+/// The variables that `docker` and `podman` read themselves start with these.
+const ENGINE_VARIABLES: [&str; 5] = ["DOCKER_", "CONTAINER", "PATH", "HOME", "XDG_"];
+/// Names that people give to fields, and the names that hosts read.
+const MISSPELT: [(&str, &str); 7] = [
+    ("arg", "args"),
+    ("arguments", "args"),
+    ("envs", "env"),
+    ("environment", "env"),
+    ("header", "headers"),
+    ("workingDirectory", "cwd"),
+    ("working_directory", "cwd"),
+];
 
 impl Reader<'_> {
     pub fn advise(&mut self, connection: Option<&Connection>) {
+        self.field_names();
         match connection {
             Some(Connection::Command { program, args, env, cwd }) => {
                 let (_, usual) = self.server.surroundings(self.file, self.scope.terminal);
@@ -29,7 +45,19 @@ impl Reader<'_> {
                 let path = own_path.or(self.scope.terminal.variables.get("PATH")).cloned();
                 self.program(program, folder, is_fixed, &path.unwrap_or_default());
                 let stem = Path::new(program).file_stem().unwrap_or_default();
-                self.arguments(args, folder, is_fixed, ELSEWHERE.iter().any(|name| stem == *name));
+                let is_any = |names: &[&str]| names.iter().any(|name| stem == *name);
+                self.arguments(args, folder, is_fixed, is_any(&ELSEWHERE));
+                if !is_any(&SHELLS) {
+                    self.shell_syntax(args);
+                }
+                if is_any(&["docker", "podman"]) && args.first().is_some_and(|it| it == "run") {
+                    self.container(args, env);
+                }
+                for (name, value) in env {
+                    if let Some(path) = value.as_ref().filter(|it| it.starts_with("~/")) {
+                        self.file_path(&format!("env.{name}"), path, true, true);
+                    }
+                }
             }
             Some(Connection::Url { url, .. }) if !url.contains("://") && !url.contains('$') => {
                 self.error(
@@ -40,6 +68,70 @@ impl Reader<'_> {
                 );
             }
             _ => {}
+        }
+    }
+
+    fn field_names(&mut self) {
+        for (field, is_off) in [("disabled", true), ("enabled", false)] {
+            if self.entry[field] == is_off {
+                self.warn("disabled-server", field, "is switched off", "take that line out");
+            }
+        }
+        for (field, meant) in MISSPELT {
+            if self.entry.get(field).is_some() && self.entry.get(meant).is_none() {
+                let fault = format!("has `{field}`, where hosts read `{meant}`");
+                self.warn("ignored-field", field, &fault, "rename it");
+            }
+        }
+    }
+
+    fn shell_syntax(&mut self, args: &[String]) {
+        let is_quoted = |arg: &str| {
+            let inner = |quote| arg.strip_prefix(quote)?.strip_suffix(quote);
+            ['"', '\''].into_iter().any(|quote| inner(quote).is_some_and(|it| !it.contains(quote)))
+        };
+        if let Some(index) = args.iter().position(|it| OPERATORS.contains(&&**it) || is_quoted(it))
+        {
+            let fault = format!("has a shell's quotes or operator in argument {}", index + 1);
+            let remedy = "take it out, or run the whole line with `sh -c`: no shell reads `args`";
+            self.warn("shell-syntax", "args", &fault, remedy);
+        }
+    }
+
+    /// Checks the arguments of `docker run`.
+    fn container(&mut self, args: &[String], env: &BTreeMap<String, Option<String>>) {
+        // The options end at the image: the first word that follows no option with a value.
+        let is_switches = |arg: &str| {
+            arg.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "itdqP".contains(c)))
+        };
+        let takes_value = |arg: &str| {
+            let is_long_switch = ["--rm", "--init", "--interactive"].contains(&arg);
+            arg.starts_with('-') && !arg.contains('=') && !is_switches(arg) && !is_long_switch
+        };
+        let is_option = |pair: &&[String]| pair[1].starts_with('-') || takes_value(&pair[0]);
+        let options = Vec::from_iter(args.windows(2).take_while(is_option).map(|it| &*it[1]));
+        let has = |letter: char, long: &str| {
+            options.iter().any(|it| it.starts_with(long) || is_switches(it) && it.contains(letter))
+        };
+        let fault = if has('t', "--tty") {
+            Some("with `-t`, but a host has no terminal to give it")
+        } else if has('d', "--detach") {
+            Some("with `-d`, which leaves the host nothing to talk to")
+        } else {
+            (!has('i', "--interactive")).then_some("without `-i`, so its input ends at once")
+        };
+        if let Some(fault) = fault {
+            let fault = format!("runs a container {fault}");
+            self.error("container-options", "args", &fault, "give `-i`, and neither `-t` nor `-d`");
+        }
+        let written = self.server.written.join(" ");
+        let is_lost = |name: &&String| {
+            !written.contains(*name) && !ENGINE_VARIABLES.iter().any(|it| name.starts_with(it))
+        };
+        if let Some(name) = env.keys().find(is_lost).filter(|_| !written.contains("--env-file")) {
+            let fault = format!("has the variable `{name}`, which does not reach its container");
+            let remedy = "add `-e` and the variable's name to `args`, before the image";
+            self.warn("container-options", &format!("env.{name}"), &fault, remedy);
         }
     }
 

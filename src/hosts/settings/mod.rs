@@ -21,13 +21,31 @@ pub use self::{
 };
 use super::{HOSTS, Host};
 
-/// The names of the problems that a file can have, the last of which only starting a server shows.
+/// The name and cause of each problem that a file can have. Only a live server shows the last two.
 #[rustfmt::skip]
-pub const RULES: [&str; 18] = [
-    "settings-syntax", "wrong-key", "no-servers", "repeated-key", "missing-command",
-    "url-without-type", "wrong-value", "ignored-field", "arguments-in-command", "joined-arguments",
-    "relative-path", "missing-file", "terminal-path", "unset-variable", "literal-variable",
-    "stray-space", "unreadable-env-file", "host-environment",
+pub const RULES: &[(&str, &str)] = &[
+    ("settings-syntax", "The file cannot be parsed, or has comments or commas that its host refuses"),
+    ("wrong-key", "The servers are under another key, or in a file that the host does not read"),
+    ("no-servers", "The file has no servers"),
+    ("repeated-key", "A second `mcpServers`, or a second server of one name, hides the first"),
+    ("disabled-server", "The server is switched off"),
+    ("missing-command", "The server has neither a command nor a URL"),
+    ("url-without-type", "The host takes a server without a remote `type` for a command"),
+    ("wrong-value", "A field has the wrong form"),
+    ("ignored-field", "The host does not read a field, or it is misspelt"),
+    ("arguments-in-command", "`command` has several words, and no shell splits them"),
+    ("joined-arguments", "An argument has several words, and no shell splits them"),
+    ("shell-syntax", "An argument has quotes or an operator such as `&&`, and no shell reads them"),
+    ("container-options", "`docker run` lacks `-i`, has `-t` or `-d`, or does not pass on a variable"),
+    ("relative-path", "A path depends on a folder that the host does not fix"),
+    ("missing-file", "A file or folder is not there, or a command is not on `PATH`"),
+    ("terminal-path", "The command is in your home folder, where Claude Desktop may not look"),
+    ("unset-variable", "A variable is not set here"),
+    ("literal-variable", "The host does not replace a variable in this form, or `~`"),
+    ("stray-space", "A value starts or ends with white space, as pasted tokens do"),
+    ("unreadable-env-file", "The `envFile` is missing or has a bad line"),
+    ("wrong-transport", "`type` is `sse`, and the server speaks Streamable HTTP at that URL"),
+    ("host-environment", "The server works from the terminal, and not as the host starts it"),
 ];
 
 /// The terminal's side of things, against which settings are read.
@@ -53,11 +71,11 @@ pub struct Problem {
 }
 
 impl Problem {
-    fn error(rule: &'static str, line: usize, message: String, remedy: &'static str) -> Self {
+    pub fn error(rule: &'static str, line: usize, message: String, remedy: &'static str) -> Self {
         Self { rule, is_error: true, line, message, remedy }
     }
 
-    fn warning(rule: &'static str, line: usize, message: String, remedy: &'static str) -> Self {
+    pub fn warning(rule: &'static str, line: usize, message: String, remedy: &'static str) -> Self {
         Self { rule, is_error: false, line, message, remedy }
     }
 }

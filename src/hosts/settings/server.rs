@@ -22,6 +22,8 @@ pub struct Server {
     pub project: Option<PathBuf>,
     /// `None` if the settings give neither a command nor a URL.
     pub connection: Option<Connection>,
+    /// The host is told to use the old HTTP+SSE transport.
+    pub is_sse: bool,
     /// The command and its arguments as they are written, with no variable replaced.
     pub written: Vec<String>,
     /// Each value that the host asks its user for, by its field and the id of the input.
@@ -122,6 +124,7 @@ impl Reader<'_> {
         let mut given = URL_FIELDS.into_iter().filter(|field| entry.get(field).is_some());
         let url = given.clone().find(|field| self.reads(field)).or(given.next());
         let kind = entry["type"].as_str();
+        self.server.is_sse = kind == Some("sse");
         let is_remote = kind.is_some_and(|kind| REMOTE_TYPES.contains(&kind));
         if kind.is_some_and(|kind| !is_remote && !["stdio", "ws"].contains(&kind)) {
             self.warn(

@@ -130,6 +130,12 @@ fn each_mistake_in_a_server_is_named_once() {
         (node(json!(["~/server.js"])), "literal-variable"),
         (node(json!(["/no/server.js"])), "missing-file"),
         (node(json!(["--port 80"])), "joined-arguments"),
+        (node(json!(["a", "&&", "b"])), "shell-syntax"),
+        (node(json!(["\"/My Files\""])), "shell-syntax"),
+        (json!({ "command": "node", "env": { "A": "~/.kube/config" } }), "literal-variable"),
+        (json!({ "command": "node", "environment": {} }), "ignored-field"),
+        (json!({ "command": "node", "disabled": true }), "disabled-server"),
+        (json!({ "command": "node", "disabled": false }), ""),
         (node(json!(["-c", "echo ${NONE} $HOME"])), ""),
         (node(json!(["--directory", home.terminal.folder, "run", "server.js"])), ""),
         (node(json!(["-y", "@scope/server", "--name=a b", "https://a/b.js", "pa$$word"])), ""),
@@ -140,6 +146,35 @@ fn each_mistake_in_a_server_is_named_once() {
     }
     let desktop = one(json!({ "command": "node" }));
     assert_eq!(home.problems("claude_desktop_config.json", &desktop), ["terminal-path 1"]);
+}
+
+#[test]
+fn a_container_needs_its_input_and_its_variables() {
+    let home = Home::new();
+    let cases = [
+        ("run -i --rm -e KEY image -t stdio", false),
+        ("run --rm --network host --env=KEY --interactive image -d", false),
+        ("run -i --env-file /a.env image", false),
+        ("mcp gateway run", false),
+        ("run -it -e KEY image", true),
+        ("run -i -d -e KEY image", true),
+        ("run -e KEY --rm image -i", true),
+        ("run -i image", true),
+    ];
+    for (line, is_wrong) in cases {
+        let args = Vec::from_iter(line.split(' '));
+        let entry = one(json!({ "command": "docker", "args": args, "env": { "KEY": "a" } }));
+        let found = home.problems(".mcp.json", &entry);
+        assert_eq!(found.contains(&"container-options 1".into()), is_wrong, "{line}");
+    }
+}
+
+#[test]
+fn the_manual_has_every_problem() {
+    let page = include_str!("../../../docs/hosts.md");
+    for (name, cause) in RULES {
+        assert!(page.contains(&format!("| `{name}` | {cause} |")), "{name}");
+    }
 }
 
 #[test]

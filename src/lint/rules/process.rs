@@ -57,6 +57,14 @@ rules! {
         bad: ["A request with the id \"é\" is answered under the id \"Ã©\"."],
         good: ["The id comes back as it was sent."],
     }
+    /// An id is a number or a string. Hosts that are built on the TypeScript SDK start at 0, which a
+    /// test such as `if id` takes for none, and those on the Java and Swift SDKs send strings.
+    REFUSED_ID = Warning("refused-id", MESSAGES) {
+        remedy: "take a message for a request if it has an `id` at all, and give that back unchanged",
+        given: Live [],
+        bad: ["A `ping` with the id 0 or \"plain\" gets no reply under that id."],
+        good: ["It is answered as one with the id 1 is."],
+    }
     /// A pipe delivers a long message in pieces. A server that parses each piece by itself, or has a
     /// line buffer of 64 KiB, fails on the first large argument.
     LONG_LINE_LOST = Warning("long-line-lost", STDIO) {

@@ -76,6 +76,14 @@ rules! {
         bad: ["`application/json; charset=utf-8` gets 400 or 415."],
         good: ["It is served as `application/json` is."],
     }
+    /// Some hosts, among them versions of Codex and of Claude's connectors, send no `User-Agent`. A
+    /// firewall that takes that for a bot refuses them, and lets other clients pass.
+    NEEDS_USER_AGENT = Warning("needs-user-agent", HTTP) {
+        remedy: "exempt the endpoint from the firewall's rule, or set the header in the host's settings",
+        given: Live [],
+        bad: ["A request without `User-Agent` gets 403."],
+        good: ["It is served as one with that header is."],
+    }
     /// A guard against DNS rebinding accepts only the names that it was told of, often just
     /// `localhost`. Behind a proxy, a tunnel or a container's name, it refuses everybody.
     REFUSED_HOST = Error("refused-host", HTTP) {

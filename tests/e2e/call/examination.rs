@@ -48,6 +48,33 @@ fn a_fault_in_every_conversation_is_one_finding_without_its_secret() {
 }
 
 #[test]
+fn a_secret_is_judged_as_it_was_sent_and_is_not_shown() {
+    let secret = "ghp_R8kq2LmZ7xW4vN9bT3cY6dF1hJ5sA0eUgP2o";
+    let tools = ["a", "b"].map(|end| {
+        json!({ "name": format!("{secret}.{end}"), "inputSchema": { "type": "object", "properties": {} } })
+    });
+    let script =
+        old_server(&format!(r#"*tools/list*) say '"result":{}' ;;"#, json!({ "tools": tools })));
+    for format in ["text", "json"] {
+        let ran = Sandbox::new().run(&["check", "--format", format, "--", "sh", "-c", &script]);
+        assert!(ran.stdout.contains("tool-name") && !ran.stdout.contains(&secret[8..]), "{ran:#?}");
+    }
+}
+
+#[test]
+fn a_missing_ping_and_lists_that_get_no_answer_are_one_finding_each() {
+    let report = check_script(
+        &old_server(r#"*'"ping"'*) say '"error":{"code":-32601,"message":"No"}' ;;"#),
+        1,
+    );
+    assert_eq!(rules(&report), ["unimplemented-method"]);
+    assert_eq!(report["findings"][0]["message"], "the server does not know `ping`");
+    let report = check_script(&old_server("*prompts/*|*resources/list*) ;;"), 0);
+    assert_eq!(rules(&report), ["timed-out"]);
+    assert!(report["findings"][0]["message"].as_str().unwrap().contains("is not declared"));
+}
+
+#[test]
 fn an_undeclared_list_is_a_fault_only_if_it_has_items() {
     for (prompts, status, expected) in
         [("[]", 0, &[][..]), (r#"[{"name":"a"}]"#, 1, &["undeclared-capability"])]
@@ -137,6 +164,8 @@ fn a_fault_of_the_process_is_named() {
             "wrong-encoding",
             "Ã©",
         ),
+        (old_server(r#"*'"id":0,'*) ;;"#), 0, "refused-id", "the id 0"),
+        (old_server(r#"*'"plain"'*) id=null; say '"result":{}' ;;"#), 0, "refused-id", "plain"),
         (old_server("*padding*) exit 1 ;;"), 0, "long-line-lost", "100 kB"),
         (lsp.into(), 2, "lsp-framing", "Content-Length"),
         ("echo 'Listening on port 80' >&2; cat >/dev/null".into(), 2, "failed-handshake", "HTTP"),

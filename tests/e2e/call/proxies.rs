@@ -130,6 +130,17 @@ fn a_server_of_one_session_is_named() {
 }
 
 #[test]
+fn a_firewall_that_wants_a_user_agent_is_named() {
+    let found = findings("/mcp", &[], 0, |backend, mut request| {
+        match request.head.contains("user-agent") {
+            true => backend.serve(&mut request),
+            false => request.answer("403 Forbidden", ""),
+        }
+    });
+    assert_names(&found, "needs-user-agent", "403");
+}
+
+#[test]
 fn a_refused_charset_is_named() {
     let found =
         findings("/mcp", &[], 0, |backend, mut request| match request.head.contains("charset") {
