@@ -12,6 +12,9 @@ const ELSEWHERE: [&str; 7] = ["docker", "podman", "ssh", "wsl", "kubectl", "npx"
 /// These programs hand their arguments to a shell.
 const SHELLS: [&str; 5] = ["cmd", "powershell", "pwsh", "ssh", "wsl"];
 const OPERATORS: [&str; 7] = ["&&", "||", "|", ">", "2>", "2>&1", "2>/dev/null"];
+/// The usual long options of `docker run` that take no value.
+const DOCKER_SWITCHES: [&str; 5] =
+    ["--rm", "--init", "--interactive", "--privileged", "--read-only"];
 /// The variables that `docker` and `podman` read themselves start with these.
 const ENGINE_VARIABLES: [&str; 5] = ["DOCKER_", "CONTAINER", "PATH", "HOME", "XDG_"];
 /// Names that people give to fields, and the names that hosts read.
@@ -105,13 +108,15 @@ impl Reader<'_> {
             arg.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "itdqP".contains(c)))
         };
         let takes_value = |arg: &str| {
-            let is_long_switch = ["--rm", "--init", "--interactive"].contains(&arg);
+            let is_long_switch = DOCKER_SWITCHES.contains(&arg);
             arg.starts_with('-') && !arg.contains('=') && !is_switches(arg) && !is_long_switch
         };
         let is_option = |pair: &&[String]| pair[1].starts_with('-') || takes_value(&pair[0]);
         let options = Vec::from_iter(args.windows(2).take_while(is_option).map(|it| &*it[1]));
         let has = |letter: char, long: &str| {
-            options.iter().any(|it| it.starts_with(long) || is_switches(it) && it.contains(letter))
+            options.iter().any(|it| {
+                it.trim_end_matches("=true") == long || is_switches(it) && it.contains(letter)
+            })
         };
         let fault = if has('t', "--tty") {
             Some("with `-t`, but a host has no terminal to give it")

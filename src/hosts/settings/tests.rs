@@ -155,6 +155,7 @@ fn a_container_needs_its_input_and_its_variables() {
         ("run -i --rm -e KEY image -t stdio", false),
         ("run --rm --network host --env=KEY --interactive image -d", false),
         ("run -i --env-file /a.env image", false),
+        ("run -i --tty=false -e KEY --read-only image -t", false),
         ("mcp gateway run", false),
         ("run -it -e KEY image", true),
         ("run -i -d -e KEY image", true),
