@@ -37,7 +37,7 @@ fn the_readme_commands_succeed() {
     let commands = blocks(README, "sh").concat().replace("cargo run --release --", "mcp-loupe");
     let (status, output) = shell(&commands, "");
     assert_eq!(status, Some(0), "{output}");
-    assert!(output.contains("Saved release-checklist."), "{output}");
+    assert!(output.contains("\nhello\n") && output.contains("1 passed"), "{output}");
 }
 
 #[cfg(unix)]

@@ -55,8 +55,8 @@ function ask(number, { title, text, url, form, actions }, refresh) {
     make("p", "", text),
     page,
     editor?.element ?? null,
-    editor?.fields ?? null,
     make("div", "actions", ...buttons),
+    editor?.fields ?? null,
   );
   element.addEventListener("submit", ({ submitter }) => {
     const action = submitter?.getAttribute("value") ?? actions[0];
