@@ -41,9 +41,11 @@ impl Timeline {
         };
         match (&entry.event, &seen.payload) {
             (Event::Started(start), _) => {
-                for (name, text) in start.parts() {
+                for (item, (name, text)) in start.parts().into_iter().enumerate() {
                     // Any one name or folder of a list may be the one that matters.
-                    add(Kind::Note, name, Escaped(clip(&text, MAX_START_BYTES)).to_string().into());
+                    let subject = Escaped(clip(&text, MAX_START_BYTES)).to_string().into();
+                    let part = Part { item: Some(item), ..part.clone() };
+                    self.rows.add(Row::of(entry, part, Kind::Note, name, subject));
                 }
             }
             (Event::Stderr(text), _) => add(Kind::Stderr, "stderr", label::new(text)),

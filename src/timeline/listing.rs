@@ -37,11 +37,8 @@ impl<'a> Listing<'a> {
                 return text.into();
             }
             Event::Started(start) => {
-                return start
-                    .parts()
-                    .map(|(label, text)| format!("{label}: {text}"))
-                    .join("\n")
-                    .into();
+                let mut parts = start.parts().into_iter().skip(part.item.unwrap_or(0));
+                return parts.next().map(|(_, text)| text).unwrap_or_default().into();
             }
             Event::Head => return "".into(),
         };

@@ -38,7 +38,7 @@ pub enum Kind {
 pub struct Part {
     pub line: u64,
     pub span: Range<u64>,
-    /// Which message of a batch is meant.
+    /// Which message of a batch, or which fact of a server's start, is meant.
     pub item: Option<usize>,
     /// The size of the message in bytes.
     pub size: u64,

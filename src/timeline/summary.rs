@@ -108,5 +108,7 @@ impl Summary {
 /// Whether `other` adds nothing, as when it is the same client and its server has not spoken yet.
 fn says_all_of(peers: &Peers, other: &Peers) -> bool {
     let has_no_server = other.server.name.is_empty() && other.server.capabilities.is_empty();
-    peers == other || has_no_server && peers.client.name == other.client.name || *other == Peers::default()
+    peers == other
+        || has_no_server && peers.client.name == other.client.name
+        || *other == Peers::default()
 }
