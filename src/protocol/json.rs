@@ -327,7 +327,6 @@ pub fn compact(text: &str) -> String {
 }
 
 /// One line of indented JSON.
-#[cfg(feature = "cli")]
 pub struct Line {
     pub depth: usize,
     /// The key with its colon, which is empty if the line has none, and the rest of the line.
@@ -336,7 +335,6 @@ pub struct Line {
 }
 
 /// Where the lines of [`compact`] JSON are, when it is laid out with a member or item on each.
-#[cfg(feature = "cli")]
 pub fn lines(text: &str) -> impl Iterator<Item = Line> {
     let bytes = text.as_bytes();
     let (mut tokens, mut end, mut depth) = (structure(bytes), 0, 0_usize);

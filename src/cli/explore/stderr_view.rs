@@ -201,7 +201,8 @@ impl StderrView {
             (Severity::Warning, Verbosity::Findings)
                 if self.mode != Mode::List && pointer.starts_with("/result/tools") =>
             {
-                if !std::mem::replace(&mut self.has_noted_tools, true) {
+                let is_first = !std::mem::replace(&mut self.has_noted_tools, true);
+                if is_first {
                     self.console
                         .note("the list of tools draws warnings, which `mcp-loupe list` shows");
                 }

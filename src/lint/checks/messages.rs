@@ -70,7 +70,8 @@ impl Checks {
                     (None, _) => {}
                 }
                 let is_understood = call.is_some_and(|it| it.revision.is_some() && !it.must_fail);
-                if !is_error && !(is_understood && decoded.is_some() && report.errors == errors) {
+                let is_sound = is_understood && decoded.is_some() && report.errors == errors;
+                if !is_error && !is_sound {
                     self.cursors.missed();
                 }
             }

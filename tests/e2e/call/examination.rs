@@ -201,9 +201,9 @@ fn a_server_is_started_twice_and_never_twice_at_once() {
 fn a_capable_client_is_listed_for_too() {
     let tools =
         r#"[{"name":"a","description":"A.","inputSchema":{"type":"object","properties":{}}}]"#;
-    let arms = format!(r#"*tools/list*) say "\"result\":{{\"tools\":${{tools:-[]}}}}" ;;"#);
+    let arms = r#"*tools/list*) say "\"result\":{\"tools\":${tools:-[]}}" ;;"#;
     let remember = format!("case $line in *sampling*) tools='{tools}' ;; esac; case $line in");
-    let report = check_script(&old_server(&arms).replace("case $line in", &remember), 0);
+    let report = check_script(&old_server(arms).replace("case $line in", &remember), 0);
     let answer = report["server"]["answers"]["tools/list"].as_str().unwrap();
     assert!(answer.starts_with("1 listed; 0 to a client"), "{answer}");
 }
