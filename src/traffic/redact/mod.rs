@@ -16,9 +16,9 @@ mod shape;
 mod tests;
 mod text;
 
-use std::{borrow::Cow, cmp::Reverse, collections::VecDeque, ops::Range};
+use std::{cmp::Reverse, collections::VecDeque, ops::Range};
 
-use ::http::HeaderValue;
+use ::http::{HeaderName, HeaderValue};
 use foldhash::HashMap;
 use regex::bytes::{Captures, Regex};
 
@@ -40,6 +40,9 @@ use crate::{
 /// How much a conversation remembers of its latest secrets, which is about 150 of them.
 const REMEMBERED_BYTES: usize = 64 << 10;
 const MAX_LOGGED_BYTES: usize = 1000;
+/// How many headers a conversation keeps the outcome for, and how long each may be.
+const KEPT_HEADERS: usize = 16;
+const MAX_KEPT_HEADER_BYTES: usize = 2 << 10;
 
 /// Headers that come with every request and hold no secret, so they are not searched.
 const PLAIN_HEADERS: [&str; 6] =
@@ -92,12 +95,22 @@ struct Remembered {
     secrets: VecDeque<Known>,
     /// Stderr is in the middle of a private key.
     is_in_key: bool,
+    /// Most headers are the same in each request. Emptied when a secret becomes known.
+    headers: Vec<KeptHeader>,
+}
+
+struct KeptHeader {
+    name: HeaderName,
+    value: Vec<u8>,
+    /// How many secrets had been declared when it was searched.
+    declared: usize,
+    masked: Option<HeaderValue>,
 }
 
 impl Redactor {
     /// The entry with its secrets masked; `None` if it has none.
     pub fn mask(&mut self, entry: &Entry) -> Option<Entry> {
-        let (conn, mut masked) = (&entry.conn, Cow::Borrowed(entry));
+        let conn = &entry.conn;
         let mut http = entry.http.as_deref().and_then(|http| self.mask_http(conn, http, &[]));
         let (text, found) = match &entry.event {
             Event::Frame(frame) if entry.cut.is_some() => (&frame[..], cut_token(frame)),
@@ -121,19 +134,23 @@ impl Redactor {
             Event::Head | Event::Gap(_) => (&[][..], Vec::new()),
         };
         let secrets = self.secrets(conn, text, found);
-        if let Some(new) = self.replace(text, &secrets) {
-            match &mut masked.to_mut().event {
-                Event::Stderr(old) | Event::Dropped(old) | Event::Closed(old) => *old = lossy(new),
-                event => *event = Event::Frame(new.into()),
-            }
+        let event = self.replace(text, &secrets).map(|new| match entry.event {
+            Event::Stderr(_) => Event::Stderr(lossy(new)),
+            Event::Dropped(_) => Event::Dropped(lossy(new)),
+            Event::Closed(_) => Event::Closed(lossy(new)),
+            _ => Event::Frame(new.into()),
+        });
+        if event.is_some() {
             // A header may repeat a secret of the body.
             http = entry.http.as_deref().and_then(|http| self.mask_http(conn, http, &secrets));
         }
-        match (masked, http) {
-            (Cow::Borrowed(_), None) => None,
-            (masked, None) => Some(masked.into_owned()),
-            (masked, http) => Some(Entry { http, ..masked.into_owned() }),
-        }
+        (event.is_some() || http.is_some()).then(|| Entry {
+            event: event.unwrap_or_else(|| entry.event.clone()),
+            http: http.or_else(|| entry.http.clone()),
+            conn: conn.clone(),
+            injected: entry.injected.clone(),
+            ..*entry
+        })
     }
 
     /// Text from or about a conversation, with its secrets masked.
@@ -145,7 +162,9 @@ impl Redactor {
     pub fn adopt(&mut self, conn: &Conn, label: &str, value: &str) {
         let name = label.split('.').next().unwrap_or(label);
         let mut secret = Secret::new(value.as_bytes(), 0..value.len(), name.as_bytes());
-        let own = &mut self.conversations.entry(conn.clone()).or_default().secrets;
+        let Remembered { secrets: own, headers, .. } =
+            self.conversations.entry(conn.clone()).or_default();
+        headers.clear();
         own.retain(|known| known.value != secret.value);
         own.extend(Known::always_searched(&secret.name, &secret.value));
         self.remember(conn, &mut secret);
@@ -166,20 +185,45 @@ impl Redactor {
             masked.get_or_insert_with(copy).path = Some(lossy(path));
         }
         for (index, (name, value)) in http.headers.iter().enumerate() {
-            let (name, value) = (name.as_str(), value.as_bytes());
-            if !PLAIN_HEADERS.contains(&name)
-                && let Some(new) =
-                    self.mask_bytes(conn, value, http::in_header(name, value, in_body))
+            if !PLAIN_HEADERS.contains(&name.as_str())
+                && let Some(new) = self.mask_header(conn, name, value.as_bytes(), in_body)
                 && let Some((_, old)) =
                     masked.get_or_insert_with(copy).headers.iter_mut().nth(index)
             {
-                *old = new.try_into().unwrap_or(HeaderValue::from_static("[masked:header]"));
+                *old = new;
             }
         }
         if let Some(id) = &http.event_id
             && let Some(id) = self.mask_bytes(conn, id.as_bytes(), Vec::new())
         {
             masked.get_or_insert_with(copy).event_id = Some(lossy(id));
+        }
+        masked
+    }
+
+    fn mask_header(
+        &mut self,
+        conn: &Conn,
+        name: &HeaderName,
+        value: &[u8],
+        in_body: &[Secret],
+    ) -> Option<HeaderValue> {
+        let declared = DECLARED.read().len();
+        let can_be_kept = in_body.is_empty() && value.len() <= MAX_KEPT_HEADER_BYTES;
+        let mut kept = self.conversations.get(conn).into_iter().flat_map(|own| &own.headers);
+        if let Some(kept) = kept.find(|kept| kept.name == name)
+            && (can_be_kept && kept.value == value && kept.declared == declared)
+        {
+            return kept.masked.clone();
+        }
+        let masked = self.mask_bytes(conn, value, http::in_header(name.as_str(), value, in_body));
+        let masked =
+            masked.map(|new| new.try_into().unwrap_or(HeaderValue::from_static("[masked:header]")));
+        let kept = &mut self.conversations.entry(conn.clone()).or_default().headers;
+        kept.retain(|kept| kept.name != name);
+        if can_be_kept && kept.len() < KEPT_HEADERS {
+            let (name, value) = (name.clone(), value.into());
+            kept.push(KeptHeader { name, value, declared, masked: masked.clone() });
         }
         masked
     }
@@ -221,7 +265,8 @@ impl Redactor {
 
     /// `Some` if the secret is new. One that is not gets back the name that it first had.
     fn remember(&mut self, conn: &Conn, secret: &mut Secret) -> Option<()> {
-        let own = &mut self.conversations.entry(conn.clone()).or_default().secrets;
+        let Remembered { secrets: own, headers, .. } =
+            self.conversations.entry(conn.clone()).or_default();
         if let Some(index) = own.iter().position(|known| known.value == secret.value) {
             let known = own.remove(index)?;
             secret.name.clone_from(&known.name);
@@ -232,6 +277,7 @@ impl Redactor {
         let known = (size(&secret.value) < REMEMBERED_BYTES / 4)
             .then(|| Known::new(&secret.name, &secret.value));
         own.push_front(known.filter(|known| known.anchor.is_some())?);
+        headers.clear();
         while own.iter().map(|known| size(&known.value)).sum::<usize>() > REMEMBERED_BYTES {
             own.pop_back();
         }

@@ -270,3 +270,18 @@ fn long_repetitions_are_read_a_bounded_number_of_times() {
         assert!(masked(&text).ends_with(" secret=[masked:secret]"), "{piece}");
     }
 }
+
+#[test]
+fn a_repeated_header_is_searched_again_once_a_secret_becomes_known() {
+    let (mut redactor, declared) = (Redactor::default(), "w4Nc8RtY2pLx6VbQ");
+    let repeated = request("/mcp", &[("user-agent", KEY), ("via", declared)], "{}");
+    let masks = |redactor: &mut Redactor| {
+        let http = redactor.mask(&repeated).and_then(|entry| entry.http).unwrap_or_default();
+        http.headers.values().filter(|value| value.as_bytes().starts_with(b"[masked:")).count()
+    };
+    assert_eq!([masks(&mut redactor), masks(&mut redactor)], [0, 0]);
+    redactor.mask(&request("/mcp", &[], &json!({ "password": KEY }).to_string()));
+    assert_eq!([masks(&mut redactor), masks(&mut redactor)], [1, 1]);
+    known::declare("given", declared);
+    assert_eq!(masks(&mut redactor), 2);
+}
