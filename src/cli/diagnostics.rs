@@ -20,7 +20,7 @@ use crate::{
     conversation::Tracker,
     hosts::{Catalogue, Host, settings},
     lint::{self, Finding, Linter, NAMED_TOOLS, Rule, Severity},
-    protocol::{Entry, Event, Payload, json},
+    protocol::{Entry, Event, Payload, json::Locator},
     text::{Escaped, clip, counted, is_unsafe},
     traffic::redact::Redactor,
 };
@@ -151,7 +151,7 @@ impl Diagnostics {
         self.catalogue.iter_mut().for_each(|catalogue| catalogue.observe(&seen));
         self.frames += u64::from(entry.frame().is_some());
         self.recent.push_back((line, entry.frame().cloned().unwrap_or_else(|| head(entry))));
-        findings.into_iter().filter_map(judge).for_each(|finding| self.add(finding));
+        self.add_all(findings.into_iter().filter_map(judge));
         self.recent.pop_back_if(|(_, frame)| frame.len() > MAX_KEPT_FRAME);
         if self.recent.len() > RECENT_FRAMES {
             self.recent.pop_front();
@@ -160,9 +160,8 @@ impl Diagnostics {
 
     /// Adds what only the end of the entries shows.
     pub fn finish(&mut self) {
-        for finding in self.linter.finish(&self.tracker.finish()) {
-            self.add(finding);
-        }
+        let findings = self.linter.finish(&self.tracker.finish());
+        self.add_all(findings);
     }
 
     fn by_line<'a>(&'a self) -> Vec<Shown<'a>> {
@@ -188,11 +187,21 @@ impl Diagnostics {
 
     /// Adds a finding, or counts it as a repeat.
     pub fn add(&mut self, finding: Finding) {
-        if lint::fold(&mut self.findings, finding)
-            && let Some(Finding { line, pointer, .. }) = self.findings.last()
-        {
-            let frame = self.recent.iter().rfind(|(at, _)| at == line);
-            self.excerpts.push(frame.map(|(_, frame)| Excerpt::new(frame, pointer)));
+        self.add_all([finding]);
+    }
+
+    /// A large frame may have hundreds of findings, so it is parsed once for all of their excerpts.
+    fn add_all(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        findings.into_iter().for_each(|finding| _ = lint::fold(&mut self.findings, finding));
+        for new in self.findings[self.excerpts.len()..].chunk_by(|a, b| a.line == b.line) {
+            let frame = self.recent.iter().rfind(|(line, _)| *line == new[0].line);
+            let frame = frame.map(|(_, frame)| String::from_utf8_lossy(frame));
+            let mut frame = frame.as_deref().map(|frame| (frame, Locator::new(frame)));
+            self.excerpts.extend(new.iter().map(|finding| {
+                frame
+                    .as_mut()
+                    .map(|(frame, locator)| Excerpt::new(frame, locator, &finding.pointer))
+            }));
         }
     }
 }
@@ -217,9 +226,8 @@ struct Excerpt {
 }
 
 impl Excerpt {
-    fn new(frame: &[u8], pointer: &str) -> Self {
-        let frame = String::from_utf8_lossy(frame);
-        let located = json::locate(&frame, pointer).filter(|_| !pointer.is_empty());
+    fn new(frame: &str, locator: &mut Locator<'_>, pointer: &str) -> Self {
+        let located = locator.locate(pointer).filter(|_| !pointer.is_empty());
         // Where the whole frame is at fault, a character that cannot be seen is the likely cause.
         let unseen = || frame.match_indices(is_unsafe).next().map(|(at, c)| at..at + c.len());
         let Range { start, end } = located.or_else(unseen).unwrap_or(0..frame.len());

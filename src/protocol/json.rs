@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt, ops::Range};
 
+use foldhash::HashMap;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, Visitor},
@@ -155,14 +156,32 @@ impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
     }
 }
 
-/// Where in `text` the value at a JSON pointer stands, or else its nearest ancestor that exists.
-pub fn locate(text: &str, pointer: &str) -> Option<Range<usize>> {
-    let mut value: &RawValue = serde_json::from_str(text).ok()?;
-    for token in pointer.split('/').skip(1) {
-        let Some(child) = child(value, token) else { break };
-        value = child;
+/// Follows any number of JSON pointers into one text, and splits each object or array only once.
+pub struct Locator<'a> {
+    text: &'a str,
+    root: Option<&'a RawValue>,
+    /// The members or items of the values that were split, by where those start.
+    children: HashMap<usize, (Members<'a>, Vec<&'a RawValue>)>,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, root: serde_json::from_str(text).ok(), children: HashMap::default() }
     }
-    Some(span(text, value))
+
+    /// Where the value at the pointer stands, or else its nearest ancestor that exists.
+    pub fn locate(&mut self, pointer: &str) -> Option<Range<usize>> {
+        let mut value = self.root?;
+        for token in pointer.split('/').skip(1) {
+            let split = || (Members::or_empty(Some(value)), items(value).unwrap_or_default());
+            let (members, items) =
+                self.children.entry(span(self.text, value).start).or_insert_with(split);
+            let item = || items.get(token.parse::<usize>().ok()?).copied();
+            let Some(child) = members.get(&pointer_key(token)).or_else(item) else { break };
+            value = child;
+        }
+        Some(span(self.text, value))
+    }
 }
 
 /// The value at exactly this JSON pointer.
@@ -247,7 +266,7 @@ pub fn skim(text: &str) -> impl Iterator<Item = (&str, &str)> {
 /// Appends a value as serde_json would write it, but several times as fast where it has long text.
 pub fn write(value: &Value, out: &mut Vec<u8>) {
     match value {
-        Value::String(text) => json_escape_simd::escape_into(text, out),
+        Value::String(text) => write_string(text, out),
         Value::Array(items) => write_each(*b"[]", items, out, write),
         Value::Object(members) => write_each(*b"{}", members, out, |(key, value), out| {
             json_escape_simd::escape_into(key, out);
@@ -257,6 +276,25 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
         // Neither a scalar nor a vector can fail.
         scalar => serde_json::to_writer(out, scalar).unwrap_or_default(),
     }
+}
+
+/// The escaper reserves six times the text's length, so long text is given to it in pieces.
+fn write_string(mut text: &str, out: &mut Vec<u8>) {
+    const PIECE_BYTES: usize = 4 << 10;
+    if text.len() <= PIECE_BYTES {
+        return json_escape_simd::escape_into(text, out);
+    }
+    out.reserve(text.len() + text.len() / 16);
+    out.push(b'"');
+    let mut quoted = Vec::new();
+    while !text.is_empty() {
+        let piece = text::clip(text, PIECE_BYTES);
+        quoted.clear();
+        json_escape_simd::escape_into(piece, &mut quoted);
+        out.extend_from_slice(&quoted[1..quoted.len() - 1]);
+        text = &text[piece.len()..];
+    }
+    out.push(b'"');
 }
 
 fn write_each<T>(
@@ -435,9 +473,18 @@ pub mod tests {
     }
 
     #[test]
+    fn long_text_is_written_as_usual_in_little_more_than_its_size() {
+        let (value, mut written) = (json!("a long line of 😀 and é\n".repeat(10_000)), Vec::new());
+        write(&value, &mut written);
+        assert_eq!(written, value.to_string().as_bytes());
+        assert!(written.capacity() < 2 * written.len());
+    }
+
+    #[test]
     fn a_pointer_leads_to_its_value_or_the_nearest_ancestor() {
         let text = r#" {"a/b": [1, {"c": "x"}], "d": 1, "d": 2}"#;
-        let at = |pointer| &text[locate(text, pointer).unwrap()];
+        let mut locator = Locator::new(text);
+        let mut at = |pointer| &text[locator.locate(pointer).unwrap()];
         assert_eq!(at("/a~1b/1/c"), r#""x""#);
         assert_eq!(at("/a~1b/1/missing"), r#"{"c": "x"}"#);
         assert_eq!(at("/d"), "2");

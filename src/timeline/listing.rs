@@ -59,10 +59,12 @@ impl<'a> Listing<'a> {
             None => source.into_owned(),
         };
         let item = part.item.map(|item| format!("/{item}")).unwrap_or_default();
+        let mut locator = None;
         let marks = findings.iter().filter(|finding| finding.line == part.line).map(|finding| {
             let pointer = finding.pointer.strip_prefix(&item).unwrap_or("");
+            let locator = locator.get_or_insert_with(|| json::Locator::new(&text));
             // A finding about the whole message marks nothing.
-            let value = json::locate(&text, pointer).filter(|value| value.start > 0);
+            let value = locator.locate(pointer).filter(|value| value.start > 0);
             (finding, value.unwrap_or(0..0))
         });
         Self { marks: marks.collect(), text, is_json }
