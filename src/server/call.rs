@@ -10,10 +10,11 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Access, Caller, Changes, Error, FrameKind, FrameSender, Result,
+    Access, Caller, Changes, Charge, Error, FrameKind, FrameSender, Result,
     builder::Registry,
     decode::{self, Fields},
     era::{self, Client},
+    limits::SMALL_BODY_BYTES,
     object,
     session::Session,
 };
@@ -79,6 +80,8 @@ pub(super) struct Request {
     pub log_level: Option<Level>,
     /// The exact text of the result or error, if [`Call::answer_raw`] gave it.
     pub raw_reply: Mutex<Option<Box<RawValue>>>,
+    /// The room that [`Call::reserve`] has taken.
+    pub reserved: Mutex<Option<Charge>>,
     pub cancel: CancellationToken,
     /// `None` once the reply is sent, so that nothing can follow it, and for a notification.
     pub sender: Mutex<Option<FrameSender>>,
@@ -111,6 +114,22 @@ impl Call {
     /// Decodes the params. Absent params count as an empty object.
     pub fn params<T: DeserializeOwned>(&self) -> Result<T> {
         decode::from_raw("params", "", self.raw_params()?)
+    }
+
+    /// Waits until the server has memory for a reply of about this many bytes, and keeps that until
+    /// the call ends. Call it before fetching a large result, so that many such calls take turns.
+    pub async fn reserve(&self, bytes: usize) -> Result<()> {
+        let Request { sender, reserved, envelope, .. } = &*self.request;
+        let sender = sender.lock().clone().filter(|_| bytes > SMALL_BODY_BYTES);
+        if let Some(sender) = sender {
+            *reserved.lock() = None;
+            // A reply is held as a value and as text. A large request holds room already.
+            let room =
+                sender.wait_for_room(bytes.saturating_mul(2), envelope.len() <= SMALL_BODY_BYTES);
+            let room = room.await?;
+            *reserved.lock() = room;
+        }
+        Ok(())
     }
 
     pub(super) fn fields(&self) -> Result<Fields<'_>> {

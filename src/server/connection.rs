@@ -232,6 +232,7 @@ impl Connection {
             progress_sink: Default::default(),
             log_level: None,
             raw_reply: Mutex::default(),
+            reserved: Mutex::default(),
             cancel,
             sender: Mutex::default(),
         }
@@ -304,20 +305,23 @@ impl Connection {
 
     /// Gathers the replies into one array, and passes all other frames on as they come.
     async fn dispatch_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
-        let (batch, mut frames) = FrameSender::new();
+        let (batch, mut frames) = route.sender.for_batch();
         let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
         let permit = self.permit(frame, 0, route).await;
         tokio::spawn(async move {
-            let (gone, mut array) = (sender.cancellation(), Vec::new());
+            let (gone, mut array, mut charges) = (sender.cancellation(), Vec::new(), Vec::new());
             while let Some(Some(next)) = gone.run_until_cancelled(frames.next()).await {
                 if let FrameKind::Interim | FrameKind::Pause = next.kind {
                     sender.send(next.frame, next.kind).await;
                 } else {
+                    // The array takes twice its size while it grows.
+                    charges.push(sender.charge(2 * next.frame.len()));
                     array.push(if array.is_empty() { b'[' } else { b',' });
                     array.extend(next.frame);
                 }
             }
+            drop(charges);
             if !array.is_empty() {
                 array.push(b']');
                 sender.send(array.into(), FrameKind::Result).await;

@@ -13,9 +13,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Charge, Quota,
+    Charge, Error, Quota, Result,
     limits::{SEND_QUEUE_BYTES, SMALL_BODY_BYTES, START_TIME},
 };
+use crate::protocol::code;
 
 /// A frame for the client. It counts towards the queue's limit until it is dropped.
 pub struct Outgoing {
@@ -43,6 +44,8 @@ pub struct FrameSender {
     queue: mpsc::UnboundedSender<Outgoing>,
     room: Arc<Semaphore>,
     quota: Option<Arc<Quota>>,
+    /// Its replies are gathered, so none makes room before the last has come.
+    is_batch: bool,
     gone: CancellationToken,
 }
 
@@ -72,15 +75,25 @@ impl FrameSender {
         let gone = CancellationToken::new();
         let receiver = FrameReceiver { queue, _gone: gone.clone().drop_guard() };
         let room = Arc::new(Semaphore::new(SEND_QUEUE_BYTES as usize));
-        (Self { queue: sender, room, quota, gone }, receiver)
+        (Self { queue: sender, room, quota, is_batch: false, gone }, receiver)
+    }
+
+    /// A queue for the replies to a batch, within the same quota.
+    pub(super) fn for_batch(&self) -> (Self, FrameReceiver) {
+        let (sender, receiver) = Self::within(self.quota.clone());
+        (Self { is_batch: true, ..sender }, receiver)
+    }
+
+    /// Counts bytes that are held for the client outside the queue.
+    pub(super) fn charge(&self, bytes: usize) -> Option<Charge> {
+        self.quota.as_ref().map(|quota| quota.charge(bytes))
     }
 
     /// Queues a frame once there is room. A frame over the limit waits until the queue is empty.
     pub(super) async fn send(&self, frame: Bytes, kind: FrameKind) {
         let size =
             u32::try_from(frame.len()).map_or(SEND_QUEUE_BYTES, |size| size.min(SEND_QUEUE_BYTES));
-        let quota = self.quota.as_ref().filter(|_| frame.len() > SMALL_BODY_BYTES);
-        let _charge = quota.map(|quota| quota.charge(frame.len()));
+        let _charge = (frame.len() > SMALL_BODY_BYTES).then(|| self.charge(frame.len())).flatten();
         if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
             let _ = self.queue.send(Outgoing { frame, kind, _room, _charge });
         }
@@ -99,11 +112,25 @@ impl FrameSender {
         self.room.available_permits() == 0 || self.quota.as_ref().is_some_and(|it| it.is_exceeded())
     }
 
-    /// Waits until the frames that are waiting now are queued, and the quota has room.
-    pub(super) async fn wait_for_room(&self) {
+    /// Waits until the frames that are waiting now are queued, and the quota has room for `bytes`.
+    /// The wait can fail for a batch or a call that is not `patient`, which may hold that room itself.
+    pub(super) async fn wait_for_room(
+        &self,
+        bytes: usize,
+        patient: bool,
+    ) -> Result<Option<Charge>> {
         let _ = self.room.acquire().await;
-        while self.quota.as_ref().is_some_and(|quota| quota.is_exceeded()) {
-            tokio::time::sleep(START_TIME).await;
+        let Some(quota) = &self.quota else { return Ok(None) };
+        loop {
+            match quota.wait_for(bytes).await {
+                Some(charge) => return Ok(Some(charge)),
+                None if patient && !self.is_batch => tokio::time::sleep(START_TIME).await,
+                None => {
+                    let message = "Too many large replies are held; \
+                                   send this request again by itself, once you have read them";
+                    return Err(Error::rpc(code::INTERNAL_ERROR, message));
+                }
+            }
         }
     }
 
@@ -125,8 +152,8 @@ mod tests {
         let [(first, mut frames), (second, _frames)] =
             [(); 2].map(|()| FrameSender::within(quota.clone()));
         first.send(vec![0; SMALL_BODY_BYTES + 1].into(), FrameKind::Result).await;
-        assert!(second.is_full() && second.wait_for_room().now_or_never().is_none());
+        assert!(second.is_full() && second.wait_for_room(0, true).now_or_never().is_none());
         frames.next().await;
-        second.wait_for_room().await;
+        second.wait_for_room(0, true).await.unwrap();
     }
 }

@@ -19,6 +19,8 @@ pub const VALUES_PER_PERMIT: usize = 1400;
 pub const STARTING_CALLS: usize = 16;
 /// After this long, a call counts as a slow one and no longer as starting.
 pub const START_TIME: Duration = Duration::from_millis(10);
+/// With this many slow calls running, no more time is spent on seeing whether the next is one.
+pub const SLOW_CALLS: usize = 128;
 /// How long one message may delay those behind it, among which may be a cancellation.
 pub const MAX_READ_DELAY: Duration = Duration::from_secs(1);
 /// The same for `initialize`: longer, as the requests behind it fail without it.
@@ -29,6 +31,12 @@ pub const RUNTIME_QUEUE_MESSAGES: usize = 256;
 pub const SEND_QUEUE_BYTES: u32 = 1 << 20;
 /// A body or reply up to this size counts against no quota, as the limit on requests bounds it.
 pub const SMALL_BODY_BYTES: usize = 16 << 10;
+/// Large replies of a stdio connection, whether reserved, gathered for a batch or unread.
+pub const STDIO_BYTES: usize = 64 << 20;
+/// How long the first in a quota's queue waits for room: longer than a large reply takes to read.
+pub const ROOM_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often it looks for that room.
+pub const ROOM_CHECK_PERIOD: Duration = Duration::from_millis(2);
 
 /// How long a client has to answer a question, since a person may be filling in a form.
 pub const INPUT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -78,12 +86,12 @@ mod http {
     pub const EXCERPT_TIMEOUT: Duration = Duration::from_secs(1);
     /// How long the rest of a refused body is read, so that its client gets to see the refusal.
     pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
-    /// Large bodies in flight and large unread replies together, which bounds their memory.
-    pub const HTTP_BYTES: usize = 384 << 20;
-    /// What one body counts for at most, so that any within the frame limit can be admitted.
-    pub const MAX_BODY_MEMORY: usize = HTTP_BYTES / 3;
-    /// The memory that a JSON value takes once it is decoded, roughly.
-    pub const BYTES_PER_VALUE: usize = 128;
+    /// Large bodies and replies together. The allocator and the recorder take as much again.
+    pub const HTTP_BYTES: usize = 192 << 20;
+    /// Values of the bodies in flight, each of which takes about 128 bytes once decoded.
+    pub const HTTP_VALUES: usize = 1_500_000;
+    /// A body of fewer values than this does not wait behind those that have many.
+    pub const FEW_VALUES: usize = 256;
 
     /// Open sessions, unless set, as many clients never end theirs.
     pub const SESSIONS: usize = 4096;

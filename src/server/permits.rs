@@ -4,7 +4,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -17,8 +17,8 @@ use tokio::{
 use super::{
     Call, Error, Result,
     limits::{
-        BYTES_PER_PERMIT, CALL_PERMITS, MAX_PERMITS_FOR_BYTES, MAX_READ_DELAY, START_TIME,
-        STARTING_CALLS, VALUES_PER_PERMIT,
+        BYTES_PER_PERMIT, CALL_PERMITS, MAX_PERMITS_FOR_BYTES, MAX_READ_DELAY, SLOW_CALLS,
+        START_TIME, STARTING_CALLS, VALUES_PER_PERMIT,
     },
 };
 use crate::protocol::code;
@@ -28,12 +28,15 @@ pub struct CallPermits {
     /// The last wait for a permit timed out, so the next request is refused without waiting.
     timed_out: AtomicBool,
     starting: Semaphore,
+    /// Calls that are still running after their start.
+    slow: AtomicUsize,
 }
 
 impl Default for CallPermits {
     fn default() -> Self {
         let free = Arc::new(Semaphore::new(CALL_PERMITS));
-        Self { free, timed_out: AtomicBool::new(false), starting: Semaphore::new(STARTING_CALLS) }
+        let (timed_out, slow) = Default::default();
+        Self { free, timed_out, starting: Semaphore::new(STARTING_CALLS), slow }
     }
 }
 
@@ -67,21 +70,31 @@ impl CallPermits {
 
 /// Runs a call's work once the client has read enough of its replies, and few other calls are
 /// starting. Unread replies then stop new calls before those can add their own.
-pub(super) async fn run_in_turn<F: Future>(call: &Call, mut work: Pin<&mut F>) -> F::Output {
+pub(super) async fn run_in_turn<F: Future>(
+    call: &Call,
+    mut work: Pin<&mut F>,
+) -> Result<F::Output> {
     let request = &call.request;
-    if request.id.is_some() {
-        let _turn = request.session.permits.starting.acquire().await;
-        let full = request.sender.lock().as_ref().filter(|sender| sender.is_full()).cloned();
-        if let Some(sender) = full {
-            Box::pin(sender.wait_for_room()).await;
-        }
-        // Most calls end at once, and need no timer.
-        if let Some(output) = poll_immediate(&mut work).await {
-            return output;
-        }
-        if let Ok(output) = Box::pin(timeout(START_TIME, &mut work)).await {
-            return output;
-        }
+    if request.id.is_none() {
+        return Ok(work.await);
     }
-    work.await
+    let CallPermits { starting, slow, .. } = &request.session.permits;
+    let turn = starting.acquire().await;
+    let full = request.sender.lock().as_ref().filter(|sender| sender.is_full()).cloned();
+    if let Some(sender) = full {
+        Box::pin(sender.wait_for_room(0, true)).await?;
+    }
+    // Most calls end at once, and need no timer.
+    if let Some(output) = poll_immediate(&mut work).await {
+        return Ok(output);
+    }
+    if slow.load(Relaxed) < SLOW_CALLS
+        && let Ok(output) = Box::pin(timeout(START_TIME, &mut work)).await
+    {
+        return Ok(output);
+    }
+    drop(turn);
+    slow.fetch_add(1, Relaxed);
+    scopeguard::defer! { slow.fetch_sub(1, Relaxed); }
+    Ok(work.await)
 }

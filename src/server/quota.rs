@@ -2,10 +2,16 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use bytes::Bytes;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
+
+use super::limits::{ROOM_CHECK_PERIOD, ROOM_TIMEOUT};
 
 /// The same bytes, which keep `guard` until they and all their clones are dropped.
 pub fn guarded(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
@@ -26,6 +32,11 @@ pub struct Quota {
     /// What all callers hold together. `None` where there is only one.
     total: Option<Arc<AtomicUsize>>,
     limit: usize,
+    /// Each is held by the first of those that wait: for room, and for an excess to end. The
+    /// latter may hold room themselves, so they must not wait behind the former.
+    queues: [Mutex<()>; 2],
+    /// The last wait for room timed out, so the next one does not begin.
+    timed_out: AtomicBool,
 }
 
 /// An amount that counts as used until this is dropped.
@@ -33,7 +44,8 @@ pub struct Charge(Arc<Quota>, usize);
 
 impl Quota {
     pub fn new(limit: usize, total: Option<Arc<AtomicUsize>>) -> Arc<Self> {
-        Arc::new(Self { own: AtomicUsize::new(0), total, limit })
+        let (own, queues, timed_out) = Default::default();
+        Arc::new(Self { own, total, limit, queues, timed_out })
     }
 
     /// Counts the amount even past the limit, since a reply that exists cannot be refused.
@@ -44,17 +56,50 @@ impl Quota {
 
     /// Counts the amount if it fits.
     pub fn take(self: &Arc<Self>, amount: usize) -> Option<Charge> {
-        Some(self.charge(amount)).filter(|_| !self.is_exceeded())
+        self.fits(amount).then(|| self.charge(amount))
+    }
+
+    /// Counts the amount once it fits, in the order of asking. `None` if the queue stands still.
+    pub async fn wait_for(self: &Arc<Self>, amount: usize) -> Option<Charge> {
+        // Under half, so that even the largest fits in a caller's share.
+        let amount = amount.min(self.limit / 5 * 2);
+        let _first = self.queues[usize::from(amount == 0)].lock().await;
+        let deadline = Instant::now() + ROOM_TIMEOUT;
+        while !self.fits(amount) && !self.timed_out.load(Relaxed) && Instant::now() < deadline {
+            // Room may come from any caller, and no request should pay for waking a queue.
+            sleep(ROOM_CHECK_PERIOD).await;
+        }
+        let charge = self.take(amount);
+        self.timed_out.store(charge.is_none(), Relaxed);
+        charge
     }
 
     /// Never true of a caller that holds nothing, whatever the others hold.
     pub fn is_exceeded(&self) -> bool {
-        self.own.load(Relaxed) > 0
-            && self.counters().map(|used| used.load(Relaxed)).sum::<usize>() > self.limit
+        !self.fits(0)
+    }
+
+    /// Whether it is exceeded, and waiting has not helped.
+    #[cfg(feature = "http")]
+    pub fn is_stalled(&self) -> bool {
+        self.timed_out.load(Relaxed) && self.is_exceeded()
+    }
+
+    fn fits(&self, amount: usize) -> bool {
+        self.own.load(Relaxed) + amount == 0
+            || self.counters().map(|used| used.load(Relaxed) + amount).sum::<usize>() <= self.limit
     }
 
     fn counters(&self) -> impl Iterator<Item = &AtomicUsize> {
         self.total.as_deref().into_iter().chain([&self.own])
+    }
+}
+
+#[cfg(feature = "http")]
+impl Charge {
+    /// Gives back what is over this amount.
+    pub fn at_most(self, amount: usize) -> Self {
+        self.0.charge(self.1.min(amount))
     }
 }
 
@@ -82,6 +127,21 @@ mod tests {
         drop(taken);
         assert_eq!(take_all(&callers[2]).len(), 8);
         assert_eq!(take_all(&Quota::new(16, None)).len(), 16);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wait_lasts_while_the_queue_moves_and_fails_once_it_stands_still() {
+        let quota = Quota::new(10, None);
+        let hold = async |_| {
+            let charge = quota.wait_for(100).await;
+            sleep(ROOM_TIMEOUT / 2).await;
+            charge.is_some()
+        };
+        assert_eq!(futures_util::future::join_all((0..20).map(hold)).await, [true; 20]);
+        let unread = quota.charge(10);
+        assert!(quota.wait_for(1).await.is_none());
+        drop(unread);
+        assert!(quota.wait_for(1).await.is_some());
     }
 
     #[test]

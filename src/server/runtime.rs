@@ -62,6 +62,8 @@ impl PendingCalls {
             return;
         };
         let call = &pending.call;
+        // A handler may keep its `Call` for longer than this.
+        let _reserved = call.request.reserved.lock().take();
         let sender = call.request.sender.lock().take();
         if let Some(sender) = sender.filter(|_| !call.request.cancel.is_cancelled()) {
             if outcome.is_ok() && call.method() == "initialize" {

@@ -91,8 +91,9 @@ impl McpServerHandler for Supervisor {
         let work = pin!(AssertUnwindSafe(self.run(call.clone(), request, runtime)).catch_unwind());
         let failure = match call.request.cancel.run_until_cancelled(run_in_turn(&call, work)).await
         {
-            Some(Ok(outcome)) => return outcome,
-            Some(Err(_)) => "The handler panicked; the server's stderr says where",
+            Some(Ok(Ok(outcome))) => return outcome,
+            Some(Err(no_room)) => return Err(no_room.0.rpc),
+            Some(Ok(Err(_))) => "The handler panicked; the server's stderr says where",
             None => "The request was cancelled",
         };
         Err(internal(failure))

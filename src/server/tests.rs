@@ -17,7 +17,7 @@ struct Client {
 impl Client {
     fn of(extension: impl Extension) -> Self {
         let server = Server::builder("test", "1").with(extension).build().unwrap();
-        let (sender, receiver) = FrameSender::new();
+        let (sender, receiver) = FrameSender::within(Some(Quota::new(1 << 20, None)));
         let connection = Runtime::start(server.clone()).connect(Peer::default());
         Self { connection, route: Route::direct(&server, sender), receiver }
     }
@@ -168,4 +168,38 @@ async fn an_oversized_answer_fails_the_call_that_asked_even_without_its_id() {
         let reply = client.next().await;
         assert_eq!((&reply["id"], &reply["error"]["code"]), (&json!(7), &json!(-32603)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_starts_no_call_while_its_gathered_replies_fill_the_quota() {
+    let large = Tool::new("t", "", async |_: NoArgs, _| Ok("x".repeat(100_000)));
+    let mut client = Client::of(large).open("2025-03-26").await;
+    let mut batch = Vec::from_iter((1..=100).map(call_tool));
+    batch.iter_mut().for_each(|call| call["jsonrpc"] = "2.0".into());
+    let frame = Bytes::from(json!(batch).to_string());
+    client.connection.receive(&frame, Payload::parse(&frame), &client.route).await;
+    let replies = client.next().await;
+    let count = |key| replies.as_array().unwrap().iter().filter(|it| it.get(key).is_some()).count();
+    assert!((5..=12).contains(&count("result")), "{}", count("result"));
+    assert_eq!(count("result") + count("error"), 100);
+    client.send(call_tool(101)).await;
+    assert!(client.next().await["result"].is_object());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thousand_slow_calls_run_at_once() {
+    let slow = Tool::new("t", "", async |_: NoArgs, _| {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok("done")
+    });
+    let mut client = Client::of(slow).open("2025-11-25").await;
+    // The clock is paused, so this is the time spent in timers alone.
+    let start = tokio::time::Instant::now();
+    for id in 1..=1000 {
+        client.send(call_tool(id)).await;
+    }
+    for _ in 0..1000 {
+        assert!(client.next().await["result"].is_object());
+    }
+    assert!(start.elapsed() < Duration::from_millis(1100), "{:?}", start.elapsed());
 }

@@ -25,7 +25,7 @@ use crate::{
     Log, Server,
     fault::{self, Chunk, Disconnected, Faults, Injector},
     protocol::{Entry, Event, Payload, Side},
-    server::{FrameKind, FrameSender, Peer, Route, Runtime, limits},
+    server::{FrameKind, FrameSender, Peer, Quota, Route, Runtime, limits},
     traffic::{Recorder, Recording},
 };
 
@@ -93,7 +93,7 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let injector = faults.map(|faults| Injector::new(faults, recording.clone()));
-    let (sender, frames) = FrameSender::new();
+    let (sender, frames) = FrameSender::within(Some(Quota::new(limits::STDIO_BYTES, None)));
     let reading = async {
         let connection = runtime
             .connect(Peer { unprompted: Some(sender.clone()), recording: Some(recording.clone()) });

@@ -1,12 +1,16 @@
 //! The peak memory of `serve` and `tap` under clients that send much and read nothing.
 #![cfg(target_os = "linux")]
 
-use std::{fs, net::TcpListener, process::Child};
+use std::{fs, net::TcpListener, process::Child, thread};
 
 use serde_json::json;
 
 use crate::{
     call::entries,
+    http::{
+        client::{Request, Wire},
+        listening::Listening,
+    },
     support::{Sandbox, Talk, tool_call},
 };
 
@@ -35,6 +39,21 @@ fn a_burst_of_small_calls_with_large_replies_starts_as_they_are_read() {
         assert!(talk.next().unwrap()["result"].to_string().len() > 1_000_000);
     }
     assert!(peak(&talk.child) < 256, "{} MiB", peak(&talk.child));
+}
+
+#[test]
+fn a_crowd_with_large_replies_takes_turns_and_is_served_in_full() {
+    let sandbox = Sandbox::new();
+    sandbox.write("notes/large.md", "x".repeat(5 << 20));
+    let server = Listening::start(&sandbox, &["serve", "--log", "log"]);
+    let read = Request::stateless(tool_call(1, "read_note", json!({ "title": "large" }))).text();
+    let wires = [(); 30].map(|()| Wire::open(&server).write(&read));
+    thread::scope(|scope| {
+        for wire in wires {
+            scope.spawn(|| assert!(wire.response().body.len() > 10 << 20));
+        }
+    });
+    assert!(peak(&server.child) < 512, "{} MiB", peak(&server.child));
 }
 
 #[test]

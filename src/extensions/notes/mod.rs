@@ -108,8 +108,8 @@ impl Notes {
             .structured(json!(Listing { notes: &notes })))
     }
 
-    async fn read(self, Read { title }: Read, _: Call) -> Result<Output> {
-        match self.find(title.clone()).await? {
+    async fn read(self, Read { title }: Read, call: Call) -> Result<Output> {
+        match self.find(title.clone(), &call).await? {
             Some((name, body)) => Ok(Output::from(&*body).structured(json!(Note { name, body }))),
             None if slug(&title).is_none() => Err(untitled()),
             None => Err(Error::failed(format!("No note called '{title}'."))),
@@ -135,7 +135,7 @@ impl Notes {
     }
 
     async fn read_resource(self, Read { title }: Read, call: Call) -> Result<String> {
-        match self.find(title).await? {
+        match self.find(title, &call).await? {
             Some((_, body)) => Ok(body),
             None => Err(Error::not_found(call.params::<Value>()?["uri"].as_str().unwrap_or(""))),
         }
@@ -155,8 +155,12 @@ impl Notes {
         }
     }
 
-    async fn find(&self, title: String) -> Result<Option<(String, String)>> {
-        self.with_store(move |store| store.read(&title)).await
+    async fn find(&self, title: String, call: &Call) -> Result<Option<(String, String)>> {
+        let located = self.with_store(move |store| store.locate(&title)).await?;
+        let Some((name, path, size)) = located else { return Ok(None) };
+        // A tool's result has the body twice.
+        call.reserve(2 * size).await?;
+        blocking(move || Store::read(name, &path, size)).await.map(Some)
     }
 
     async fn with_store<T: Send + 'static>(

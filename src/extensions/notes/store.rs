@@ -67,18 +67,24 @@ impl Store {
         stamps
     }
 
-    /// The name and body of the note that a title or a listed name refers to.
-    pub fn read(&self, title: &str) -> io::Result<Option<(String, String)>> {
+    /// The name, the file and the size of the note that a title or a listed name refers to.
+    pub fn locate(&self, title: &str) -> io::Result<Option<(String, PathBuf, usize)>> {
         let Some((name, path)) = self.find(title)? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        open_without_following(&path)?.take(MAX_NOTE_BYTES + 1).read_to_end(&mut bytes)?;
+        let size = path.symlink_metadata()?.len().min(MAX_NOTE_BYTES) as usize;
+        Ok(Some((name, path, size)))
+    }
+
+    /// The name and body of a note that was located.
+    pub fn read(name: String, path: &Path, size: usize) -> io::Result<(String, String)> {
+        let mut bytes = Vec::with_capacity(size + 1);
+        open_without_following(path)?.take(MAX_NOTE_BYTES + 1).read_to_end(&mut bytes)?;
         let unreadable = |why| Err(io::Error::new(ErrorKind::InvalidData, format!("{name} {why}")));
         if bytes.len() as u64 > MAX_NOTE_BYTES {
             return unreadable("is over 64 MiB. Split it.");
         }
         match encoding_rs::UTF_8.decode(&bytes) {
             (.., true) => unreadable("is not UTF-8 text. Save it as that."),
-            (body, ..) => Ok(Some((name, body.into()))),
+            (body, ..) => Ok((name, body.into())),
         }
     }
 

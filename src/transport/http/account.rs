@@ -16,8 +16,11 @@ pub struct Account {
     pub rate: Option<RateLimit>,
     /// Requests and streams in flight.
     pub requests: Arc<Quota>,
-    /// The bytes of large bodies in flight, and of large replies that are not read yet.
+    /// The bytes of large bodies in flight, and of large replies that are reserved or not read yet.
     pub bytes: Arc<Quota>,
+    /// The JSON values of bodies in flight. A body waits for these while it holds its bytes,
+    /// so in one quota the bodies could keep each other waiting.
+    pub values: Arc<Quota>,
     pub journal: Arc<Mutex<Journal>>,
     /// Takes stateless notifications. Their handlers outlive their exchanges, so it is this
     /// connection's limit on calls in flight that bounds them.

@@ -46,7 +46,7 @@ impl Drop for SharedRecording {
 }
 
 /// Counts a request, and its body if that is large, as in flight.
-pub type RequestPermit = (Charge, Option<Charge>);
+pub type RequestPermit = (Charge, Vec<Charge>);
 
 pub struct Exchange {
     /// Unique in the run.
@@ -64,7 +64,7 @@ pub struct Exchange {
     pub(super) frame: Bytes,
     /// The least that the body's size is, where `frame` is only its start.
     cut: Option<u64>,
-    body_charge: Option<Charge>,
+    body_charges: Vec<Charge>,
     /// Set once the request is recorded.
     recording: Option<Arc<SharedRecording>>,
     /// The response's status and headers, which are recorded with its first entry.
@@ -95,7 +95,7 @@ impl Exchange {
             body: Some(body),
             frame: Bytes::new(),
             cut: None,
-            body_charge: None,
+            body_charges: Vec::new(),
             recording: None,
             unrecorded_head: None,
             status_plan: None,
@@ -105,22 +105,72 @@ impl Exchange {
 
     /// Reads the whole body or, if it is over the limit, gives its start and the unread rest.
     pub async fn read_body(&mut self, limit: usize) -> Result<(Bytes, Option<Body>), Refusal> {
-        let allowed = limits::BODY_TIMEOUT;
-        let start = timeout(allowed, self.collect(limit)).await.unwrap_or_else(|_| {
-            self.body = None;
-            let message = format!("The body took over {allowed:?} to arrive; send it at once");
-            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
-        })?;
+        let (mut start, declared) = (Vec::new(), self.body.as_ref().map(Body::size_hint));
+        let declared = declared.and_then(|size| usize::try_from(size.exact()?).ok());
+        self.collect(&mut start, limit, limits::SMALL_BODY_BYTES).await?;
+        if start.len() > limits::SMALL_BODY_BYTES {
+            // Boxed, so that the future of a small request stays small.
+            Box::pin(self.collect_large(&mut start, limit, declared)).await?;
+        }
+        let start = Bytes::from(start);
         let rest = self.body.take();
         self.cut = rest.as_ref().map(|rest| rest.size_hint().lower() + start.len() as u64);
         self.frame = start.clone();
         self.frame.truncate(if rest.is_some() { EXCERPT_BYTES } else { limit });
+        // A frame of too many values is refused without being decoded.
+        if let Some(values @ limits::FEW_VALUES..) = json::count_values(&self.frame) {
+            let room = Box::pin(self.account.values.wait_for(values)).await;
+            self.body_charges.push(room.ok_or_else(no_room)?);
+        }
         Ok((start, rest))
     }
 
-    async fn collect(&mut self, limit: usize) -> Result<Bytes, Refusal> {
-        let mut whole = Vec::new();
-        while let Some(body) = &mut self.body {
+    /// Takes room for all of a large body before reading on, as bodies that each held a part could
+    /// keep each other from ending. It counts twice: as text, and once it is decoded.
+    async fn collect_large(
+        &mut self,
+        whole: &mut Vec<u8>,
+        limit: usize,
+        declared: Option<usize>,
+    ) -> Result<(), Refusal> {
+        if declared.is_some_and(|size| size > limit) {
+            return Ok(());
+        }
+        let account = self.account.clone();
+        let most = declared.unwrap_or(limit).saturating_mul(2);
+        // The client is not the one that is slow.
+        self.connection.set_idle(false);
+        let room = account.bytes.wait_for(most).await.ok_or_else(no_room)?;
+        self.connection.set_idle(true);
+        let _ = whole.try_reserve_exact(declared.unwrap_or(0).saturating_sub(whole.len()));
+        self.collect(whole, limit, usize::MAX).await?;
+        self.body_charges.push(room.at_most(2 * whole.len()));
+        self.connection.listener.recorder.keep_up().await;
+        Ok(())
+    }
+
+    /// Reads on until the body ends, is known to be over the `limit`, or has more than `enough`.
+    async fn collect(
+        &mut self,
+        whole: &mut Vec<u8>,
+        limit: usize,
+        enough: usize,
+    ) -> Result<(), Refusal> {
+        let allowed = limits::BODY_TIMEOUT;
+        timeout(allowed, self.read_chunks(whole, limit, enough)).await.unwrap_or_else(|_| {
+            self.body = None;
+            let message = format!("The body took over {allowed:?} to arrive; send it at once");
+            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
+        })
+    }
+
+    async fn read_chunks(
+        &mut self,
+        whole: &mut Vec<u8>,
+        limit: usize,
+        enough: usize,
+    ) -> Result<(), Refusal> {
+        while let Some(body) = self.body.as_mut().filter(|_| whole.len() <= enough) {
             let next =
                 if body.size_hint().lower().saturating_add(whole.len() as u64) <= limit as u64 {
                     if body.is_end_stream() { None } else { body.frame().await }
@@ -139,18 +189,6 @@ impl Exchange {
                     return Err(Refusal::new(StatusCode::BAD_REQUEST, message));
                 }
             }
-            self.count_body(whole.len(), 0)?;
-        }
-        Ok(whole.into())
-    }
-
-    /// Counts a large body in flight by the memory that it takes, as text and once it is decoded.
-    fn count_body(&mut self, bytes: usize, values: usize) -> Result<(), Refusal> {
-        let memory = 2 * bytes + values * limits::BYTES_PER_VALUE;
-        if memory > 2 * limits::SMALL_BODY_BYTES {
-            self.body_charge = None;
-            let charge = self.account.bytes.take(memory.min(limits::MAX_BODY_MEMORY));
-            self.body_charge = Some(charge.ok_or_else(no_room)?);
         }
         Ok(())
     }
@@ -166,14 +204,14 @@ impl Exchange {
     /// Admits a request that starts work or a stream. Keep the permit for as long as that lasts.
     /// Until this is called, the connection counts as idle.
     pub fn admit(&mut self) -> Result<RequestPermit, Refusal> {
-        if self.account.bytes.is_exceeded() {
+        if self.account.bytes.is_stalled() {
             return Err(no_room());
         }
         let request = self.account.requests.take(1).ok_or_else(|| {
             Refusal::busy("Too many requests and streams are in flight; wait for some, or end them")
         })?;
         self.connection.set_idle(false);
-        Ok((request, self.body_charge.take()))
+        Ok((request, std::mem::take(&mut self.body_charges)))
     }
 
     /// A notification or a response needs no permit, so that a cancellation always gets through.
@@ -185,12 +223,7 @@ impl Exchange {
             body.envelopes()
                 .all(|it| it.message().is_ok_and(|it| !matches!(it, Message::Request { .. })))
         });
-        if is_exempt {
-            return Ok(None);
-        }
-        // A frame of too many values is refused without being decoded.
-        self.count_body(self.frame.len(), json::count_values(&self.frame).unwrap_or(0))?;
-        self.admit().map(Some)
+        (!is_exempt).then(|| self.admit()).transpose()
     }
 
     /// Records the request as accepted, in a session's recording or else in its connection's.

@@ -43,17 +43,19 @@ struct AccountLimits {
     rate: u32,
     requests: usize,
     journal_bytes: usize,
-    /// The requests and the bytes that all callers hold together. `None` where there is only one.
-    totals: Option<(Arc<AtomicUsize>, Arc<AtomicUsize>)>,
+    /// The requests, bytes and values that all callers hold together. `None` if there is only one.
+    totals: Option<[Arc<AtomicUsize>; 3]>,
 }
 
 impl AccountLimits {
     fn open(&self) -> Arc<Account> {
-        let (requests, bytes) = self.totals.clone().unzip();
+        let [requests, bytes, values] =
+            self.totals.clone().map(|it| it.map(Some)).unwrap_or_default();
         Arc::new(Account {
             rate: RateLimit::new(self.rate),
             requests: Quota::new(self.requests, requests),
             bytes: Quota::new(limits::HTTP_BYTES, bytes),
+            values: Quota::new(limits::HTTP_VALUES, values),
             journal: Journal::shared(self.journal_bytes),
             notifications: OnceLock::new(),
         })

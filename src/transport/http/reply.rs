@@ -99,6 +99,13 @@ impl Exchange {
             },
         };
         self.discard_body();
+        if let Reply::Plain(_, frame) = &reply
+            && frame.len() > limits::SMALL_BODY_BYTES
+        {
+            // Large replies that come together would otherwise pile up in the recorder's queue.
+            let _unread = self.account.bytes.charge(frame.len());
+            Box::pin(self.connection.listener.recorder.keep_up()).await;
+        }
         let (fixed, mut headers) =
             (HeaderValue::from_static, mem::take(&mut self.response_headers));
         let status = match &reply {

@@ -13,7 +13,7 @@ use super::{
     listening::TIMEOUT,
     serve, serve_with_tokens,
 };
-use crate::support::{Sandbox, tool_call};
+use crate::support::Sandbox;
 
 /// Asks again until the server has noticed something that it is not told, such as a closed socket.
 pub fn until(mut holds: impl FnMut() -> bool) {
@@ -200,14 +200,13 @@ fn sigterm_finishes_calls_ends_streams_and_exits() {
 fn one_callers_large_bodies_fill_its_share_of_memory_and_no_more() {
     let sandbox = Sandbox::new();
     let server = serve_with_tokens(&sandbox, &[]);
-    // Each counts twice, so six nearly fill half of 384 MiB.
+    // Each counts twice, so three nearly fill half of 192 MiB.
     let large = Request::post("x".repeat(15 << 20)).by(ANN).text();
-    let unfinished = [(); 6].map(|()| Wire::open(&server).write(&large[..large.len() - 1]));
-    // Few bytes, but many values.
-    let crowded = Request::stateless(tool_call(1, "echo", json!({ "unused": vec![0; 150_000] })));
-    until(|| crowded.clone().by(ANN).send(&server).status == 503);
-    assert_eq!(crowded.clone().by(BO).send(&server).status, 200);
+    let unfinished = [(); 3].map(|()| Wire::open(&server).write(&large[..large.len() - 1]));
+    let another = echo(1, &"x".repeat(4 << 20));
+    assert_eq!(another.clone().by(ANN).send(&server).status, 503);
+    assert_eq!(another.clone().by(BO).send(&server).status, 200);
     assert_eq!(echo(1, "hi").by(ANN).send(&server).status, 200);
     drop(unfinished);
-    until(|| crowded.clone().by(ANN).send(&server).status == 200);
+    until(|| another.clone().by(ANN).send(&server).status == 200);
 }

@@ -19,7 +19,7 @@ pub struct Listening {
     pub url: String,
     /// As in `127.0.0.1:40000`.
     pub address: String,
-    child: Child,
+    pub child: Child,
     stderr: Receiver<String>,
 }
 

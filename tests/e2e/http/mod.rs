@@ -1,10 +1,10 @@
 //! `serve --http`, seen from a socket.
 
-mod client;
+pub mod client;
 mod guards;
 mod issuer;
 mod limits;
-mod listening;
+pub mod listening;
 mod mounted;
 #[cfg(unix)]
 mod recording;
