@@ -24,9 +24,9 @@ pub enum Look {
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:]*\}|<.*>|<[\w-]+|%(?:\(\w+\))?[srdv]|%\w+%
+        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:()]*\}|<.*>|<[\w-]+|%(?:\(\w+\))?[srdv]|%\w+%
             |[\w-]*(?:\.\.\.|\*\*\*+)|[\^~]?\d\d?\.\d\d?\.\d\d?|\d{4}-\d\d-\d\dT[\d:.Z+-]+
-            |(?i:true|false|null|nil|none|undefined|x{3,}|\[?redacted\]?|your(?:[a-z]*|[_-][\w-]*)))$
+            |(?i:true|false|null|nil|none|undefined|x{3,}|\[?redacted\]?|your[a-z]*|(?:[a-z]+[_-])?your[_-][\w-]*))$
         |[$\#]\{[a-zA-Z_][\w.:]*[}\[(\ :-]|\{\{\ ?[\w.$]+[\ }]|^\$\([a-z]+[\ )]|\[masked:|\[match:
         |^(?:~|\.\.?)/|^/(?:[a-z]{2,}|Users|Volumes|Library)(?:/|$)|^[A-Z]:\\",
     )
@@ -84,7 +84,8 @@ fn is_random(value: &[u8]) -> bool {
     match value {
         // A UUID is more often an id.
         [_, _, _, _, _, _, _, _, b'-', _, _, _, _, b'-', ..] if value.len() == 36 => false,
-        _ if length >= 16 && value.iter().all(u8::is_ascii_hexdigit) => oddities > 0,
+        // By length alone, so that all values of one generator are taken alike.
+        _ if value.iter().all(u8::is_ascii_hexdigit) => length >= 16 && oddities > 0,
         _ => oddities >= 6 && 10 * oddities >= 3 * length,
     }
 }

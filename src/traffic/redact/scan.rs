@@ -103,8 +103,10 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
                         let next = as_name(token).map(|(name, look)| (name, look.max(Look::Long)));
                         found.extend(judged(&at, mem::replace(&mut here.pair_name, next)));
                     }
-                    Some(b"name" | b"Name" | b"key" | b"Key") => here.pair_name = as_name(token),
-                    Some(b"value" | b"Value") => here.pair_value = Some(at),
+                    Some(b"name" | b"Name" | b"key" | b"Key" | b"field" | b"ParameterKey") => {
+                        here.pair_name = as_name(token).or(here.pair_name);
+                    }
+                    Some(b"value" | b"Value" | b"ParameterValue") => here.pair_value = Some(at),
                     Some(b"requestState") if holds_secret(token, layers) => {
                         found.push(Secret::new(text, at, b"requestState"));
                     }

@@ -44,7 +44,13 @@ const SHAPES: [(&str, Look, &str); 8] = [
         r#"://[^\s/:"]*:(?:pass(?:word)?|([^\s/"]*|\d*[^\s/"\d@][^\s"@]{0,128}))@[\w\[/]"#,
     ),
     ("token", Look::Random, r#"://([^\s/:@"]+):?(?:x-oauth-basic)?@"#),
-    ("password", Look::Mixed, r#"\ (?:-u|--user)[\ =]['"]?[\w.@-]+:([^\s'"]+)"#),
+    // The commands of curl, sshpass and MySQL.
+    (
+        "password",
+        Look::Mixed,
+        r#"(?:\ (?:-u|--user)[\ =]['"]?[\w.@-]+:|sshpass\ -p\ ?|mysql\w*(?:\ [\w.=-]+){0,8}\ -p|IDENTIFIED\ BY\ )
+            ['"]?([^\s'"]+)"#,
+    ),
     // The `endpoint` event of HTTP+SSE.
     ("session", Look::Long, r"\?session(?:Id|_id)=([\w-]+)"),
 ];

@@ -56,6 +56,10 @@ fn under_a_name_that_always_means_a_secret_any_value_is_masked() {
         db:⏎  password: «swordfish»⏎  port: 5432
         - name: DB_PASSWORD⏎  value: "«hunter»"
         <password>«hunter»</password>
+        **Password:** «hunter2», **API key**: `«{K}»`
+        | password | «{K}» |
+        password: |⏎  «{K}»
+        {"field":"password","value":"«x»"}
         const PASSWORD: &str = "«hunter»";
         ␛[36mapi_key␛[0m=␛[35m«hunter»␛[0m
         grant_type=password&client_secret=«abc»&scope=x
@@ -92,6 +96,7 @@ fn a_shape_gives_a_secret_away_under_any_name() {
         «eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.c2ln»
         postgres://u:«p@{K}»@db/x and http://host:8080/a@b
         ["db:\/\/ann:«pw»@host"]
+        mysql -u ann -p«hunter2» db; sshpass -p «hunter3» ssh; CREATE USER a IDENTIFIED BY '«hunter4»';
         curl -u ann:«hunter2» https://hooks.slack.com/services/«T01/B02/{K}»
         -----BEGIN PRIVATE KEY-----⏎«MIIE{K}⏎{K}⏎YQ==»⏎-----END PRIVATE KEY-----⏎{K}
         if line == "-----BEGIN PRIVATE KEY-----" { start_of_the_next_section() }
@@ -121,6 +126,10 @@ fn code_prose_and_schemas_are_kept() {
         usage: --password PASSWORD, or --api-key <key>
         Fix password: reset mail was not sent
         Unexpected token: }
+        give it with the --username and --password options
+        f"secret='{encode(self.secret)}'", apiKey: 'fc-YOUR_API_KEY'
+        if not password:⏎    retry2 = 1
+        | `password` | string | and | token | Required |
         "#,
     );
 }

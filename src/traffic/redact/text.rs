@@ -17,6 +17,8 @@ const MAX_REREAD: usize = 128;
 static SIGN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"^(?:["']?[,\s]+["']?(?i:value)["']?\ ?[:=]\ *     # name: DB_PASS, value: x
+            |:\ ?[|>]?-?\r?\n[\ \t]+|\ *\|\ +|\t                # on the next line, in a table
+            |(?:\*\*|`):\ |:\*\*\                              # in Markdown
             |(?:["']\]?)?(?::\ ?[&\w'\ ]{1,24}\ =|\ *(?:=>|:=|=|:))\ *  # it may have a type
             |["'],\ ?|>|\ +(?:is:?\ )?)                      # in a list, in XML, in prose"#,
     )
@@ -37,7 +39,7 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
         r"^[&*!@$]*(?:[(\[{<=:|/>\\]|[\w.?]+!?[(\[{<]|\w+(?:::|->)|[A-Za-z_$]+\d?[?!]?\.[A-Za-z_\#]
             |\w{1,3}(?:[})?]|\|\|)|(?i:u?int|float|utf|base|sha|-?\d*[ui])\d+\w*$|0x[[:xdigit:]]+$
             |(?:str|string|text|bytes|bool|boolean|int|number|object|any|unknown|value|required|optional|yes
-                |read|write)$)
+                |read|write|(?:option|flag|argument|parameter|setting)s?|switch|is|and|or|to)$)
         |^[&*!$][a-zA-Z_]+$",
     )
 });
@@ -78,8 +80,10 @@ fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> 
 
     let is_option = name.starts_with(b"-");
     let is_variable = !name.iter().any(u8::is_ascii_lowercase);
-    let assigns =
-        is_option || matches!(sign.trim_ascii_end(), [.., b'=' | b':'] | [.., b'=', b'>']);
+    let assigns = is_option
+        || sign == b":** "
+        || matches!(sign.trim_ascii_end(), [.., b'=' | b':'] | [.., b'=', b'>']);
+    let is_on_next_line = sign[sign.trim_ascii_end().len()..].contains(&b'\n');
     let ends_line = matches!(after, [] | [b'\r' | b'\n' | b'"' | b'\'', ..] | [b' ', b'-', ..]);
     let least = match sign {
         // The quote in `ask("Password: ")` opens nothing.
@@ -88,7 +92,7 @@ fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> 
         _ if CAPTION.is_match(value) => return None,
         _ if !is_quoted && CODE.is_match(value) => Look::Random,
         b">" if after.starts_with(b"</") => Look::Plain,
-        _ if !assigns => Look::Random,
+        _ if !assigns || is_on_next_line => Look::Random,
         _ if is_quoted => Look::Plain,
         b" = " if after.starts_with(b";") => Look::Random,
         // A keyword argument is followed by a comma or a bracket, unlike a setting.
