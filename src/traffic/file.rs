@@ -94,7 +94,9 @@ impl CaptureFile {
             // A crash or a full disk may have left the last line unfinished.
             let ends_mid_line = tail(file, 1).iter().any(|last| *last != b'\n');
             let mut opening = Vec::from(if ends_mid_line { "\n" } else { "" });
-            opening.extend(format::header(self.log.server.as_ref(), self.filled + 1).bytes());
+            opening.extend(
+                format::header(self.log.server.as_ref(), self.filled + 1, &self.buffer).bytes(),
+            );
             let lost = || format!("up to {} entries could not be written", self.lost);
             let reasons = [continues.then(|| run::CONTINUED.into()), (self.lost > 0).then(lost)];
             for reason in reasons.into_iter().flatten() {

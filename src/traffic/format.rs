@@ -17,17 +17,20 @@ use crate::{
     },
 };
 
-/// The format that is written, and the newest that can be read.
-const VERSION: u64 = 1;
+/// The newest format. It adds `started` and `dropped` entries, and learned wildcards, to format 1.
+pub const VERSION: u64 = 2;
 
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
 pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
 
 /// The line with which a run begins writing to a file. `server` says how it was set up, and `part`
-/// is 1 unless the run began in another file.
-pub fn header(server: Option<&Value>, part: u64) -> String {
+/// is 1 unless the run began in another file. It names format 1 if that has all of the
+/// `entries` that come first, so that version 0.1.0 can read them.
+pub fn header(server: Option<&Value>, part: u64, entries: &[u8]) -> String {
+    let has = |member: &str| memchr::memmem::find(entries, member.as_bytes()).is_some();
+    let version = if has(r#","started":{"#) || has(r#","dropped":""#) { VERSION } else { 1 };
     let (release, time, pid) = (env!("CARGO_PKG_VERSION"), Timestamp::now(), std::process::id());
-    let mut header = json!({ "loupe": VERSION, "release": release, "time": time, "pid": pid });
+    let mut header = json!({ "loupe": version, "release": release, "time": time, "pid": pid });
     if part > 1 {
         header["part"] = part.into();
     }

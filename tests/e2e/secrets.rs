@@ -166,10 +166,18 @@ fn an_issued_secret_is_carried_and_its_mask_matches_only_a_secret() {
 fn a_mask_of_the_first_release_still_stands_for_any_value() {
     let sandbox = Sandbox::new();
     record(&sandbox, &[("login", json!({}))]);
-    sandbox.write("c.jsonl", sandbox.read("c.jsonl").replace(r#","numbered":true"#, ""));
-    for (json, status) in [(r#""BTC""#, 0), (r#"{"a":1}"#, 0), ("null", 1)] {
-        assert_eq!(replay(&sandbox, &[], &[("ISSUED", json)]).0, status, "{json}");
+    // Its recorder marked such an entry, and its `--update` did not.
+    for mark in [r#","numbered":true"#, r#","masked":true"#] {
+        sandbox.write("c.jsonl", sandbox.read("c.jsonl").replace(mark, ""));
+        for (json, status) in [(r#""BTC""#, 0), (r#"{"a":1}"#, 0), ("null", 1)] {
+            assert_eq!(replay(&sandbox, &[], &[("ISSUED", json)]).0, status, "{json}");
+        }
     }
+
+    // A mask that today's `--update` writes stands only for a secret.
+    sandbox.write("c.jsonl", sandbox.read("c.jsonl").replace("[masked:token]", "none"));
+    assert_eq!(replay(&sandbox, &["--update"], &[("ISSUED", r#""Hj5Kp0WqX3vB7nZc1Rfy""#)]).0, 0);
+    assert_eq!(replay(&sandbox, &[], &[("ISSUED", r#""BTC""#)]).0, 1);
 }
 
 #[cfg(unix)]

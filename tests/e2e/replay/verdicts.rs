@@ -103,6 +103,7 @@ fn update_keeps_wildcards_and_refuses_to_make_a_test_worse() {
         (order, text("gone"), "lose the wildcard"),
         (text("fine"), failed, "a success into an error"),
     ] {
+        assert_says(&call(&old, &new, &[]).0, 1, &[harm, "needs --force"]);
         let (refused, kept) = call(&old, &new, &["--update"]);
         assert_says(&refused, 1, &[harm, "--force"]);
         let (forced, updated) = call(&old, &new, &["--update", "--force"]);
