@@ -118,6 +118,7 @@ test("a capture has every exchange and no secret, and replay and mock pass over 
   for (const path of [RESOURCE, ISSUER, "/register", "/authorize", "/token"]) assert.ok(shown.includes(path), shown);
   const written = output + readFileSync(log, "utf8");
   assert.match(written, /grant_type=refresh_token/);
+  assert.doesNotMatch(written, /masked:(resource|redirect_uri)/);
   const forms = server.secrets.flatMap((secret) => [secret, encodeURIComponent(secret)]);
   assert.deepEqual(forms.filter((secret) => written.includes(secret)), []);
   assert.deepEqual(await findings(log), []);

@@ -13,7 +13,7 @@ use crate::{
         Target,
         oauth::{Agent, Discovery},
     },
-    lint::oauth::{SIGN_IN_CORS, SIGN_IN_NEEDED},
+    lint::{Severity, oauth::SIGN_IN_CORS},
 };
 
 impl Examiner {
@@ -38,7 +38,7 @@ impl Examiner {
             found.findings.push(finding(SIGN_IN_CORS, message));
         }
         self.found.findings.append(&mut found.findings);
-        self.found.findings.sort_by_key(|finding| finding.rule == SIGN_IN_NEEDED.name);
+        self.found.findings.sort_by_key(|finding| finding.severity != Severity::Error);
         self.found.sign_in = found.steps;
     }
 }

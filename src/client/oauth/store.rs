@@ -124,3 +124,31 @@ impl Store {
         format!("cannot use the sign-in in {}: {cause}", self.path.display())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_of_version_1_is_read_and_written_back_whole() {
+        let file = serde_json::json!({"version": 1, "sign_in": {
+            "resource": "https://a.example/mcp",
+            "issuer": "https://b.example",
+            "token_endpoint": "https://b.example/token",
+            "client": {"id": "c", "secret": null, "posts_secret": true, "is_given": true, "port": 1},
+            "scopes": ["read"],
+            "access_token": "a",
+            "refresh_token": "r",
+            "refresh_at": "2027-01-02T03:04:05Z",
+        }});
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store { path: folder.path().join("sign-in.json") };
+        fs::write(&store.path, file.to_string()).unwrap();
+        store.save(&store.lock().await.unwrap(), &store.load().unwrap().unwrap()).unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&fs::read(&store.path).unwrap()).unwrap(), file);
+
+        fs::write(&store.path, r#"{"version":1,"sign_in":"swordfish"}"#).unwrap();
+        let error = store.load().err().unwrap();
+        assert!(error.contains("--forget") && !error.contains("swordfish"), "{error}");
+    }
+}

@@ -184,7 +184,7 @@ impl Requester {
             401 => &format!(
                 "; run `{login}`, or give a token with --header 'Authorization: Bearer TOKEN'"
             ),
-            403 if let Some(scope) = scope => &format!(
+            403 if let Some(scope) = scope.filter(|_| self.remote.account().is_some()) => &format!(
                 "; the token lacks a scope, so run `{login} --scope {}`",
                 loggable(&shell_words::quote(&scope))
             ),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Name, Report, Rule, rules};
 use crate::{
     lint::{Finding, Severity},
-    protocol::{Entry, Side},
+    protocol::{Entry, MASK_START, Side},
 };
 
 rules! {
@@ -170,6 +170,10 @@ pub fn resource_faults(document: &Value) -> Vec<Finding> {
 /// What an authorization server's metadata lacks.
 pub fn issuer_faults(document: &Value) -> Vec<Finding> {
     let mut findings = Vec::new();
+    // A masked item may be the one that is wanted.
+    let lacks = |member: &str, item| {
+        !lists(&document[member], item) && !document[member].to_string().contains(MASK_START)
+    };
     let mut add = |rule, fault: &str| {
         findings.push(finding(rule, format_args!("the authorization server's metadata {fault}")));
     };
@@ -181,11 +185,11 @@ pub fn issuer_faults(document: &Value) -> Vec<Finding> {
     for (member, item) in
         [("response_types_supported", "code"), ("grant_types_supported", "authorization_code")]
     {
-        if !document[member].is_null() && !lists(&document[member], item) {
+        if !document[member].is_null() && lacks(member, item) {
             add(INVALID_METADATA, &format!("lacks \"{item}\" in `{member}`, which hosts use"));
         }
     }
-    if !lists(&document["code_challenge_methods_supported"], "S256") {
+    if lacks("code_challenge_methods_supported", "S256") {
         let fault = "does not advertise PKCE with S256 in `code_challenge_methods_supported`, so hosts must refuse to sign in";
         add(NO_PKCE, fault);
     }

@@ -97,7 +97,9 @@ pub fn url_parts(url: &[u8]) -> impl Iterator<Item = Secret> {
 /// Whether a part of a URL is a secret by its name or its look.
 pub fn is_secret_part(part: &Secret) -> bool {
     let least = if part.value.len() >= 16 { Look::Long } else { Look::Random };
+    // What a client asks for in signing in looks random once it is percent-encoded.
+    let is_public = matches!(&*part.name, "resource" | "redirect_uri" | "scope");
     matches!(&*part.name, "key" | "sessionId" | "session_id")
         || name::threshold(part.name.as_bytes()).is_some_and(|look| look < Look::Random)
-        || Look::of(&part.value) >= least
+        || !is_public && Look::of(&part.value) >= least
 }
