@@ -57,7 +57,7 @@ impl<'a> Payload<'a> {
             Some(b'{') => {
                 serde_json::from_str(text).map(|members| Self::Single(Envelope { text, members }))
             }
-            Some(b'[') if json::count_values(frame).is_none() => {
+            Some(b'[') if json::has_too_many_values(frame) => {
                 return Err(Malformed::TooManyValues);
             }
             Some(b'[') => serde_json::from_str(text).map(Self::Batch),

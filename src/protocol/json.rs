@@ -353,6 +353,11 @@ pub fn count_values(text: &[u8]) -> Option<usize> {
     })
 }
 
+/// Whether JSON text is over [`MAX_VALUES`]. Text that is too short for that is not read.
+pub fn has_too_many_values(text: &[u8]) -> bool {
+    text.len() > MAX_VALUES / CONTAINER_VALUES && count_values(text).is_none()
+}
+
 /// Drops the white space between tokens and respells nothing else.
 pub fn compact(text: &str) -> String {
     let mut compact = String::with_capacity(text.len());

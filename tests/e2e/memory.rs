@@ -75,6 +75,16 @@ fn a_frame_of_too_many_values_is_refused_and_those_just_within_the_limit_take_tu
 }
 
 #[test]
+fn a_body_of_too_many_values_is_refused_under_its_id() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve", "--log", "log"]);
+    let call = tool_call(7, "echo", json!({ "unused": vec![[0; 0]; 210_000] }));
+    let refusal = Request::stateless(call).send(&server);
+    assert_eq!((refusal.failure(), &refusal.json()["id"]), ((400, -32600), &json!(7)));
+    assert!(refusal.body.contains("over 1000000 values"), "{}", refusal.body);
+}
+
+#[test]
 fn a_tap_passes_a_frame_of_too_many_values_and_says_that_it_is_not_examined() {
     let sandbox = Sandbox::new();
     let script = "head -n 1 | wc -c; cat";

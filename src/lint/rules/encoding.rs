@@ -110,7 +110,7 @@ pub fn decode<'a>(
     at: &Path<'_>,
     report: &mut Report,
 ) -> Option<Json<'a>> {
-    if json::count_values(text.as_bytes()).is_none() {
+    if json::has_too_many_values(text.as_bytes()) {
         report.add(OVERSIZED_FRAME, at, "the message holds too many values");
         return None;
     }

@@ -21,7 +21,7 @@ use crate::{
     protocol::{
         Malformed, Message, Payload, Side, code,
         header::{SESSION, VERSION},
-        json::{Kind, Members},
+        json::{self, Kind, Members},
         meta,
     },
     server::{
@@ -33,7 +33,7 @@ use crate::{
 struct Post<'a> {
     frame: &'a Bytes,
     payload: Result<Payload<'a>, Malformed>,
-    /// `None` for a batch, and for what is not a message.
+    /// `None` for a batch, for what is not a message, and for one that is refused undecoded.
     message: Option<Message<'a>>,
     params: Members<'a>,
     meta: Members<'a>,
@@ -43,7 +43,7 @@ impl<'a> Post<'a> {
     fn new(frame: &'a Bytes) -> Self {
         let payload = Payload::parse(frame);
         let message = match &payload {
-            Ok(Payload::Single(envelope)) => envelope.message().ok(),
+            Ok(Payload::Single(it)) if !json::has_too_many_values(frame) => it.message().ok(),
             _ => None,
         };
         let params = match message {
