@@ -86,8 +86,8 @@ mod http {
     pub const EXCERPT_TIMEOUT: Duration = Duration::from_secs(1);
     /// How long the rest of a refused body is read, so that its client gets to see the refusal.
     pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
-    /// Large bodies and replies together. The allocator and the recorder take as much again.
-    pub const HTTP_BYTES: usize = 192 << 20;
+    /// Large bodies and replies together. The allocator and the recorder take about twice that.
+    pub const HTTP_BYTES: usize = 128 << 20;
     /// Values of the bodies in flight, each of which takes about 128 bytes once decoded.
     pub const HTTP_VALUES: usize = 1_500_000;
     /// A body of fewer values than this does not wait behind those that have many.

@@ -200,9 +200,9 @@ fn sigterm_finishes_calls_ends_streams_and_exits() {
 fn one_callers_large_bodies_fill_its_share_of_memory_and_no_more() {
     let sandbox = Sandbox::new();
     let server = serve_with_tokens(&sandbox, &[]);
-    // Each counts twice, so three nearly fill half of 192 MiB.
+    // Each counts twice, so two nearly fill half of 128 MiB.
     let large = Request::post("x".repeat(15 << 20)).by(ANN).text();
-    let unfinished = [(); 3].map(|()| Wire::open(&server).write(&large[..large.len() - 1]));
+    let unfinished = [(); 2].map(|()| Wire::open(&server).write(&large[..large.len() - 1]));
     let another = echo(1, &"x".repeat(4 << 20));
     assert_eq!(another.clone().by(ANN).send(&server).status, 503);
     assert_eq!(another.clone().by(BO).send(&server).status, 200);
