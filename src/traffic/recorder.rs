@@ -99,6 +99,8 @@ impl Log {
 #[derive(Clone)]
 pub struct Recorder {
     jobs: Arc<BatchQueue<Job>>,
+    /// How many jobs the worker has begun, which tells a slow worker from a stuck one.
+    begun: Arc<AtomicU64>,
     /// Sets this run's conversations apart from others in the same file.
     run: u32,
     conversations: Arc<AtomicU64>,
@@ -119,11 +121,13 @@ impl Recorder {
     /// Like [`Recorder::embedded`], with an observer that runs on the recorder's thread.
     pub fn observed(log: Log, observer: Option<Observer>) -> io::Result<Self> {
         let mut worker = RecorderWorker::new(log, observer)?;
+        let begun = Arc::<AtomicU64>::default();
+        let counter = begun.clone();
         let jobs = BatchQueue::start("recorder", STUCK_BYTES, move |jobs, dropped| {
-            worker.work(jobs.drain(..), dropped);
+            worker.work(jobs.drain(..).inspect(|_| _ = counter.fetch_add(1, Relaxed)), dropped);
         })?;
         let run = uuid::Uuid::new_v4().as_fields().0;
-        Ok(Self { jobs: jobs.into(), run, conversations: Arc::default() })
+        Ok(Self { jobs: jobs.into(), begun, run, conversations: Arc::default() })
     }
 
     /// A recorder that writes nothing anywhere, and only remembers recent entries.
@@ -151,8 +155,12 @@ impl Recorder {
     /// Blocks until everything is in the file and on stderr. Call it before the process exits.
     pub fn finish(&self) {
         self.jobs.push(0, [Job::Run(Box::new(CaptureFile::report_losses))]);
-        if !self.jobs.flush(STALL_TIMEOUT) {
-            tracing::warn!("the capture lacks its last entries, as its file accepts no more");
+        let mut begun = self.begun.load(Relaxed);
+        while !self.jobs.flush(STALL_TIMEOUT) {
+            if std::mem::replace(&mut begun, self.begun.load(Relaxed)) == begun {
+                tracing::warn!("the capture lacks its last entries, as its file accepts no more");
+                break;
+            }
         }
         stderr::flush();
     }
