@@ -86,7 +86,7 @@ mod http {
     pub const EXCERPT_TIMEOUT: Duration = Duration::from_secs(1);
     /// How long the rest of a refused body is read, so that its client gets to see the refusal.
     pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
-    /// Large bodies and replies together. The allocator and the recorder take about twice that.
+    /// Large bodies and replies together. With the allocator and the recorder, four times that.
     pub const HTTP_BYTES: usize = 128 << 20;
     /// Values of the bodies in flight, each of which takes about 128 bytes once decoded.
     pub const HTTP_VALUES: usize = 1_500_000;

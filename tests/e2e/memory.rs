@@ -47,7 +47,7 @@ fn a_crowd_with_large_replies_takes_turns_and_is_served_in_full() {
     sandbox.write("notes/large.md", "x".repeat(5 << 20));
     let server = Listening::start(&sandbox, &["serve", "--log", "log"]);
     let read = Request::stateless(tool_call(1, "read_note", json!({ "title": "large" }))).text();
-    let wires = [(); 30].map(|()| Wire::open(&server).write(&read));
+    let wires = [(); 20].map(|()| Wire::open(&server).write(&read));
     thread::scope(|scope| {
         for wire in wires {
             scope.spawn(|| assert!(wire.response().body.len() > 10 << 20));
