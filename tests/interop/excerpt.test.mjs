@@ -18,7 +18,7 @@ const TICKETS = ["--", process.execPath, join(here, "ticket-server.mjs")];
 const echo = (message) => ({ name: "echo", arguments: { message } });
 
 /** Connects a TypeScript client that has roots, runs `use`, and leaves. */
-const typescript = (use) => async (args, env, url) => {
+const typescript = (use, url) => async (args, env) => {
   const capabilities = { roots: { listChanged: true }, elicitation: {} };
   const client = new Client({ name: "interop", version: "1.0.0" }, { capabilities });
   client.setRequestHandler("roots/list", () => ({ roots: [{ uri: "file:///project" }] }));
@@ -31,12 +31,12 @@ const typescript = (use) => async (args, env, url) => {
   await client.close();
 };
 
-const useAssistant = typescript(async (client) => {
+async function useAssistant(client) {
   await client.listTools();
   await client.listPrompts();
   await client.callTool({ name: "add_note", arguments: { title: "Plan", body: "Ship it" } });
   await client.ping();
-});
+}
 
 const recordings = {
   "server-everything and the Python client": {
@@ -80,12 +80,12 @@ const recordings = {
       assert.equal((await run(binary, ["replay", capture, "--learn", ...TICKETS], { env })).status, 0);
     },
   },
-  "plain serve": { target: [], record: (args, env) => useAssistant(args, env) },
+  "plain serve": { target: [], record: typescript(useAssistant) },
   "plain serve over HTTP": {
     target: [],
     async record(args, env, t) {
       const { url, stop } = await listen(t, args, env);
-      await useAssistant(args, env, new URL(url));
+      await typescript(useAssistant, new URL(url))(args, env);
       await stop();
     },
   },
