@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -29,7 +29,7 @@ test("filters, search and keys pick rows", async (t) => {
   await page.getByLabel("Errors").check();
   await linesAre(page, [4]);
   await page.getByLabel("Errors").uncheck();
-  await page.getByLabel("Method").selectOption("tools/call");
+  await page.getByLabel("Method", { exact: true }).selectOption("tools/call");
   await linesAre(page, [4, 6]);
   await page.getByRole("grid").press("/");
   await page.keyboard.type("NEEDLE");
@@ -54,10 +54,19 @@ test("a finding marks its value, with the remedy beside it", async (t) => {
 
 test("End follows 200,000 frames as they load, and few rows are drawn", async (t) => {
   const calls = Array.from({ length: 100_000 }, (_, n) => call(n + 1, `t${n}`) + result(n + 1, ""));
-  const { page, row } = await view(t, opening() + calls.join(""));
-  await row(/initialize\s*editor/).waitFor();
-  await page.keyboard.press("End");
+  const { page, row, file } = await view(t);
+  // The file is read only as the page asks, so holding its requests keeps it loading.
+  const { promise: pressed, resolve: release } = Promise.withResolvers();
+  let asked = 0;
+  await page.route(/api\/rows/, async (route) => {
+    if (asked++ > 0) await pressed;
+    await route.continue();
+  });
+  writeFileSync(`${file}.new`, opening() + calls.join(""));
+  renameSync(`${file}.new`, file);
   await page.getByRole("progressbar").waitFor();
+  await page.keyboard.press("End");
+  release();
   await page.locator("#parts").getByText('"t99999"').waitFor({ timeout: 300_000 });
   await page.getByRole("progressbar").waitFor({ state: "hidden" });
   await row("t99999").click({ trial: true });
