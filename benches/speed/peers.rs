@@ -147,14 +147,16 @@ impl Home {
         }
     }
 
-    /// Fails unless the capture has both frames of each call, and the linter found nothing.
+    /// Fails unless the capture has both frames of each call, and the linter found nothing but
+    /// that a result of 1 MiB is more than hosts take.
     pub fn assert_recorded(&self, calls: usize) {
         let files = fs::read_dir(self.path("captures")).unwrap();
         let lines = files
             .flat_map(|file| BufReader::new(File::open(file.unwrap().path()).unwrap()).lines());
-        let frames = lines
-            .map(Result::unwrap)
-            .inspect(|line| assert!(!line.contains("\"findings\""), "{line}"));
+        let frames = lines.map(Result::unwrap).inspect(|line| {
+            let mut rules = line.split("\"rule\":").skip(1);
+            assert!(rules.all(|rule| rule.starts_with("\"large-result\"")), "{line}");
+        });
         assert!(frames.filter(|line| line.contains("\"message\":{")).count() >= 2 * calls);
     }
 }
