@@ -59,6 +59,7 @@ impl AssistantArgs {
     /// Adds the extensions that these options ask for. `data` is the folder for their defaults.
     pub fn extend(self, server: Builder, data: &Path) -> Result<Builder> {
         let mut calendar = Calendar::new(self.calendar.iter().map(with_home), data)?;
+        calendar.source_flag = Some("--calendar");
         if let Some(seconds) = self.calendar_refresh {
             calendar = calendar.refresh(Duration::from_secs(seconds));
         }
@@ -72,7 +73,9 @@ impl AssistantArgs {
         };
         let lights = match (&self.hue_bridge, &self.hue_key) {
             (None, None) => None,
-            (Some(bridge), Some(key)) => Some(Lights::new(bridge, key, trust?)?),
+            (Some(bridge), Some(key)) => {
+                Some(Lights::new(bridge, key, trust?)?.id_flag("--hue-id"))
+            }
             _ => return Err(Error::invalid("lights need both --hue-bridge and --hue-key")),
         };
         let music = self.mpd.as_deref().map(Music::new).transpose()?;

@@ -55,6 +55,8 @@ pub struct Calendar {
     refresh: Duration,
     /// The zone in which days begin and times are shown.
     viewer: OnceLock<TimeZone>,
+    /// The flag that gives a source. Only the command line has one to name in its advice.
+    pub(crate) source_flag: Option<&'static str>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,7 +88,7 @@ impl Calendar {
         if files.paths.is_empty() && feeds.is_empty() {
             files.default = Some(data.join("calendars"));
         }
-        Ok(Self { files, feeds, refresh: REFRESH, viewer: OnceLock::new() })
+        Ok(Self { files, feeds, refresh: REFRESH, viewer: OnceLock::new(), source_flag: None })
     }
 
     /// The IANA time zone in which days begin and times are shown: the system's unless set.
@@ -133,7 +135,7 @@ impl Calendar {
     fn how_to_add(&self) -> String {
         let folder = self.files.default.as_ref();
         let folder = folder.map(|folder| format!(", or put .ics files in {}", folder.display()));
-        let flag = if cfg!(feature = "cli") { "--calendar and " } else { "" };
+        let flag = self.source_flag.map(|flag| format!("{flag} and ")).unwrap_or_default();
         format!(
             "no calendar is set up. Start the server with {flag}an .ics file, a folder \
              or a feed's URL{}",

@@ -28,6 +28,7 @@ pub struct Bridge {
     url: Url,
     key: HeaderValue,
     trust: Trust,
+    pub id_flag: Option<&'static str>,
     client: OnceCell<Client>,
 }
 
@@ -44,7 +45,7 @@ impl Bridge {
             key.ok_or_else(|| Error::invalid("the Hue key must be one line of ASCII text"))?;
         key.set_sensitive(true);
         let trust = trust.checked().map_err(Error::invalid)?;
-        Ok(Self { url, key, trust, client: OnceCell::new() })
+        Ok(Self { url, key, trust, id_flag: None, client: OnceCell::new() })
     }
 
     /// All lights, sorted by name.
@@ -115,8 +116,10 @@ impl Bridge {
     }
 
     async fn connect(&self) -> Result<Client, String> {
-        let trust = self.trust.clone();
-        let tls = spawn_blocking(|| trust.config()).await.map_err(|error| error.to_string())??;
+        let (trust, id_flag) = (self.trust.clone(), self.id_flag);
+        let tls = spawn_blocking(move || trust.config(id_flag))
+            .await
+            .map_err(|error| error.to_string())??;
         // The key goes to the bridge alone: through no proxy, and after no redirect.
         let client = service::http_client().no_proxy().redirect(Policy::none());
         client.tls_backend_preconfigured(tls).timeout(TIMEOUT).build().map_err(service::cause)

@@ -60,6 +60,12 @@ impl Lights {
         Bridge::new(address, key, trust).map(Self)
     }
 
+    /// The flag that gives the bridge's id. Only the command line has one to name in its advice.
+    pub(crate) fn id_flag(mut self, flag: &'static str) -> Self {
+        self.0.id_flag = Some(flag);
+        self
+    }
+
     async fn list(self: Arc<Self>, _: NoArgs, _: Call) -> Result<Output> {
         Output::readable(Listing { lights: self.0.lights().await? })
     }

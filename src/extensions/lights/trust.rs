@@ -33,6 +33,7 @@ pub enum Trust {
 #[derive(Debug)]
 struct Verifier {
     trust: Trust,
+    id_flag: Option<&'static str>,
     roots: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -49,7 +50,7 @@ impl Trust {
     }
 
     /// The TLS settings. It blocks to read the authority's file.
-    pub(super) fn config(self) -> Result<ClientConfig, String> {
+    pub(super) fn config(self, id_flag: Option<&'static str>) -> Result<ClientConfig, String> {
         let mut roots = RootCertStore::empty();
         if let Self::Authority { file, .. } = &self {
             let name = file.display();
@@ -62,7 +63,7 @@ impl Trust {
         }
         let provider = crypto();
         let algorithms = provider.signature_verification_algorithms;
-        let verifier = Arc::new(Verifier { trust: self, roots, algorithms });
+        let verifier = Arc::new(Verifier { trust: self, id_flag, roots, algorithms });
         let config = ClientConfig::builder_with_provider(provider.into());
         let config = config.with_safe_default_protocol_versions().map_err(|it| it.to_string())?;
         Ok(config.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
@@ -95,7 +96,7 @@ impl ServerCertVerifier for Verifier {
                 refuse(&format!("is not that of the bridge {id}"))
             }
             None if verify_server_name(&parsed, host).is_err() => {
-                let flag = if cfg!(feature = "cli") { " (--hue-id)" } else { "" };
+                let flag = self.id_flag.map(|flag| format!(" ({flag})")).unwrap_or_default();
                 refuse(&format!("does not name this address; give the bridge's id{flag}"))
             }
             _ => Ok(ServerCertVerified::assertion()),

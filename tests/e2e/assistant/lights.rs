@@ -136,3 +136,22 @@ fn only_the_right_certificate_is_trusted() {
         assert_has(list(&hue, trust).unwrap_err(), cause);
     }
 }
+
+#[tokio::test]
+async fn advice_names_no_flag_to_a_user_of_the_library() {
+    use mcp_loupe::extensions::{Calendar, Lights, Trust};
+
+    let (folder, hue) = (tempfile::tempdir().unwrap(), StandIn::start(&[]));
+    hue.script(bridge(|| None));
+    let file = folder.path().join("hue.pem");
+    std::fs::write(&file, &hue.authority).unwrap();
+    let server = mcp_loupe::Server::builder("mine", "1")
+        .with(Lights::new(&hue.address, KEY, Trust::Authority { file, bridge_id: None }).unwrap())
+        .with(Calendar::new([""], folder.path()).unwrap());
+    let client = mcp_loupe::Client::new(&server.build().unwrap());
+
+    let refusal = client.call::<Value>("list_lights", json!({})).await.unwrap_err().to_string();
+    assert!(refusal.ends_with("give the bridge's id"), "{refusal}");
+    let day: Value = client.call("get_calendar_events", json!({ "date": "today" })).await.unwrap();
+    assert_has(day["problems"].to_string(), "Start the server with an .ics file");
+}
