@@ -150,7 +150,7 @@ fn print(outcome: &Outcome, parts: &[PathBuf]) -> io::Result<()> {
             ("updated", AnsiColor::Yellow, count(it.failures.len() as u64, "change"))
         }
         Ok((Verdict::Learned, it)) => {
-            ("learned", AnsiColor::Yellow, count(it.lessons.len() as u64, "wildcard"))
+            ("learned", AnsiColor::Yellow, count(it.learned.len() as u64, "wildcard"))
         }
         Ok((Verdict::Failed, _)) => ("FAILED", AnsiColor::Red, String::new()),
         Err(_) => ("ERROR", AnsiColor::Red, String::new()),

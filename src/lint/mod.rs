@@ -27,11 +27,14 @@ pub use self::{
 };
 use self::{
     checks::{Checks, Shared},
-    report::Report,
+    report::{Path, Report},
 };
 use crate::{
     conversation::{Conn, Ended, Observation},
-    protocol::Event,
+    protocol::{
+        Event, Revision, Side,
+        shapes::{self, Method, Shape},
+    },
 };
 
 /// Judges any number of interleaved conversations, and reports a fault once in each.
@@ -89,4 +92,18 @@ impl Linter {
         findings.sort_by_key(|finding| finding.line);
         findings
     }
+}
+
+/// The errors in the shape of one result of `method`, judged without its conversation.
+pub fn shape_errors(method: &str, revision: Option<Revision>, result: &str) -> Vec<Finding> {
+    let mut report = Report::new(0, Side::Server);
+    let revision = revision.unwrap_or(Revision::LATEST_HANDSHAKE);
+    let method = Method::find(method, revision);
+    report.revision = method.map_or(revision, |it| revision.max(it.revisions.first));
+    let result = serde_json::from_str(result).unwrap_or_default();
+    for fields in [shapes::RESULT].into_iter().chain(method.and_then(|it| it.result)) {
+        rules::shape::check(&Shape::Object(fields), &result, &Path::RESULT, &mut report);
+    }
+    report.findings.retain(|finding| finding.severity == Severity::Error);
+    report.findings
 }

@@ -210,3 +210,34 @@ fn sessions_that_were_left_open_are_replayed_one_at_a_time() {
         &["20 messages"],
     );
 }
+
+#[test]
+fn what_breaks_the_specification_is_never_compatible() {
+    let (list, flags) = (json!({ "id": 1, "method": "tools/list" }), &["--allow-compatible"]);
+    let old = tools(&["a"]);
+    let [mut undescribed, mut schemaless] = [tools(&["a"]), tools(&["a", "b"])];
+    undescribed["tools"][0]["description"] = Value::Null;
+    schemaless["tools"][1] = json!({ "name": "b" });
+    for (new, at) in [(undescribed, "/result/tools/0/description"), (schemaless, "/result/tools/1")]
+    {
+        assert_says(&against(&list, &old, &new, flags).0, 1, &["breaking: ", at]);
+    }
+    let mut annotated = text("a");
+    annotated["content"][0]["annotations"] = json!({ "priority": 1 });
+    assert_says(&call(&text("a"), &annotated, flags).0, 0, &["(compatible)"]);
+    annotated["content"][0]["annotations"]["priority"] = "high".into();
+    assert_says(&call(&text("a"), &annotated, flags).0, 1, &["breaking: ", "priority"]);
+}
+
+#[test]
+fn only_a_distinctive_session_id_stands_for_any_text() {
+    for (session, status) in [("5f0c2b7e9a31", 0), ("1", 1)] {
+        let (sandbox, http) = (Sandbox::new(), json!({ "headers": { "mcp-session-id": session } }));
+        let reply = |text: &str| json!({ "jsonrpc": "2.0", "id": 1, "result": { "total": text } });
+        let expected = json!({ "from": "server", "http": http, "message": reply(session) });
+        sandbox.write("f.jsonl", format!("{PING}\n{expected}"));
+        let served = json!({ "from": "server", "message": reply("another") });
+        sandbox.write("served.jsonl", format!("{PING}\n{served}"));
+        assert_says(&replay(&sandbox, &[&["f.jsonl"][..], &MOCK].concat()), status, &[]);
+    }
+}
