@@ -17,7 +17,7 @@ use crate::{
     protocol::{MAX_FRAME_BYTES, Message, Payload, Side, header::SESSION},
     traffic::Recorder,
     transport::{
-        http::{Exchange, HttpOptions, Listener, Refusal, Reply, Session, Sessions},
+        http::{Exchange, HttpOptions, Listener, Refusal, Reply, ServiceState, Session, Sessions},
         stop_signal,
     },
 };
@@ -54,7 +54,9 @@ pub async fn http_to_http(
     recorder: &Recorder,
 ) -> io::Result<()> {
     let stop = stop_signal()?;
-    let listener = Listener::bind(options, None).await?;
+    let options = &options.clone().within_file_limit();
+    let state = ServiceState::new(options, None, recorder.clone())?;
+    let listener = Listener::bind(options)?;
     let proxy = Arc::new(Proxy {
         client: remote.client()?,
         agent: Agent::alone(&remote.url, Some(recorder.shared_conversation())),
@@ -67,12 +69,11 @@ pub async fn http_to_http(
     });
     let answering = proxy.clone();
     let service = move |exchange| answering.clone().answer(exchange);
-    listener.announce("/mcp");
     let stop = async {
         proxy.sessions.expire_until(stop).await;
         proxy.stopping.cancel();
     };
-    listener.serve(recorder, stop, service).await;
+    listener.serve(&state, stop, service).await;
     Ok(())
 }
 

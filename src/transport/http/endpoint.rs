@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use http::{Method, StatusCode, header};
@@ -30,6 +29,15 @@ pub struct Endpoint {
     pub runtime: Runtime,
     pub sessions: Sessions<SessionState>,
     pub stopping: CancellationToken,
+    paths: Paths,
+}
+
+/// Which paths lead to the endpoint.
+pub enum Paths {
+    /// The server has the address to itself, and answers only at `/mcp`, `/sse` and `/messages`.
+    Own,
+    /// An app has mounted it at some path, so only the last segment counts.
+    Mounted,
 }
 
 pub type ServerSession = Arc<Session<SessionState>>;
@@ -62,53 +70,41 @@ impl SessionState {
 }
 
 impl Endpoint {
-    pub fn new(runtime: Runtime, options: &HttpOptions) -> Self {
-        Self { runtime, sessions: Sessions::new(options), stopping: CancellationToken::new() }
+    pub fn new(runtime: Runtime, options: &HttpOptions, paths: Paths) -> Self {
+        Self { runtime, sessions: Sessions::new(options), stopping: CancellationToken::new(), paths }
     }
 
-    /// Expires sessions until `stop`, and then ends the streams that would never end by themselves.
-    pub async fn run_until(&self, stop: impl Future<Output = ()>) {
-        self.sessions.expire_until(stop).await;
+    /// Expires sessions until the endpoint is stopping, and then ends the rest.
+    pub async fn expire_sessions(self: Arc<Self>) {
+        self.sessions.expire_until(self.stopping.cancelled()).await;
+        self.stop();
+    }
+
+    /// Ends the sessions and the streams that would never end by themselves, but lets calls finish.
+    pub fn stop(&self) {
         self.stopping.cancel();
-        self.close_sessions();
-    }
-
-    /// Ends every session, but lets their calls finish.
-    pub fn close_sessions(&self) {
         self.sessions.remove_all().iter().for_each(|session| session.state.connection.close());
     }
 
-    /// Answers at the paths of a server that has the address to itself.
-    pub async fn answer(self: Arc<Self>, exchange: Exchange) -> Response {
-        self.answer_at(|path| path, exchange).await
-    }
-
-    /// Answers at whatever path an app has mounted the server: only its last segment counts.
-    pub async fn answer_mounted(self: Arc<Self>, exchange: Exchange) -> Response {
-        let own_path: fn(&str) -> &str = |path| {
-            ["/sse", "/messages"].into_iter().find(|own| path.ends_with(own)).unwrap_or("/mcp")
+    pub async fn answer(self: &Arc<Self>, exchange: &mut Exchange) -> Result<Reply, Refusal> {
+        let path = exchange.uri.path().trim_end_matches('/');
+        let path = match self.paths {
+            Paths::Own => path,
+            Paths::Mounted => {
+                ["/sse", "/messages"].into_iter().find(|own| path.ends_with(own)).unwrap_or("/mcp")
+            }
         };
-        self.answer_at(own_path, exchange).await
-    }
-
-    async fn answer_at(
-        self: Arc<Self>,
-        own_path: fn(&str) -> &str,
-        mut exchange: Exchange,
-    ) -> Response {
-        let outcome = match (own_path(exchange.uri.path().trim_end_matches('/')), &exchange.method)
-        {
-            ("/mcp", &Method::POST) => post::answer(&self, &mut exchange).await,
-            ("/mcp", &Method::GET) => self.listen(&mut exchange),
-            ("/mcp", &Method::DELETE) => self.delete(&mut exchange),
+        match (path, &exchange.method) {
+            ("/mcp", &Method::POST) => post::answer(self, exchange).await,
+            ("/mcp", &Method::GET) => self.listen(exchange),
+            ("/mcp", &Method::DELETE) => self.delete(exchange),
             ("/mcp", _) => Err(not_allowed("GET, POST, DELETE")),
-            ("/sse", &Method::GET) => old_sse::open(&self, &mut exchange),
+            ("/sse", &Method::GET) => old_sse::open(self, exchange),
             ("/sse", _) => Err(not_allowed("GET")),
-            ("/messages", &Method::POST) => Box::pin(old_sse::post(&self, &mut exchange)).await,
+            ("/messages", &Method::POST) => Box::pin(old_sse::post(self, exchange)).await,
             ("/messages", _) => Err(not_allowed("POST")),
             _ => Err(Refusal::new(StatusCode::NOT_FOUND, "Nothing is here; the endpoint is /mcp")),
-        };
-        exchange.finish(outcome).await
+        }
     }
 
     /// The body of a POST. Web pages can post other types without asking first, so it must be JSON.
@@ -146,7 +142,7 @@ impl Endpoint {
         exchange: &Exchange,
         delivery: impl FnOnce(Frames) -> Delivery,
     ) -> ServerSession {
-        let recording = exchange.connection.listener.recorder.conversation();
+        let recording = exchange.connection.service.recorder.conversation();
         let (sender, unprompted) = FrameSender::new();
         let connection = self
             .runtime

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{Refusal, account::Account, listener::HttpConnection};
+use super::{Refusal, account::Account, connection::HttpConnection};
 use crate::{
     fault::{Faults, Injector, Plan},
     protocol::{Entry, Event, Http, Message, Payload, Side, json},
@@ -145,7 +145,7 @@ impl Exchange {
         let _ = whole.try_reserve_exact(declared.unwrap_or(0).saturating_sub(whole.len()));
         self.collect(whole, limit, usize::MAX).await?;
         self.body_charges.push(room.at_most(2 * whole.len()));
-        self.connection.listener.recorder.keep_up().await;
+        self.connection.service.recorder.keep_up().await;
         Ok(())
     }
 

@@ -63,11 +63,7 @@ impl AccountLimits {
 }
 
 impl Guard {
-    pub fn new(
-        options: &HttpOptions,
-        server: Option<&Server>,
-        connections: usize,
-    ) -> io::Result<Self> {
+    pub fn new(options: &HttpOptions, server: Option<&Server>) -> io::Result<Self> {
         let is_loopback = options.address.ip().to_canonical().is_loopback();
         let (auth, callers) = match (&options.auth, &options.tokens) {
             (Some(_), Some(_)) => return Err(invalid("both auth and tokens are set; keep one")),
@@ -89,7 +85,7 @@ impl Guard {
         let default_rate = if is_loopback { 0 } else { limits::REQUESTS_PER_SECOND };
         let limits = AccountLimits {
             rate: options.rate_limit.unwrap_or(default_rate),
-            requests: limits::requests_in_flight(connections),
+            requests: limits::requests_in_flight(options.max_connections),
             journal_bytes: limits::JOURNAL_BYTES / callers,
             totals: (callers > 1).then(Default::default),
         };
@@ -186,9 +182,9 @@ mod tests {
 
     #[test]
     fn off_loopback_tokens_are_required_and_the_rate_is_limited() {
-        let is_limited = |options| Guard::new(&options, None, 8).unwrap().limits.rate > 0;
+        let is_limited = |options| Guard::new(&options, None).unwrap().limits.rate > 0;
         let open = HttpOptions::new(([0, 0, 0, 0], 0));
-        assert!(Guard::new(&open, None, 8).is_err());
+        assert!(Guard::new(&open, None).is_err());
         let guarded = open.tokens("ann 5d1f0c7be2a94f63");
         assert!(is_limited(guarded.clone()));
         assert!(!is_limited(guarded.rate_limit(0)));

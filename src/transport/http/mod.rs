@@ -1,11 +1,12 @@
 //! Listening on HTTP.
 //!
-//! A [`Listener`] accepts connections, applies the guards, and hands each request that passes to a
-//! service as an [`Exchange`], which records it and its response. The MCP endpoint is one such
-//! service.
+//! Each request that passes the guards goes to a service as an [`Exchange`], which records it and
+//! its response. The server's is [`HttpService`], whether an app mounts it or a [`Listener`] accepts
+//! its connections.
 
 mod accepts;
 mod account;
+mod connection;
 mod endpoint;
 mod exchange;
 mod faults;
@@ -24,9 +25,10 @@ mod sessions;
 pub mod tls;
 mod tokens;
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{io, net::SocketAddr};
 
-use endpoint::Endpoint;
+pub use connection::ServiceState;
+use endpoint::Paths;
 pub use exchange::Exchange;
 pub use hosts::Hosts;
 pub use listener::Listener;
@@ -39,11 +41,7 @@ pub use tokens::bearer_token;
 use tracing::level_filters::LevelFilter;
 
 use super::stop_signal;
-use crate::{
-    Log, Server,
-    server::Runtime,
-    traffic::{Recorder, stderr},
-};
+use crate::{Log, Server, traffic::stderr};
 
 impl Server {
     /// Serves clients of every revision at `/mcp`, and those of the older HTTP+SSE transport at
@@ -82,16 +80,12 @@ impl Server {
         log: Log,
         stop: impl FnOnce(SocketAddr) -> Stop,
     ) -> io::Result<()> {
-        let listener = Listener::bind(&options, Some(&self)).await?;
-        let (recorder, stop) = (Recorder::embedded(log)?, stop(listener.address));
-        let endpoint = Arc::new(Endpoint::new(Runtime::start(self), &options));
-        let answering = endpoint.clone();
-        let service = move |exchange| answering.clone().answer(exchange);
-        listener.announce("/mcp");
-        listener.serve(&recorder, endpoint.run_until(stop), service).await;
-        // A handshake that was under way may have opened a session since.
-        endpoint.close_sessions();
-        Ok(tokio::task::spawn_blocking(move || recorder.finish()).await?)
+        let options = options.within_file_limit();
+        let service = HttpService::start(self, &options, log, Paths::Own)?;
+        let listener = Listener::bind(&options)?;
+        let stop = stop(listener.address);
+        service.serve(listener, stop).await;
+        Ok(())
     }
 }
 

@@ -265,25 +265,17 @@ pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
     };
 
-    use super::*;
-    use crate::{
-        Error, Gate, HttpOptions, Server, server::Runtime, traffic::Recorder,
-        transport::http::Listener,
-    };
+    use crate::{Error, Gate, HttpOptions, Log, Server};
 
     #[tokio::test]
     async fn an_initialize_that_a_gate_refuses_opens_no_session() {
         let gate = Gate::new(|_| async { Err(Error::rpc(7, "Keep out")) });
-        let runtime = Runtime::start(Server::builder("test", "1").with(gate).build().unwrap());
-        let options = HttpOptions::new(([127, 0, 0, 1], 0));
-        let listener = Listener::bind(&options, None).await.unwrap();
+        let server = Server::builder("test", "1").with(gate).build().unwrap();
         let body = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"capabilities":{},
             "protocolVersion":"2025-11-25","clientInfo":{"name":"test","version":"1"}}}"#;
         let request = format!(
@@ -291,17 +283,17 @@ mod tests {
              content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         );
-        let mut client = TcpStream::connect(listener.address).await.unwrap();
-        client.write_all(request.as_bytes()).await.unwrap();
-        let (endpoint, mut response) = (Arc::new(Endpoint::new(runtime, &options)), String::new());
-        let answered = async { _ = client.read_to_string(&mut response).await.unwrap() };
-        let answering = endpoint.clone();
-        let service = move |exchange| answering.clone().answer(exchange);
-        listener.serve(&Recorder::silent().unwrap(), answered, service).await;
+        let mut response = String::new();
+        let ask = async |address| {
+            let mut client = TcpStream::connect(address).await.unwrap();
+            client.write_all(request.as_bytes()).await.unwrap();
+            client.read_to_string(&mut response).await.unwrap();
+        };
+        let options = HttpOptions::new(([127, 0, 0, 1], 0));
+        server.serve_http_until(options, Log::off(), ask).await.unwrap();
         assert!(
             response.contains("Keep out") && !response.contains("mcp-session-id"),
             "{response}"
         );
-        assert!(endpoint.sessions.remove_all().is_empty());
     }
 }

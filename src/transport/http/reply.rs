@@ -104,7 +104,7 @@ impl Exchange {
         {
             // Large replies that come together would otherwise pile up in the recorder's queue.
             let _unread = self.account.bytes.charge(frame.len());
-            Box::pin(self.connection.listener.recorder.keep_up()).await;
+            Box::pin(self.connection.service.recorder.keep_up()).await;
         }
         let (fixed, mut headers) =
             (HeaderValue::from_static, mem::take(&mut self.response_headers));
@@ -157,7 +157,7 @@ impl Exchange {
         // The chunks are dropped before the exchange, whose end may close the recording.
         Body::from_stream(stream::unfold((chunks, self), move |mut state| async move {
             let (chunks, exchange) = &mut state;
-            exchange.connection.listener.recorder.keep_up().await;
+            exchange.connection.service.recorder.keep_up().await;
             let chunk = if keeps_alive {
                 let comment = |_| Some(Ok(Chunk::new(":\n\n", None)));
                 timeout(limits::KEEP_ALIVE, chunks.next()).await.unwrap_or_else(comment)

@@ -17,17 +17,13 @@ use axum::{
 use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 use http::{Request, header::HOST};
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
+use tokio_util::{sync::DropGuard, task::TaskTracker};
 
 use super::{
-    Exchange, HttpOptions, Refusal,
-    endpoint::Endpoint,
-    guard::Guard,
+    Exchange, HttpOptions, Listener, Refusal, ServiceState,
+    connection::HttpConnection,
+    endpoint::{Endpoint, Paths},
     invalid,
-    listener::{HttpConnection, ListenerState},
 };
 use crate::{Log, Server, server::Runtime, traffic::Recorder};
 
@@ -49,12 +45,14 @@ use crate::{Log, Server, server::Runtime, traffic::Recorder};
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct HttpService {
-    state: Arc<ListenerState>,
+pub struct HttpService(Arc<Running>);
+
+struct Running {
+    state: Arc<ServiceState>,
     endpoint: Arc<Endpoint>,
     requests: TaskTracker,
-    /// Ends sessions and subscriptions, at shutdown or once the last clone is dropped.
-    stop: Arc<DropGuard>,
+    /// Stops the endpoint once the last clone is dropped.
+    _stop: DropGuard,
 }
 
 impl Server {
@@ -69,44 +67,58 @@ impl Server {
                 "a mounted server has no connections of its own; serve TLS in the app",
             ));
         }
-        let guard = Guard::new(&options, Some(&self), options.max_connections)?;
-        let state = ListenerState::new(guard, None, Recorder::embedded(log)?, None);
-        let endpoint = Arc::new(Endpoint::new(Runtime::start(self), &options));
-        let stop = CancellationToken::new();
-        let (running, stopped) = (endpoint.clone(), stop.clone().cancelled_owned());
-        tokio::spawn(async move { running.run_until(stopped).await });
-        Ok(HttpService {
-            state,
-            endpoint,
-            requests: TaskTracker::new(),
-            stop: stop.drop_guard().into(),
-        })
+        HttpService::start(self, &options, log, Paths::Mounted)
     }
 }
 
 impl HttpService {
+    pub(super) fn start(
+        server: Server,
+        options: &HttpOptions,
+        log: Log,
+        paths: Paths,
+    ) -> io::Result<Self> {
+        let state = ServiceState::new(options, Some(&server), Recorder::embedded(log)?)?;
+        let endpoint = Arc::new(Endpoint::new(Runtime::start(server), options, paths));
+        tokio::spawn(endpoint.clone().expire_sessions());
+        let _stop = endpoint.stopping.clone().drop_guard();
+        Ok(Self(Arc::new(Running { state, endpoint, requests: TaskTracker::new(), _stop })))
+    }
+
+    /// Answers the listener's connections until `stop`, and then shuts down.
+    pub(super) async fn serve(self, listener: Listener, stop: impl Future<Output = ()>) {
+        let (stop, service) = (stop.map(|()| self.stop()), self.clone());
+        listener.serve(&self.0.state, stop, move |it| service.clone().answer(it)).await;
+        self.shutdown().await;
+    }
+
     /// Ends subscriptions and sessions, which would keep the app from stopping, and answers new
     /// requests with 503. It returns once the calls in flight are answered and the capture is
     /// complete, so put a timeout around it if they may take too long.
     pub async fn shutdown(&self) {
-        self.stop.token().cancel();
-        self.requests.close();
-        self.requests.wait().await;
-        let recorder = self.state.recorder.clone();
+        self.stop();
+        self.0.requests.wait().await;
+        // A handshake that was under way may have opened a session since.
+        self.0.endpoint.stop();
+        let recorder = self.0.state.recorder.clone();
         let _ = tokio::task::spawn_blocking(move || recorder.finish()).await;
     }
 
-    async fn answer(self, exchange: Exchange) -> Response {
-        if self.requests.is_closed() {
-            let refusal = Refusal::busy("The server is shutting down; try again");
-            return Box::pin(exchange.finish(Err(refusal))).await;
+    fn stop(&self) {
+        self.0.requests.close();
+        self.0.endpoint.stop();
+    }
+
+    async fn answer(self, mut exchange: Exchange) -> Response {
+        let outcome = match self.0.requests.is_closed() {
+            true => Err(Refusal::busy("The server is shutting down; try again")),
+            false => self.0.endpoint.answer(&mut exchange).await,
+        };
+        if self.0.requests.is_closed() {
+            // A session that this request has opened would keep its stream from ending.
+            self.0.endpoint.stop();
         }
-        let response = self.endpoint.clone().answer_mounted(exchange).await;
-        if self.requests.is_closed() {
-            // This request may have opened a session since the others were ended.
-            self.endpoint.close_sessions();
-        }
-        response
+        exchange.finish(outcome).await
     }
 }
 
@@ -131,8 +143,8 @@ where
         if let Some(Ok(host)) = request.uri().authority().map(|host| host.as_str().parse()) {
             request.headers_mut().entry(HOST).or_insert(host);
         }
-        let (service, open) = (self.clone(), Some(self.requests.token()));
-        let connection = HttpConnection::new(self.state.clone(), Ipv4Addr::LOCALHOST.into(), open);
+        let (service, open) = (self.clone(), Some(self.0.requests.token()));
+        let connection = HttpConnection::new(self.0.state.clone(), Ipv4Addr::LOCALHOST.into(), open);
         connection.answer(request.map(Body::new), move |it| service.clone().answer(it)).boxed()
     }
 }
