@@ -3,7 +3,6 @@
 use std::{io, process::ExitCode};
 
 use anyhow::{anyhow, bail};
-use serde_json::value::RawValue;
 
 use super::{
     diagnostics::print_line,
@@ -15,7 +14,7 @@ use crate::{
     client::{Failure, Reply},
     protocol::{
         Envelope, code,
-        json::{self, Kind},
+        json::{self, Kind, RawValue},
     },
 };
 
@@ -95,7 +94,7 @@ pub async fn send(
 pub fn params(text: &str) -> anyhow::Result<String> {
     const EXAMPLE: &str = r#"'{"name":"echo","arguments":{"message":"hi"}}'"#;
     let text = text.trim_start_matches('\u{feff}').trim();
-    let value: &RawValue = serde_json::from_str(text).map_err(|error| {
+    let value = RawValue::parse(text).map_err(|error| {
         let hint = match text.chars().next() {
             Some('{') if text.contains(['“', '”']) => "use straight quotes, not curly ones",
             Some('{' | '\'') if !text.contains('"') || text.starts_with('\'') => {

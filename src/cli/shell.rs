@@ -4,7 +4,7 @@ use std::{fs, io, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use rustyline::error::ReadlineError;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{
@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     client::{Failure, Reply, catalog::Kind},
-    protocol::{json, meta},
+    protocol::{
+        json::{self, RawBuf},
+        meta,
+    },
     text::as_lines,
     traffic::redact::{loggable, masked},
 };
@@ -185,7 +188,7 @@ impl Shell {
     }
 
     /// The part of the last result that `$` or `$.PATH` names. `None` for any other word.
-    fn lookup(&self, word: &str) -> Option<anyhow::Result<Box<RawValue>>> {
+    fn lookup(&self, word: &str) -> Option<anyhow::Result<RawBuf>> {
         let path =
             word.strip_prefix('$').filter(|it| it.is_empty() || it.starts_with(['.', '[']))?;
         Some(match &self.last {

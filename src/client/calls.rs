@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Map, Value, json};
 use tokio::time::sleep;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     frontend::{TASK_STATUS, ask},
 };
 use crate::{
-    protocol::{code, edit},
+    protocol::{code, edit, json::RawValue},
     traffic::redact::loggable,
 };
 

@@ -6,14 +6,18 @@ use iri_string::{
     spec::UriSpec,
     template::{UriTemplateStr, simple_context::SimpleContext},
 };
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Map, Value, json};
 
 use super::{
     Dialogue, Failure, Reply, Target,
     schema::{Schema, array, as_typed},
 };
 use crate::{
-    protocol::{code, edit, json, mirror::Mirror},
+    protocol::{
+        code, edit,
+        json::{self, RawBuf, RawValue},
+        mirror::Mirror,
+    },
     traffic::redact::loggable,
 };
 
@@ -58,7 +62,7 @@ pub struct Item {
     pub kind: Kind,
     /// What it is run by: a name, a URI or a URI template.
     pub key: String,
-    pub raw: Box<RawValue>,
+    pub raw: RawBuf,
     pub value: Value,
     /// The schema of its arguments, which is made up for all but a tool.
     pub schema: Value,
@@ -113,7 +117,7 @@ impl Dialogue {
 }
 
 impl Item {
-    pub fn new(kind: Kind, raw: Box<RawValue>) -> Self {
+    pub fn new(kind: Kind, raw: RawBuf) -> Self {
         let mut value = json::to_value(&raw);
         let key = as_typed(&value[["name", "name", "uri", "uriTemplate"][kind as usize]]);
         let schema = match kind {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -16,7 +16,8 @@ use crate::{
     protocol::{
         Id, Revision, edit,
         frame::{self, Body},
-        json, meta,
+        json::{self, RawBuf, RawValue},
+        meta,
     },
     traffic::Recorder,
 };
@@ -50,7 +51,7 @@ pub(super) struct State {
 
 /// As much of a list as could be read.
 pub struct List {
-    pub items: Vec<Box<RawValue>>,
+    pub items: Vec<RawBuf>,
     pub pages: usize,
     /// The last page, or the error that came in its place.
     pub last: Reply,
@@ -150,7 +151,7 @@ impl Dialogue {
         let mut cursors = HashSet::new();
         loop {
             let last = self.request(method, &params).await?;
-            items.extend(last.get::<Vec<Box<RawValue>>>(&[member]).unwrap_or_default());
+            items.extend(last.get::<Vec<RawBuf>>(&[member]).unwrap_or_default());
             (pages, bytes) = (pages + 1, bytes + last.json.get().len());
             let has_room = pages < MAX_PAGES && bytes < MAX_LIST_BYTES;
             match last.text(&["nextCursor"]) {

@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 
 use http::StatusCode;
-use serde_json::value::RawValue;
 
-use crate::{protocol::json, traffic::redact::loggable};
+use crate::{
+    protocol::json::{self, RawBuf, RawValue},
+    traffic::redact::loggable,
+};
 
 /// The `result` or the `error` of a response. It is never decoded whole, which would round numbers.
 #[derive(Clone, Debug)]
 pub struct Reply {
-    pub json: Box<RawValue>,
+    pub json: RawBuf,
     pub is_error: bool,
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
     task::{AbortHandle, JoinSet},
@@ -19,7 +19,8 @@ use super::{Failure, Frontend, Link, Refusal, Reply, Report, frontend::ask};
 use crate::protocol::{
     Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code,
     frame::{self, Body},
-    json, meta,
+    json::{self, RawValue},
+    meta,
 };
 
 /// How many of the server's requests may be waiting for the frontend.

@@ -1,9 +1,8 @@
 //! How a request ended, and the one meaning of "failed".
 
 use http::StatusCode;
-use serde_json::value::RawValue;
 
-use crate::protocol::json;
+use crate::protocol::json::{self, RawValue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {

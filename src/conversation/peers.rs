@@ -1,10 +1,13 @@
 //! Who speaks in a conversation, and in which revision.
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::{
-    protocol::{Revision, Side, json::Members, meta},
+    protocol::{
+        Revision, Side,
+        json::{Members, RawValue},
+        meta,
+    },
     text::{Escaped, clip},
 };
 

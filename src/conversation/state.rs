@@ -4,7 +4,6 @@ use std::ops::RangeBounds;
 
 use http::header::CONTENT_ENCODING;
 use memchr::memmem;
-use serde_json::value::RawValue;
 
 use super::{
     Cancelled, Carrier, Conn, Ended, Ending, Handshake, Observation, Outcome, Peers, RequestKey,
@@ -14,7 +13,7 @@ use super::{
 };
 use crate::protocol::{
     Entry, Envelope, Http, Id, Malformed, Message, Payload, Revision, Side,
-    json::{self, Members},
+    json::{self, Members, RawValue},
     meta,
 };
 

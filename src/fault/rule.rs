@@ -4,9 +4,13 @@ use std::{num::NonZeroU64, str::FromStr, time::Duration};
 
 use http::StatusCode;
 use jiff::SignedDuration;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use crate::protocol::{Revision, Side, code, json, shapes::Method};
+use crate::protocol::{
+    Revision, Side, code,
+    json::{self, RawValue},
+    shapes::Method,
+};
 
 pub const FORMS: &str = "\
 A rule is METHOD[,tool=NAME][,nth=N]:ACTION, where METHOD may be * and ACTION is one of
@@ -165,7 +169,7 @@ fn pointer(text: &str) -> Result<String, &'static str> {
 
 /// A value that is not JSON is a string, since a shell strips the quotes around a word.
 fn json_or_text(text: &str) -> Result<String, String> {
-    match serde_json::from_str::<&RawValue>(text) {
+    match RawValue::parse(text) {
         Ok(value) => Ok(json::compact(value.get())),
         Err(error) if text.trim_start().starts_with(['{', '[', '"']) => {
             Err(format!("the value is not JSON ({error}); put the rule in single quotes"))

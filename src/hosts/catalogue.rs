@@ -1,13 +1,13 @@
 //! What a server said of itself and its tools, gathered from a conversation.
 
 use foldhash::HashMap;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use crate::{
     conversation::{Observation, Role},
     protocol::{
         Message, Revision, Side,
-        json::{self, Members},
+        json::{self, Members, RawValue},
         meta,
     },
 };

@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::{Value, json};
 
 use super::{naming::Overflow, *};
+use crate::protocol::json::RawBuf;
 
 fn catalogue(tools: &[Value]) -> Catalogue {
     let mut catalogue = Catalogue::default();
-    catalogue.add_result(&to_raw_value(&json!({ "tools": tools })).unwrap(), None);
+    catalogue.add_result(&RawBuf::encode(&json!({ "tools": tools })).unwrap(), None);
     catalogue
 }
 

@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::json::{self, Kind, Members};
+use super::json::{self, Kind, Members, RawValue};
 
 /// A range of the text, and what takes its place.
 pub type Edit = (Range<usize>, String);

@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::RawValue;
-
 use super::{
     Id,
-    json::{self, Kind, Members},
+    json::{self, Kind, Members, RawValue, Size},
 };
 
 /// How deeply a frame's objects and arrays may nest.
@@ -52,24 +50,17 @@ impl<'a> Payload<'a> {
         let text =
             str::from_utf8(frame).map_err(|error| Malformed::NotUtf8(error.valid_up_to()))?;
         let text = text.trim_start_matches('\u{feff}').trim_matches([' ', '\t', '\r', '\n']);
-        let payload = match text.as_bytes().first() {
-            None => return Err(Malformed::Blank),
-            Some(b'{') => {
-                serde_json::from_str(text).map(|members| Self::Single(Envelope { text, members }))
-            }
-            Some(b'[') if json::has_too_many_values(frame) => {
-                return Err(Malformed::TooManyValues);
-            }
-            Some(b'[') => serde_json::from_str(text).map(Self::Batch),
-            Some(_) => serde_json::from_str(text).map(|value| Self::Single(Envelope::new(value))),
-        };
-        match payload {
-            Err(_) if is_lsp_header(text) => Err(Malformed::LspHeader),
-            Err(error) if error.is_eof() => Err(Malformed::Incomplete(error)),
-            Err(error) => Err(Malformed::NotJson(error)),
-            Ok(payload) if !json::nests_past(frame, MAX_DEPTH) => Ok(payload),
-            Ok(Self::Single(envelope)) => Err(Malformed::TooDeep(envelope.request_id())),
-            Ok(Self::Batch(_)) => Err(Malformed::TooDeep(None)),
+        let value = RawValue::parse(text).map_err(|error| match text {
+            "" => Malformed::Blank,
+            _ if is_lsp_header(text) => Malformed::LspHeader,
+            _ if error.is_eof() => Malformed::Incomplete(error),
+            _ => Malformed::NotJson(error),
+        })?;
+        let envelope = Envelope::new(value);
+        match Kind::of(value) {
+            Kind::Array if envelope.size.has_too_many_values() => Err(Malformed::TooManyValues),
+            _ if envelope.size.depth > MAX_DEPTH => Err(Malformed::TooDeep(envelope.request_id())),
+            _ => Ok(json::items(value).map_or(Self::Single(envelope), Self::Batch)),
         }
     }
 
@@ -104,6 +95,7 @@ pub struct Envelope<'a> {
     pub text: &'a str,
     /// Empty if the value is not an object.
     pub members: Members<'a>,
+    pub size: Size,
 }
 
 /// A JSON-RPC message. Null params count as absent.
@@ -146,8 +138,9 @@ pub enum Invalid {
 
 impl<'a> Envelope<'a> {
     pub fn new(value: &'a RawValue) -> Self {
-        let members = Members::of(value).unwrap_or_default();
-        Self { text: value.get(), members }
+        let no_object = || (Members::default(), Size::of(value.get().as_bytes()));
+        let (members, size) = Members::measured(value).unwrap_or_else(no_object);
+        Self { text: value.get(), members, size }
     }
 
     /// The id, if it is a string or a number, whether or not the message is valid.

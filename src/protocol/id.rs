@@ -7,16 +7,15 @@ use std::{
 };
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 
-use super::json::{self, Kind};
+use super::json::{self, Kind, RawBuf, RawValue};
 
 /// A request id or a progress token: a string or a number. It is written back as it was sent,
 /// however large or oddly escaped. Two spellings of one value, such as `1` and `1.0`, are equal.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
 pub struct Id {
-    json: Box<RawValue>,
+    json: RawBuf,
     #[serde(skip)]
     digest: u64,
 }
@@ -48,7 +47,7 @@ impl Id {
     /// The same id in the other type: `"1"` for `1`, and `1` for `"1"`.
     pub fn retyped(&self) -> Option<Self> {
         let text = json::string(&self.json).unwrap_or_else(|| format!("\"{self}\"").into());
-        let other: &RawValue = serde_json::from_str(&text).ok()?;
+        let other = RawValue::parse(&text).ok()?;
         Self::new(other).filter(|_| Kind::of(other) != Kind::of(&self.json))
     }
 }
@@ -62,7 +61,7 @@ fn identity(value: &RawValue) -> (Kind, Cow<'_, str>) {
 
 impl From<u64> for Id {
     fn from(number: u64) -> Self {
-        let json = serde_json::value::to_raw_value(&number).expect("a number is JSON");
+        let json = RawBuf::encode(&number).expect("a number is JSON");
         Self::new(&json).expect("a number is an id")
     }
 }

@@ -4,11 +4,11 @@ use std::{borrow::Cow, collections::HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     header::{METHOD, VERSION},
-    json::{self, Kind},
+    json::{self, Kind, RawValue},
 };
 
 /// The keyword with which a tool's schema asks for an argument to be repeated.
@@ -172,6 +172,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::protocol::json::RawBuf;
 
     fn agrees(argument: Value, header: Option<&str>) -> bool {
         let schema =
@@ -181,8 +182,7 @@ mod tests {
             .map(|header| (name, header.as_bytes().try_into().unwrap()))
             .into_iter()
             .collect();
-        let arguments =
-            serde_json::value::to_raw_value(&json!({ "a": { "b": argument } })).unwrap();
+        let arguments = RawBuf::encode(&json!({ "a": { "b": argument } })).unwrap();
         let mirror = &Mirror::all_in(&schema)[0];
         compare(&headers, &mirror.header, mirror.value(Some(&arguments)).as_ref()).is_ok()
     }

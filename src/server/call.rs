@@ -1,12 +1,15 @@
 //! The call context: what a handler knows of its request, and its ways to reach the client.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -21,7 +24,7 @@ use super::{
 use crate::{
     protocol::{
         Entry, Event, Http, Id, Revision, Side, code,
-        json::{self, to_value},
+        json::{self, RawBuf, RawValue, to_value},
     },
     traffic::{
         format::{self, Remarks},
@@ -62,7 +65,7 @@ pub enum Level {
 pub struct Call {
     pub(super) request: Arc<Request>,
     /// Replaces the params when the handler runs again with the answers to its questions.
-    pub(super) retry: Option<Arc<RawValue>>,
+    pub(super) retry: Option<Arc<RawBuf>>,
 }
 
 pub(super) struct Request {
@@ -79,7 +82,7 @@ pub(super) struct Request {
     pub progress_sink: OnceLock<Box<ProgressSink>>,
     pub log_level: Option<Level>,
     /// The exact text of the result or error, if [`Call::answer_raw`] gave it.
-    pub raw_reply: Mutex<Option<Box<RawValue>>>,
+    pub raw_reply: Mutex<Option<RawBuf>>,
     /// The room that [`Call::reserve`] has taken.
     pub reserved: Mutex<Option<Charge>>,
     pub cancel: CancellationToken,
@@ -138,8 +141,8 @@ impl Call {
 
     fn raw_params(&self) -> Result<&RawValue> {
         let sent = || json::find(self.envelope(), "/params").filter(|sent| sent.get() != "null");
-        let params = self.retry.as_deref().or_else(sent);
-        Ok(params.map_or_else(|| serde_json::from_str("{}"), Ok)?)
+        let params = self.retry.as_deref().map(RawBuf::deref).or_else(sent);
+        Ok(params.map_or_else(|| RawValue::parse("{}"), Ok)?)
     }
 
     /// The headers of the request, if it came over HTTP. They may hold credentials.

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http::HeaderMap;
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
@@ -22,7 +21,7 @@ use super::{
 use crate::{
     protocol::{
         Envelope, Id, Malformed, Message, Payload, Revision, code,
-        json::{self, Members},
+        json::{self, Members, RawValue},
         meta,
     },
     text::setting,
@@ -116,9 +115,10 @@ impl Connection {
         route: &Route,
     ) {
         let text = frame.slice_ref(envelope.text.as_bytes());
-        let Some(values) = json::count_values(&text) else {
+        let values = envelope.size.values;
+        if envelope.size.has_too_many_values() {
             return Box::pin(self.refuse_undecoded(envelope, route)).await;
-        };
+        }
         let outcome = match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
                 self.request((text, values), id, &method, params, split.into(), route).await

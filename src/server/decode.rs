@@ -1,11 +1,11 @@
 //! Decodes params and arguments. Errors name the field and JSON types, not Rust types.
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
-use super::{Error, Result, limits::MAX_QUOTED_BYTES};
+use super::{Error, Object, Result, limits::MAX_QUOTED_BYTES};
 use crate::{
-    protocol::json::{Kind, Members},
+    protocol::json::{Kind, Members, RawValue},
     text::clip,
 };
 
@@ -14,8 +14,7 @@ pub struct Fields<'a>(pub &'static str, pub Members<'a>);
 
 impl<'a> Fields<'a> {
     pub fn new(path: &'static str, object: Option<&'a RawValue>) -> Result<Self> {
-        let members = object.map(|object| from_raw(path, "", object)).transpose()?;
-        Ok(Self(path, members.unwrap_or_default()))
+        Ok(Self(path, Members::or_empty(only_object(path, "", object)?)))
     }
 
     /// The undecoded value. Null counts as absent.
@@ -33,12 +32,21 @@ impl<'a> Fields<'a> {
 
     /// The undecoded value, which must be an object.
     pub fn object(&self, key: &str) -> Result<Option<&'a RawValue>> {
-        match self.raw(key) {
-            Some(value) if Kind::of(value) != Kind::Object => {
-                from_raw::<Members>(self.0, key, value).map(|_| None)
-            }
-            value => Ok(value),
+        only_object(self.0, key, self.raw(key))
+    }
+}
+
+fn only_object<'a>(
+    parent: &str,
+    key: &str,
+    value: Option<&'a RawValue>,
+) -> Result<Option<&'a RawValue>> {
+    match value {
+        // Decoding fails, with the usual message.
+        Some(other) if Kind::of(other) != Kind::Object => {
+            from_raw::<Object>(parent, key, other).map(|_| None)
         }
+        _ => Ok(value),
     }
 }
 
@@ -87,8 +95,9 @@ pub fn bad_arguments(path: &str, fault: &str) -> Error {
 
 pub fn from_raw<'a, T: Deserialize<'a>>(parent: &str, key: &str, value: &'a RawValue) -> Result<T> {
     // Tracking the path costs time, so only a failure is decoded again with it.
-    serde_json::from_str(value.get()).or_else(|_| {
-        serde_path_to_error::deserialize(value).map_err(|error| {
+    value.decode().or_else(|_| {
+        let text = &mut serde_json::Deserializer::from_str(value.get());
+        serde_path_to_error::deserialize(text).map_err(|error| {
             let (path, fault) = explain(&join(parent, key), &error);
             bad_params(path, &fault)
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rust_mcp_schema::RpcError;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::{
     Call, Error, FrameKind, Object, Result,
@@ -17,7 +17,7 @@ use super::{
 use crate::protocol::{
     Id, Revision, code, edit,
     frame::{self, Body},
-    json::{self, Kind},
+    json::{self, Kind, RawBuf, RawValue},
     meta, shapes,
 };
 
@@ -27,8 +27,8 @@ pub(super) struct Client {
     pub revision: Revision,
     /// False if there was neither a handshake nor `_meta`, so that the revision is a guess.
     pub is_declared: bool,
-    pub capabilities: Option<Box<RawValue>>,
-    pub info: Option<Box<RawValue>>,
+    pub capabilities: Option<RawBuf>,
+    pub info: Option<RawBuf>,
 }
 
 impl Client {

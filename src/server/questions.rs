@@ -6,14 +6,14 @@ use std::collections::HashMap;
 use futures_util::{TryStreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use rust_mcp_schema::{RequestId, RpcError, schema_utils::ClientJsonrpcRequest};
-use serde_json::{
-    Value,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::Value;
 use tokio::{sync::oneshot, time::sleep};
 
 use super::{Call, Error, FrameKind, Object, Result, era, limits::INPUT_TIMEOUT, object, request};
-use crate::protocol::Id;
+use crate::protocol::{
+    Id,
+    json::{RawBuf, RawValue},
+};
 
 /// The client's result, or why there is none, worded to follow "The client was sent X and".
 type Answer = Result<Value, String>;
@@ -83,7 +83,7 @@ pub(super) async fn next_round(call: &Call, result: Value) -> Result<(Call, Clie
     let mut params: Object = call.params()?;
     params.insert("inputResponses".into(), answers.into());
     params.insert("requestState".into(), result["requestState"].clone());
-    let call = Call { request: call.request.clone(), retry: Some(to_raw_value(&params)?.into()) };
+    let call = Call { request: call.request.clone(), retry: Some(RawBuf::encode(&params)?.into()) };
     let request = request::decode(&call, &call.fields()?)?;
     Ok((call, ClientJsonrpcRequest::new(RequestId::Integer(0), request)))
 }

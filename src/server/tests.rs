@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::*;
-use crate::protocol::{Id, Payload, meta};
+use crate::protocol::{Id, Payload, json::RawValue, meta};
 
 struct Client {
     connection: Connection,
@@ -61,7 +61,7 @@ fn sampling_tool() -> Tool {
 
 /// Answers `tools/call` with this text as its result or its error.
 fn raw_gate(outcome: Result<&'static str, &'static str>) -> Gate {
-    let raw = |text| serde_json::from_str::<&RawValue>(text).unwrap();
+    let raw = |text| RawValue::parse(text).unwrap();
     Gate::new(move |call| async move {
         match call.method() {
             "tools/call" => call.answer_raw(outcome.map(raw).map_err(raw)),

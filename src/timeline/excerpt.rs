@@ -8,7 +8,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 
 use super::{Capture, Kind, Listing, Part, Row};
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     fixture::{self, is_refusal},
     protocol::{
         Side, edit,
-        json::{self, Members},
+        json::{self, Members, RawValue},
     },
     traffic::{
         Reader,
@@ -75,7 +75,7 @@ fn header(capture: &Capture, line: u64) -> io::Result<String> {
 /// anew would lose what marks its masks and wildcards as such.
 fn stripped(entry: &[u8], keeps_time: bool, keeps_conn: bool) -> io::Result<String> {
     let entry = String::from_utf8_lossy(entry);
-    let entry: &RawValue = serde_json::from_str(entry.trim_start_matches('\u{feff}'))?;
+    let entry = RawValue::parse(entry.trim_start_matches('\u{feff}'))?;
     let has = |pointer, text| string_at(entry.get(), pointer).as_deref() == Some(text);
     // A time tells `replay` that a cancellation or a task's poll shows one outcome of a race.
     let keeps_time = keeps_time

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use crate::{
     protocol::{
         Envelope, Message,
-        json::{self, Members, items},
+        json::{self, Members, RawValue, items},
     },
     text::{Escaped, clip, counted},
 };

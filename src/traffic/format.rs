@@ -7,13 +7,13 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use crate::{
     lint::Finding,
     protocol::{
         Entry, Event, Http, MASK_START, Side, WILDCARD_START,
-        json::{self, Members},
+        json::{self, Members, RawValue},
     },
 };
 
@@ -171,7 +171,7 @@ pub(super) fn decode(piece: &[u8]) -> Result<Piece, String> {
     }
     let text = str::from_utf8(piece).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or("this is not UTF-8 text; save the file as UTF-8")?;
-    let members: Members = serde_json::from_str(text)
+    let members = Members::parse(text)
         .map_err(|error| format!("expected one JSON object, but: {error} of the entry"))?;
     if let Some(version) = field::<u64>(&members, "loupe")? {
         let newer = format!("format {version} is newer than this release reads; upgrade mcp-loupe");

@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use serde_json::value::RawValue;
 use tracing::{Level, enabled, error, info, warn};
 
 use super::Log;
@@ -13,7 +12,7 @@ use crate::{
     lint::{Finding, Severity},
     protocol::{
         Entry, Envelope, Event, Message, Side,
-        json::{self, Members},
+        json::{self, Members, RawValue},
     },
     text::{Escaped, clip},
 };

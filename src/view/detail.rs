@@ -55,7 +55,7 @@ pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
     let (lines, more) = drawn_lines(&listing);
     let mut images = Vec::new();
     let source = Listing::source(entry, part);
-    if source.contains("image") && json::count_values(source.as_bytes()).is_some() {
+    if source.contains("image") && !json::has_too_many_values(source.as_bytes()) {
         collect_images(&serde_json::from_str(&source).unwrap_or_default(), &mut images);
     }
     let frame = entry.frame().map(|frame| {

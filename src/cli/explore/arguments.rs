@@ -4,7 +4,7 @@
 use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::nearest;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     client::schema::{Schema, as_typed},
     protocol::{
         edit,
-        json::{self, Kind, Members},
+        json::{self, Kind, Members, RawBuf, RawValue},
     },
 };
 
@@ -30,11 +30,11 @@ enum Given {
     /// It is sent as it is.
     Json(String),
     /// A part of the last result, which is converted only if the schema has another type for it.
-    Field(Box<RawValue>),
+    Field(RawBuf),
 }
 
 /// Finds the part of the last result that a word such as `$.id` names. `None` for any other word.
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<anyhow::Result<Box<RawValue>>>;
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<anyhow::Result<RawBuf>>;
 
 /// Reads `NAME=TEXT`, `NAME:=JSON`, either with `@FILE` as its value, and whole JSON objects.
 pub fn parse(words: &[String], lookup: Lookup<'_>) -> anyhow::Result<Vec<Assignment>> {
@@ -63,7 +63,7 @@ pub fn parse(words: &[String], lookup: Lookup<'_>) -> anyhow::Result<Vec<Assignm
             (None, false) => Given::Text(contents(name, text)?),
             (None, true) => {
                 let text = contents(name, text)?;
-                serde_json::from_str::<&RawValue>(&text).with_context(|| {
+                RawValue::parse(&text).with_context(|| {
                     format!(r#"`{name}` is not JSON; put it in single quotes, as in {name}:='{{"a":1}}'"#)
                 })?;
                 Given::Json(text)
@@ -212,8 +212,7 @@ pub fn typed(text: &str, schema: &Schema<'_>) -> anyhow::Result<String> {
         return Ok(choices[at].0.to_string());
     }
     ensure!(!schema.has_only_choices(), "it takes one of: {}", spelled.join(", "));
-    let json =
-        serde_json::from_str::<&RawValue>(text).ok().filter(|it| Kind::of(it) != Kind::String);
+    let json = RawValue::parse(text).ok().filter(|it| Kind::of(it) != Kind::String);
     let takes = |kind| types.contains(&kind);
     match (json, &*text.trim().to_lowercase()) {
         (Some(json), _) if types.is_empty() || has_type(json, schema) => Ok(json.get().into()),

@@ -113,9 +113,10 @@ impl Helper for Completions {}
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{json, value::to_raw_value};
+    use serde_json::json;
 
     use super::*;
+    use crate::protocol::json::RawBuf;
 
     #[test]
     fn tools_arguments_and_values_are_completed() {
@@ -125,7 +126,7 @@ mod tests {
             "page": {"properties": {"size": {"type": "integer"}}},
         });
         let tool = json!({"name": "look", "inputSchema": {"properties": properties}});
-        let lists = vec![[Item::new(Kind::Tools, to_raw_value(&tool).unwrap())].into()];
+        let lists = vec![[Item::new(Kind::Tools, RawBuf::encode(&tool).unwrap())].into()];
         let completions = Completions { lists, revision: Revision::LATEST };
         for (before, word, expected) in [
             (&[][..], "l", &["look ", "list "][..]),

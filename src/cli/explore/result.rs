@@ -9,7 +9,7 @@ use std::{
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use indicatif::HumanBytes;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{BOLD, DIM, RED, arguments::first_step};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         Reply,
         schema::{array, as_typed},
     },
-    protocol::json::{self, Members, pretty},
+    protocol::json::{self, Members, RawBuf, RawValue, pretty},
     text::{Escaped, as_lines},
 };
 
@@ -148,7 +148,7 @@ fn store(folder: &Path, kind: &str, media_type: &str, bytes: &[u8]) -> io::Resul
 
 /// The value at a path such as `.items[0].id`: in the structured content, in text that is JSON, in
 /// the `result` that an SDK wraps a value in, or in the result itself.
-pub fn field(reply: &Reply, path: &str) -> Option<Box<RawValue>> {
+pub fn field(reply: &Reply, path: &str) -> Option<RawBuf> {
     let text = ["/content/0/text", "/contents/0/text"]
         .iter()
         .find_map(|at| json::find(reply.json.get(), at));

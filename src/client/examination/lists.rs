@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::value::RawValue;
-
 use super::{Examiner, SHORT_TIMEOUT, first_line, trail::Phase};
 use crate::{
     client::{Failure, List, Reply},
     lint::proxies::FAILED_LIST,
-    protocol::code,
+    protocol::{code, json::RawValue},
 };
 
 /// The method of each list, the capability that declares it, and the member that holds its items.

@@ -2,13 +2,12 @@
 
 use foldhash::HashMap;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use crate::protocol::{
     Revision,
     header::{METHOD, NAME, SESSION, VERSION},
-    json::Members,
+    json::{self, Members, RawValue},
     meta,
     mirror::{Mirror, Repeated, named_by},
 };
@@ -78,9 +77,8 @@ impl HeaderState {
             self.negotiated = result.string("protocolVersion").and_then(|name| encode(&name));
         } else if method == "tools/list" {
             // One tool at a time, so that one which cannot be decoded does not hide the others.
-            let tools =
-                result.get("tools").and_then(|tools| Vec::<&RawValue>::deserialize(tools).ok());
-            for tool in tools.into_iter().flatten().flat_map(Value::deserialize) {
+            let tools = result.get("tools").and_then(json::items);
+            for tool in tools.into_iter().flatten().flat_map(RawValue::decode::<Value>) {
                 let name = tool["name"].as_str().unwrap_or_default();
                 match Mirror::all_in(&tool["inputSchema"]) {
                     none if none.is_empty() => self.mirrors.remove(name),
@@ -97,9 +95,10 @@ fn encode(text: &str) -> Option<HeaderValue> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{json, value::to_raw_value};
+    use serde_json::json;
 
     use super::*;
+    use crate::protocol::json::RawBuf;
 
     #[test]
     fn values_are_encoded_as_in_the_specification() {
@@ -124,13 +123,13 @@ mod tests {
         }});
         let tools = json!({"tools": [{"name": "t", "inputSchema": schema}]});
         let mut state = HeaderState::default();
-        state.learn("tools/list", &to_raw_value(&tools).unwrap());
+        state.learn("tools/list", &RawBuf::encode(&tools).unwrap());
         let params = json!({
             "name": "t",
             "arguments": {"null": null, "outer": {"count": -7}},
             "_meta": {meta::VERSION: "2026-07-28"},
         });
-        let params = to_raw_value(&params).unwrap();
+        let params = RawBuf::encode(&params).unwrap();
         let (headers, is_stateless) =
             state.for_message("tools/call", &Members::of(&params).unwrap());
         let headers: Vec<_> = headers.iter().map(|(name, v)| format!("{name}: {v:?}")).collect();

@@ -2,8 +2,6 @@
 
 mod messages;
 
-use serde_json::value::RawValue;
-
 use super::{
     Finding,
     report::Report,
@@ -16,7 +14,7 @@ use super::{
 };
 use crate::{
     conversation::{Observation, Outcome, Recent, RequestKey, Role, Route, State},
-    protocol::{Entry, Payload, Revision, Side},
+    protocol::{Entry, Payload, Revision, Side, json::RawValue},
 };
 
 /// A message, with what the checks need to know of its circumstances.

@@ -71,7 +71,12 @@ impl SessionState {
 
 impl Endpoint {
     pub fn new(runtime: Runtime, options: &HttpOptions, paths: Paths) -> Self {
-        Self { runtime, sessions: Sessions::new(options), stopping: CancellationToken::new(), paths }
+        Self {
+            runtime,
+            sessions: Sessions::new(options),
+            stopping: CancellationToken::new(),
+            paths,
+        }
     }
 
     /// Expires sessions until the endpoint is stopping, and then ends the rest.

@@ -12,7 +12,10 @@ use tokio::time::timeout;
 use super::{Refusal, account::Account, connection::HttpConnection};
 use crate::{
     fault::{Faults, Injector, Plan},
-    protocol::{Entry, Event, Http, Message, Payload, Side, json},
+    protocol::{
+        Entry, Event, Http, Message, Payload, Side,
+        json::{self, Size},
+    },
     server::{Caller, Charge, limits},
     traffic::Recording,
     transport::lines::EXCERPT_BYTES,
@@ -118,7 +121,9 @@ impl Exchange {
         self.frame = start.clone();
         self.frame.truncate(if rest.is_some() { EXCERPT_BYTES } else { limit });
         // A frame of too many values is refused without being decoded.
-        if let Some(values @ limits::FEW_VALUES..) = json::count_values(&self.frame) {
+        if self.frame.len() > 2 * limits::FEW_VALUES
+            && let values @ limits::FEW_VALUES..=json::MAX_VALUES = Size::of(&self.frame).values
+        {
             let room = Box::pin(self.account.values.wait_for(values)).await;
             self.body_charges.push(room.ok_or_else(no_room)?);
         }

@@ -21,7 +21,7 @@ use crate::{
     protocol::{
         Malformed, Message, Payload, Side, code,
         header::{SESSION, VERSION},
-        json::{self, Kind, Members},
+        json::{Kind, Members},
         meta,
     },
     server::{
@@ -43,7 +43,7 @@ impl<'a> Post<'a> {
     fn new(frame: &'a Bytes) -> Self {
         let payload = Payload::parse(frame);
         let message = match &payload {
-            Ok(Payload::Single(it)) if !json::has_too_many_values(frame) => it.message().ok(),
+            Ok(Payload::Single(it)) if !it.size.has_too_many_values() => it.message().ok(),
             _ => None,
         };
         let params = match message {

@@ -144,7 +144,8 @@ where
             request.headers_mut().entry(HOST).or_insert(host);
         }
         let (service, open) = (self.clone(), Some(self.0.requests.token()));
-        let connection = HttpConnection::new(self.0.state.clone(), Ipv4Addr::LOCALHOST.into(), open);
+        let connection =
+            HttpConnection::new(self.0.state.clone(), Ipv4Addr::LOCALHOST.into(), open);
         connection.answer(request.map(Body::new), move |it| service.clone().answer(it)).boxed()
     }
 }

@@ -28,8 +28,7 @@ pub struct Session<T> {
 
 impl<T> Session<T> {
     pub fn new(exchange: &Exchange, recording: Recording, state: T) -> Arc<Self> {
-        let recording =
-            SharedRecording::new(recording, exchange.connection.service.faults.clone());
+        let recording = SharedRecording::new(recording, exchange.connection.service.faults.clone());
         let (owner, last_used) = (exchange.account.clone(), Mutex::new(Instant::now()));
         Arc::new(Self { state, recording, owner, last_used })
     }

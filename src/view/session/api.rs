@@ -11,14 +11,14 @@ use axum::{
 };
 use http::{HeaderValue, Method, StatusCode, header};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::{Session, form, offers};
 use crate::{
     client::catalog::Kind,
     protocol::{
         Envelope, Message, edit,
-        json::{self, Members},
+        json::{self, Members, RawValue},
         meta,
     },
 };
@@ -111,8 +111,8 @@ fn send(session: &Session, Params { item, method, text, .. }: Params) -> Answer 
         return Ok(Value::Null);
     }
     let advice = "To send it all the same, choose a raw request and leave its method empty";
-    let typed: &RawValue = serde_json::from_str(&text)
-        .map_err(|error| format!("This is not JSON: {error}. {advice}."))?;
+    let typed =
+        RawValue::parse(&text).map_err(|error| format!("This is not JSON: {error}. {advice}."))?;
     if !item.is_empty() {
         let item = session.page.state.lock().offers.find(&item).ok_or(UNLISTED)?;
         session.start(item.key.clone(), async move |dialogue, token| {

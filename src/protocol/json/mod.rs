@@ -1,15 +1,25 @@
 //! Looking into JSON text without decoding or respelling it.
 
-use std::{borrow::Cow, fmt, ops::Range};
+mod layout;
+mod raw;
+mod scan;
+mod write;
+
+use std::{borrow::Cow, fmt, mem, ops::Range};
 
 use foldhash::HashMap;
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::{Value, value::RawValue};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
 
-use crate::text;
+pub use self::{
+    layout::{Line, compact, lines, pretty},
+    raw::{RawBuf, RawValue},
+    scan::{
+        MAX_VALUES, Size, brackets, has_too_many_values, nests_past, skim, string_content,
+        structure,
+    },
+    write::write,
+};
 
 /// The type of a JSON value. Displays as it reads in a sentence: "an object".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,22 +58,30 @@ impl fmt::Display for Kind {
     }
 }
 
-/// A JSON string that borrows from its source unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
 /// The text of a JSON string; `None` for any other value.
 pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
     let inner = value.get().strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
-        return Some(inner.into());
+    if inner.contains('\\') {
+        value.decode::<String>().ok().map(Cow::Owned)
+    } else {
+        Some(inner.into())
     }
-    serde_json::from_str(value.get()).ok().map(|Text(text)| text)
 }
 
 /// The items of an array, undecoded; `None` for any other value.
 pub fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
-    serde_json::from_str(value.get()).ok()
+    (Kind::of(value) == Kind::Array).then(|| parts(value, &mut Size::default()).collect())
+}
+
+/// The items of an array, or the keys and values of an object in turn. It adds up their `size`.
+fn parts<'a>(parent: &'a RawValue, size: &mut Size) -> impl Iterator<Item = &'a RawValue> {
+    let (text, mut start) = (parent.get(), 1);
+    structure(text.as_bytes()).filter_map(move |(at, byte)| {
+        size.add(byte);
+        let ends_part = size.open == 0 || size.open == 1 && matches!(byte, b':' | b',');
+        let part = ends_part.then(|| text[mem::replace(&mut start, at + 1)..at].trim_ascii())?;
+        (!part.is_empty()).then(|| RawValue::of_valid(part))
+    })
 }
 
 /// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
@@ -108,7 +126,30 @@ pub struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 impl<'a> Members<'a> {
     /// `None` unless the value is an object.
     pub fn of(value: &'a RawValue) -> Option<Self> {
-        serde_json::from_str(value.get()).ok()
+        Self::measured(value).map(|(members, _)| members)
+    }
+
+    /// The members, and the size of the whole object.
+    pub fn measured(value: &'a RawValue) -> Option<(Self, Size)> {
+        let (mut members, mut size) = (Vec::new(), Size::default());
+        {
+            let mut parts = (Kind::of(value) == Kind::Object).then(|| parts(value, &mut size))?;
+            while let Some(key) = parts.next() {
+                // Half of a surrogate pair cannot be decoded, so such a key stays as it is spelled.
+                members.push((string(key).unwrap_or(key.get().into()), parts.next()?));
+            }
+        }
+        Some((Self(members), size))
+    }
+
+    /// The members of JSON text that must be an object.
+    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
+        Self::required(RawValue::parse(text)?)
+    }
+
+    fn required<E: Error>(value: &'a RawValue) -> Result<Self, E> {
+        Self::of(value)
+            .ok_or_else(|| E::custom(format!("it is {}, not an object", Kind::of(value))))
     }
 
     /// No members, unless there is a value and it is an object.
@@ -134,25 +175,7 @@ impl<'a> Members<'a> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                let mut members = Vec::new();
-                while let Some((Text(key), value)) = map.next_entry()? {
-                    members.push((key, value));
-                }
-                Ok(Members(members))
-            }
-        }
-
-        deserializer.deserialize_map(InOrder)
+        Self::required(Deserialize::deserialize(deserializer)?)
     }
 }
 
@@ -166,7 +189,7 @@ pub struct Locator<'a> {
 
 impl<'a> Locator<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, root: serde_json::from_str(text).ok(), children: HashMap::default() }
+        Self { text, root: RawValue::parse(text).ok(), children: HashMap::default() }
     }
 
     /// Where the value at the pointer stands, or else its nearest ancestor that exists.
@@ -186,7 +209,7 @@ impl<'a> Locator<'a> {
 
 /// The value at exactly this JSON pointer.
 pub fn find<'a>(text: &'a str, pointer: &str) -> Option<&'a RawValue> {
-    pointer.split('/').skip(1).try_fold(serde_json::from_str(text).ok()?, child)
+    pointer.split('/').skip(1).try_fold(RawValue::parse(text).ok()?, child)
 }
 
 /// The value under these keys of nested objects.
@@ -216,213 +239,6 @@ pub fn pointer_token(key: &str) -> String {
 /// The key that one step of a JSON pointer names.
 pub fn pointer_key(token: &str) -> String {
     token.replace("~1", "/").replace("~0", "~")
-}
-
-/// The bytes of JSON text that stand outside its strings, with their offsets.
-pub fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        while *text.get(at)? == b'"' {
-            at = string_content(text, at).end + 1;
-        }
-        at += 1;
-        Some((at - 1, text[at - 1]))
-    })
-}
-
-/// The content of the string that opens at `quote`. One that is never closed takes all the rest.
-pub fn string_content(text: &[u8], quote: usize) -> Range<usize> {
-    let mut at = quote + 1;
-    while let Some(next) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        if text[at + next] == b'"' {
-            return quote + 1..at + next;
-        }
-        at += next + 2;
-    }
-    quote + 1..text.len()
-}
-
-/// The keys of an object, or of its start, as they are spelled, each with the text from its value
-/// on. It reads no further than it is asked to, and passes over long strings quickly.
-pub fn skim(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let (mut depth, mut key_from) = (0, 0);
-    structure(text.as_bytes()).filter_map(move |(at, byte)| {
-        match byte {
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            b':' if depth == 1 => {
-                let key = text[key_from..at].trim_ascii().strip_prefix('"')?.strip_suffix('"')?;
-                return Some((key, text[at + 1..].trim_ascii_start()));
-            }
-            _ => {}
-        }
-        if depth == 1 && matches!(byte, b'{' | b',') {
-            key_from = at + 1;
-        }
-        None
-    })
-}
-
-/// Appends a value as serde_json would write it, but several times as fast where it has long text.
-pub fn write(value: &Value, out: &mut Vec<u8>) {
-    match value {
-        Value::String(text) => write_string(text, out),
-        Value::Array(items) => write_each(*b"[]", items, out, write),
-        Value::Object(members) => write_each(*b"{}", members, out, |(key, value), out| {
-            json_escape_simd::escape_into(key, out);
-            out.push(b':');
-            write(value, out);
-        }),
-        // Neither a scalar nor a vector can fail.
-        scalar => serde_json::to_writer(out, scalar).unwrap_or_default(),
-    }
-}
-
-/// The escaper reserves six times the text's length, so long text is given to it in pieces.
-fn write_string(mut text: &str, out: &mut Vec<u8>) {
-    const PIECE_BYTES: usize = 4 << 10;
-    if text.len() <= PIECE_BYTES {
-        return json_escape_simd::escape_into(text, out);
-    }
-    out.reserve(text.len() + text.len() / 16);
-    out.push(b'"');
-    let mut quoted = Vec::new();
-    while !text.is_empty() {
-        let piece = text::clip(text, PIECE_BYTES);
-        quoted.clear();
-        json_escape_simd::escape_into(piece, &mut quoted);
-        out.extend_from_slice(&quoted[1..quoted.len() - 1]);
-        text = &text[piece.len()..];
-    }
-    out.push(b'"');
-}
-
-fn write_each<T>(
-    [open, close]: [u8; 2],
-    items: impl IntoIterator<Item = T>,
-    out: &mut Vec<u8>,
-    write: impl Fn(T, &mut Vec<u8>),
-) {
-    out.push(open);
-    for (index, item) in items.into_iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write(item, out);
-    }
-    out.push(close);
-}
-
-/// How each bracket outside a string changes the depth of nesting: 1 or -1.
-pub fn brackets(text: &[u8]) -> impl Iterator<Item = isize> {
-    structure(text).filter_map(|(_, byte)| match byte {
-        b'{' | b'[' => Some(1),
-        b'}' | b']' => Some(-1),
-        _ => None,
-    })
-}
-
-/// Whether objects and arrays nest more than `limit` levels deep.
-pub fn nests_past(text: &[u8], limit: usize) -> bool {
-    // Most frames have too few brackets to need a closer look.
-    if memchr::memchr2_iter(b'{', b'[', text).nth(limit).is_none() {
-        return false;
-    }
-    let mut depth = 0_usize;
-    brackets(text).any(|step| {
-        depth = depth.saturating_add_signed(step);
-        depth > limit
-    })
-}
-
-/// How many values a frame may hold, where an object or array counts as [`CONTAINER_VALUES`].
-pub const MAX_VALUES: usize = 1_000_000;
-/// Decoded, even the smallest object or array takes the memory of this many plain values.
-const CONTAINER_VALUES: usize = 4;
-
-/// About how many values JSON text holds, which is what the memory to decode it depends on. `None`
-/// if they are over [`MAX_VALUES`], and 0 for short text, which is not worth the count.
-pub fn count_values(text: &[u8]) -> Option<usize> {
-    if text.len() < 512 {
-        return Some(0);
-    }
-    structure(text).try_fold(0, |count, (_, byte)| match byte {
-        b',' => Some(count + 1).filter(|&count| count <= MAX_VALUES),
-        b'{' | b'[' => Some(count + CONTAINER_VALUES).filter(|&count| count <= MAX_VALUES),
-        _ => Some(count),
-    })
-}
-
-/// Whether JSON text is over [`MAX_VALUES`]. Text that is too short for that is not read.
-pub fn has_too_many_values(text: &[u8]) -> bool {
-    text.len() > MAX_VALUES / CONTAINER_VALUES && count_values(text).is_none()
-}
-
-/// Drops the white space between tokens and respells nothing else.
-pub fn compact(text: &str) -> String {
-    let mut compact = String::with_capacity(text.len());
-    let mut kept_from = 0;
-    for (at, _) in structure(text.as_bytes()).filter(|(_, byte)| byte.is_ascii_whitespace()) {
-        compact.push_str(&text[kept_from..at]);
-        kept_from = at + 1;
-    }
-    compact + &text[kept_from..]
-}
-
-/// One line of indented JSON.
-pub struct Line {
-    pub depth: usize,
-    /// The key with its colon, which is empty if the line has none, and the rest of the line.
-    pub key: Range<usize>,
-    pub rest: Range<usize>,
-}
-
-/// Where the lines of [`compact`] JSON are, when it is laid out with a member or item on each.
-pub fn lines(text: &str) -> impl Iterator<Item = Line> {
-    let bytes = text.as_bytes();
-    let (mut tokens, mut end, mut depth) = (structure(bytes), 0, 0_usize);
-    std::iter::from_fn(move || {
-        let start = end;
-        if matches!(bytes.get(start)?, b'}' | b']') {
-            depth = depth.saturating_sub(1);
-        }
-        let (own_depth, mut key_end) = (depth, start);
-        end = loop {
-            let Some((at, byte)) = tokens.next() else { break bytes.len() };
-            match byte {
-                b':' => key_end = at + 1,
-                b',' => break at + 1,
-                b'{' | b'[' if !matches!(bytes.get(at + 1), Some(b'}' | b']')) => {
-                    depth += 1;
-                    break at + 1;
-                }
-                b'}' | b']' if at > start && !matches!(bytes[at - 1], b'{' | b'[') => break at,
-                _ => {}
-            }
-        };
-        Some(Line { depth: own_depth, key: start..key_end, rest: key_end..end })
-    })
-}
-
-/// Indents JSON with its numbers and keys as they are, and escapes what a terminal would act on.
-pub fn pretty(json: &str) -> String {
-    let json = compact(json);
-    let mut out = String::new();
-    for Line { depth, key, rest } in lines(&json) {
-        if !out.is_empty() {
-            out.push('\n');
-        }
-        out += &"  ".repeat(depth);
-        let gap = if key.is_empty() { "" } else { " " };
-        for c in [&json[key], gap, &json[rest]].into_iter().flat_map(str::chars) {
-            if text::is_unsafe(c) {
-                out += &format!("\\u{:04x}", u32::from(c));
-            } else {
-                out.push(c);
-            }
-        }
-    }
-    out
 }
 
 #[cfg(test)]
@@ -455,6 +271,16 @@ pub mod tests {
         }
     }
 
+    fn rebuilt(text: &RawValue) -> Value {
+        match (Members::of(text), items(text)) {
+            (Some(members), _) => {
+                members.iter().map(|(key, value)| (key, rebuilt(value))).collect()
+            }
+            (_, Some(items)) => items.into_iter().map(rebuilt).collect(),
+            _ => text.decode().unwrap(),
+        }
+    }
+
     #[test]
     fn scanners_agree_with_the_parser() {
         let mut rng = fastrand::Rng::with_seed(1);
@@ -467,8 +293,9 @@ pub mod tests {
             let mut written = Vec::new();
             write(&value, &mut written);
             assert_eq!(written, value.to_string().as_bytes());
+            assert_eq!(rebuilt(RawValue::parse(&pretty).unwrap()), value);
             let Value::Object(members) = &value[0] else { continue };
-            let object = RawValue::from_string(format!("{:#}", value[0])).unwrap();
+            let object = RawBuf::parse(&format!("{:#}", value[0])).unwrap();
             assert_eq!(skim(object.get()).count(), members.len());
             for ((spelled, rest), (key, member)) in skim(object.get()).zip(members) {
                 assert_eq!(format!("\"{spelled}\""), json!(key).to_string());
