@@ -99,7 +99,7 @@ pub fn is_secret_part(part: &Secret) -> bool {
     let least = if part.value.len() >= 16 { Look::Long } else { Look::Random };
     // What a client asks for in signing in looks random once it is percent-encoded.
     let is_public = matches!(&*part.name, "resource" | "redirect_uri" | "scope");
-    matches!(&*part.name, "key" | "sessionId" | "session_id")
+    part.name == "key"
         || name::threshold(part.name.as_bytes()).is_some_and(|look| look < Look::Random)
         || !is_public && Look::of(&part.value) >= least
 }

@@ -140,8 +140,8 @@ fn of_url_part(part: Secret) -> Known {
 
 fn of_variable(name: &OsStr, value: &OsStr) -> Vec<Known> {
     match &*name.to_string_lossy() {
-        // The shell's working folders.
-        "PWD" | "OLDPWD" => Vec::new(),
+        // The shell's working folders, and the number of the user's login.
+        "PWD" | "OLDPWD" | "XDG_SESSION_ID" => Vec::new(),
         name => of_setting(name.trim_start_matches("MCP_LOUPE_SECRET_"), value.as_encoded_bytes()),
     }
 }

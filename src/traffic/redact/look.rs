@@ -4,7 +4,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::Regex;
 
-use super::{Secret, pattern};
+use super::{Secret, first_group, name, pattern};
 
 /// From least to most like a credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,8 @@ pub enum Look {
     Long,
     /// Long and unpronounceable, as a generated key is.
     Random,
+    /// The words from which a wallet is recovered. Only a threshold: see [`recovery_phrase`].
+    Phrase,
 }
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -95,12 +97,33 @@ pub fn after_scheme(text: &[u8], at: Range<usize>) -> Range<usize> {
     at.start + SCHEME.find(&text[at.clone()]).map_or(0, |scheme| scheme.end())..at.end
 }
 
-/// The value at `whole` if its look reaches the threshold, or else the tokens in it that do.
+/// The recovery phrase that starts at `from` or after the signs there, if the threshold allows one.
+/// It has twelve or more words of BIP 39, whose list lacks the commonest words of sentences.
+pub fn recovery_phrase(text: &[u8], from: usize, threshold: Look) -> Option<Range<usize>> {
+    static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:\ is|\ words)?\W{0,12}([a-z]{3,8}(?:(?:,?\ |,)[a-z]{3,8}){11,24})\b")
+    });
+    static SENTENCE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\b(?:the|and|for|with|from|was|are|not|her|his|its)\b"));
+    let rest = matches!(threshold, Look::Plain | Look::Phrase).then(|| &text[from..])?;
+    let at = first_group(&PHRASE.captures(rest)?)?;
+    (!SENTENCE.is_match(&rest[at.clone()])).then(|| from + at.start..from + at.end)
+}
+
+/// The value at `whole` if its look reaches the threshold, or else the parts of it that do.
 pub fn judge(text: &[u8], whole: Range<usize>, name: &[u8], threshold: Look) -> Vec<Secret> {
+    static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[a-zA-Z][\w.@-]*:([^\s/:]\S*)$"));
     let at = after_scheme(text, whole.clone());
     let look = Look::of(&text[at.clone()]);
     if look >= threshold || at != whole && look >= Look::Mixed {
         return vec![Secret::new(text, at, name)];
+    }
+    if let Some(at) = recovery_phrase(text, whole.start, threshold) {
+        return vec![Secret::new(text, at, name)];
+    }
+    let password = LOGIN.captures(&text[at.clone()]).and_then(|login| first_group(&login));
+    if let Some(password) = password.filter(|_| name::takes_login(name)) {
+        return judge(text, at.start + password.start..at.end, b"password", Look::Mixed);
     }
     WORD.find_iter(&text[at.clone()])
         .filter(|word| Look::of(word.as_bytes()) >= threshold.max(Look::Long))

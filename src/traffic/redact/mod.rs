@@ -1,13 +1,15 @@
 //! Masks secrets in whatever is written down. It works on the text, so every other byte stays as it
 //! was, and malformed frames are covered too.
 //!
-//! A value is a secret if it is known to be one (`known`), has the shape of one (`shape`), or looks
-//! enough like one (`look`) for the name that it stands under (`name`).
+//! A value is a secret if it is known to be one (`known`), has the shape of one (`shape`), stands
+//! where a password does (`login`), or looks enough like one (`look`) for the name that it stands
+//! under (`name`).
 
 mod escape;
 mod http;
 mod known;
 mod label;
+mod login;
 mod look;
 mod name;
 mod scan;

@@ -12,7 +12,9 @@ pub const MAX_NAME: usize = 64;
 /// Every name of a secret has one of these in it. Each is spelled out in three letter cases, as
 /// that is searched for many times faster than a pattern that ignores case.
 static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "pass pwd secret token key auth cookie cred bearer jwt sig".split(' ');
+    let words =
+        "pass pwd secret token key auth cookie cred bearer jwt sig sess mnemonic seed phrase";
+    let words = words.split(' ');
     let cases = |word: &str| {
         [word.into(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]].join("|")
     };
@@ -32,20 +34,23 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Names in snake case, each with how its value has to look to be masked. The first match counts.
-static THRESHOLDS: LazyLock<[(Regex, Look); 4]> = LazyLock::new(|| {
+static THRESHOLDS: LazyLock<[(Regex, Look); 5]> = LazyLock::new(|| {
     let always = r"pass_?(?:word|wd|phrase|code)s?|secret|api_?(?:key|token)s?|(?:^|_)(?:pwd
+        |(?:seed|recovery|backup|mnemonic|wallet)_?phrase|wallet_?(?:seed|mnemonic)
         |(?:private|secret|secret_access|signing|encryption|master)_?keys?
         |(?:access|auth|bearer|refresh|id|session|bot|private)_?tokens?|(?:db|database|mysql|pg
-        |postgres|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth)_?(?:pass|pw))";
+        |postgres|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth|store|key)_?(?:pass|pw))";
     let likely = r"secrets|(?:^|_)(?:pass|pw|credentials?|creds
         |(?:access|account|app|application|auth|hue|license|state|subscription)_?key)";
-    let maybe = r"tokens?|(?:^|_)(?:o?auth|authorization|cookies?|sig|jwt|bearer|pat)";
+    let maybe = r"tokens?|(?:^|_)(?:o?auth|authorization|cookies?|sig|jwt|bearer|pat)
+        |sess(?:ion)?_?id";
     let end = r"(?:_?\d+|_(?:base|value|b64|hex|pem|prod|test|dev|confirm|confirmation))?$";
     [
         (format!("(?:{always}){end}"), Look::Plain),
         (format!("(?:{likely}){end}"), Look::Mixed),
         (format!("(?:{maybe}){end}"), Look::Long),
         (format!("(?:{always}|{likely}|{maybe}|(?:^|_)(?:keys?|signature))(?:_|$)"), Look::Random),
+        (format!("(?:mnemonic|seed|phrase)(?:_words)?{end}"), Look::Phrase),
     ]
     .map(|(text, look)| (pattern(&text), look))
 });
@@ -53,11 +58,28 @@ static THRESHOLDS: LazyLock<[(Regex, Look); 4]> = LazyLock::new(|| {
 /// The least that a value under this name has to look like to be masked; `None` if the name is not
 /// that of a secret.
 pub fn threshold(name: &[u8]) -> Option<Look> {
+    if is_user_option(name) {
+        return Some(Look::Random);
+    }
     let snake_case = WORDS.is_match(name).then(|| snake_case(name))?;
     let (_, look) = THRESHOLDS.iter().find(|(pattern, _)| pattern.is_match(&snake_case))?;
     // Data is full of keys, but a variable with such a name holds a credential.
     let look = if name.ends_with(b"_KEY") { Look::Long.min(*look) } else { *look };
-    (!HARMLESS.is_match(&snake_case) || snake_case.ends_with(b"secret_id")).then_some(look)
+    let is_secret_id = snake_case.ends_with(b"secret_id") || is_session_id(&snake_case);
+    (is_secret_id || !HARMLESS.is_match(&snake_case)).then_some(look)
+}
+
+/// Whether a value of this name may be `user:password`.
+pub fn takes_login(name: &[u8]) -> bool {
+    is_user_option(name) || snake_case(name).ends_with(b"auth")
+}
+
+fn is_user_option(name: &[u8]) -> bool {
+    matches!(name, b"-u" | b"--user")
+}
+
+pub fn is_session_id(name: &[u8]) -> bool {
+    snake_case(name).ends_with(b"session_id")
 }
 
 /// Whether a member of this name holds no secret even in an object that has a secret's name.

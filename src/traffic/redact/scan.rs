@@ -10,6 +10,7 @@ use super::{
     Secret,
     escape::{self, Unescaped},
     known::Known,
+    login,
     look::{Look, judge},
     name, shape, text,
 };
@@ -32,6 +33,9 @@ struct Container<'a> {
     /// The name that one string gives to another: `"name":"DB_PASS"`, or `"--password"` in a list.
     pair_name: Name<'a>,
     pair_value: Option<Range<usize>>,
+    is_web_key: bool,
+    /// The members that are private if this is a JSON Web Key.
+    key_parts: Vec<Range<usize>>,
 }
 
 /// The secrets in text that stands in this many `layers` of escaping, where a frame stands in none.
@@ -47,7 +51,7 @@ pub fn find(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
         return in_json(text, known, layers);
     }
     // Of two secrets in the same place, the first one names the mask.
-    let mut found = [text::find(text), shape::find(text)].concat();
+    let mut found = [text::find(text), login::before_addresses(text), shape::find(text)].concat();
     found.extend(known.iter().flat_map(|known| known.find_in(text)));
     if let Some(plain) = Unescaped::new(text, escape::IN_TEXT) {
         found.extend(plain.respell(find(&plain.text, known, layers + 1)));
@@ -69,6 +73,7 @@ fn may_hold_secret(text: &[u8]) -> bool {
     };
     name::find_at(text, 0).is_some()
         || shape::may_occur(text)
+        || login::may_precede_address(text)
         || memchr::memchr3_iter(b'\\', b'%', 0x1b, text).any(hides)
 }
 
@@ -89,6 +94,10 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
             }
             b'}' | b']' => {
                 found.extend(here.pair_value.iter().flat_map(|at| judged(at, here.pair_name)));
+                if here.is_web_key {
+                    let name = Some((&b"private_key"[..], Look::Mixed));
+                    found.extend(here.key_parts.iter().flat_map(|at| judged(at, name)));
+                }
                 here = outer.pop().unwrap_or_default();
             }
             b':' => here.key = Some(token),
@@ -107,6 +116,10 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
                         here.pair_name = as_name(token).or(here.pair_name);
                     }
                     Some(b"value" | b"Value" | b"ParameterValue") => here.pair_value = Some(at),
+                    Some(b"kty") => here.is_web_key = true,
+                    Some(b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi" | b"k") => {
+                        here.key_parts.push(at)
+                    }
                     Some(b"requestState") if holds_secret(token, layers) => {
                         found.push(Secret::new(text, at, b"requestState"));
                     }

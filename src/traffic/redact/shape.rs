@@ -6,7 +6,7 @@ use memchr::memmem;
 use regex::bytes::Regex;
 
 use super::{
-    Secret, first_group,
+    Secret, first_group, login,
     look::{Look, judge},
     pattern,
 };
@@ -15,7 +15,7 @@ use super::{
 const MAX_LINE_PREFIX: usize = 160;
 
 /// The name of the mask, how the group that matches has to look, and the pattern.
-const SHAPES: [(&str, Look, &str); 8] = [
+const SHAPES: [(&str, Look, &str); 5] = [
     // A prefix that also starts ordinary names, such as `sk-learn-pipeline-example`.
     (
         "token",
@@ -23,13 +23,15 @@ const SHAPES: [(&str, Look, &str); 8] = [
         r"\b((?:sk-|[sr]k_(?:live|test|prod)_|whsec_|github_pat_|xox[a-z][-.]|xapp-|xkeysib-|GOCSPX-
             |gl(?:pat|dt|rt|ptt|cbt|ft|oas|soat|imt|agent|ffct)-|glsa_|do[opr]_v1_|shp(?:at|ca|pa|ss)_
             |pypi-AgE|pscale_|sntry[su]_|lin_api_|PMAK-|HRKU-|AGE-SECRET-KEY-|ops_eyJ|sq0[a-z]{3}-
-            |SG\.|hv[sb]\.|dp\.[ps]t\.|dt0c01\.|ya29\.|sha256~)[\w-]{16,}(?:\.[\w-]{9,})*)",
+            |SG\.|hv[sb]\.|dp\.[ps]t\.|dt0c01\.|ya29\.|sha256~|dckr_pat_|tskey-|tvly-|nvapi-|pcsk_
+            |lsv2_|figd_|sb_secret_|shippo_|duffel_)[\w-]{16,}(?:\.[\w-]{9,})*)",
     ),
     (
         "token",
         Look::Plain,
-        r"\b((?:gh[pousr]_|npm_|hf_|gsk_|ntn_|pnu_|glc_|sgp_|sbp_|fo1_|pul-|pplx-|xai-|rubygems_|AKCp)
-            [[:alnum:]]{30,}|(?:A[KS]IA[0-9A-Z]{16}|dapi[0-9a-f]{32})\b|AIza[\w-]{35})",
+        r"\b((?:gh[pousr]_|npm_|hf_|gsk_|ntn_|pnu_|glc_|sgp_|sbp_|fo1_|pul-|pplx-|xai-|rubygems_|AKCp
+            |rdme_|r8_|EZAK)[[:alnum:]]{30,}|(?:A[KS]IA[0-9A-Z]{16}|dapi[0-9a-f]{32})\b|AIza[\w-]{35}
+            |GR1348941[\w-]{20}|(?:AT[AC]TT3|ABSK|fm2_|eyJrIjoi)[\w+/=-]{64,})",
     ),
     ("token", Look::Plain, r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"),
     (
@@ -37,30 +39,18 @@ const SHAPES: [(&str, Look, &str); 8] = [
         Look::Long,
         r"(?:hooks\.slack\.com/[a-z]+|/api/webhooks|api\.telegram\.org)/([\w:/-]+)",
     ),
-    // A password in a URL may hold `@` or `/`. Digits before a slash are a port.
-    (
-        "password",
-        Look::Plain,
-        r#"://[^\s/:"]*:(?:pass(?:word)?|([^\s/"]*|\d*[^\s/"\d@][^\s"@]{0,128}))@[\w\[/]"#,
-    ),
-    ("token", Look::Random, r#"://([^\s/:@"]+):?(?:x-oauth-basic)?@"#),
-    // The commands of curl, sshpass and MySQL.
-    (
-        "password",
-        Look::Mixed,
-        r#"(?:\ (?:-u|--user)[\ =]['"]?[\w.@-]+:|sshpass\ -p\ ?|mysql\w*(?:\ [\w.=-]+){0,8}\ -p|IDENTIFIED\ BY\ )
-            ['"]?([^\s'"]+)"#,
-    ),
-    // The `endpoint` event of HTTP+SSE.
-    ("session", Look::Long, r"\?session(?:Id|_id)=([\w-]+)"),
+    // The marks inside the tokens of Telegram's bots and of Microsoft Entra.
+    ("token", Look::Random, r"(?::AA|[78]Q~)([\w~.-]{31,34})(?:[^\w+/-]|$)"),
 ];
 
-/// Whether the text, or a string inside it, may hold a token or a request state.
+/// Whether the text, or a string inside it, may hold a token, a command with a password, a JSON
+/// Web Key or a request state.
 pub fn may_occur(text: &[u8]) -> bool {
     // A pattern with few enough prefixes is searched for with vector instructions, so there are two.
     static ANY: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let [first, others @ ..] = SHAPES.map(|(.., shape)| shape.replace(r"\b", ""));
-        [pattern(&first), pattern(&(others.join("|") + "|requestState"))]
+        let others = others.join("|");
+        [pattern(&first), pattern(&format!("{others}|{}|kty|requestState", login::COMMAND_HINTS))]
     });
     ANY.iter().any(|pattern| pattern.is_match(text))
 }
@@ -76,6 +66,7 @@ pub fn find(text: &[u8]) -> Vec<Secret> {
         let values = pattern.captures_iter(text).filter_map(|groups| first_group(&groups));
         found.extend(values.flat_map(|at| judge(text, at, name.as_bytes(), look)));
     }
+    found.extend(login::in_commands(text));
     found
 }
 

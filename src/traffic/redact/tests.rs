@@ -107,6 +107,68 @@ fn a_shape_gives_a_secret_away_under_any_name() {
 }
 
 #[test]
+fn a_password_before_an_address_is_masked_without_a_scheme() {
+    check(
+        r#"
+        app:«swordfish»@tcp(db:3306)/shop?parseTime=true
+        DSN=root:«p@ss:w/rd»@unix(/run/mysqld.sock)/wiki
+        svc:«hunter»@(10.0.0.4:3306)/billing and reader:«hunter»@/stock
+        etl:«hunter»@warehouse.internal:5432/facts
+        loader:«hunter2»@xy12345.eu-west-1/DB/PUBLIC
+        ann:«hunter2»@10.0.0.4:8080, bob:«hunter3»@db, eve@corp.example:«Tr0ub4dor»@db.example.com
+        sqlplus -s scott/«tiger»@orcl
+        sqlplus scott/"«t!ger»"@orcl
+        jdbc:oracle:thin:scott/«tiger»@//db:1521/orcl
+        hr/«tiger»@db.example.com:1521/XEPDB1 or hr/«Welcome1»@orcl
+        user:password@tcp(localhost:3306)/db, %s:%s@tcp(%s)/%s, ${USER}:${PASS}@tcp(db)/x
+        git@github.com:org/repo.git mailto:a1@b.c/d sip:1001@pbx.example.com:5060
+        node:18alpine@sha256:0123abcd ghcr.io/org/app:v2@sha256:0123abcd core-ktx:1.0.0-rc1@aar
+        @scope/pkg@1.2.3 actions/checkout@v4 npm:base64-js@latest jsr:@std/path@1/mod.ts
+        Qwen/Qwen2Audio@main icons/Icon20x20@2x.png HTTP/web01.corp.example@CORP.EXAMPLE
+        at 10:30am@office, user:jane99@example.com, To:Ann2Lee99@example.com,Cc:bob2@example.com
+        UID:7kq2x9zj4vb8m1c5@example.com render@http://localhost:3000/app.js:10:5
+        "#,
+    );
+}
+
+#[test]
+fn a_password_in_a_known_command_is_masked() {
+    check(
+        r#"
+        curl -sS -X POST \⏎  -u ann:«swordfish» https://h; curl -su 'bob:«hunter»' h
+        redis-cli -h cache -a «hunter2» ping; docker login -u ci -p «hunter3» registry
+        sqlcmd -S db -U sa -P '«hunter2»'; smbclient //fs/a -U bob%«hunter3»
+        keytool -list -storepass «hunter2»
+        requirepass «hunter2»
+        db.example.com:5432:shop:app:«hunter2»
+        get(url, auth=('ann', '«hunter2»'))
+        {"args":["-u","ann:«hunter2»"],"auth":"bob:«hunter3»"}
+        {"args":["--user","1000:1000"]} docker run -u 1000:1000 -u node:node -p 8080:80; mkdir -p v2a1
+        curl -u user:password h; curl -u "$USER:$TOKEN" h
+        "#,
+    );
+}
+
+#[test]
+fn recovery_phrases_session_ids_and_web_keys_are_masked_in_data() {
+    let phrase = "orbit velvet canyon mimic salad hover plunge tissue gadget ivory border scrap";
+    let cases = r#"
+        {"mnemonic":"«{P}»"}
+        {"seedPhrase":"«any three words»"}
+        Your recovery phrase is:⏎«{P}»⏎Keep it safe.
+        MNEMONIC=«{P}»
+        {"mnemonic":"MOV","seed":"{K}","phrase":"the quick brown fox jumps over the lazy dog and runs away"}
+        mnemonic: My Very Educated Mother Just Served Us Noodles
+        {"sessionId":"«{K}»","session_id":"«123e4567-e89b-12d3-a456-426614174000»"}
+        {"sessionId":"session-1","session":"Keynote 2026","session_id":17}
+        {"d":"«{K}»","kty":"EC","x":"f83OJ3D2xF1Bg8vub9tLe1"}
+        {"d":"{K}","kty":7}
+        "#;
+    check(&cases.replace("{P}", phrase));
+    assert_eq!(masked(&format!("/m?sessionId={KEY}")), "/m?sessionId=[masked:session]");
+}
+
+#[test]
 fn code_prose_and_schemas_are_kept() {
     check(
         r#"
@@ -272,9 +334,16 @@ fn any_text_can_be_masked_and_json_keeps_its_keys() {
 /// Each of these would take minutes if its start were read again for every repetition.
 #[test]
 fn long_repetitions_are_read_a_bounded_number_of_times() {
-    for piece in
-        [r#"{"token":{"a":"#, "token=", "key>", "eyJ-AKIA0123456789ABCDEF-", "u005c", "://a:"]
-    {
+    for piece in [
+        r#"{"token":{"a":"#,
+        "token=",
+        "key>",
+        "eyJ-AKIA0123456789ABCDEF-",
+        "u005c",
+        "://a:",
+        "a:b@",
+        "curl -",
+    ] {
         let text = format!("\\{} secret=xyz", piece.repeat(10_000));
         assert!(masked(&text).ends_with(" secret=[masked:secret]"), "{piece}");
     }

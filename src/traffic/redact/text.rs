@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::{
     Secret, first_group,
-    look::{Look, judge},
+    look::{Look, judge, recovery_phrase},
     name, pattern,
 };
 
@@ -56,9 +56,15 @@ pub fn find(text: &[u8]) -> Vec<Secret> {
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some((name, threshold)) = name::find_at(text, from) {
         from = name.end;
-        if let Some((value, least)) = value_after(text, name.clone()) {
+        // The id in the `endpoint` event of HTTP+SSE has the mask of the one in a header.
+        let label = &text[name.clone()];
+        let label = if name::is_session_id(label) { b"session" } else { label };
+        if let Some(phrase) = recovery_phrase(text, name.end, threshold) {
+            from = phrase.end;
+            found.push(Secret::new(text, phrase, label));
+        } else if let Some((value, least)) = value_after(text, name) {
             from = if value.len() > MAX_REREAD { value.end } else { from };
-            found.extend(judge(text, value, &text[name], threshold.max(least)));
+            found.extend(judge(text, value, label, threshold.max(least)));
         }
     }
     found

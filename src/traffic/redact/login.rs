@@ -1,0 +1,142 @@
+//! A password that is told by its place: before the `@` of an address, or after an option of a
+//! known command.
+
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
+
+use super::{
+    Secret, first_group,
+    look::{Look, judge},
+    pattern,
+};
+
+/// Every one of `COMMANDS` has one of these in it, and so has a list of arguments with a login.
+pub const COMMAND_HINTS: &str = r#"\ -(?:[aPpUuw]|su|-user|-proxy-user)|"-(?:u|-user)[\\"]
+    |IDENTIFIED|requirepass|masterauth|[aA]uth=?\(|:543\d:"#;
+
+/// Forms of an address that only a login stands before, and how the group has to look.
+const ADDRESSES: [(&str, Look, &str); 6] = [
+    // A password in a URL may hold `@` or `/`. Digits before a slash are a port.
+    ("password", Look::Plain, r#"://[^\s/:"]*:([^\s/"]*|\d*[^\s/"\d@][^\s"@]{0,128})@[\w\[/]"#),
+    ("token", Look::Random, r#"://([^\s/:@"]+):?(?:x-oauth-basic)?@"#),
+    // The MySQL driver of Go, with a network, an address alone, or neither.
+    (
+        "password",
+        Look::Plain,
+        r#"\w:([^\s/"'`][^\s"'`]*)@(?:(?:tcp[46]?|unix|cloudsql[\w-]*)\(|\([\w.:\[\]-]+\)/
+            |/[\w-]+(?:[^\w/.-]|$))"#,
+    ),
+    ("password", Look::Plain, r#"[a-zA-Z]\w*:([^\s/:"'`][^\s:"'`]*)@[\w.-]+:\d{2,5}/"#),
+    // Oracle's `user/password`, told by its address or by what stands before it.
+    (
+        "password",
+        Look::Plain,
+        r#"(?:^|[^\w./-])[a-zA-Z][\w\#$]*/([^\s/:"'`]+)@(?://\w|\((?i:description)|[\w.-]+:\d{4}[/:])"#,
+    ),
+    (
+        "password",
+        Look::Plain,
+        r#"\b(?i:jdbc:oracle:\w+:|(?:sqlplus|sql|sqlldr|expdp|impdp|rman\ target|conn|connect|userid|dsn)
+            (?:\ -\w)*[\ =("']+)[\w\#$]+/"?([^\s/"'`]+)"?@"#,
+    ),
+];
+
+/// What stands before a password in a command, a setting or a call, and how that has to look.
+const COMMANDS: [(Look, &str); 2] = [
+    (
+        Look::Plain,
+        r#"curl(?:\ (?:[^\n|;]|\\\r?\n)*?)??\ -(?:s?u|-user|-proxy-user)[\ =]?['"]?[\w.@\\-]*:"#,
+    ),
+    (
+        Look::Mixed,
+        r#"\ (?:-u|--user)[\ =]['"]?[a-zA-Z][\w.@-]*:|\ -U\ ?['"]?[\w./\\-]+%|sshpass\ -p\ ?
+            |(?:mysql|mariadb)[\w-]*(?:\ [\w.=-]+){0,8}\ -p|(?:\ login|mongo\w*)(?:\ \S+){0,8}\ -p\ +
+            |redis-cli(?:\ \S+){0,8}\ -a\ +|(?:sqlcmd|bcp)(?:\ \S+){0,8}\ -P\ ?|ldap\w+(?:\ \S+){0,8}\ -w\ +
+            |(?:IDENTIFIED\ (?:WITH\ \w+\ )?BY|requirepass|masterauth)\ +
+            |(?:auth=|(?:Basic|Digest)Auth)\(['"][^'"]*['"],\ ?['"]
+            |:543\d:[\w*-]+:[\w.-]+:  # a line of .pgpass"#,
+    ),
+];
+
+/// Whether a word of the text has `:` or `/` before an `@`, as a bare e-mail address has not.
+pub fn may_precede_address(text: &[u8]) -> bool {
+    memchr::memchr_iter(b'@', text).any(|at| {
+        // Oracle takes a password in quotes.
+        let before = text[..at].strip_suffix(b"\"").unwrap_or(&text[..at]);
+        let mut word = before.iter().rev().take_while(|byte| !b"@ \n".contains(byte));
+        word.find(|byte| b":/\"".contains(byte))
+            .is_some_and(|byte| *byte != b'"' || before.len() < at)
+    })
+}
+
+pub fn before_addresses(text: &[u8]) -> Vec<Secret> {
+    static SURE: LazyLock<[Regex; ADDRESSES.len()]> =
+        LazyLock::new(|| ADDRESSES.map(|(.., form)| pattern(form)));
+    static POSSIBLE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?:^|[^\w./@-])(?<user>[a-zA-Z][\w.@-]*)(?<sign>[:/])(?<password>[\w!\#$%&*+.=?@^~-]+)
+            @(?<host>[a-zA-Z][\w.-]*|(?:\d{1,3}\.){3}\d{1,3})(?<rest>:\d{2,5}\b|/\w)?",
+        )
+    });
+    let mut found = Vec::new();
+    if !may_precede_address(text) {
+        return found;
+    }
+    for (pattern, (name, look, _)) in SURE.iter().zip(ADDRESSES) {
+        found.extend(in_groups(text, pattern, name, look));
+    }
+    let logins = POSSIBLE.captures_iter(text).filter(is_login);
+    let passwords = logins.filter_map(|parts| parts.name("password"));
+    found.extend(passwords.flat_map(|it| judge(text, it.range(), b"password", Look::Mixed)));
+    found
+}
+
+/// Tells `user:password@host` from an e-mail address after a label, and `user/password@host` from a
+/// package or a repository with its version.
+fn is_login(parts: &Captures<'_>) -> bool {
+    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?i:mailto|smtp|sips?|xmpp|acct|ssh|npm|jsr|workspace|from|b?cc|(?:.*-)?to|e?-?mail
+                |references|[cmu]?id|.*(?:msg|-)id)$",
+        )
+    });
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?:v?\d+\.\d+(?:\.\d+)?(?:[-+].*)?|v\d.*|sha\d+|[0-9a-f]{7,40}|npm|workspace|patch
+                |main|master|HEAD|dev|develop|latest|next|beta|stable)$",
+        )
+    });
+    let (password, host) = (&parts["password"], &parts["host"]);
+    if LABEL.is_match(&parts["user"]) || VERSION.is_match(password) || VERSION.is_match(host) {
+        return false;
+    }
+    let is_mail_domain = host.contains(&b'.') && host[0].is_ascii_alphabetic();
+    let is_server = parts.name("rest").is_some() || !is_mail_domain;
+    &parts["sign"] == b":" && is_server || is_unlike_a_name(password)
+}
+
+/// Whether this is hardly the name of a mailbox or a repository.
+fn is_unlike_a_name(word: &[u8]) -> bool {
+    let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+    let is_one_word = !word.iter().any(|byte| b".+=-".contains(byte));
+    let is_strong = classes.iter().all(|class| word.iter().any(class))
+        || word.iter().any(|byte| b"!#$*^".contains(byte))
+        || Look::of(word) == Look::Random;
+    word.len() >= 8 && is_one_word && is_strong
+}
+
+pub fn in_commands(text: &[u8]) -> impl Iterator<Item = Secret> {
+    static PATTERNS: LazyLock<[Regex; COMMANDS.len()]> = LazyLock::new(|| {
+        COMMANDS.map(|(_, before)| pattern(&format!("(?:{before}\n)['\"]?([^\\s'\"`]+)")))
+    });
+    let patterns = PATTERNS.iter().zip(COMMANDS);
+    patterns.flat_map(|(pattern, (look, _))| in_groups(text, pattern, "password", look))
+}
+
+/// Manuals write `user:password` for the form itself.
+fn in_groups(text: &[u8], pattern: &Regex, name: &str, look: Look) -> Vec<Secret> {
+    let values = pattern.captures_iter(text).filter_map(|groups| first_group(&groups));
+    let values = values.filter(|at| !matches!(&text[at.clone()], b"pass" | b"password"));
+    values.flat_map(|at| judge(text, at, name.as_bytes(), look)).collect()
+}
