@@ -5,6 +5,9 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+/// How many bytes of a name from the wire a message quotes.
+pub const MAX_NAME: usize = 64;
+
 /// Set by the command line, whose users know a setting by its flag.
 pub static NAMES_FLAGS: AtomicBool = AtomicBool::new(false);
 
@@ -40,6 +43,25 @@ impl fmt::Display for Escaped<'_> {
         self.0.chars().try_for_each(|c| {
             if is_unsafe(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) }
         })
+    }
+}
+
+/// Displays a name from the wire: quoted, escaped and clipped.
+pub struct Name<'a>(pub &'a str);
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let more = if self.0.len() > MAX_NAME { "…" } else { "" };
+        write!(f, "`{}{more}`", Escaped(clip(self.0, MAX_NAME)))
+    }
+}
+
+/// Items in a sentence: "a, b or c".
+pub fn listed(items: impl IntoIterator<Item: fmt::Display>, conjunction: &str) -> String {
+    let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
+    match items.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} {conjunction} {last}", rest.join(", ")),
+        _ => items.concat(),
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     protocol::{
         code, edit,
         json::{self, RawBuf, RawValue},
-        mirror::Mirror,
+        mirror,
     },
     traffic::redact::loggable,
 };
@@ -84,7 +84,9 @@ impl Dialogue {
         // The specification has such a client leave these tools out. The linter names each.
         let mirrors = matches!(*self.target, Target::Url(_)) && !self.revision().has_handshake();
         let items = list.items.into_iter().map(|raw| Item::new(kind, raw));
-        let items = items.filter(|item| !mirrors || Mirror::are_valid(&item.schema));
+        let is_faulty =
+            |schema: &_| mirror::annotations(schema).iter().any(|it| it.fault.is_some());
+        let items = items.filter(|item| !(mirrors && is_faulty(&item.schema)));
         Ok((
             items.collect(),
             list.last.text(&["nextCursor"]).is_none_or(|cursor| cursor.is_empty()),

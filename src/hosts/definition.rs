@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::{
     Condition,
-    note::quoted,
     parts::{self, keys},
     size,
 };
@@ -18,7 +17,7 @@ use crate::{
         json::pointer_token,
         subschemas::{Subschema, Subschemas},
     },
-    text::clip,
+    text::{Name, clip},
 };
 
 /// In a schema of more bytes a fault is not located: each level of an error copies the rest.
@@ -138,7 +137,10 @@ impl<'a> Definition<'a> {
             .flat_map(|schema| keys(schema.value).map(move |key| (schema, key)));
         let new = used.filter(|(_, key)| test(key) && seen.insert(*key)).take(MAX_KEYWORDS);
         let found = |(schema, key)| {
-            (format!("/inputSchema{}/{}", self.input.pointer(schema), token(key)), quoted(key))
+            (
+                format!("/inputSchema{}/{}", self.input.pointer(schema), token(key)),
+                Name(key).to_string(),
+            )
         };
         new.map(found).collect()
     }
@@ -148,13 +150,13 @@ impl<'a> Definition<'a> {
         let mut names = keys(&self.tool["inputSchema"]["properties"]);
         let name =
             names.find(|name| !(1..=64).contains(&name.len()) || !name.chars().all(is_plain))?;
-        let cause = format!("{}, {}", Condition::ArgumentName, quoted(name));
+        let cause = format!("{}, {}", Condition::ArgumentName, Name(name));
         Some((format!("/inputSchema/properties/{}", token(name)), cause))
     }
 
     fn output_dialect(&self, accepted: &[&str]) -> Option<Found> {
         let dialect = self.tool["outputSchema"]["$schema"].as_str()?;
-        let cause = format!("an output schema in the dialect {}", quoted(dialect));
+        let cause = format!("an output schema in the dialect {}", Name(dialect));
         let is_accepted = accepted.iter().any(|name| dialect.contains(name));
         (!is_accepted).then(|| ("/outputSchema/$schema".into(), cause))
     }

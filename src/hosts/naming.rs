@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use super::{
     Condition, Effect, Fact, Host, Note, Source,
-    note::quoted,
     table::{RENAMES, loss},
 };
+use crate::text::Name;
 
 pub struct Naming {
     /// What stands before and after the server's name, if that comes before the tool's.
@@ -71,7 +71,8 @@ impl Naming {
 
     /// The facts that hold for this tool's name, each with its cause in words.
     pub fn facts(&self, server: &str, tool: &str) -> impl Iterator<Item = (Fact, String)> {
-        let odd = tool.matches(|c| !self.allows(c)).next().map(|c| quoted(c) + " in its name");
+        let odd =
+            tool.matches(|c| !self.allows(c)).next().map(|c| format!("{} in its name", Name(c)));
         let odd = odd.or_else(|| tool.is_empty().then(|| "an empty name".into()));
         let odd = odd.map(|cause| (self.fact(Condition::NameCharacter, self.characters.1), cause));
         let effect = if let Overflow::Fails(effect) = self.overflow { effect } else { RENAMES };
@@ -93,7 +94,7 @@ pub fn collisions(host: &'static Host, server: &str, tools: &[&str]) -> Vec<(usi
     let mut owners = HashMap::default();
     let collide = |(index, &tool): (usize, &&str)| {
         let first: &String = owners.entry(naming.apply(server, tool)).or_insert(tool.into());
-        let cause = || format!("a name that becomes that of {} once rewritten", quoted(first));
+        let cause = || format!("a name that becomes that of {} once rewritten", Name(first));
         (first != tool).then(|| (index, Note::new(host, fact, "/name".into(), cause())))
     };
     tools.iter().enumerate().filter_map(collide).collect()

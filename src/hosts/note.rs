@@ -3,10 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::{Effect, Fact, Harm, Host};
-use crate::text::{Escaped, clip};
-
-/// How many bytes of a name from the wire a note quotes.
-const MAX_QUOTED: usize = 80;
+use crate::text::listed;
 
 pub struct Note {
     pub host: &'static Host,
@@ -64,10 +61,8 @@ pub fn explain(notes: impl IntoIterator<Item = Note>) -> Vec<(Note, String)> {
     let mut notes = Vec::from_iter(notes.into_iter().filter(Note::is_warning));
     notes.sort_by(|a, b| (&a.cause, a.fact.effect).cmp(&(&b.cause, b.fact.effect)));
     let clause = |alike: &[Note]| {
-        let mut hosts = Vec::from_iter(alike.iter().map(|note| note.with_limit(note.host.title)));
-        let (effect, last) = (alike[0].fact.effect.phrase(hosts.len()), hosts.pop());
-        let and = if hosts.is_empty() { "" } else { " and " };
-        format!("{}{and}{} {effect}", hosts.join(", "), last.unwrap_or_default())
+        let hosts = listed(alike.iter().map(|note| note.with_limit(note.host.title)), "and");
+        format!("{hosts} {}", alike[0].fact.effect.phrase(alike.len()))
     };
     let sentence = |same: &[Note]| {
         let clauses = same.chunk_by(|a, b| a.fact.effect == b.fact.effect).map(clause);
@@ -76,10 +71,4 @@ pub fn explain(notes: impl IntoIterator<Item = Note>) -> Vec<(Note, String)> {
     let sentences = Vec::from_iter(notes.chunk_by(|a, b| a.cause == b.cause).map(sentence));
     notes.dedup_by(|a, b| a.cause == b.cause);
     notes.into_iter().zip(sentences).collect()
-}
-
-/// A name from the wire, safe to display.
-pub(super) fn quoted(name: &str) -> String {
-    let more = if name.len() > MAX_QUOTED { "…" } else { "" };
-    format!("`{}{more}`", Escaped(clip(name, MAX_QUOTED)))
 }

@@ -4,8 +4,10 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::report::Name;
-use crate::{protocol::Side, text::clip};
+use crate::{
+    protocol::Side,
+    text::{Name, clip},
+};
 
 /// Past this many different findings of one rule, more count as repeats of the last.
 const MAX_PER_RULE: usize = 50;

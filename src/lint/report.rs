@@ -8,11 +8,8 @@ use super::{
 };
 use crate::{
     protocol::{Revision, Side, json::pointer_token},
-    text::{Escaped, clip},
+    text::{Escaped, MAX_NAME, Name, clip},
 };
-
-/// How many bytes of a name from the wire a finding quotes.
-const MAX_NAME: usize = 64;
 
 pub struct Report {
     pub findings: Vec<Finding>,
@@ -155,24 +152,5 @@ impl Display for Path<'_> {
             }
             Self::Index(parent, index) => write!(f, "{parent}/{index}"),
         }
-    }
-}
-
-/// Displays a name from the wire: quoted, escaped and clipped.
-pub struct Name<'a>(pub &'a str);
-
-impl Display for Name<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let more = if self.0.len() > MAX_NAME { "…" } else { "" };
-        write!(f, "`{}{more}`", Escaped(clip(self.0, MAX_NAME)))
-    }
-}
-
-/// Names in a sentence: `` `a`, `b` or `c` ``.
-pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
-    let names: Vec<_> = names.into_iter().map(|name| Name(name).to_string()).collect();
-    match names.split_last() {
-        Some((last, rest @ [_, ..])) => format!("{} {conjunction} {last}", rest.join(", ")),
-        _ => names.concat(),
     }
 }

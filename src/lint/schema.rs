@@ -3,11 +3,11 @@
 use jsonschema::{Draft, ValidationError, error::ValidationErrorKind as Kind};
 use serde_json::Value;
 
-use super::{
-    report::Name,
-    tree::{self, Json},
+use super::tree::{self, Json};
+use crate::{
+    protocol::subschemas::Subschemas,
+    text::{Name, clip},
 };
-use crate::{protocol::subschemas::Subschemas, text::clip};
 
 /// In a schema whose [`tree::size`] is over this, a fault is not located: each level of an error
 /// copies what is below it.

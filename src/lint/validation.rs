@@ -6,11 +6,14 @@ use serde_json::Value;
 use super::{
     cost,
     patterns::{self, Patterns},
-    report::{Name, listed},
     schema::{self, Fault},
     tree::{self, Json},
 };
-use crate::{conversation::Recent, protocol::subschemas::Subschemas};
+use crate::{
+    conversation::Recent,
+    protocol::subschemas::Subschemas,
+    text::{Name, listed},
+};
 
 /// A schema with a longer text is not kept.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -147,7 +150,7 @@ impl Compiled {
                 format!("{place} lacks {}", Name(key))
             }
             Kind::AdditionalProperties { unexpected } => {
-                let keys = listed(unexpected.iter().take(3).map(String::as_str), "or");
+                let keys = listed(unexpected.iter().take(3).map(|key| Name(key)), "or");
                 format!("{place} may not have {keys}")
             }
             Kind::Type { .. } => error.masked_with(place).to_string(),

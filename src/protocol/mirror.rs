@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::{
     header::{METHOD, VERSION},
     json::{self, Kind, RawValue},
+    subschemas::{Subschemas, types},
 };
 
 /// The keyword with which a tool's schema asks for an argument to be repeated.
-pub const KEYWORD: &str = "x-mcp-header";
+const KEYWORD: &str = "x-mcp-header";
 
 /// The member of a method's params that `Mcp-Name` repeats.
 pub fn named_by(method: &str) -> Option<&'static str> {
@@ -31,49 +32,45 @@ pub struct Mirror {
     pub path: Vec<String>,
 }
 
-impl Mirror {
-    /// The arguments that an input schema marks, among those reached through `properties` alone.
-    pub fn all_in(schema: &Value) -> Vec<Self> {
-        let mut found = Vec::new();
-        for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-            let header = property[KEYWORD].as_str().and_then(Self::header_named);
-            let own = header.map(|header| Self { header, path: Vec::new() });
-            for mut mirror in own.into_iter().chain(Self::all_in(property)) {
-                mirror.path.insert(0, key.clone());
-                found.push(mirror);
-            }
-        }
-        found
-    }
+/// One use of `x-mcp-header` in an input schema.
+pub struct Annotation {
+    /// From the schema's root to the keyword.
+    pub pointer: String,
+    /// Why a client must leave the tool out. It follows "an `x-mcp-header` that".
+    pub fault: Option<&'static str>,
+    /// `None` unless it names a header and can be reached.
+    mirror: Option<Mirror>,
+}
 
-    /// Whether a client may use the tool with this schema: every mark is in reach, is on a plain
-    /// type, and names a header of its own.
-    pub fn are_valid(schema: &Value) -> bool {
-        fn marks(value: &Value) -> usize {
-            let members = value.as_object().into_iter().flatten();
-            let members = members.filter(|(key, _)| {
-                !matches!(&***key, "default" | "examples") || value["type"].is_null()
-            });
-            let inner =
-                members.map(|(_, member)| member).chain(value.as_array().into_iter().flatten());
-            usize::from(value.get(KEYWORD).is_some_and(|mark| !mark.is_object()))
-                + inner.map(marks).sum::<usize>()
-        }
-        let is_plain = |mirror: &Self| {
-            let kind =
-                &mirror.path.iter().fold(schema, |schema, key| &schema["properties"][key])["type"];
-            let mut kinds = kind.as_array().into_iter().flatten().chain([kind]);
-            *kind != "null"
-                && !kinds.any(|it| matches!(it.as_str(), Some("number" | "array" | "object")))
+pub fn annotations(input_schema: &Value) -> Vec<Annotation> {
+    let (all, mut used, mut found) = (Subschemas::of(input_schema), HashSet::new(), Vec::new());
+    for schema in all.iter() {
+        let Some(name) = schema.value.get(KEYWORD) else { continue };
+        let name = name.as_str().filter(|name| !name.is_empty());
+        let header = name.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
+        let path = all.property_path(schema).filter(|path| !path.is_empty());
+        let is_plain = schema.value["type"] != "null"
+            && !types(schema.value).any(|kind| matches!(kind, "number" | "array" | "object"));
+        let fault = match &header {
+            None => Some("is not a header name"),
+            _ if path.is_none() => Some("is not reached through `properties` alone"),
+            _ if !is_plain => Some("is not on a string, an integer or a boolean"),
+            Some(header) => (!used.insert(header.clone())).then_some("is used twice"),
         };
-        let headers: HashSet<_> =
-            Self::all_in(schema).into_iter().filter(is_plain).map(|it| it.header).collect();
-        headers.len() == marks(schema)
+        let mirror = header.zip(path).map(|(header, path)| Mirror { header, path });
+        found.push(Annotation {
+            pointer: format!("{}/{KEYWORD}", all.pointer(schema)),
+            fault,
+            mirror,
+        });
     }
+    found
+}
 
-    /// The header for this value of the keyword, if that makes a valid name.
-    pub fn header_named(name: &str) -> Option<HeaderName> {
-        format!("mcp-param-{name}").parse().ok().filter(|_| !name.is_empty())
+impl Mirror {
+    /// The arguments that an input schema asks to have repeated.
+    pub fn all_in(input_schema: &Value) -> Vec<Self> {
+        annotations(input_schema).into_iter().filter_map(|annotation| annotation.mirror).collect()
     }
 
     /// What the header has to repeat of a call's arguments.
@@ -206,6 +203,26 @@ mod tests {
         ] {
             assert_eq!(agrees(argument.clone(), header), expected, "{argument} {header:?}");
         }
+    }
+
+    #[test]
+    fn an_annotation_needs_a_name_of_its_own_a_plain_type_and_a_path_of_properties() {
+        let marked = |kind, name| json!({ "type": kind, "x-mcp-header": name });
+        let schema = json!({ "properties": {
+            "a": marked("string", "A"),
+            "b": marked("string", "a"),
+            "c": marked("number", "C"),
+            "d": marked("null", "D"),
+            "e": marked("string", "two words"),
+            "f": { "items": marked("string", "F"), "default": marked("number", "") },
+            "x-mcp-header": { "properties": { "g": marked("boolean", "G") } },
+        } });
+        let all = annotations(&schema);
+        let faulty = all.iter().filter(|it| it.fault.is_some()).map(|it| &*it.pointer);
+        let expected =
+            ["b", "c", "d", "e", "f/items"].map(|it| format!("/properties/{it}/{KEYWORD}"));
+        assert_eq!(Vec::from_iter(faulty), expected);
+        assert_eq!(Mirror::all_in(&schema).pop().unwrap().path, ["x-mcp-header", "g"]);
     }
 
     #[test]

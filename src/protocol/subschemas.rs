@@ -65,6 +65,17 @@ impl<'a> Subschemas<'a> {
         }
     }
 
+    /// The keys that lead to one of them, if it is reached through `properties` alone.
+    pub fn property_path(&self, schema: &Subschema<'_>) -> Option<Vec<String>> {
+        match (schema.parent, &schema.step) {
+            (None, _) => Some(Vec::new()),
+            (Some((parent, "properties")), &Step::Key(key)) => {
+                Some([self.property_path(&self.0[parent])?, vec![key.into()]].concat())
+            }
+            _ => None,
+        }
+    }
+
     /// What the `$ref` of one of them points to: `Some(None)` if nothing, and `None` if it has no
     /// reference that is a plain JSON pointer.
     fn target(&self, schema: &Subschema<'_>) -> Option<Option<&'a Value>> {

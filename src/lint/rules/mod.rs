@@ -40,9 +40,10 @@ use super::{
     Rule,
     catalogue::rules,
     checks::Seen,
-    report::{Name, Path, Report, listed},
+    report::{Path, Report},
     tree::{self, Json},
 };
+use crate::text::{Name, listed};
 
 /// The catalogue, under the headings of the reference.
 pub const GROUPS: &[(&str, &[&Rule])] = &[

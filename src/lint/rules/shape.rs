@@ -272,7 +272,7 @@ fn report_missing(
     };
     let near = tree::members(object).find(|(key, _)| names.iter().any(|name| is_near(key, name)));
     let hint = near.map(|(key, _)| format!("; {} does not count", Name(key))).unwrap_or_default();
-    let names = listed(names.iter().copied(), joint);
+    let names = listed(names.iter().copied().map(Name), joint);
     report.add(rule, at, format_args!("{} needs {names}{hint}", at.name()));
 }
 
@@ -322,7 +322,10 @@ fn check_variant(
             format!("is `{name}`, which came in {}, after {revision}", revisions.first)
         }
         None => {
-            format!("must be {}", listed(variants.iter().filter(exists).map(|it| it.name), "or"))
+            format!(
+                "must be {}",
+                listed(variants.iter().filter(exists).map(|it| Name(it.name)), "or")
+            )
         }
     };
     report.add(WRONG_VALUE, at.key(tag), format_args!("{} {fault}", at.key(tag).name()));

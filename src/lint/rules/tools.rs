@@ -1,6 +1,5 @@
 //! Tool definitions: what the specification forbids.
 
-use foldhash::HashSet;
 use serde_json::Value;
 
 use super::{
@@ -10,11 +9,7 @@ use super::{
 };
 use crate::{
     lint::schema,
-    protocol::{
-        Revision, json,
-        mirror::{self, Mirror},
-        subschemas::{Subschemas, types},
-    },
+    protocol::{Revision, mirror},
 };
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
@@ -79,32 +74,11 @@ pub fn check(name: &str, tool: &Json<'_>, at: &Path<'_>, report: &mut Report) {
         report.add_for_tool(BOOLEAN_SCHEMA, at.key("properties").key(key), name, fault);
     }
     if !report.revision.has_handshake() {
-        check_annotations(name, &owned["inputSchema"], &at, report);
-    }
-}
-
-fn check_annotations(name: &str, root: &Value, at: &Path<'_>, report: &mut Report) {
-    let pointer = |mirror: Mirror| -> String {
-        mirror.path.iter().map(|key| format!("/properties/{}", json::pointer_token(key))).collect()
-    };
-    let reachable: HashSet<_> = Mirror::all_in(root).into_iter().map(pointer).collect();
-    let (all, mut used) = (Subschemas::of(root), HashSet::default());
-    for schema in all.iter().filter(|schema| !schema.value[mirror::KEYWORD].is_null()) {
-        let (pointer, is_plain) =
-            (all.pointer(schema), |kind| !matches!(kind, "number" | "array" | "object"));
-        let fault = match schema.value[mirror::KEYWORD].as_str().and_then(Mirror::header_named) {
-            None => "is not a header name",
-            _ if !reachable.contains(&pointer) => "is not reached through `properties` alone",
-            _ if !types(schema.value).all(is_plain) => {
-                "is not on a string, an integer or a boolean"
-            }
-            Some(header) if !used.insert(header.clone()) => "is used twice",
-            Some(_) => continue,
-        };
-        let (at, fault) = (
-            format_args!("{at}{pointer}/{}", mirror::KEYWORD),
-            format_args!("has an `x-mcp-header` that {fault}"),
-        );
-        report.add_for_tool(INVALID_HEADER_ANNOTATION, at, name, fault);
+        for annotation in mirror::annotations(&owned["inputSchema"]) {
+            let Some(fault) = annotation.fault else { continue };
+            let at = format_args!("{at}{}", annotation.pointer);
+            let fault = format_args!("has an `x-mcp-header` that {fault}");
+            report.add_for_tool(INVALID_HEADER_ANNOTATION, at, name, fault);
+        }
     }
 }

@@ -65,7 +65,7 @@ pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report
         Shape::Between(least, _) if number < least => must_be(&format!("at least {least}")),
         Shape::Between(_, most) if number > most => must_be(&format!("at most {most}")),
         Shape::Word(words) if !words.contains(&text) => {
-            must_be(&listed(words.iter().copied(), "or"))
+            must_be(&listed(words.iter().copied().map(Name), "or"))
         }
         Shape::Timestamp if jiff::fmt::temporal::Pieces::parse(text).is_err() => {
             must_be("an ISO 8601 time")

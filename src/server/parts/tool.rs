@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Boxed, IntoOutput, Output, boxed, schema, validate::Validator};
+use crate::protocol::mirror::Mirror;
 use crate::server::{
     Builder, Call, Error, Extension, Object, Result, decode,
     error::Kind,
@@ -36,12 +37,14 @@ use crate::server::{
 #[must_use]
 pub struct Tool {
     pub(in crate::server) name: String,
-    pub(crate) definition: Object,
+    pub(in crate::server) definition: Object,
     /// The schema that arguments must fit. Unlike the `inputSchema`, a derived one takes null for
     /// an optional argument.
     accepted: Value,
     /// Set when the tool is added.
     validator: Option<Validator>,
+    /// The arguments that a stateless HTTP request repeats in headers. Set with the validator.
+    pub(crate) mirrors: Vec<Mirror>,
     run: Boxed<Value, Output>,
 }
 
@@ -65,7 +68,7 @@ impl Tool {
         ]);
         definition.extend(R::output_schema().map(|schema| ("outputSchema".into(), schema)));
         let run = boxed(|given, _| decode::arguments(given), handler, R::into_output);
-        Self { name, definition, accepted, validator: None, run }
+        Self { name, definition, accepted, validator: None, mirrors: Vec::new(), run }
     }
 
     /// It changes nothing, so read-only tokens are granted it.
@@ -108,7 +111,8 @@ impl Tool {
         }
         let validator =
             Validator::new(&self.accepted).map_err(|fault| format!("'{name}' {fault}"))?;
-        Ok(Self { validator: Some(validator), ..self })
+        let mirrors = Mirror::all_in(&self.definition["inputSchema"]);
+        Ok(Self { validator: Some(validator), mirrors, ..self })
     }
 
     pub(in crate::server) fn is_read_only(&self) -> bool {

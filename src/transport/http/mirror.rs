@@ -9,7 +9,7 @@ use crate::{
         code,
         header::{METHOD, NAME},
         json::Members,
-        mirror::{self, Mirror, Mismatch, Repeated},
+        mirror::{self, Mismatch, Repeated},
     },
     text::clip,
 };
@@ -27,9 +27,7 @@ pub fn check_request(
     let Some(name) = name else { return Ok(()) };
     compare(headers, &NAME, Some((*name).into()))?;
     let tool = server.changes().tool(&name).filter(|_| method == "tools/call");
-    for mirror in
-        tool.iter().filter_map(|tool| tool.definition.get("inputSchema")).flat_map(Mirror::all_in)
-    {
+    for mirror in tool.iter().flat_map(|tool| &tool.mirrors) {
         compare(headers, &mirror.header, mirror.value(params.get("arguments")))?;
     }
     Ok(())
