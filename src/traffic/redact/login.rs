@@ -1,7 +1,7 @@
 //! A password that is told by its place: before the `@` of an address, or after an option of a
 //! known command.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::{Captures, Regex};
 
@@ -10,6 +10,7 @@ use super::{
     look::{Look, judge},
     pattern,
 };
+use crate::protocol::MASK_START;
 
 /// Every one of `COMMANDS` has one of these in it, and so has a list of arguments with a login.
 pub const COMMAND_HINTS: &str = r#"\ -(?:[aPpUuw]|su|-user|-proxy-user)|"-(?:u|-user)[\\"]
@@ -27,7 +28,7 @@ const ADDRESSES: [(&str, Look, &str); 6] = [
         r#"\w:([^\s/"'`][^\s"'`]*)@(?:(?:tcp[46]?|unix|cloudsql[\w-]*)\(|\([\w.:\[\]-]+\)/
             |/[\w-]+(?:[^\w/.-]|$))"#,
     ),
-    ("password", Look::Plain, r#"[a-zA-Z]\w*:([^\s/:"'`][^\s:"'`]*)@[\w.-]+:\d{2,5}/"#),
+    ("password", Look::Plain, r#":([^\s/:"'`][^\s:"'`]*)@[\w.-]+:\d{2,5}/"#),
     // Oracle's `user/password`, told by its address or by what stands before it.
     (
         "password",
@@ -50,9 +51,10 @@ const COMMANDS: [(Look, &str); 2] = [
     ),
     (
         Look::Mixed,
-        r#"\ (?:-u|--user)[\ =]['"]?[a-zA-Z][\w.@-]*:|\ -U\ ?['"]?[\w./\\-]+%|sshpass\ -p\ ?
-            |(?:mysql|mariadb)[\w-]*(?:\ [\w.=-]+){0,8}\ -p|(?:\ login|mongo\w*)(?:\ \S+){0,8}\ -p\ +
-            |redis-cli(?:\ \S+){0,8}\ -a\ +|(?:sqlcmd|bcp)(?:\ \S+){0,8}\ -P\ ?|ldap\w+(?:\ \S+){0,8}\ -w\ +
+        r#"\ (?:-[ua]|--user)[\ =]['"]?[a-zA-Z][\w.@-]*:|\ -U\ ?['"]?[\w./\\-]+%|lftp\ -u\ [\w.@-]+,
+            |(?:\ -[uU]|\ --user(?:name)?|\ login|zip)(?:\ \S+){0,4}\ -[pP]\ +|sshpass\ -p\ ?
+            |(?:mysql|mariadb)[\w-]*(?:\ [\w.=-]+){0,8}\ -p
+            |redis-cli(?:\ \S+){0,8}\ -a\ +|ldap\w+(?:\ \S+){0,8}\ -w\ +
             |(?:IDENTIFIED\ (?:WITH\ \w+\ )?BY|requirepass|masterauth)\ +
             |(?:auth=|(?:Basic|Digest)Auth)\(['"][^'"]*['"],\ ?['"]
             |:543\d:[\w*-]+:[\w.-]+:  # a line of .pgpass"#,
@@ -76,7 +78,7 @@ pub fn before_addresses(text: &[u8]) -> Vec<Secret> {
     static POSSIBLE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(?:^|[^\w./@-])(?<user>[a-zA-Z][\w.@-]*)(?<sign>[:/])(?<password>[\w!\#$%&*+.=?@^~-]+)
-            @(?<host>[a-zA-Z][\w.-]*|(?:\d{1,3}\.){3}\d{1,3})(?<rest>:\d{2,5}\b|/\w)?",
+            @(?<host>[a-zA-Z][\w.-]*|(?:\d{1,3}\.){3}\d{1,3})(?:(?<port>:\d{2,5}\b)|(?<path>/\w))?",
         )
     });
     let mut found = Vec::new();
@@ -86,18 +88,21 @@ pub fn before_addresses(text: &[u8]) -> Vec<Secret> {
     for (pattern, (name, look, _)) in SURE.iter().zip(ADDRESSES) {
         found.extend(in_groups(text, pattern, name, look));
     }
-    let logins = POSSIBLE.captures_iter(text).filter(is_login);
-    let passwords = logins.filter_map(|parts| parts.name("password"));
-    found.extend(passwords.flat_map(|it| judge(text, it.range(), b"password", Look::Mixed)));
+    for parts in POSSIBLE.captures_iter(text) {
+        let at = parts.name("password").map(|it| it.range()).filter(|at| is_real(text, at));
+        if let Some((at, look)) = at.zip(threshold(&parts)) {
+            found.extend(judge(text, at, b"password", look));
+        }
+    }
     found
 }
 
-/// Tells `user:password@host` from an e-mail address after a label, and `user/password@host` from a
-/// package or a repository with its version.
-fn is_login(parts: &Captures<'_>) -> bool {
+/// How the password of a possible login has to look. `None` where `user:password@host` is rather an
+/// e-mail address after a label, or `user/password@host` a package or repository with its version.
+fn threshold(parts: &Captures<'_>) -> Option<Look> {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^(?i:mailto|smtp|sips?|xmpp|acct|ssh|npm|jsr|workspace|from|b?cc|(?:.*-)?to|e?-?mail
+            r"^(?i:mailto|smtp|sips?|tel|xmpp|acct|ssh|npm|jsr|workspace|from|b?cc|(?:.*-)?to|e?-?mail
                 |references|[cmu]?id|.*(?:msg|-)id)$",
         )
     });
@@ -109,11 +114,15 @@ fn is_login(parts: &Captures<'_>) -> bool {
     });
     let (password, host) = (&parts["password"], &parts["host"]);
     if LABEL.is_match(&parts["user"]) || VERSION.is_match(password) || VERSION.is_match(host) {
-        return false;
+        return None;
     }
     let is_mail_domain = host.contains(&b'.') && host[0].is_ascii_alphabetic();
-    let is_server = parts.name("rest").is_some() || !is_mail_domain;
-    &parts["sign"] == b":" && is_server || is_unlike_a_name(password)
+    let is_server = parts.name("path").is_some() || !is_mail_domain;
+    match &parts["sign"] {
+        b":" if parts.name("port").is_some() => Some(Look::Plain),
+        b":" if is_server && password.len() >= 6 => Some(Look::Mixed),
+        _ => is_unlike_a_name(password).then_some(Look::Mixed),
+    }
 }
 
 /// Whether this is hardly the name of a mailbox or a repository.
@@ -134,9 +143,18 @@ pub fn in_commands(text: &[u8]) -> impl Iterator<Item = Secret> {
     patterns.flat_map(|(pattern, (look, _))| in_groups(text, pattern, "password", look))
 }
 
-/// Manuals write `user:password` for the form itself.
 fn in_groups(text: &[u8], pattern: &Regex, name: &str, look: Look) -> Vec<Secret> {
     let values = pattern.captures_iter(text).filter_map(|groups| first_group(&groups));
-    let values = values.filter(|at| !matches!(&text[at.clone()], b"pass" | b"password"));
+    let values = values.filter(|at| is_real(text, at));
     values.flat_map(|at| judge(text, at, name.as_bytes(), look)).collect()
+}
+
+/// Manuals write `user:password` for the form itself, a mask has that form too, and `-p` may also
+/// give a port.
+fn is_real(text: &[u8], at: &Range<usize>) -> bool {
+    let (before, value) = (&text[..at.start], &text[at.clone()]);
+    let is_port = value.len() <= 5 && value.iter().all(u8::is_ascii_digit);
+    !(matches!(value, b"pass" | b"password")
+        || before.ends_with(MASK_START.as_bytes())
+        || is_port && before.ends_with(b" "))
 }

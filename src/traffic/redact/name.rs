@@ -39,7 +39,7 @@ static THRESHOLDS: LazyLock<[(Regex, Look); 5]> = LazyLock::new(|| {
         |(?:seed|recovery|backup|mnemonic|wallet)_?phrase|wallet_?(?:seed|mnemonic)
         |(?:private|secret|secret_access|signing|encryption|master)_?keys?
         |(?:access|auth|bearer|refresh|id|session|bot|private)_?tokens?|(?:db|database|mysql|pg
-        |postgres|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth|store|key)_?(?:pass|pw))";
+        |postgres|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth|store|key)_?(?:pass|pwd?))";
     let likely = r"secrets|(?:^|_)(?:pass|pw|credentials?|creds
         |(?:access|account|app|application|auth|hue|license|state|subscription)_?key)";
     let maybe = r"tokens?|(?:^|_)(?:o?auth|authorization|cookies?|sig|jwt|bearer|pat)

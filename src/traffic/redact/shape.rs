@@ -15,7 +15,7 @@ use super::{
 const MAX_LINE_PREFIX: usize = 160;
 
 /// The name of the mask, how the group that matches has to look, and the pattern.
-const SHAPES: [(&str, Look, &str); 5] = [
+const SHAPES: [(&str, Look, &str); 6] = [
     // A prefix that also starts ordinary names, such as `sk-learn-pipeline-example`.
     (
         "token",
@@ -39,6 +39,8 @@ const SHAPES: [(&str, Look, &str); 5] = [
         Look::Long,
         r"(?:hooks\.slack\.com/[a-z]+|/api/webhooks|api\.telegram\.org)/([\w:/-]+)",
     ),
+    // A key that curl is given as the user.
+    ("token", Look::Random, r#"\ -u\ ['"]?([\w-]+):"#),
     // The marks inside the tokens of Telegram's bots and of Microsoft Entra.
     ("token", Look::Random, r"(?::AA|[78]Q~)([\w~.-]{31,34})(?:[^\w+/-]|$)"),
 ];

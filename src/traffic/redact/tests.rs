@@ -114,6 +114,7 @@ fn a_password_before_an_address_is_masked_without_a_scheme() {
         DSN=root:«p@ss:w/rd»@unix(/run/mysqld.sock)/wiki
         svc:«hunter»@(10.0.0.4:3306)/billing and reader:«hunter»@/stock
         etl:«hunter»@warehouse.internal:5432/facts
+        deploy:«swordfish»@db.example.com:5432 and :«hunter»@redis:6379/0
         loader:«hunter2»@xy12345.eu-west-1/DB/PUBLIC
         ann:«hunter2»@10.0.0.4:8080, bob:«hunter3»@db, eve@corp.example:«Tr0ub4dor»@db.example.com
         sqlplus -s scott/«tiger»@orcl
@@ -126,6 +127,7 @@ fn a_password_before_an_address_is_masked_without_a_scheme() {
         @scope/pkg@1.2.3 actions/checkout@v4 npm:base64-js@latest jsr:@std/path@1/mod.ts
         Qwen/Qwen2Audio@main icons/Icon20x20@2x.png HTTP/web01.corp.example@CORP.EXAMPLE
         at 10:30am@office, user:jane99@example.com, To:Ann2Lee99@example.com,Cc:bob2@example.com
+        metric:mAP50@iou owner:team2@org/repo tel:+1555@gateway:5060
         UID:7kq2x9zj4vb8m1c5@example.com render@http://localhost:3000/app.js:10:5
         "#,
     );
@@ -138,6 +140,8 @@ fn a_password_in_a_known_command_is_masked() {
         curl -sS -X POST \⏎  -u ann:«swordfish» https://h; curl -su 'bob:«hunter»' h
         redis-cli -h cache -a «hunter2» ping; docker login -u ci -p «hunter3» registry
         sqlcmd -S db -U sa -P '«hunter2»'; smbclient //fs/a -U bob%«hunter3»
+        mosquitto_pub -u dev -P «hunter2»; http -a ann:«hunter3» h; curl h -u «{K}»:
+        psql -U app -h db -p 5432
         keytool -list -storepass «hunter2»
         requirepass «hunter2»
         db.example.com:5432:shop:app:«hunter2»
