@@ -137,7 +137,8 @@ fn is_unlike_a_name(word: &[u8]) -> bool {
 
 pub fn in_commands(text: &[u8]) -> impl Iterator<Item = Secret> {
     static PATTERNS: LazyLock<[Regex; COMMANDS.len()]> = LazyLock::new(|| {
-        COMMANDS.map(|(_, before)| pattern(&format!("(?:{before}\n)['\"]?([^\\s'\"`]+)")))
+        let value = r#"['"]?([^\s'"`]*[^\s'"`;])"#;
+        COMMANDS.map(|(_, before)| pattern(&format!("(?:{before}\n){value}")))
     });
     let patterns = PATTERNS.iter().zip(COMMANDS);
     patterns.flat_map(|(pattern, (look, _))| in_groups(text, pattern, "password", look))
