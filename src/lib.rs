@@ -42,6 +42,8 @@
 pub mod cli;
 mod client;
 mod conversation;
+#[cfg(feature = "cli")]
+mod diagnostics;
 pub mod extensions;
 mod fault;
 mod fixture;

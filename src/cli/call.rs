@@ -5,13 +5,12 @@ use std::{io, process::ExitCode};
 use anyhow::{anyhow, bail};
 
 use super::{
-    diagnostics::print_line,
     explore::{Mode, Session, SessionArgs},
     target::HOW_TO_NAME,
+    terminal::print_line,
 };
 use crate::{
     Revision,
-    client::{Failure, Reply},
     protocol::{
         Envelope, code,
         json::{self, Kind, RawValue},
@@ -47,47 +46,29 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some("-") => params(&io::read_to_string(io::stdin())?)?,
         given => params(given.unwrap_or("{}"))?,
     };
-    let (revision, answers) =
-        (args.session.revision, !args.session.answers.capabilities().is_empty());
+    let (method, has_answers) = (&*args.method, !args.session.answers.capabilities().is_empty());
     let work = async |session: &mut Session| {
-        let reply = if args.method == "initialize" {
-            Some(
-                session
-                    .dialogue
-                    .initialize(revision.unwrap_or(Revision::LATEST_HANDSHAKE), &params)
-                    .await?,
-            )
-        } else {
-            session.dialogue.open_for(&args.method, revision).await?;
-            send(session, &args.method, &params, answers).await?
+        let Session { dialogue, console, revision, .. } = &*session;
+        dialogue.open_for(method, *revision).await?;
+        let reply = match method {
+            "initialize" => {
+                dialogue.initialize(revision.unwrap_or(Revision::LATEST_HANDSHAKE), &params).await?
+            }
+            _ if method.starts_with("notifications/") => {
+                return Ok(dialogue.notify(method, &params).map(|()| true)?);
+            }
+            _ if has_answers => dialogue.call(method, &params).await?,
+            // A result that asks for input is then the reply.
+            _ => dialogue.request_with_headers(method, &params).await?,
         };
-        let Some(reply) = reply else { return Ok(true) };
         session.settle().await;
         print_line(&json::pretty(reply.json.get()))?;
         if reply.error_code() == Some(code::MISSING_CAPABILITY) {
-            session
-                .console
-                .note("`call` declares only what --answer, --sample or --root stands for");
+            console.note("`call` declares only what --answer, --sample or --root stands for");
         }
         Ok(!reply.is_failure())
     };
-    Session::new(args.session, Mode::Raw)?.run(work).await
-}
-
-/// Sends a request or a notification. Unless it `answers`, a result that asks for input is the reply.
-pub async fn send(
-    session: &Session,
-    method: &str,
-    params: &str,
-    answers: bool,
-) -> Result<Option<Reply>, Failure> {
-    if method.starts_with("notifications/") {
-        session.dialogue.notify(method, params).map(|()| None)
-    } else if answers {
-        session.dialogue.call(method, params).await.map(Some)
-    } else {
-        session.dialogue.request_with_headers(method, params).await.map(Some)
-    }
+    Session::new(args.session, Mode::Call)?.run(work).await
 }
 
 /// Checks the params as they were typed. An error does not repeat them: they may hold a secret.

@@ -2,30 +2,35 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
     process::ExitCode,
     slice,
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
+use tracing::level_filters::LevelFilter;
 
 use super::{
     check_settings::{diagnose, explain_failure, wrong_transport},
     configured::{self, Configured},
-    diagnostics::{self, Diagnostics, Options},
-    examine::{LiveArgs, examine},
-    target::{TargetArgs, files},
+    findings::{self, Options},
+    target::{TargetArgs, files, seconds},
+    terminal::{note, print_line, progress},
+    unless_stopped, with_home,
 };
 use crate::{
-    client::Target,
-    hosts::Host,
+    Log, Revision,
+    client::{Examination, Plan, Target},
+    diagnostics::Diagnostics,
+    hosts::Catalogue,
     text::Escaped,
     traffic::{
-        Cause, Located, Mistake, Reader,
+        Cause, Located, Mistake, Reader, Recorder,
         run::{is_continuation, runs},
+        stderr,
     },
-    transport::stop_signal,
 };
 
 /// Say what is wrong with recorded conversations, or with a live server
@@ -55,96 +60,103 @@ pub struct Args {
     #[arg(conflicts_with_all = ["TargetArgs", "config"])]
     files: Vec<PathBuf>,
     /// Describe a rule, with examples
-    #[arg(long, value_name = "RULE", value_parser = diagnostics::rule, exclusive = true)]
+    #[arg(long, value_name = "RULE", value_parser = findings::rule, exclusive = true)]
     explain: Option<(&'static str, String)>,
     #[command(flatten)]
     options: Options,
-    #[command(flatten)]
-    live: LiveArgs,
+    /// Try only this revision, such as 2025-11-25, and start the server only once
+    #[arg(long, help_heading = "Live server")]
+    revision: Option<Revision>,
+    /// How long to wait for each reply
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    #[arg(help_heading = "Live server")]
+    timeout: Duration,
+    /// Append the opening and the lists to this capture, which `replay` can use as a contract
+    #[arg(long, value_name = "FILE", help_heading = "Live server")]
+    log: Option<PathBuf>,
     #[command(flatten)]
     target: TargetArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some((_, explanation)) = &args.explain {
-        diagnostics::print_line(explanation)?;
+        print_line(explanation)?;
         return Ok(ExitCode::SUCCESS);
     }
     let (host, configured) = (args.target.host, args.target.configured()?);
-    let settings = match (&configured, &args.target.config) {
-        (Some(Configured { file, server }), _) => Some(diagnose(file, slice::from_ref(server))),
+    let can_start = configured.as_ref().is_none_or(|it| it.server.connection.is_some());
+    if can_start && let Some(target) = args.target.resolve(configured.as_ref())? {
+        return check_server(target, configured, &args).await;
+    }
+    let checked = match (configured, &args.target.config) {
+        (Some(Configured { file, server }), _) => vec![diagnose(&file, &[server])],
         (None, Some(path)) => {
             let file = configured::read(path, host, &args.target.terminal()?)?;
             if file.host.is_none() {
-                configured::note(
-                    "the file's host is not known, so its limits are not checked; give --host",
-                );
+                note("the file's host is not known, so its limits are not checked; give --host");
             }
-            Some(diagnose(&file, &file.servers))
+            vec![diagnose(&file, &file.servers)]
         }
-        (None, None) => None,
+        (None, None) => {
+            let runs = runs(files(&args.files)?);
+            runs.iter().map(|parts| check_run(parts, host.is_some())).collect::<Result<_, _>>()?
+        }
     };
-    let can_start = configured.as_ref().is_none_or(|it| it.server.connection.is_some());
-    if can_start && let Some(target) = args.target.resolve(configured.as_ref())? {
-        return check_server(target, configured.as_ref().zip(settings), &args).await;
-    }
-    if let Some(settings) = settings {
-        return Ok(diagnostics::print(&[settings], None, &args.options)?);
-    }
-    let runs = runs(files(&args.files)?);
-    let checked: Vec<_> =
-        runs.iter().map(|parts| check_run(parts, host)).collect::<Result<_, _>>()?;
-    Ok(diagnostics::print(&checked, None, &args.options)?)
+    Ok(findings::print(&checked, None, &args.target, &args.options)?)
 }
 
-/// `settings` are the server's definition and the findings about it, if a host's file has it.
 async fn check_server(
     target: Target,
-    mut settings: Option<(&Configured, Diagnostics)>,
+    configured: Option<Configured>,
     args: &Args,
 ) -> anyhow::Result<ExitCode> {
-    let (examination, mut diagnostics) = examine(target.clone(), &args.live).await?;
-    let name = settings.as_ref().map(|(configured, _)| &*configured.server.name);
-    diagnostics.add_outlook(args.target.host, name);
-    if let (Some((configured, found)), Target::Command(launch)) = (&mut settings, &target)
-        && (examination.failure.is_some() || !examination.failures.is_empty())
-    {
-        configured::note("it failed; trying it with this terminal's variables and folder");
-        let causes = tokio::select! {
-            causes = explain_failure(configured, launch, args.live.timeout) => causes,
-            () = stop_signal()? => bail!("stopped by a signal"),
-        };
-        causes.into_iter().for_each(|cause| found.add(cause));
+    let (examination, diagnostics) = examine(target.clone(), args).await?;
+    let mut checked = vec![diagnostics];
+    if let Some(configured) = &configured {
+        let mut settings = diagnose(&configured.file, slice::from_ref(&configured.server));
+        if let (Target::Command(launch), true) = (&target, examination.has_failed()) {
+            note("it failed; trying it with this terminal's variables and folder");
+            settings.add(unless_stopped(explain_failure(configured, launch, args.timeout)).await?);
+        }
+        settings.add(wrong_transport(configured).filter(|_| examination.is_streamable));
+        checked.push(settings);
     }
-    if let Some((configured, found)) = settings.as_mut().filter(|_| examination.is_streamable) {
-        wrong_transport(configured).into_iter().for_each(|finding| found.add(finding));
-    }
-    let all = Vec::from_iter([diagnostics].into_iter().chain(settings.map(|(_, found)| found)));
-    let status = diagnostics::print(&all, Some(&examination), &args.options)?;
+    let status = findings::print(&checked, Some(&examination), &args.target, &args.options)?;
     examination.failure.map_or(Ok(status), |failure| Err(failure.into()))
 }
 
-/// `parts` are the files into which a recorder split one capture. Mostly there is one. With a
-/// `host`, also says what that makes of the tools that the capture lists.
-fn check_run(parts: &[PathBuf], host: Option<&'static Host>) -> anyhow::Result<Diagnostics> {
+async fn examine(target: Target, args: &Args) -> anyhow::Result<(Examination, Diagnostics)> {
+    stderr::install(LevelFilter::OFF);
+    let log = args.log.as_ref().map(|file| Log::file(with_home(file)));
+    let recorder = log.map(Recorder::start).transpose()?;
+    let contract = recorder.as_ref().map(Recorder::shared_conversation);
+    let plan = Plan { target, timeout: args.timeout, revision: args.revision, contract };
+    let (mut show, started) = (progress(), Instant::now());
+    let examining = Examination::of(plan, move |method| {
+        show(None, &format!("checking for {} s, now at {method}", started.elapsed().as_secs()));
+    });
+    let outcome = unless_stopped(examining).await;
+    recorder.iter().for_each(Recorder::finish);
+    outcome
+}
+
+/// `parts` are the files into which a recorder split one capture. Mostly there is one.
+fn check_run(parts: &[PathBuf], gathers_tools: bool) -> anyhow::Result<Diagnostics> {
     let name = |path: &PathBuf| path.to_string_lossy().into_owned();
-    let context = |path| move || format!("cannot check {}", Escaped(&name(path)));
+    let context = |path| format!("cannot check {}", Escaped(&name(path)));
     let mut diagnostics = Diagnostics::new(name(&parts[0]));
-    if host.is_some() {
-        diagnostics = diagnostics.with_catalogue();
-    }
+    diagnostics.catalogue = gathers_tools.then(Catalogue::default);
     for (index, path) in parts.iter().enumerate() {
         if index > 0 {
             diagnostics.continue_in(name(path));
         }
-        read(path, index > 0, &mut diagnostics).with_context(context(path))?;
+        read(path, index > 0, &mut diagnostics).with_context(|| context(path))?;
     }
-    if diagnostics.is_empty() && diagnostics.is_clean() {
-        let cause = anyhow!("it holds no frames; record with `serve --log` or `tap --log`");
-        return Err(cause).with_context(context(&parts[0]));
+    if diagnostics.frames == 0 && diagnostics.findings.is_empty() {
+        let advice = "record with `serve --log` or `tap --log`";
+        bail!("{}: it holds no frames; {advice}", context(&parts[0]));
     }
     diagnostics.finish();
-    diagnostics.add_outlook(host, None);
     Ok(diagnostics)
 }
 
@@ -153,7 +165,6 @@ fn read(path: &Path, is_later_part: bool, diagnostics: &mut Diagnostics) -> anyh
         Some("-") => Box::new(io::stdin().lock()),
         _ => Box::new(BufReader::with_capacity(1 << 16, File::open(path)?)),
     };
-    let name = path.to_string_lossy();
     let mut reader = Reader::new(source);
     while let Some(item) = reader.next() {
         match item {
@@ -162,7 +173,7 @@ fn read(path: &Path, is_later_part: bool, diagnostics: &mut Diagnostics) -> anyh
                 diagnostics.observe(line, &entry, reader.text(), Some)
             }
             Err(torn @ Mistake { cause: Cause::Torn, .. }) => {
-                let _ = writeln!(io::stderr(), "note: {}: {torn}", Escaped(&name));
+                note(&format!("{}: {torn}", path.display()));
                 // What follows, if anything, is another run.
                 diagnostics.finish();
             }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::{configured::Configured, diagnostics::Diagnostics};
+use super::configured::Configured;
 use crate::{
     client::{
         difference::{self, Difference},
         process::Launch,
     },
+    diagnostics::Diagnostics,
     hosts::settings::{File, Problem, Server},
     lint::{Finding, Severity},
     protocol::Side,
@@ -19,9 +20,8 @@ use crate::{
 pub fn diagnose(file: &File, servers: &[Server]) -> Diagnostics {
     let mut diagnostics = Diagnostics::new(file.path.display().to_string());
     diagnostics.servers = Some(servers.len() as u64);
-    for problem in file.problems.iter().chain(servers.iter().flat_map(|server| &server.problems)) {
-        diagnostics.add(finding(file, problem));
-    }
+    let problems = file.problems.iter().chain(servers.iter().flat_map(|server| &server.problems));
+    diagnostics.add(problems.map(|problem| finding(file, problem)));
     diagnostics
 }
 

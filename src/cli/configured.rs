@@ -1,18 +1,16 @@
 //! Finds the server that `--server` names in hosts' settings.
 
-use std::{
-    io::{self, Write},
-    path::Path,
-};
+use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
+use super::terminal::note;
 use crate::{
     hosts::{
         Host,
         settings::{Connection, File, Server, Terminal},
     },
-    traffic::redact::{declare_command, loggable},
+    traffic::redact::declare_command,
 };
 
 /// A server, and the file that defines it.
@@ -34,35 +32,33 @@ impl Configured {
             None => usual_files(host.filter(|host| host.setup.is_some()), terminal),
         };
         // A file that cannot be parsed may be the one that defines it.
-        for file in &files {
-            for problem in file.problems.iter().filter(|it| it.is_error && file.servers.is_empty())
-            {
+        for file in files.iter().filter(|file| file.servers.is_empty()) {
+            for problem in file.problems.iter().filter(|it| it.is_error) {
                 note(&format!("{}:{}: {}", file.path.display(), problem.line, problem.message));
             }
         }
-        let found = Vec::from_iter(
-            files
-                .iter()
-                .enumerate()
-                .filter_map(|(index, file)| Some((index, file.server(name, terminal)?))),
+        ensure!(
+            !files.is_empty(),
+            "no file of a host's settings was found; name one with --config FILE"
         );
-        let Some(&(index, server)) = found.first() else { bail!(not_found(name, &files)) };
-        if found.iter().any(|(_, other)| other.connection != server.connection) {
-            let place = |&(index, server): &(usize, &Server)| {
-                format!(
-                    "\n  {}:{} ({})",
-                    files[index].path.display(),
-                    server.line,
-                    files[index].title()
-                )
-            };
-            let places: String = found.iter().map(place).collect();
+        let defined: String = files.iter().map(defined_in).collect();
+        let find = |file: File| Some(Self { server: file.server(name, terminal)?.clone(), file });
+        let mut found = Vec::from_iter(files.into_iter().filter_map(find));
+        ensure!(!found.is_empty(), "no server is named `{name}`; these are defined:{defined}");
+        if found.iter().any(|it| it.server.connection != found[0].server.connection) {
+            let places = found.iter().map(|it| format!("\n  {} ({})", it.place(), it.file.title()));
+            let advice = "choose one with --config FILE or --host NAME";
             bail!(
-                "several files define `{name}` differently; choose one with --config FILE or --host NAME:{places}"
+                "several files define `{name}` differently; {advice}:{}",
+                String::from_iter(places)
             );
         }
-        let server = server.clone();
-        Ok(Self { file: files.into_iter().nth(index).context("the file is gone")?, server })
+        Ok(found.swap_remove(0))
+    }
+
+    /// The file and line of the definition.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file.path.display(), self.server.line)
     }
 
     /// Says what is about to be started or reached, and from which file.
@@ -73,10 +69,9 @@ impl Configured {
             Some(Connection::Command { .. }) => format!("starting `{}`", server.written.join(" ")),
             _ => format!("connecting to {target}"),
         };
-        let how = file
-            .host
-            .map_or("a file of no known host".into(), |host| format!("as {} does", host.title));
-        note(&format!("{what}, from {}:{}, {how}", file.path.display(), server.line));
+        let how = file.host.map(|host| format!("as {} does", host.title));
+        let how = how.as_deref().unwrap_or("a file of no known host");
+        note(&format!("{what}, from {}, {how}", self.place()));
     }
 }
 
@@ -92,24 +87,12 @@ fn usual_files(host: Option<&'static Host>, terminal: &Terminal) -> Vec<File> {
     terminal.usual_files(host).into_iter().filter_map(read).collect()
 }
 
-fn not_found(name: &str, files: &[File]) -> String {
-    if files.is_empty() {
-        return "no file of a host's settings was found; name one with --config FILE".into();
-    }
-    let listed: String = files.iter().map(|file| format!("\n  {}", defined_in(file))).collect();
-    format!("no server is named `{name}`; these are defined:{listed}")
-}
-
-/// The file's path and the names of its servers.
+/// A new line with the file's path and the names of its servers.
 pub fn defined_in(file: &File) -> String {
     let name = |server: &Server| match &server.project {
         Some(folder) => format!("{} (in {})", server.name, folder.display()),
         None => server.name.clone(),
     };
     let names = Vec::from_iter(file.servers.iter().map(name)).join(", ");
-    format!("{}: {}", file.path.display(), if names.is_empty() { "none" } else { &names })
-}
-
-pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "note: {}", loggable(text));
+    format!("\n  {}: {}", file.path.display(), if names.is_empty() { "none" } else { &names })
 }

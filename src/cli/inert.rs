@@ -6,14 +6,7 @@
 use anyhow::bail;
 use clap::{Arg, ArgMatches, Command, parser::ValueSource};
 
-/// Options that have no effect in some circumstance.
-struct Inert {
-    /// Their ids, or their heading in the help.
-    options: &'static [&'static str],
-    when: When,
-    /// Ends the sentence "… has no effect".
-    reason: &'static str,
-}
+use self::When::{With, Without};
 
 enum When {
     /// This option or group is typed too.
@@ -22,36 +15,31 @@ enum When {
     Without(&'static str),
 }
 
-const INERT: [Inert; 9] = [
-    Inert {
-        options: &["Built-in server", "Assistant"],
-        when: When::With("TargetArgs"),
-        reason: "on another server; leave it out, or put it after `--` if it is that server's",
-    },
-    Inert { options: &["HTTP"], when: When::Without("http"), reason: "on stdio; add --http" },
-    Inert {
-        options: &["Live server"],
-        when: When::Without("TargetArgs"),
-        reason: "without a live server; leave it out, or name one",
-    },
-    Inert { options: &["log_dir"], when: When::With("log"), reason: "with --log; give only one" },
-    Inert { options: &["log_dir"], when: When::With("file"), reason: "with a FILE; give only one" },
-    Inert {
-        options: &["calendar_refresh"],
-        when: When::Without("calendar"),
-        reason: "without a feed; add --calendar",
-    },
-    Inert {
-        options: &["hue_fingerprint", "hue_ca"],
-        when: When::Without("hue_bridge"),
-        reason: "without a bridge; add --hue-bridge and --hue-key",
-    },
-    Inert {
-        options: &["oauth_resource", "oauth_scope"],
-        when: When::Without("oauth_issuer"),
-        reason: "without an issuer; add --oauth-issuer",
-    },
-    Inert { options: &["hue_id"], when: When::Without("hue_ca"), reason: "without --hue-ca" },
+/// The ids of options or their heading in the help, when they are inert, and the end of the sentence
+/// "… has no effect".
+const INERT: [(&[&str], When, &str); 10] = [
+    (
+        &["Built-in server", "Assistant"],
+        With("TargetArgs"),
+        "on another server; leave it out, or put it after `--` if it is that server's",
+    ),
+    (&["HTTP"], Without("http"), "on stdio; add --http"),
+    (&["Live server"], Without("TargetArgs"), "without a live server; leave it out, or name one"),
+    (&["log_dir"], With("log"), "with --log; give only one"),
+    (&["log_dir"], With("file"), "with a FILE; give only one"),
+    (&["calendar_refresh"], Without("calendar"), "without a feed; add --calendar"),
+    (
+        &["hue_fingerprint", "hue_ca"],
+        Without("hue_bridge"),
+        "without a bridge; add --hue-bridge and --hue-key",
+    ),
+    (&["hue_id"], Without("hue_ca"), "without --hue-ca"),
+    (
+        &["oauth_resource", "oauth_scope"],
+        Without("oauth_issuer"),
+        "without an issuer; add --oauth-issuer",
+    ),
+    (&["client_secret"], Without("client_id"), "without its client; add --client-id"),
 ];
 
 /// Checks the options of the subcommand that `matches` names.
@@ -63,10 +51,10 @@ pub fn refuse(command: &Command, matches: &ArgMatches) -> anyhow::Result<()> {
             || command.get_groups().any(|it| it.get_id() == id)
     };
     let is_typed = |id: &str| has(id) && matches.value_source(id) == Some(ValueSource::CommandLine);
-    for Inert { options, when, reason } in INERT {
+    for (options, when, reason) in INERT {
         let applies = match when {
-            When::With(other) => is_typed(other),
-            When::Without(other) => has(other) && !matches.contains_id(other),
+            With(other) => is_typed(other),
+            Without(other) => has(other) && !matches.contains_id(other),
         };
         let is_listed = |arg: &&Arg| {
             let names = [Some(arg.get_id().as_str()), arg.get_help_heading()];

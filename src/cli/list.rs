@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use super::{
-    diagnostics::print_line,
-    explore::{BOLD, Mode, Session, SessionArgs, listing},
+    explore::{Mode, Session, SessionArgs, listing},
+    target::HOW_TO_NAME,
+    terminal::{BOLD, print_line},
 };
 use crate::{
     client::catalog::Kind,
@@ -21,6 +22,7 @@ Examples:
   mcp-loupe list tools get-sum --url http://127.0.0.1:8000/mcp")]
 pub struct Args {
     /// Show only tools, prompts, resources or templates
+    #[arg(value_parser = |word: &str| word.parse::<Kind>().map_err(|it| format!("{it}; {HOW_TO_NAME}")))]
     kind: Option<Kind>,
 
     /// Explain this one, with its arguments and an example
@@ -38,8 +40,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let work = async |session: &mut Session| {
         session.open().await?;
         let text = match &args.name {
-            Some(name) => explain(session, args.kind, name, args.json, Some(options(name))).await?,
             None => overview(session, args.kind, args.json).await?,
+            Some(name) => match session.find(args.kind, name).await? {
+                item if args.json => json::pretty(item.raw.get()),
+                item => listing::explanation(&item, "mcp-loupe run ", &options(name)),
+            },
         };
         session.settle().await;
         print_line(&text)?;
@@ -54,7 +59,7 @@ pub async fn overview(
     as_json: bool,
 ) -> anyhow::Result<String> {
     let mut lists = Vec::new();
-    for kind in Kind::ALL.into_iter().filter(|kind| only.is_none_or(|only| only == *kind)) {
+    for kind in Kind::all_or(only) {
         let items = session.items(kind).await;
         // One list that the server refuses does not hide the others.
         let items = if only.is_some() { Some(items?) } else { session.tolerate(items)? };
@@ -62,21 +67,17 @@ pub async fn overview(
     }
     if as_json {
         let members = lists.iter().map(|(kind, items)| {
-            (
-                kind.list().2,
-                format!("[{}]", Vec::from_iter(items.iter().map(|it| it.raw.get())).join(",")),
-            )
+            let items = Vec::from_iter(items.iter().map(|it| it.raw.get()));
+            (kind.member(), format!("[{}]", items.join(",")))
         });
         return Ok(json::pretty(&edit::object(members)));
     }
     let is_whole = only.is_some() || lists.len() == Kind::ALL.len();
     lists.retain(|(_, items)| !items.is_empty());
+    let noun = only.map_or("tools, prompts or resource", Kind::noun);
     Ok(match &lists[..] {
         [] if !is_whole => String::new(),
-        [] => format!(
-            "The server offers no {}s.",
-            only.map_or("tools, prompts or resource", Kind::noun)
-        ),
+        [] => format!("The server offers no {noun}s."),
         [(kind, items)] if only.is_some() || *kind == Kind::Tools => listing::table(items),
         _ => {
             let sections = lists.iter().map(|(kind, items)| {
@@ -85,22 +86,6 @@ pub async fn overview(
             });
             Vec::from_iter(sections).join("\n\n")
         }
-    })
-}
-
-/// With `options`, the example is a whole command; without, it is a line for the shell.
-pub async fn explain(
-    session: &mut Session,
-    kind: Option<Kind>,
-    name: &str,
-    as_json: bool,
-    options: Option<String>,
-) -> anyhow::Result<String> {
-    let (items, at) = session.find(kind, name).await?;
-    Ok(match options {
-        _ if as_json => json::pretty(items[at].raw.get()),
-        Some(options) => listing::explanation(&items[at], "mcp-loupe run ", &options),
-        None => listing::explanation(&items[at], "", ""),
     })
 }
 

@@ -1,14 +1,10 @@
 //! `mcp-loupe mock`.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::ensure;
 
-use super::listen::ListenArgs;
+use super::{listen::ListenArgs, terminal::note};
 use crate::{fixture, traffic::run::runs};
 
 /// Be the server that a capture recorded, on stdio unless --http is given
@@ -38,8 +34,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         runs.len()
     );
     let (server, notes) = fixture::mock(&runs[0], args.loose)?;
-    for note in notes {
-        let _ = writeln!(io::stderr(), "note: {note}");
-    }
+    notes.iter().for_each(|text| note(text));
     args.listen.serve(server).await
 }

@@ -6,10 +6,9 @@ mod call;
 mod check;
 mod check_settings;
 mod configured;
-mod diagnostics;
-mod examine;
 mod explore;
 mod fault;
+mod findings;
 mod hosts;
 mod http;
 mod inert;
@@ -26,6 +25,7 @@ mod shell;
 mod show;
 mod tap;
 mod target;
+mod terminal;
 mod view;
 
 use std::{
@@ -37,7 +37,7 @@ use std::{
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::{text::Escaped, traffic::stderr};
+use crate::{text::Escaped, traffic::stderr, transport::stop_signal};
 
 /// A Model Context Protocol (MCP) server that records, explains and replays every envelope.
 #[derive(Parser)]
@@ -137,6 +137,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A thread may be stuck writing to a stdout that nobody reads.
     runtime.shutdown_background();
     outcome
+}
+
+/// Does `work`, unless Ctrl-C or SIGTERM comes first.
+async fn unless_stopped<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
+    tokio::select! {
+        outcome = work => Ok(outcome),
+        () = stop_signal()? => anyhow::bail!("stopped by a signal"),
+    }
 }
 
 /// A host passes a setting that was left blank as an empty variable.

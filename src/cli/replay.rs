@@ -1,31 +1,26 @@
 //! `mcp-loupe replay`.
 
 use std::{
-    io::{self, IsTerminal, Write},
-    path::{Path, PathBuf},
+    io::{self, Write},
+    path::PathBuf,
     process::ExitCode,
     time::{Duration, Instant},
 };
 
-use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use indicatif::{ProgressBar, ProgressStyle};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{
     builtin, junit,
     target::{HOW_TO_NAME, TargetArgs, files, seconds},
+    terminal::{GREEN, RED, YELLOW, note, progress},
 };
 use crate::{
-    client::Target,
+    client::{Target, oauth::refusal_of},
     fixture::{self, Mode, Options, Report, Unusable, Verdict},
     text::{Escaped, counted},
     traffic::run::runs,
 };
-
-/// How often progress is shown: as a bar on a terminal, and as a line elsewhere.
-const BAR_INTERVAL: Duration = Duration::from_millis(200);
-const LINE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The longest time limit. A longer one could overflow the clock.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
@@ -79,7 +74,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let fixtures = runs(files(&args.paths)?);
     if let Some(target) = target.as_ref().filter(|_| args.target.login) {
         // A step's timeout leaves no time for signing in.
-        super::login::refusal_of(target.clone(), None).await?;
+        refusal_of(target.clone(), None).await?;
     }
     let mode = match (args.update, args.learn) {
         (true, _) => Mode::Update { force: args.force },
@@ -89,8 +84,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (step_limit, allows_compatible) = (args.timeout.min(FOREVER), args.allow_compatible);
     let options = Options { mode, step_limit, allows_compatible, is_builtin: target.is_none() };
     if args.learn {
-        let warning = "learning runs each file against the server three to six times, so its calls take effect that often";
-        let _ = writeln!(io::stderr(), "note: {warning}");
+        note(
+            "learning runs each file against the server three to six times, so its calls take effect that often",
+        );
     }
 
     let (mut suite, mut rewritten) = (TestSuite::new("replay"), 0);
@@ -117,7 +113,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let others: String = others.map(|(count, word)| format!(", {count} {word}")).collect();
     let _ = writeln!(io::stdout(), "{passed} passed{others}");
     if failed > 0 && target.is_none() {
-        let _ = writeln!(io::stderr(), "note: this tested the built-in server; {HOW_TO_NAME}");
+        note(&format!("this tested the built-in server; {HOW_TO_NAME}"));
     }
     if let Some(path) = args.junit {
         junit::write(&path, suite)?;
@@ -138,24 +134,21 @@ async fn replay(parts: &[PathBuf], target: Option<&Target>, options: Options) ->
         let target = target.cloned().map_or_else(&mut builtin, Ok);
         target.map_err(|error| Unusable::new(file, None, format_args!("{error:#}")))
     };
-    let mut progress = Progress::new(file);
-    fixture::replay(parts, target, options, |(done, all)| progress.show(done, all)).await
+    let (mut show, name) = (progress(), file.to_string_lossy());
+    let report = |(done, all): (u64, u64)| show(Some(done as f64 / all.max(1) as f64), &name);
+    fixture::replay(parts, target, options, report).await
 }
 
 fn print(outcome: &Outcome, parts: &[PathBuf]) -> io::Result<()> {
-    let count = |count, noun| format!(" ({})", counted(count, noun));
-    let (word, color, detail) = match outcome.as_ref().map(|report| (report.verdict, report)) {
-        Ok((Verdict::Passed, it)) => ("ok", AnsiColor::Green, count(it.matched, "message")),
-        Ok((Verdict::Updated, it)) => {
-            ("updated", AnsiColor::Yellow, count(it.failures.len() as u64, "change"))
-        }
-        Ok((Verdict::Learned, it)) => {
-            ("learned", AnsiColor::Yellow, count(it.learned.len() as u64, "wildcard"))
-        }
-        Ok((Verdict::Failed, _)) => ("FAILED", AnsiColor::Red, String::new()),
-        Err(_) => ("ERROR", AnsiColor::Red, String::new()),
+    let count = |count, noun| format!(" ({})", counted(count as u64, noun));
+    let (word, style, detail) = match outcome.as_ref().map(|report| (report.verdict, report)) {
+        Ok((Verdict::Passed, it)) => ("ok", GREEN, count(it.matched as usize, "message")),
+        Ok((Verdict::Updated, it)) => ("updated", YELLOW, count(it.failures.len(), "change")),
+        Ok((Verdict::Learned, it)) => ("learned", YELLOW, count(it.learned.len(), "wildcard")),
+        Ok((Verdict::Failed, _)) => ("FAILED", RED, String::new()),
+        Err(_) => ("ERROR", RED, String::new()),
     };
-    let (style, mut out) = (Style::new().bold().fg_color(Some(color.into())), anstream::stdout());
+    let (style, mut out) = (style.bold(), anstream::stdout());
     writeln!(out, "{style}{word:7}{style:#} {}{detail}", Escaped(&parts[0].to_string_lossy()))?;
     for part in &parts[1..] {
         writeln!(out, "  continued in {}", Escaped(&part.to_string_lossy()))?;
@@ -176,34 +169,4 @@ fn status(outcome: &Outcome) -> TestCaseStatus {
         Err(error) => (NonSuccessKind::Error, error.to_string()),
     };
     junit::non_success(kind, &text)
-}
-
-/// Shows on stderr how far a long file has got.
-struct Progress<'a> {
-    file: &'a Path,
-    shown: Instant,
-    bar: Option<ProgressBar>,
-}
-
-impl<'a> Progress<'a> {
-    fn new(file: &'a Path) -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {percent}%").ok();
-        let style = style.filter(|_| io::stderr().is_terminal());
-        let bar = style.map(|style| ProgressBar::no_length().with_style(style));
-        Self { file, shown: Instant::now(), bar }
-    }
-
-    fn show(&mut self, done: u64, all: u64) {
-        if self.shown.elapsed() < if self.bar.is_some() { BAR_INTERVAL } else { LINE_INTERVAL } {
-            return;
-        }
-        self.shown = Instant::now();
-        if let Some(bar) = &self.bar {
-            bar.set_length(all);
-            bar.set_position(done);
-        } else {
-            let (name, percent) = (self.file.to_string_lossy(), done * 100 / all.max(1));
-            let _ = writeln!(io::stderr(), "{}: {percent}%", Escaped(&name));
-        }
-    }
 }

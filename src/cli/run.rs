@@ -1,16 +1,16 @@
 //! `mcp-loupe run`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::Context;
 
 use super::{
-    diagnostics::print_line,
     explore::{
         Mode, Session, SessionArgs,
         arguments::{self, Assignment, Lookup},
         result,
     },
+    terminal::print_line,
     with_home,
 };
 use crate::{
@@ -92,22 +92,27 @@ impl Invocation {
         Ok(Self { kind, name: name.clone(), arguments: arguments::parse(rest, lookup)? })
     }
 
-    pub async fn send(&self, session: &mut Session) -> anyhow::Result<Reply> {
-        let uri_mark = if self.kind == Some(Kind::Resources) { ":" } else { ":/" };
-        let may_be_resource = self.kind.is_none_or(|kind| kind == Kind::Resources);
-        if may_be_resource && self.name.contains(uri_mark) && !self.name.contains('{') {
-            return session.invoke(&Item::unlisted(&self.name), &self.arguments).await;
-        }
-        let (items, at) = session.find(self.kind, &self.name).await?;
-        session.invoke(&items[at], &self.arguments).await
+    /// The item that it names, and the JSON of its arguments.
+    pub async fn resolve(&self, session: &mut Session) -> anyhow::Result<(Arc<Item>, String)> {
+        let is_uri = match self.kind {
+            None => self.name.contains(":/"),
+            Some(kind) => kind == Kind::Resources && self.name.contains(':'),
+        };
+        let item = match is_uri && !self.name.contains('{') {
+            true => Item::unlisted(&self.name).into(),
+            false => session.find(self.kind, &self.name).await?,
+        };
+        let arguments = arguments::build(&self.arguments, &item.schema())?;
+        Ok((item, arguments))
     }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let invocation = Invocation::parse(&[vec![args.name], args.arguments].concat(), &|_| None)?;
+    let invocation = Invocation::parse(&[vec![args.name], args.arguments].concat(), None)?;
     let work = async |session: &mut Session| {
         session.open().await?;
-        let reply = invocation.send(session).await?;
+        let (item, arguments) = invocation.resolve(session).await?;
+        let reply = session.invoke(&item, &arguments).await?;
         args.output.print(&reply)?;
         Ok(!reply.is_failure())
     };

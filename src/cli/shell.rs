@@ -4,24 +4,21 @@ use std::{fs, io, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use rustyline::error::ReadlineError;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{
     call,
-    diagnostics::print_line,
-    explore::{BOLD, DIM, Mode, Session, SessionArgs, completion::Completions, result},
+    explore::{Mode, Session, SessionArgs, completion::Completions, listing, result},
     list,
     run::{Invocation, OutputArgs},
+    terminal::{BOLD, DIM, print_line},
 };
 use crate::{
     client::{Failure, Reply, catalog::Kind},
-    protocol::{
-        json::{self, RawBuf},
-        meta,
-    },
+    protocol::json::{self, RawBuf},
     text::as_lines,
-    traffic::redact::{loggable, masked},
+    traffic::redact::masked,
 };
 
 const HELP: &str = "\
@@ -56,6 +53,7 @@ pub struct Args {
 
 struct Shell {
     output: OutputArgs,
+    /// The result of the last call that was sent, if that succeeded.
     last: Option<Reply>,
     has_failed: bool,
 }
@@ -77,7 +75,8 @@ impl Shell {
         let (mut lines, mut number) = (BufReader::new(tokio::io::stdin()).lines(), 0);
         while let Some(line) = lines.next_line().await.context("cannot read the script")? {
             number += 1;
-            if !self.execute(session, &line).await.with_context(|| format!("line {number}"))? {
+            let outcome = self.execute(session, &line).await;
+            if session.tolerate(outcome.with_context(|| format!("line {number}")))? == Some(false) {
                 break;
             }
         }
@@ -87,7 +86,9 @@ impl Shell {
     async fn converse(&mut self, session: &mut Session) -> anyhow::Result<bool> {
         unless_interrupted(connect(session)).await?;
         let (console, history) = (session.console.clone(), history_file());
-        console.print(&greeting(session));
+        let (name, revision) = (session.dialogue.server_name(), session.dialogue.revision());
+        let advice = "Try list, help and Tab; Ctrl-D ends.";
+        console.print(&format!("{BOLD}{name}{BOLD:#} {DIM}({revision}). {advice}{DIM:#}"));
         if let Some(file) = history.clone() {
             let _ = console.with_editor(move |editor| editor.load_history(&file)).await;
         }
@@ -100,9 +101,7 @@ impl Shell {
                 editor.set_helper(completions);
                 let text = editor.readline("> ");
                 editor.set_helper(None);
-                if let Some(text) =
-                    text.as_ref().ok().filter(|text| !text.lines().any(holds_secret))
-                {
+                if let Some(text) = text.as_ref().ok().filter(|it| !it.lines().any(holds_secret)) {
                     editor.add_history_entry(text)?;
                     // A history that cannot be kept is no reason to stop.
                     let _ = history.map(|file| editor.append_history(&file));
@@ -139,42 +138,43 @@ impl Shell {
             }
             None => shell_words::split(line).ok().context("a quote is not closed")?,
         };
-        let (as_json, borrowed) =
-            (self.output.json, Vec::from_iter(words.iter().map(String::as_str)));
-        let text = match borrowed[..] {
+        let as_json = self.output.json;
+        let text = match Vec::from_iter(words.iter().map(String::as_str))[..] {
             [] => return Ok(true),
             ["exit" | "quit"] => return Ok(false),
             ["help" | "?"] => HELP.into(),
-            [word] if let Some(field) = self.lookup(word) => {
-                let field = field?;
-                json::string(&field)
-                    .filter(|_| !as_json)
-                    .map_or_else(|| json::pretty(field.get()), |it| as_lines(&it))
+            [word] if let Some(field) = self.lookup(word).transpose()? => {
+                let text = json::string(&field).filter(|_| !as_json);
+                text.map_or_else(|| json::pretty(field.get()), |it| as_lines(&it))
             }
             _ if !session.dialogue.is_connected() && session.console.has_terminal() => {
                 session.console.note("the conversation has ended; starting another");
                 connect(session).await?;
                 return Box::pin(self.execute(session, line)).await;
             }
-            ["list"] => list::overview(session, None, as_json).await?,
-            ["list", kind] => list::overview(session, Some(kind_named(kind)?), as_json).await?,
-            ["list", kind, name] => {
-                list::explain(session, Some(kind_named(kind)?), name, as_json, None).await?
-            }
-            ["help", name] => list::explain(session, None, name, as_json, None).await?,
+            ["list"] => describe(session, None, None, as_json).await?,
+            ["list", kind] => describe(session, Some(kind), None, as_json).await?,
+            ["list", kind, name] => describe(session, Some(kind), Some(name), as_json).await?,
+            ["help", name] => describe(session, None, Some(name), as_json).await?,
             ["watch", uri] => return watch(session, uri).await.map(|()| true),
+            ["call", method, params] if method.starts_with("notifications/") => {
+                return Ok(session
+                    .dialogue
+                    .notify(method, &call::params(params)?)
+                    .map(|()| true)?);
+            }
             ["call", method, params] => {
-                let reply = call::send(session, method, &call::params(params)?, true).await?;
-                let Some(reply) = reply else { return Ok(true) };
-                json::pretty(self.remember(reply).json.get())
+                let params = call::params(params)?;
+                json::pretty(
+                    self.remember(session.dialogue.call(method, &params)).await?.json.get(),
+                )
             }
             _ => {
                 let words = &words[usize::from(words.len() > 1 && words[0] == "run")..];
-                let invocation = Invocation::parse(words, &|word| self.lookup(word))?;
-                let reply = invocation.send(session).await?;
-                self.output.print(&reply)?;
-                self.remember(reply);
-                return Ok(true);
+                let invocation = Invocation::parse(words, Some(&|word| self.lookup(word)))?;
+                let (item, arguments) = invocation.resolve(session).await?;
+                let reply = self.remember(session.invoke(&item, &arguments)).await?;
+                return self.output.print(&reply).map(|()| true);
             }
         };
         session.settle().await;
@@ -182,20 +182,27 @@ impl Shell {
         Ok(true)
     }
 
-    fn remember(&mut self, reply: Reply) -> &Reply {
+    /// Makes a call. If it gets no reply, `$` must not stand for the result of an earlier one.
+    async fn remember(
+        &mut self,
+        call: impl Future<Output = Result<Reply, Failure>>,
+    ) -> Result<Reply, Failure> {
+        self.last = None;
+        let reply = call.await?;
         self.has_failed |= reply.is_failure();
-        self.last.insert(reply)
+        self.last = (!reply.is_failure()).then(|| reply.clone());
+        Ok(reply)
     }
 
-    /// The part of the last result that `$` or `$.PATH` names. `None` for any other word.
+    /// The part of the last result that `$` or `$.PATH` names. `None` for any other value.
     fn lookup(&self, word: &str) -> Option<anyhow::Result<RawBuf>> {
+        if word == "@-" {
+            return Some(Err(anyhow!("the shell reads standard input itself; give @FILE instead")));
+        }
         let path =
             word.strip_prefix('$').filter(|it| it.is_empty() || it.starts_with(['.', '[']))?;
         Some(match &self.last {
-            None => Err(anyhow!("there is no result yet for `{word}`")),
-            Some(last) if last.is_failure() => {
-                Err(anyhow!("the last call failed, so it has no `{word}`"))
-            }
+            None => Err(anyhow!("there is no `{word}`, as the last call failed or none was made")),
             Some(last) => result::field(last, path)
                 .with_context(|| format!("the last result has no `{word}`; `$` shows it")),
         })
@@ -210,6 +217,21 @@ async fn connect(session: &mut Session) -> anyhow::Result<()> {
     let dialogue = session.dialogue.clone();
     session.subscriptions.spawn(async move { dialogue.watch_lists().await });
     Ok(())
+}
+
+/// What `list` shows. It asks again, since a server need not announce that a list has changed.
+async fn describe(
+    session: &mut Session,
+    kind: Option<&str>,
+    name: Option<&str>,
+    as_json: bool,
+) -> anyhow::Result<String> {
+    let advice = "list tools, prompts, resources or templates; `help NAME` explains one";
+    let kind = kind.map(str::parse).transpose().ok().context(advice)?;
+    session.lists.clear();
+    let Some(name) = name else { return list::overview(session, kind, as_json).await };
+    let item = session.find(kind, name).await?;
+    Ok(if as_json { json::pretty(item.raw.get()) } else { listing::explanation(&item, "", "") })
 }
 
 /// Shows an error. If the server has lost the session, the next command starts another.
@@ -251,32 +273,15 @@ async fn completions(
     session: &mut Session,
     readable: &mut Vec<Kind>,
 ) -> anyhow::Result<Completions> {
-    let mut lists = Vec::new();
+    let mut items = Vec::new();
     if session.dialogue.is_connected() {
         for kind in std::mem::take(readable) {
-            if let Ok(items) = session.items(kind).await {
-                lists.push(items);
-                readable.push(kind);
-            }
+            items.extend(
+                session.items(kind).await.inspect(|_| readable.push(kind)).unwrap_or_default(),
+            );
         }
     }
-    Ok(Completions { lists, revision: session.dialogue.revision() })
-}
-
-fn greeting(session: &Session) -> String {
-    let info = |opening: Reply| {
-        opening.get::<Value>(&["serverInfo"]).or(opening.get(&["_meta", meta::SERVER_INFO]))
-    };
-    let info = session.dialogue.opening().and_then(info).unwrap_or_default();
-    let name = ["name", "version"].map(|key| info[key].as_str().unwrap_or_default()).join(" ");
-    let (name, revision) = (loggable(name.trim()), session.dialogue.revision());
-    format!("{BOLD}{name}{BOLD:#} {DIM}({revision}). Try list, help and Tab; Ctrl-D ends.{DIM:#}")
-}
-
-fn kind_named(word: &str) -> anyhow::Result<Kind> {
-    word.parse()
-        .ok()
-        .context("list tools, prompts, resources or templates; `help NAME` explains one")
+    Ok(Completions { items, revision: session.dialogue.revision() })
 }
 
 fn history_file() -> Option<PathBuf> {

@@ -1,11 +1,6 @@
 //! The `TARGET` of a command: the server to connect to.
 
-use std::{
-    ffi::OsString,
-    io::{self, Write},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
@@ -14,6 +9,7 @@ use reqwest::Url;
 use super::{
     configured::{self, Configured},
     login,
+    terminal::note,
 };
 use crate::{
     client::{Target, oauth::Account, process::Launch, remote::Remote},
@@ -22,7 +18,6 @@ use crate::{
         HOSTS, Host,
         settings::{Connection, Terminal},
     },
-    text::Escaped,
     traffic::folder,
 };
 
@@ -74,16 +69,17 @@ impl TargetArgs {
         let configured = self.configured()?;
         if let Some(Configured { file, server }) = &configured {
             let problems = file.problems.iter().chain(&server.problems);
-            problems.for_each(|it| configured::note(&format!("{}; {}", it.message, it.remedy)));
+            problems.for_each(|it| note(&format!("{}; {}", it.message, it.remedy)));
         }
-        let has_effect = self.host.is_none() || self.server.is_some() || self.config.is_some();
-        ensure!(
-            has_effect,
-            "--host has no effect here without --server; leave it out, or use `check`"
-        );
-        if let Some(path) = self.config.as_ref().filter(|_| configured.is_none()) {
-            let file = configured::read(path, self.host, &self.terminal()?)?;
-            bail!("name a server with --server NAME\n  {}", configured::defined_in(&file));
+        match (&self.server, &self.config, self.host) {
+            (None, Some(path), host) => {
+                let file = configured::read(path, host, &self.terminal()?)?;
+                bail!("name a server with --server NAME{}", configured::defined_in(&file))
+            }
+            (None, None, Some(_)) => {
+                bail!("--host has no effect here without --server; leave it out, or use `check`")
+            }
+            _ => {}
         }
         self.resolve(configured.as_ref())
     }
@@ -96,44 +92,42 @@ impl TargetArgs {
 
     /// The server that was named, given what [`Self::configured`] found.
     pub fn resolve(&self, configured: Option<&Configured>) -> anyhow::Result<Option<Target>> {
-        let mut target = match (configured, &self.url, self.command.split_first()) {
+        let target = match (configured, &self.url, &self.command[..]) {
             (Some(configured), ..) => self.as_configured(configured)?,
-            (_, Some(url), _) => remote(url, Vec::new())?,
-            (_, _, Some((program, args))) => Target::Command(Launch {
+            (_, Some(url), _) => self.remote(endpoint(url, "--url")?, HeaderMap::new())?,
+            (_, _, [program, args @ ..]) => self.launch(Launch {
                 program: program.clone(),
                 args: args.into(),
-                ..Launch::default()
-            }),
+                ..<_>::default()
+            })?,
             _ => return Ok(None),
         };
-        if let Target::Command(launch) = &mut target {
-            ensure!(
-                self.header.is_empty(),
-                "--header is for an HTTP server; give a stdio server --env"
-            );
-            ensure!(!self.login, "--login is for an HTTP server; give a stdio server --env");
-            launch.env.extend(
-                self.variables()?
-                    .into_iter()
-                    .map(|(name, value)| (name.into(), Some(value.into()))),
-            );
-            launch.cwd = self.cwd.as_ref().map(super::with_home).or(launch.cwd.take());
-        } else if let Target::Url(remote) = &mut target {
-            let is_for_process = self.cwd.is_some() || self.url.is_some() && !self.env.is_empty();
-            ensure!(
-                !is_for_process,
-                "--env and --cwd are for a stdio server; give an HTTP server --header"
-            );
-            let headers = self.header.iter().map(|text| header(text));
-            remote.headers.extend(headers.collect::<anyhow::Result<HeaderMap>>()?);
-            ensure!(
-                !self.login || !remote.headers.contains_key(AUTHORIZATION),
-                "--login has no effect with an Authorization header; give only one"
-            );
-            remote.account = Account::new(&remote.url, self.login.then_some(login::browse));
-        }
         configured.inspect(|configured| configured.announce(&target.to_string()));
         Ok(Some(target))
+    }
+
+    /// A stdio server, with what the options add.
+    fn launch(&self, mut launch: Launch) -> anyhow::Result<Target> {
+        let advice = "is for an HTTP server; give a stdio server --env";
+        ensure!(self.header.is_empty(), "--header {advice}");
+        ensure!(!self.login, "--login {advice}");
+        let variables = self.variables()?.into_iter();
+        launch.env.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
+        launch.cwd = self.cwd.as_ref().map(super::with_home).or(launch.cwd);
+        Ok(Target::Command(launch))
+    }
+
+    /// An HTTP server, with what the options add.
+    fn remote(&self, url: Url, mut headers: HeaderMap) -> anyhow::Result<Target> {
+        if self.cwd.is_some() || self.url.is_some() && !self.env.is_empty() {
+            bail!("--env and --cwd are for a stdio server; give an HTTP server --header");
+        }
+        headers.extend(self.header.iter().map(|it| header(it)).collect::<Result<HeaderMap, _>>()?);
+        if self.login && headers.contains_key(AUTHORIZATION) {
+            bail!("--login has no effect with an Authorization header; give only one");
+        }
+        let account = Account::new(&url, self.login.then_some(login::browse));
+        Ok(Target::Url(Remote { url, headers, account }.into()))
     }
 
     /// This process's surroundings, with `--env` among the variables that settings can name.
@@ -152,45 +146,37 @@ impl TargetArgs {
         variables.context("an --env is not of the form NAME=VALUE")
     }
 
-    fn as_configured(&self, Configured { file, server }: &Configured) -> anyhow::Result<Target> {
-        let (terminal, name) = (self.terminal()?, &server.name);
-        let given = self
-            .env
-            .iter()
-            .map(|it| ("env", it, '='))
-            .chain(self.header.iter().map(|it| ("headers", it, ':')));
-        let given = Vec::from_iter(given.filter_map(|(field, text, mark)| {
-            Some(format!("{field}.{}", text.split_once(mark)?.0))
-        }));
+    fn as_configured(&self, configured: &Configured) -> anyhow::Result<Target> {
+        let Configured { file, server } = configured;
+        let (name, host, place) = (&server.name, file.title(), configured.place());
+        let variables = self.env.iter().filter_map(|it| Some(("env", it.split_once('=')?.0)));
+        let headers = self.header.iter().filter_map(|it| Some(("headers", it.split_once(':')?.0)));
+        let given = Vec::from_iter(variables.chain(headers).map(|(of, key)| format!("{of}.{key}")));
         let is_given = |field: &String| given.iter().any(|it| it.eq_ignore_ascii_case(field));
         if let Some((field, id)) = server.inputs.iter().find(|(field, _)| !is_given(field)) {
             bail!(
-                "{} asks its user for `{id}` in `{field}` of `{name}`; give it as --env {id}=VALUE",
-                file.title()
+                "{host} asks its user for `{id}` in `{field}` of `{name}`; give it as --env {id}=VALUE"
             );
         }
         match server.connection.clone() {
             Some(Connection::Command { program, args, env, cwd }) => {
-                let (changes, folder) = server.surroundings(file, &terminal);
-                let env = changes
-                    .into_iter()
-                    .chain(env)
-                    .map(|(name, value)| (name.into(), value.map(Into::into)));
-                let args = args.into_iter().map(Into::into).collect();
-                Ok(Target::Command(Launch {
+                let (changes, folder) = server.surroundings(file, &self.terminal()?);
+                let env = changes.into_iter().chain(env);
+                self.launch(Launch {
                     program: program.into(),
-                    args,
-                    env: env.collect(),
+                    args: args.into_iter().map(Into::into).collect(),
+                    env: env.map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
                     cwd: cwd.or(Some(folder)),
-                }))
+                })
             }
-            Some(Connection::Url { url, headers }) => remote(&url, Vec::from_iter(headers))
-                .with_context(|| format!("cannot use `{name}` of {}", file.path.display())),
-            None => bail!(
-                "{}:{} gives `{name}` no command and no URL",
-                file.path.display(),
-                server.line
-            ),
+            Some(Connection::Url { url, headers }) => {
+                let context = || format!("cannot use `{name}` of {}", file.path.display());
+                let headers =
+                    headers.iter().map(|(name, value)| header(&format!("{name}:{value}")));
+                let headers = headers.collect::<Result<_, _>>().with_context(context)?;
+                self.remote(endpoint(&url, "its URL").with_context(context)?, headers)
+            }
+            None => bail!("{place} gives `{name}` no command and no URL"),
         }
     }
 }
@@ -200,14 +186,6 @@ fn host(name: &str) -> Result<&'static Host, String> {
         let names = Vec::from_iter(HOSTS.iter().map(|host| host.name));
         format!("there is no such host; the hosts are {}", names.join(", "))
     })
-}
-
-fn remote(url: &str, headers: Vec<(String, String)>) -> anyhow::Result<Target> {
-    let headers = headers.iter().map(|(name, value)| header(&format!("{name}:{value}")));
-    Ok(Target::Url(Box::new(Remote {
-        headers: headers.collect::<Result<_, _>>()?,
-        ..Remote::at(endpoint(url, "--url")?)
-    })))
 }
 
 /// Advice for an argument that may be a server, given without `--` or `--url`.
@@ -222,8 +200,7 @@ pub fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
                 fixture::find(path)?.into_iter().partition(|file| folder::is_empty_capture(file));
             ensure!(!others.is_empty(), "{}: its files hold no entries", path.display());
             for file in empty {
-                let name = Escaped(&file.to_string_lossy()).to_string();
-                let _ = writeln!(io::stderr(), "note: {name} holds no entries, and is left out");
+                note(&format!("{} holds no entries, and is left out", file.display()));
             }
             files.extend(others);
         } else {

@@ -13,6 +13,7 @@ use tracing::level_filters::LevelFilter;
 use super::{
     show::{Source, cannot_read},
     target::TargetArgs,
+    terminal::open_in_browser,
 };
 use crate::{
     Log, Revision,
@@ -72,8 +73,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let viewer = viewer.context("cannot listen on that port; try another, or leave out --port")?;
     let url = viewer.url()?;
     writeln!(io::stdout(), "{url}")?;
-    if !args.no_open && open::that_detached(&url).is_err() {
-        writeln!(io::stderr(), "cannot start a browser; open the URL yourself")?;
+    if !args.no_open {
+        open_in_browser(&url);
     }
     Ok(viewer.serve(place, session, stop).await.map(|()| ExitCode::SUCCESS)?)
 }

@@ -3,6 +3,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use scopeguard::ScopeGuard;
 use serde_json::{Map, Value, json};
 use tokio::time::sleep;
 
@@ -44,9 +45,7 @@ impl Dialogue {
             extra.extend(state.map(|state| ("requestState", state.get().into())));
             reply = self.request(method, &edit::merge(params, &edit::object(extra))).await?;
         }
-        Err(Failure::Unfinished(format!(
-            "the server still asks for input after {MAX_ROUNDS} rounds"
-        )))
+        unfinished(&format!("the server still asks for input after {MAX_ROUNDS} rounds"))
     }
 
     /// Sends a request, and once more if it lacked headers that only the tool's schema names.
@@ -91,9 +90,14 @@ impl Dialogue {
     }
 
     async fn listen(&self, filter: Value) -> Result<Reply, Failure> {
-        let mut patient = self.clone();
-        patient.timeout = Duration::MAX;
-        patient.request("subscriptions/listen", &json!({"notifications": filter}).to_string()).await
+        let params = json!({"notifications": filter}).to_string();
+        self.without_timeout().request("subscriptions/listen", &params).await
+    }
+
+    fn without_timeout(&self) -> Self {
+        let mut dialogue = self.clone();
+        dialogue.timeout = Duration::MAX;
+        dialogue
     }
 
     /// The answers to the `inputRequests` whose keys are not among the `answered`, if there are any.
@@ -119,7 +123,7 @@ impl Dialogue {
     /// Polls a task until it has ended, and gives its result.
     async fn follow(&self, mut task: Reply) -> Result<Reply, Failure> {
         let params = json!({"taskId": task.text(&["taskId"])}).to_string();
-        let mut running = RunningTask { dialogue: self, params: Some(&params) };
+        let cancel = scopeguard::guard((), |()| self.request_and_forget("tasks/cancel", &params));
         let (has_handshake, mut answered) = (self.revision().has_handshake(), HashSet::new());
         let outcome = loop {
             self.frontend.notify(TASK_STATUS, &task.get(&[]).unwrap_or_default());
@@ -127,10 +131,11 @@ impl Dialogue {
             match task.text(&["status"]).as_deref() {
                 _ if task.is_error => break Ok(task),
                 Some("working") => {}
-                Some("cancelled") => {
-                    break Err(Failure::Unfinished("the task was cancelled".into()));
+                Some("cancelled") => break unfinished("the task was cancelled"),
+                // This brings the task's questions as requests, and lasts until the task has ended.
+                Some("input_required") if has_handshake => {
+                    break Ok(self.without_timeout().request("tasks/result", &params).await?);
                 }
-                // This also brings the task's questions, as requests.
                 _ if has_handshake => break Ok(self.request("tasks/result", &params).await?),
                 Some("input_required") => {
                     if let Some(answers) = self.answer_all(&task, &mut answered).await? {
@@ -148,32 +153,18 @@ impl Dialogue {
                 }
                 // A task that is done at once has its result only when it is polled.
                 _ if task.text(&["resultType"]).as_deref() == Some("task") => {}
-                _ => {
-                    break Err(Failure::Unfinished(
-                        "the task ended with no result or error".into(),
-                    ));
-                }
+                _ => break unfinished("the task ended with no result or error"),
             }
             let interval = task.get(&["pollIntervalMs"]).or(task.get(&["pollInterval"]));
-            sleep(interval.map_or(POLL_INTERVAL, Duration::from_millis).max(MIN_POLL_INTERVAL))
-                .await;
+            let interval = interval.map_or(POLL_INTERVAL, Duration::from_millis);
+            sleep(interval.max(MIN_POLL_INTERVAL)).await;
             task = self.request("tasks/get", &params).await?;
         };
-        running.params = None;
+        ScopeGuard::into_inner(cancel);
         outcome
     }
 }
 
-/// Cancels a task that is left before its end.
-struct RunningTask<'a> {
-    dialogue: &'a Dialogue,
-    params: Option<&'a str>,
-}
-
-impl Drop for RunningTask<'_> {
-    fn drop(&mut self) {
-        if let Some(params) = self.params {
-            self.dialogue.request_and_forget("tasks/cancel", params);
-        }
-    }
+fn unfinished(cause: &str) -> Result<Reply, Failure> {
+    Err(Failure::Unfinished(cause.into()))
 }

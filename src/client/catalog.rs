@@ -1,6 +1,6 @@
 //! What a server offers: tools, prompts, resources and templates, all seen as things to run.
 
-use std::str::FromStr;
+use std::{str::FromStr, sync::Arc};
 
 use iri_string::{
     spec::UriSpec,
@@ -47,14 +47,22 @@ impl Kind {
         ["tool", "prompt", "resource", "template"][self as usize]
     }
 
-    /// The capability that declares it, the method that lists it, and the member with the items.
-    pub fn list(self) -> (&'static str, &'static str, &'static str) {
-        match self {
-            Self::Tools => ("tools", "tools/list", "tools"),
-            Self::Prompts => ("prompts", "prompts/list", "prompts"),
-            Self::Resources => ("resources", "resources/list", "resources"),
-            Self::Templates => ("resources", "resources/templates/list", "resourceTemplates"),
-        }
+    /// Every kind, unless there is `only` one to look at.
+    pub fn all_or(only: Option<Self>) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(move |kind| only.is_none_or(|only| only == *kind))
+    }
+
+    pub fn capability(self) -> &'static str {
+        ["tools", "prompts", "resources", "resources"][self as usize]
+    }
+
+    pub fn list_method(self) -> &'static str {
+        ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
+    }
+
+    /// The member of a page that has the items.
+    pub fn member(self) -> &'static str {
+        ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
     }
 }
 
@@ -69,14 +77,14 @@ pub struct Item {
 }
 
 impl Dialogue {
-    /// The items of a kind from every page, and whether the list had a last page. As a host does, it
+    /// The items of a kind from every page, and a note if some may be missing. As a host does, it
     /// asks only for what the server declares.
-    pub async fn items(&self, kind: Kind) -> Result<(Vec<Item>, bool), Failure> {
-        let (capability, method, member) = kind.list();
-        if !self.offers(&[capability]) {
-            return Ok((Vec::new(), true));
+    pub async fn items(&self, kind: Kind) -> Result<(Vec<Arc<Item>>, Option<String>), Failure> {
+        if !self.offers(&[kind.capability()]) {
+            return Ok((Vec::new(), None));
         }
-        let list = self.list(method, member).await?;
+        let (method, noun) = (kind.list_method(), kind.noun());
+        let list = self.list(method, kind.member()).await?;
         let is_absent = list.last.error_code() == Some(code::METHOD_NOT_FOUND) && list.pages == 1;
         if list.last.is_error && !is_absent {
             return Err(Failure::Unfinished(format!("`{method}` got {}", list.last.describe())));
@@ -87,10 +95,8 @@ impl Dialogue {
         let is_faulty =
             |schema: &_| mirror::annotations(schema).iter().any(|it| it.fault.is_some());
         let items = items.filter(|item| !(mirrors && is_faulty(&item.schema)));
-        Ok((
-            items.collect(),
-            list.last.text(&["nextCursor"]).is_none_or(|cursor| cursor.is_empty()),
-        ))
+        let endless = || format!("the list of {noun}s has no last page, so some may be missing");
+        Ok((items.map(Arc::new).collect(), list.is_endless.then(endless)))
     }
 
     /// Calls a tool, gets a prompt or reads a resource, to the end. `arguments` is a JSON object.
@@ -100,15 +106,14 @@ impl Dialogue {
         arguments: &str,
         progress_token: u64,
     ) -> Result<Reply, Failure> {
-        let named =
-            || edit::object([("name", &*json!(item.key).to_string()), ("arguments", arguments)]);
+        let name = json!(item.key).to_string();
+        let named = || edit::object([("name", &*name), ("arguments", arguments)]);
+        let read = |uri: &str| ("resources/read", json!({"uri": uri}).to_string());
         let (method, params) = match item.kind {
             Kind::Tools => ("tools/call", named()),
             Kind::Prompts => ("prompts/get", named()),
-            Kind::Resources => ("resources/read", json!({"uri": item.key}).to_string()),
-            Kind::Templates => {
-                ("resources/read", json!({"uri": item.expand(arguments)?}).to_string())
-            }
+            Kind::Resources => read(&item.key),
+            Kind::Templates => read(&item.expand(arguments).map_err(Failure::Unsent)?),
         };
         let mut extra = json!({"_meta": {"progressToken": progress_token}});
         if item.needs_task() && self.offers(&["tasks", "requests", "tools", "call"]) {
@@ -145,16 +150,11 @@ impl Item {
     }
 
     /// The URI that a template stands for with these variables.
-    fn expand(&self, variables: &str) -> Result<String, Failure> {
+    fn expand(&self, variables: &str) -> Result<String, String> {
         let variables: Map<_, _> = serde_json::from_str(variables).unwrap_or_default();
-        let properties = self.schema().properties();
-        if let Some(missing) =
-            properties.iter().find(|it| it.is_required && !variables.contains_key(it.name))
-        {
-            return Err(Failure::Unsent(format!(
-                "the template needs a value for `{}`",
-                loggable(missing.name)
-            )));
+        let mut required = self.schema().properties().into_iter().filter(|it| it.is_required);
+        if let Some(missing) = required.find(|it| !variables.contains_key(it.name)) {
+            return Err(format!("the template needs a value for `{}`", loggable(missing.name)));
         }
         let mut context = SimpleContext::new();
         for (name, value) in variables {
@@ -162,7 +162,7 @@ impl Item {
         }
         let uri = UriTemplateStr::new(&self.key).and_then(|it| it.expand::<UriSpec, _>(&context));
         let by_hand = "the template is not one of RFC 6570; give the whole URI instead";
-        uri.map(|uri| uri.to_string()).map_err(|_| Failure::Unsent(by_hand.into()))
+        uri.map(|uri| uri.to_string()).map_err(|_| by_hand.into())
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
         json::{self, RawBuf, RawValue},
         meta,
     },
-    traffic::Recorder,
+    traffic::{Recorder, redact::loggable},
 };
 
 /// Past this many pages, or this many bytes of them, a list is taken to have no end.
@@ -55,6 +55,8 @@ pub struct List {
     pub pages: usize,
     /// The last page, or the error that came in its place.
     pub last: Reply,
+    /// The pages came round again, or passed a limit.
+    pub is_endless: bool,
 }
 
 impl Dialogue {
@@ -77,9 +79,12 @@ impl Dialogue {
         self.state.lock().negotiated.unwrap_or(Revision::LATEST)
     }
 
-    /// What the server said of itself, in reply to `initialize` or `server/discover`.
-    pub fn opening(&self) -> Option<Reply> {
-        self.state.lock().opening.clone()
+    /// The name and version that the server gave in its opening, masked and escaped.
+    pub fn server_name(&self) -> String {
+        let info = |it: &Reply| it.get(&["serverInfo"]).or(it.get(&["_meta", meta::SERVER_INFO]));
+        let info: Value = self.state.lock().opening.as_ref().and_then(info).unwrap_or_default();
+        let name = ["name", "version"].map(|key| info[key].as_str().unwrap_or_default());
+        loggable(name.join(" ").trim())
     }
 
     /// Whether the server's capabilities have something other than `false` under these keys.
@@ -121,15 +126,15 @@ impl Dialogue {
         let frame = message(Some(&id), method, params);
         let progress_token = json::find(params, "/_meta/progressToken").and_then(Id::new);
         let (id, method, timeout) = (Some(id), method.into(), self.timeout);
-        router.request(Request { id, method, frame, progress_token, timeout }).await
+        router.request(Request { id, method, progress_token, timeout }, frame).await
     }
 
     /// Sends a frame that is no valid request, and waits for a response that nobody else awaits.
     pub async fn send_invalid(&self, text: &str) -> Result<Reply, Failure> {
-        let (method, frame) = (text.into(), text.to_owned().into());
-        let request =
-            Request { id: None, method, frame, progress_token: None, timeout: self.timeout };
-        self.router()?.request(request).await
+        let (method, frame, timeout) = (text.into(), text.to_owned().into(), self.timeout);
+        self.router()?
+            .request(Request { id: None, method, progress_token: None, timeout }, frame)
+            .await
     }
 
     pub fn notify(&self, method: &str, params: &str) -> Result<(), Failure> {
@@ -147,19 +152,27 @@ impl Dialogue {
     /// Reads a list up to its end, an error, a repeated cursor or a limit. `member` is where a page
     /// has its items.
     pub async fn list(&self, method: &str, member: &str) -> Result<List, Failure> {
-        let (mut items, mut pages, mut bytes, mut params) = (Vec::new(), 0, 0, "{}".to_owned());
-        let mut cursors = HashSet::new();
+        let (mut items, mut pages, mut bytes) = (Vec::<RawBuf>::new(), 0, 0);
+        let (mut params, mut cursors) = (json!({}), HashSet::new());
         loop {
-            let last = self.request(method, &params).await?;
-            items.extend(last.get::<Vec<RawBuf>>(&[member]).unwrap_or_default());
+            let last = self.request(method, &params.to_string()).await?;
+            let earlier = items.len();
+            items.extend(last.get::<Vec<_>>(&[member]).unwrap_or_default());
             (pages, bytes) = (pages + 1, bytes + last.json.get().len());
+            let Some(cursor) = last.text(&["nextCursor"]) else {
+                return Ok(List { items, pages, last, is_endless: false });
+            };
             let has_room = pages < MAX_PAGES && bytes < MAX_LIST_BYTES;
-            match last.text(&["nextCursor"]) {
-                Some(cursor) if has_room && cursors.insert(Sha256::digest(&*cursor)) => {
-                    params = json!({"cursor": cursor}).to_string();
-                }
-                _ => return Ok(List { items, pages, last }),
+            if has_room && cursors.insert(Sha256::digest(&*cursor)) {
+                params = json!({"cursor": cursor});
+                continue;
             }
+            let mut seen = HashSet::new();
+            items.retain(|item| seen.insert(Sha256::digest(item.get())));
+            // Some servers mean an empty cursor as the end, and answer it with the first page.
+            let has_ended = items.len() <= earlier && cursors.contains(&Sha256::digest(""));
+            let is_endless = !(has_room && has_ended);
+            return Ok(List { items, pages, last, is_endless });
         }
     }
 
@@ -219,6 +232,12 @@ fn capabilities_in(revision: Revision, capabilities: Value) -> Value {
 
 pub(super) fn initialize_params(revision: Revision, capabilities: Value) -> Value {
     json!({"protocolVersion": revision, "capabilities": capabilities, "clientInfo": info()})
+}
+
+/// An `initialize` for those who send it without a dialogue.
+pub(super) fn plain_initialize() -> Value {
+    let params = initialize_params(Revision::LATEST_HANDSHAKE, json!({}));
+    json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
 }
 
 fn info() -> Value {

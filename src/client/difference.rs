@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, env, ffi::OsString, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Dialogue, Frontend, Target, process::Launch};
+use super::{Dialogue, Target, frontend::Unattended, process::Launch};
 use crate::protocol::code;
 
 /// Once the server is known to work, a start may take this long, or three times what that one did.
@@ -21,10 +21,6 @@ pub enum Difference {
     Changed(OsString),
 }
 
-struct Unattended;
-
-impl Frontend for Unattended {}
-
 /// The differences that all have to be undone for the server to work. There are none if it works
 /// as it is, or fails in the terminal's way too.
 pub async fn find(launch: &Launch, timeout: Duration) -> Vec<Difference> {
@@ -36,12 +32,9 @@ pub async fn find(launch: &Launch, timeout: Duration) -> Vec<Difference> {
     let timeout = timeout.min(MIN_TIMEOUT.max(3 * started.elapsed()));
     let Err(failure) = start(launch.clone(), timeout).await else { return Vec::new() };
     // A server usually names the variable that it lacks.
+    let is_named = |name: &OsString| failure.contains(&*name.to_string_lossy());
     all.sort_by_key(|difference| match difference {
-        Difference::Withheld(name) | Difference::Changed(name)
-            if failure.contains(&*name.to_string_lossy()) =>
-        {
-            0
-        }
+        Difference::Withheld(name) | Difference::Changed(name) if is_named(name) => 0,
         Difference::Folder | Difference::Changed(_) => 1,
         Difference::Withheld(_) => 2,
     });

@@ -43,6 +43,17 @@ pub fn all_capabilities() -> Value {
     })
 }
 
+/// A frontend with nobody behind it.
+pub struct Unattended;
+
+impl Frontend for Unattended {}
+
+/// The result of a sampling request to which the model has replied with this text.
+pub fn sampled(text: &str) -> Value {
+    let content = json!({"type": "text", "text": text});
+    json!({"role": "assistant", "content": content, "model": "mcp-loupe", "stopReason": "endTurn"})
+}
+
 /// The answer of a user who gives nothing.
 pub fn decline(method: &str) -> Result<Value, Value> {
     match method {

@@ -8,7 +8,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Dialogue, Frontend, Target, frontend::decline};
+use super::{
+    Dialogue, Frontend, Target,
+    frontend::{decline, sampled},
+};
 use crate::{Error, Result, Revision, Server, protocol::json::to_value};
 
 /// How long a request may go without a reply or progress, so that a test fails instead of hanging.
@@ -79,10 +82,7 @@ impl Client {
 
     /// Plays the model, with the text that `reply` gives for the params of a sampling request.
     pub fn on_sample(self, reply: impl Fn(&Value) -> String + Send + Sync + 'static) -> Self {
-        self.answering("sampling/createMessage", move |params| {
-            let content = json!({ "type": "text", "text": reply(params) });
-            json!({ "role": "assistant", "content": content, "model": "test" })
-        })
+        self.answering("sampling/createMessage", move |params| sampled(&reply(params)))
     }
 
     /// Has these `file://` URIs as its roots.
@@ -182,10 +182,7 @@ fn object(params: impl Serialize) -> Result<Value> {
 /// The text of all blocks that have some, a line each.
 fn text_of(blocks: &Value) -> Option<String> {
     let texts = blocks.as_array()?.iter().filter_map(|block| block["text"].as_str());
-    texts.map(String::from).reduce(|all, text| {
-        all + "
-" + &text
-    })
+    texts.map(String::from).reduce(|all, text| all + "\n" + &text)
 }
 
 /// A `T` that is the text itself, or else the JSON in it. No text is `()` or `None`.

@@ -38,7 +38,7 @@ impl fmt::Display for Target {
         match self {
             Self::Command(launch) => launch.program.display().fmt(f),
             #[cfg(feature = "cli")]
-            Self::Url(remote) => f.write_str(&remote.origin()),
+            Self::Url(remote) => remote.url.origin().ascii_serialization().fmt(f),
             Self::Server(_) => f.write_str("the built-in server"),
         }
     }
@@ -129,13 +129,8 @@ impl Link {
             Target::Server(server) => piped::to_server(server.clone(), io)?,
         }
         let hang_up = Some(hang_up.drop_guard());
-        Ok(Self {
-            frames: Some(sender),
-            reports: receiver,
-            hang_up,
-            stderr: VecDeque::new(),
-            redactor: Redactor::default(),
-        })
+        let (stderr, redactor) = Default::default();
+        Ok(Self { frames: Some(sender), reports: receiver, hang_up, stderr, redactor })
     }
 
     /// Queues exactly these bytes as one frame. If the server is gone, [`Link::recv`] says so.

@@ -21,14 +21,16 @@ pub mod oauth;
 mod outcome;
 mod piped;
 pub mod process;
-#[cfg(feature = "issuer")]
+#[cfg(feature = "cli")]
 pub mod remote;
 mod router;
 #[cfg(feature = "cli")]
 pub mod schema;
+#[cfg(feature = "issuer")]
+pub mod web;
 
 #[cfg(feature = "cli")]
-pub use self::examination::{Examination, Judge, Plan};
+pub use self::examination::{Examination, Plan};
 pub use self::{
     dialogue::{Dialogue, List},
     frontend::Frontend,

@@ -13,6 +13,7 @@ use crate::{
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the handshake may take after that, since the unknown method may have hung the server.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(10);
+const LEAVE_OUT: &str = "; leave out --revision";
 
 impl Dialogue {
     /// Opens a conversation in this revision or else in the server's latest, and learns what the
@@ -21,12 +22,8 @@ impl Dialogue {
         match revision {
             None => self.detect_era().await,
             Some(wanted) if wanted.has_handshake() => self.handshake(Some(wanted)).await,
-            Some(wanted) => self.discover().await?.map(drop).ok_or_else(|| {
-                Failure::Handshake(format!(
-                    "the server does not speak {wanted}{}",
-                    flag_advice("; leave out --revision")
-                ))
-            }),
+            Some(_) if self.discover().await? => Ok(()),
+            Some(wanted) => Err(refusal(&format!("does not speak {wanted}"), LEAVE_OUT)),
         }
     }
 
@@ -39,6 +36,7 @@ impl Dialogue {
         let is_in_doubt =
             !lacks(Revision::LATEST_HANDSHAKE) && !matches!(*self.target, Target::Server(..));
         match revision {
+            _ if method == "initialize" => Ok(()),
             Some(wanted) if wanted.has_handshake() => self.handshake(Some(wanted)).await,
             None if lacks(Revision::LATEST) => self.handshake(None).await,
             None if is_in_doubt => self.detect_era().await,
@@ -47,8 +45,8 @@ impl Dialogue {
         }
     }
 
-    /// The result of `server/discover`, if the server speaks the stateless revision.
-    pub async fn discover(&self) -> Result<Option<Reply>, Failure> {
+    /// Asks whether the server speaks the stateless revision, and learns what it offers if so.
+    pub async fn discover(&self) -> Result<bool, Failure> {
         let has_latest = |reply: &Reply, keys| {
             let versions: Vec<serde_json::Value> = reply.get(keys).unwrap_or_default();
             versions.contains(&Revision::LATEST.as_str().into())
@@ -60,10 +58,9 @@ impl Dialogue {
         {
             reply = self.request("server/discover", "{}").await?;
         }
-        let opening =
-            Some(reply).filter(|it| !it.is_error && has_latest(it, &["supportedVersions"]));
-        self.state.lock().opening.clone_from(&opening);
-        Ok(opening)
+        let is_spoken = !reply.is_error && has_latest(&reply, &["supportedVersions"]);
+        self.state.lock().opening = is_spoken.then_some(reply);
+        Ok(is_spoken)
     }
 
     /// Tries `server/discover`, then `initialize`. An old server may refuse the former, ignore it
@@ -72,8 +69,8 @@ impl Dialogue {
         let is_stdio = matches!(*self.target, Target::Command(_));
         let limit = if is_stdio { DISCOVERY_TIMEOUT } else { Duration::MAX };
         let was_ignored = match self.within(limit).discover().await {
-            Ok(Some(_)) => return Ok(()),
-            Ok(None) => false,
+            Ok(true) => return Ok(()),
+            Ok(false) => false,
             Err(failure) if is_stdio => matches!(failure, Failure::Timeout(_)),
             Err(failure @ Failure::Http(..)) if !failure.blocks_all_requests() => false,
             Err(failure) => return Err(failure),
@@ -87,29 +84,27 @@ impl Dialogue {
             outcome = self.handshake(None).await;
         }
         let may_be_slow = was_ignored && matches!(outcome, Err(Failure::Handshake(_)));
-        if may_be_slow && matches!(self.discover().await, Ok(Some(_))) { Ok(()) } else { outcome }
+        if may_be_slow && matches!(self.discover().await, Ok(true)) { Ok(()) } else { outcome }
     }
 
     /// A handshake that has to succeed, and to settle on `wanted` if that is given.
     async fn handshake(&self, wanted: Option<Revision>) -> Result<(), Failure> {
         let reply = self.initialize(wanted.unwrap_or(Revision::LATEST_HANDSHAKE), "{}").await?;
         let offered: serde_json::Value = reply.get(&["protocolVersion"]).unwrap_or_default();
-        Err(Failure::Handshake(match wanted {
+        match wanted {
             _ if reply.is_error => {
-                format!(
-                    "the server refused `initialize` with {}{}",
-                    reply.describe(),
-                    flag_advice("; try a --revision")
-                )
+                let cause = format!("refused `initialize` with {}", reply.describe());
+                Err(refusal(&cause, "; try a --revision"))
             }
             Some(wanted) if offered != wanted.as_str() => {
                 let offered = loggable(&offered.to_string());
-                format!(
-                    "the server does not speak {wanted}, and offers {offered}{}",
-                    flag_advice("; leave out --revision")
-                )
+                Err(refusal(&format!("does not speak {wanted}, and offers {offered}"), LEAVE_OUT))
             }
-            _ => return Ok(()),
-        }))
+            _ => Ok(()),
+        }
     }
+}
+
+fn refusal(cause: &str, advice: &str) -> Failure {
+    Failure::Handshake(format!("the server {cause}{}", flag_advice(advice)))
 }

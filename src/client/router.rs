@@ -38,19 +38,13 @@ pub struct Request {
     /// `None` for an invalid frame, whose reply is the next response that nobody else awaits.
     pub id: Option<Id>,
     pub method: String,
-    pub frame: Bytes,
     /// Progress under this token starts the timeout anew.
     pub progress_token: Option<Id>,
     pub timeout: Duration,
 }
 
-enum Order {
-    Send(Bytes),
-    Request(Pending),
-    /// A caller has stopped waiting.
-    CancelAbandoned,
-    HangUp,
-}
+/// What a handle has the task do.
+type Order = Box<dyn FnOnce(&mut RouterTask) + Send>;
 
 struct Pending {
     request: Request,
@@ -58,44 +52,38 @@ struct Pending {
     outcome: oneshot::Sender<Result<Reply, Failure>>,
 }
 
-/// Has a request cancelled when its caller stops waiting.
-struct Waiting<'a>(oneshot::Receiver<Result<Reply, Failure>>, &'a Router);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        if !self.0.is_terminated() {
-            self.0.close();
-            self.1.order(Order::CancelAbandoned);
-        }
-    }
-}
-
 impl Router {
     pub fn start(link: Link, frontend: Arc<dyn Frontend>) -> Self {
         let (orders, receiver) = mpsc::unbounded_channel();
         let close_reason = Arc::<OnceLock<String>>::default();
-        let task = RouterTask {
-            link,
-            frontend,
-            close_reason: close_reason.clone(),
-            pending: HashMap::default(),
-            answers: JoinSet::new(),
-            questions: HashMap::default(),
-        };
+        let router = Self { orders, close_reason: close_reason.clone() };
+        let (pending, answers, questions) = Default::default();
+        let task = RouterTask { link, frontend, close_reason, pending, answers, questions };
         tokio::spawn(task.run(receiver));
-        Self { orders, close_reason }
+        router
     }
 
     pub fn send(&self, frame: Bytes) {
-        self.order(Order::Send(frame));
+        self.order(|task| task.link.send(frame));
     }
 
     /// Sends a request and waits for its reply. Dropping the future cancels the request.
-    pub async fn request(&self, request: Request) -> Result<Reply, Failure> {
+    pub async fn request(&self, request: Request, frame: Bytes) -> Result<Reply, Failure> {
         let (outcome, receiver) = oneshot::channel();
-        self.order(Order::Request(Pending { request, since: Instant::now(), outcome }));
-        let mut waiting = Waiting(receiver, self);
-        (&mut waiting.0).await.unwrap_or_else(|_| {
+        self.order(|task| {
+            task.link.send(frame);
+            let pending = Pending { request, since: Instant::now(), outcome };
+            task.pending.insert(pending.request.id.clone(), pending);
+        });
+        let mut receiver = scopeguard::guard(receiver, |mut receiver| {
+            if !receiver.is_terminated() {
+                receiver.close();
+                self.order(|task| {
+                    drop(task.cancel(|it| it.outcome.is_closed(), "no longer needed"))
+                });
+            }
+        });
+        (&mut *receiver).await.unwrap_or_else(|_| {
             Err(Failure::Disconnected(self.close_reason.get().cloned().unwrap_or_default()))
         })
     }
@@ -106,13 +94,13 @@ impl Router {
 
     /// Hangs up, and waits until the server is gone.
     pub async fn end(&self) {
-        self.order(Order::HangUp);
+        self.order(|task| task.link.hang_up());
         self.orders.closed().await;
     }
 
-    fn order(&self, order: Order) {
+    fn order(&self, order: impl FnOnce(&mut RouterTask) + Send + 'static) {
         // If the task has ended, `close_reason` says why.
-        let _ = self.orders.send(order);
+        let _ = self.orders.send(Box::new(order));
     }
 }
 
@@ -133,15 +121,8 @@ impl RouterTask {
             let may_expire = time_left.is_some() && self.answers.is_empty();
             tokio::select! {
                 order = orders.recv(), if is_open => match order {
-                    Some(Order::Send(frame)) => self.link.send(frame),
-                    Some(Order::Request(pending)) => {
-                        self.link.send(pending.request.frame.clone());
-                        self.pending.insert(pending.request.id.clone(), pending);
-                    }
-                    Some(Order::CancelAbandoned) => {
-                        self.cancel(|it| it.outcome.is_closed(), "no longer needed");
-                    }
-                    Some(Order::HangUp) | None => {
+                    Some(order) => order(&mut self),
+                    None => {
                         is_open = false;
                         self.link.hang_up();
                     }
@@ -172,9 +153,8 @@ impl RouterTask {
                 let limit = MAX_FRAME_BYTES >> 20;
                 let text =
                     format!("the server sent a frame of over {limit} MiB, the most that is read");
-                for (_, pending) in
-                    self.pending.extract_if(|_, it| it.request.timeout < Duration::MAX)
-                {
+                let is_due = |_: &_, it: &mut Pending| it.request.timeout < Duration::MAX;
+                for (_, pending) in self.pending.extract_if(is_due) {
                     let _ = pending.outcome.send(Err(Failure::Disconnected(text.clone())));
                 }
             }
@@ -186,13 +166,8 @@ impl RouterTask {
         let payload = Payload::parse(frame);
         for message in payload.iter().flat_map(Payload::envelopes).flat_map(|it| it.message()) {
             match message {
-                Message::Response { id, outcome } => {
-                    let id = if self.pending.contains_key(&id) { id } else { None };
-                    self.complete(&id, Ok(outcome.into()));
-                }
-                Message::Request { id, method, params } => {
-                    self.on_question(id, method.into(), params)
-                }
+                Message::Response { id, outcome } => self.complete(&id, Ok(outcome.into())),
+                Message::Request { id, method, params } => self.on_question(id, &method, params),
                 Message::Notification { method, params } => self.on_notification(&method, params),
             }
         }
@@ -221,7 +196,7 @@ impl RouterTask {
         self.frontend.notify(method, &params.map(json::to_value).unwrap_or_default());
     }
 
-    fn on_question(&mut self, id: Id, method: String, params: Option<&RawValue>) {
+    fn on_question(&mut self, id: Id, method: &str, params: Option<&RawValue>) {
         // A ping is no reason to wait longer, so it is not counted among the questions.
         if method == "ping" {
             return self.link.send(frame::response(Some(id.as_json()), Ok(Body::Text("{}"))));
@@ -230,7 +205,7 @@ impl RouterTask {
             let busy = "Too many requests are waiting for an answer";
             return self.link.send(frame::error(Some(id.as_json()), code::INTERNAL_ERROR, busy));
         }
-        let (frontend, own) = (self.frontend.clone(), id.clone());
+        let (frontend, own, method) = (self.frontend.clone(), id.clone(), method.to_owned());
         let params = params.map(json::to_value).unwrap_or_default();
         let answering = async move { (own, ask(&*frontend, &method, &params).await) };
         self.questions.insert(id, self.answers.spawn(answering));
@@ -247,7 +222,7 @@ impl RouterTask {
     }
 
     fn complete(&mut self, id: &Option<Id>, outcome: Result<Reply, Failure>) {
-        if let Some(pending) = self.pending.remove(id) {
+        if let Some(pending) = self.pending.remove(id).or_else(|| self.pending.remove(&None)) {
             // An old server may have complained at length about the probe for its era.
             if pending.request.method == "initialize" {
                 self.link.forget_stderr();
@@ -257,11 +232,9 @@ impl RouterTask {
     }
 
     fn expire(&mut self) {
-        for Pending { request, outcome, .. } in
-            self.cancel(|it| it.time_left().is_zero(), "timed out")
-        {
-            let text =
-                format!("the server did not answer `{}` in {:?}", request.method, request.timeout);
+        let expired = self.cancel(|it| it.time_left().is_zero(), "timed out");
+        for Pending { request: Request { method, timeout, .. }, outcome, .. } in expired {
+            let text = format!("the server did not answer `{method}` in {timeout:?}");
             let _ = outcome.send(Err(Failure::Timeout(self.link.explain(&text))));
         }
     }
@@ -272,12 +245,8 @@ impl RouterTask {
         for Pending { request: Request { id, method, .. }, .. } in &ended {
             // No notification may come before a handshake, which may yet follow a discovery.
             if id.is_some() && !matches!(&**method, "initialize" | "server/discover") {
-                let params = json!({"requestId": id, "reason": reason});
-                self.link.send(frame::call(
-                    None,
-                    "notifications/cancelled",
-                    Some(Body::Value(&params)),
-                ));
+                let params = Body::Value(&json!({"requestId": id, "reason": reason}));
+                self.link.send(frame::call(None, "notifications/cancelled", Some(params)));
             }
         }
         ended
@@ -287,5 +256,25 @@ impl RouterTask {
 impl Pending {
     fn time_left(&self) -> Duration {
         self.request.timeout.saturating_sub(self.since.elapsed())
+    }
+}
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use axum::{http::StatusCode, routing::post};
+
+    use super::*;
+    use crate::client::{Dialogue, Target, frontend::Unattended, remote::Remote};
+
+    #[tokio::test]
+    async fn an_http_refusal_ends_the_wait_for_a_raw_frame_that_has_an_id() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let app = axum::Router::new().route("/", post(async || StatusCode::BAD_REQUEST));
+        tokio::spawn(axum::serve(listener, app).into_future());
+        let target = Target::Url(Remote { url, headers: <_>::default(), account: None }.into());
+        let dialogue = Dialogue::new(target, None, Duration::from_secs(60), Arc::new(Unattended));
+        let outcome = dialogue.send_invalid(r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#).await;
+        assert!(matches!(outcome, Err(Failure::Http(StatusCode::BAD_REQUEST, _))), "{outcome:?}");
     }
 }

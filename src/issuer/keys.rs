@@ -16,9 +16,7 @@ use tokio::{
 
 use super::{parse_url, token::Rejection};
 use crate::{
-    client::remote::{Remote, USER_AGENT},
-    protocol::oauth::issuer_metadata_urls,
-    traffic::redact::loggable,
+    client::web, protocol::oauth::issuer_metadata_urls, traffic::redact::loggable,
     transport::http::invalid,
 };
 
@@ -28,7 +26,6 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 const FETCH_BURST: u32 = 4;
 const FETCH_INTERVAL: Duration = Duration::from_secs(10);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 pub struct Keys {
     /// As it was given, since metadata and tokens must have the very same text.
@@ -56,9 +53,9 @@ struct Key {
 impl Keys {
     /// Starts the first fetch if there is a runtime, so that a wrong URL is logged at once.
     pub fn new(issuer: &str) -> io::Result<Arc<Self>> {
-        let remote = Remote::at(parse_url(issuer)?);
-        let is_on_this_machine = remote.is_on_this_machine();
-        if remote.url.scheme() != "https" && !is_on_this_machine {
+        let url = parse_url(issuer)?;
+        let is_on_this_machine = web::is_on_this_machine(&url);
+        if url.scheme() != "https" && !is_on_this_machine {
             return Err(invalid(format!("the keys of {issuer} could be forged; use https://")));
         }
         let (issuer, due) = (issuer.to_owned(), Mutex::new(Instant::now()));
@@ -141,30 +138,22 @@ impl Keys {
 
     /// The JSON at `url`, or null if something else is there.
     async fn get(&self, url: &str) -> Result<Value, String> {
-        let parsed = Url::parse(url).map_err(|_| format!("{url} is not a URL"))?;
-        let remote = Remote::at(parsed);
-        let is_https = remote.url.scheme() == "https";
-        let is_safe = if remote.is_on_this_machine() { self.is_on_this_machine } else { is_https };
+        let url = &Url::parse(url).map_err(|_| format!("{url} is not a URL"))?;
+        let is_https = url.scheme() == "https";
+        let is_safe = if web::is_on_this_machine(url) { self.is_on_this_machine } else { is_https };
         if !is_safe {
             return Err(format!("{url} is not an HTTPS address of another machine"));
         }
-        let client = remote.client().map_err(|error| error.to_string())?;
-        let request = client.get(url).header(header::ACCEPT, "application/json");
-        let request = request.header(header::USER_AGENT, USER_AGENT);
-        let mut response = request.send().await.map_err(|error| remote.unreachable(error))?;
+        let failed = |error| web::unreachable(url, error);
+        let client = web::client_for(url).user_agent(web::USER_AGENT).build().map_err(failed)?;
+        let request = client.get(url.clone()).header(header::ACCEPT, "application/json");
+        let mut response = request.send().await.map_err(failed)?;
         match response.status() {
-            status if status.is_server_error() => return Err(format!("{url} answers {status}")),
-            status if !status.is_success() => return Ok(Value::Null),
-            _ => {}
+            status if status.is_server_error() => Err(format!("{url} answers {status}")),
+            status if !status.is_success() => Ok(Value::Null),
+            _ => Ok(serde_json::from_slice(&web::read_document(&mut response).await?)
+                .unwrap_or_default()),
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| remote.unreachable(error))? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_DOCUMENT_BYTES {
-                return Err(format!("{url} has more than {MAX_DOCUMENT_BYTES} bytes"));
-            }
-        }
-        Ok(serde_json::from_slice(&body).unwrap_or_default())
     }
 }
 

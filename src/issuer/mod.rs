@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use self::{keys::Keys, token::Rejection};
 use crate::{
     Caller, Error, HttpOptions, Result,
+    client::web::bare,
     protocol::oauth::{origin_and_path, resource_metadata_urls},
     transport::http::{bearer_token, invalid},
 };
@@ -69,10 +70,8 @@ pub fn protect(
 
 /// The URL of an issuer or a resource.
 fn parse_url(text: &str) -> io::Result<Url> {
-    let is_plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.as_str() == url.origin().ascii_serialization() + url.path()
-    };
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.as_str() == bare(url);
     Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
         invalid(format!("{text:?} is not a URL of the form https://HOST/PATH, with no query"))
     })

@@ -13,9 +13,10 @@ use crate::{
     client::{
         oauth::{Agent, Attempts},
         remote::{Remote, path_of},
+        web::{self, bare},
     },
     protocol::{MAX_FRAME_BYTES, Message, Payload, Side, header::SESSION},
-    traffic::Recorder,
+    traffic::{Recorder, redact::masked},
     transport::{
         http::{Exchange, HttpOptions, Listener, Refusal, Reply, ServiceState, Session, Sessions},
         stop_signal,
@@ -140,7 +141,7 @@ impl Proxy {
 
     /// Sends a request with the user's sign-in, unless the client has sent a token of its own.
     async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response, String> {
-        let unreachable = |error| self.remote.unreachable(error);
+        let unreachable = |error| web::unreachable(&self.remote.url, error);
         let mut request = request.build().map_err(unreachable)?;
         let has_token = request.headers().contains_key(header::AUTHORIZATION);
         let Some(account) = self.remote.account().filter(|_| !has_token) else {
@@ -174,12 +175,10 @@ impl Proxy {
         let target =
             location.and_then(|location| response.url().join(location.to_str().ok()?).ok());
         let Some(mut target) = target else { return Ok(()) };
-        let place = |url: &Url| url.origin().ascii_serialization() + url.path();
-        if self.endpoint_for(target.path(), None).is_none_or(|url| place(&url) != place(&target)) {
-            let place = crate::traffic::redact::masked(&place(&target));
-            return Err(bad_gateway(&format!(
-                "the server redirects to {place}; give that as --url"
-            )));
+        let place = bare(&target);
+        if self.endpoint_for(target.path(), None).is_none_or(|url| bare(&url) != place) {
+            let advice = format!("the server redirects to {}; give that as --url", masked(&place));
+            return Err(bad_gateway(&advice));
         }
         target.set_query(query);
         if let Ok(path) = path_of(&target).parse() {

@@ -83,6 +83,7 @@ fn a_mistake_gets_the_nearest_name_and_calls_nothing() {
         ("run greet nmae=A", "did you mean `name`"),
         ("run slow_compute seconds=soon", "type number"),
         ("run greet node server.js", "-- COMMAND"),
+        ("list node server.js", "-- COMMAND"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write("log", "");
@@ -212,6 +213,25 @@ fn a_script_goes_on_after_a_failed_call_but_not_after_a_mistake() {
 }
 
 #[test]
+fn a_call_without_a_result_neither_stops_a_script_nor_leaves_an_earlier_result() {
+    for revision in ERAS {
+        let shell = ["shell", "--testkit", "--revision", revision];
+        let script = "test_sampling prompt=Hi\ngreet name=A\ntest_sampling prompt=Hi\ngreet name=$";
+        let ran = Sandbox::new().feed(&shell, script);
+        assert!(complaint(&ran).contains("line 4: there is no `$`"), "{ran:#?}");
+        assert_eq!(ran.stdout.matches("Hello, ").count(), 1, "{ran:#?}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_script_gets_advice_that_fits_the_shell() {
+    for (line, cause) in [("greet name=@-\nAda", "@FILE"), ("greet name=Ada King", "quote")] {
+        let ran = Sandbox::new().feed(&["shell", "--testkit"], line);
+        assert!(complaint(&ran).contains(cause) && !ran.stderr.contains("--url"), "{ran:#?}");
+    }
+}
+
+#[test]
 fn a_shell_reaches_an_http_server_in_both_eras() {
     let sandbox = Sandbox::new();
     let server = Listening::start(&sandbox, &["serve", "--testkit"]);
@@ -241,6 +261,34 @@ mod scripted {
 
     fn on_script(args: &[&str], script: &str) -> Ran {
         Sandbox::new().run(&[args, &["--", "sh", "-c", script]].concat())
+    }
+
+    #[test]
+    fn a_page_that_comes_round_again_is_listed_once() {
+        for (cursor, status) in [("", 0), ("a", 1)] {
+            let arms = ONE_TOOL.replace("}]}", &format!(r#"}}],"nextCursor":"{cursor}"}}"#));
+            let ran = on_script(&["list"], &old_server(&arms));
+            assert_eq!((ran.status, &*ran.stdout), (Some(status), "t\n"), "{ran:#?}");
+        }
+    }
+
+    #[test]
+    fn the_shell_lists_what_there_is_now_without_being_told_of_a_change() {
+        let arms = ONE_TOOL.replace(r#""t""#, r#""t'$((n += 1))'""#);
+        let ran =
+            Sandbox::new().feed(&["shell", "--", "sh", "-c", &old_server(&arms)], "list\nlist");
+        assert_eq!(output(&ran), "t1\nt2");
+    }
+
+    #[test]
+    fn a_task_may_outlast_the_time_limit_after_its_question() {
+        let task = r#""taskId":"a","status":"input_required","ttl":null,"createdAt":"2026-01-01T00:00:00Z","lastUpdatedAt":"2026-01-01T00:00:00Z""#;
+        let arms = format!(
+            r#"{ONE_TOOL} *tools/call*) say '"result":{{"task":{{{task}}}}}' ;;
+            *tasks/result*) sleep 3; say '"result":{{"content":[{{"type":"text","text":"Done"}}]}}' ;;"#
+        );
+        let ran = on_script(&["run", "t", "--timeout", "2"], &old_server(&arms));
+        assert_eq!(ran.stdout, "Done\n", "{ran:#?}");
     }
 
     #[test]

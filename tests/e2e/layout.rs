@@ -16,6 +16,7 @@ const LAYERS: &[(&str, &[&[&str]])] = &[
     ("hosts", &[SOCKETS]),
     ("lint", &[IO]),
     ("traffic", &[SOCKETS]),
+    ("diagnostics", &[IO]),
     ("fault", &[SOCKETS]),
     ("server", &[SOCKETS]),
     ("transport", &[&["reqwest"]]),

@@ -6,7 +6,6 @@ use std::{fs, io};
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use super::nearest;
 use crate::{
     cli::{target::HOW_TO_NAME, with_home},
     client::schema::{Schema, as_typed},
@@ -14,13 +13,14 @@ use crate::{
         edit,
         json::{self, Kind, Members, RawBuf, RawValue},
     },
+    text::clip,
 };
 
 /// How many steps a nested name may have.
 const MAX_STEPS: usize = 64;
 
 pub struct Assignment {
-    pub name: String,
+    name: String,
     value: Given,
 }
 
@@ -34,7 +34,8 @@ enum Given {
 }
 
 /// Finds the part of the last result that a word such as `$.id` names. `None` for any other word.
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<anyhow::Result<RawBuf>>;
+/// Only the shell has one.
+pub type Lookup<'a> = Option<&'a dyn Fn(&str) -> Option<anyhow::Result<RawBuf>>>;
 
 /// Reads `NAME=TEXT`, `NAME:=JSON`, either with `@FILE` as its value, and whole JSON objects.
 pub fn parse(words: &[String], lookup: Lookup<'_>) -> anyhow::Result<Vec<Assignment>> {
@@ -43,21 +44,18 @@ pub fn parse(words: &[String], lookup: Lookup<'_>) -> anyhow::Result<Vec<Assignm
         if word.starts_with('{') {
             let members: Members =
                 serde_json::from_str(word).context("the arguments are not JSON")?;
-            let raw = |(name, value): (&str, &RawValue)| Assignment {
-                name: name.into(),
-                value: Given::Json(value.get().into()),
-            };
-            assignments.extend(members.iter().map(raw));
+            let members = members.iter().map(|(name, it)| (name, Given::Json(it.get().into())));
+            assignments
+                .extend(members.map(|(name, value)| Assignment { name: name.into(), value }));
             continue;
         }
-        let (name, text) = word.split_once('=').with_context(|| {
-            format!(
-                "argument {} is not NAME=VALUE; quote a value that has spaces\n{HOW_TO_NAME}",
-                index + 1
-            )
-        })?;
+        let Some((name, text)) = word.split_once('=') else {
+            // On the command line it may be a server, given without `--`.
+            let (number, hint) = (index + 1, lookup.map_or(HOW_TO_NAME, |_| ""));
+            bail!("argument {number} is not NAME=VALUE; quote a value that has spaces\n{hint}");
+        };
         let (name, is_json) = name.strip_suffix(':').map_or((name, false), |name| (name, true));
-        let value = match (lookup(text).transpose()?, is_json) {
+        let value = match (lookup.and_then(|lookup| lookup(text)).transpose()?, is_json) {
             (Some(field), true) => Given::Json(field.get().into()),
             (Some(field), false) => Given::Field(field),
             (None, false) => Given::Text(contents(name, text)?),
@@ -82,11 +80,8 @@ fn contents(name: &str, text: &str) -> anyhow::Result<String> {
         Some("-") => io::read_to_string(io::stdin()),
         Some(path) => fs::read_to_string(with_home(path)),
     };
-    let contents = contents.with_context(|| {
-        format!(
-            "cannot read the file for `{name}` (for text that starts with @, write {name}=@@...)"
-        )
-    })?;
+    let advice = format!("for text that starts with @, write {name}=@@...");
+    let contents = contents.context(format!("cannot read the file for `{name}` ({advice})"))?;
     Ok(contents.trim_start_matches('\u{feff}').into())
 }
 
@@ -204,6 +199,19 @@ fn check_name(name: &str, value: &Given, schema: &Schema<'_>) -> anyhow::Result<
     }
 }
 
+/// The name that a misspelled one most likely stands for.
+pub fn nearest<'a>(wrong: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |name: &str| clip(name, 200).to_lowercase().replace(['-', '_'], "");
+    let wrong = plain(wrong);
+    let likeness = |name: &str| {
+        let name = plain(name);
+        let is_part = wrong.len() > 2 && name.contains(&wrong);
+        strsim::normalized_damerau_levenshtein(&wrong, &name).max(if is_part { 0.6 } else { 0.0 })
+    };
+    let scored = names.map(|name| (likeness(name), name)).filter(|(score, _)| *score >= 0.6);
+    scored.min_by(|one, other| other.0.total_cmp(&one.0)).map(|(_, name)| name)
+}
+
 /// The JSON for text that was typed, in a type that the schema allows.
 pub fn typed(text: &str, schema: &Schema<'_>) -> anyhow::Result<String> {
     let (choices, types) = (schema.choices(), schema.types());
@@ -247,7 +255,7 @@ mod tests {
         let lookup = |word: &str| {
             Some(Ok(json::find(last, &format!("/{}", word.strip_prefix("$.")?))?.to_owned()))
         };
-        let assignments = parse(&Vec::from_iter(line.split(' ').map(String::from)), &lookup);
+        let assignments = parse(&Vec::from_iter(line.split(' ').map(String::from)), Some(&lookup));
         assignments
             .and_then(|it| build(&it, &Schema::new(schema)))
             .map_err(|error| format!("{error:#}"))

@@ -21,14 +21,14 @@ use crate::{
 const COMMANDS: [&str; 6] = ["list", "help", "call", "watch", "exit", "prompt"];
 
 pub struct Completions {
-    pub lists: Vec<Arc<[Item]>>,
+    pub items: Vec<Arc<Item>>,
     pub revision: Revision,
 }
 
 impl Completions {
     /// What may take the place of `word`, after the words `before` it.
     fn candidates(&self, before: &[&str], word: &str) -> Vec<String> {
-        let items = || self.lists.iter().flat_map(|list| list.iter());
+        let items = || self.items.iter();
         let keys = |kind: Option<Kind>| {
             let items = items().filter(move |item| kind.is_none_or(|kind| item.kind == kind));
             items.map(|item| format!("{} ", quoted(&item.key)))
@@ -40,23 +40,18 @@ impl Completions {
             ["watch"] => keys(Some(Kind::Resources)).collect(),
             ["list"] => Kind::ALL.map(|kind| format!("{}s ", kind.noun())).into(),
             ["call"] => {
-                let methods = METHODS
-                    .iter()
-                    .filter(|it| it.result.is_some() && it.revisions.contains(self.revision));
+                let requests = METHODS.iter().filter(|it| it.result.is_some());
+                let methods = requests.filter(|it| it.revisions.contains(self.revision));
                 methods.map(|method| format!("{} ", method.name)).collect()
             }
             ["list", name] | [name] if kind(name).is_some() => keys(kind(name)).collect(),
             _ => {
-                let item = before
-                    .iter()
-                    .take(3)
-                    .find_map(|name| items().find(|it| it.key == name.trim_matches('\'')));
-                let arguments = item.map(|item| arguments(item.schema(), word)).unwrap_or_default();
-                let is_new = |it: &String| {
-                    word.contains('=')
-                        || !before.iter().any(|given| given.starts_with(it) && it.ends_with('='))
-                };
-                arguments.into_iter().filter(is_new).collect()
+                let named = |name: &&str| items().find(|it| it.key == name.trim_matches('\''));
+                let item = before.iter().take(3).find_map(named);
+                let is_given =
+                    |it: &str| it.ends_with('=') && before.iter().any(|word| word.starts_with(it));
+                let arguments = item.into_iter().flat_map(|item| arguments(item.schema(), word));
+                arguments.filter(|it| !is_given(it)).collect()
             }
         };
         words.into_iter().filter(|it| it.starts_with(word) && !it.contains(is_unsafe)).collect()
@@ -73,10 +68,9 @@ fn arguments(schema: Schema<'_>, word: &str) -> Vec<String> {
     };
     if let Some((name, _)) = word.split_once('=') {
         let schema = descend(name);
-        let choices = [schema.choices(), schema.item(0).choices()].concat();
+        let choices = schema.choices_or_items().into_iter().map(|(value, _)| as_typed(value));
         let booleans = ["true", "false"].into_iter().filter(|_| schema.types() == ["boolean"]);
-        let values =
-            choices.iter().map(|(value, _)| as_typed(value)).chain(booleans.map(String::from));
+        let values = choices.chain(booleans.map(String::from));
         return values.map(|value| format!("{name}={} ", quoted(&value))).collect();
     }
     let parent = &word[..word.rfind('.').map_or(0, |at| at + 1)];
@@ -96,10 +90,8 @@ impl Completer for Completions {
         _: &Context<'_>,
     ) -> rustyline::Result<(usize, Vec<String>)> {
         let start = line[..at].rfind(' ').map_or(0, |space| space + 1);
-        Ok((
-            start,
-            self.candidates(&Vec::from_iter(line[..start].split_whitespace()), &line[start..at]),
-        ))
+        let before = Vec::from_iter(line[..start].split_whitespace());
+        Ok((start, self.candidates(&before, &line[start..at])))
     }
 }
 
@@ -126,8 +118,8 @@ mod tests {
             "page": {"properties": {"size": {"type": "integer"}}},
         });
         let tool = json!({"name": "look", "inputSchema": {"properties": properties}});
-        let lists = vec![[Item::new(Kind::Tools, RawBuf::encode(&tool).unwrap())].into()];
-        let completions = Completions { lists, revision: Revision::LATEST };
+        let items = vec![Item::new(Kind::Tools, RawBuf::encode(&tool).unwrap()).into()];
+        let completions = Completions { items, revision: Revision::LATEST };
         for (before, word, expected) in [
             (&[][..], "l", &["look ", "list "][..]),
             (&["list", "tools"], "", &["look "]),

@@ -2,28 +2,46 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::{Arc, mpsc},
+    sync::{Arc, atomic::AtomicBool, mpsc},
     thread,
-    time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use rustyline::{
     Behavior, CompletionType, Config, Editor, ExternalPrinter, error::ReadlineError,
     history::FileHistory,
 };
 
-use super::{DIM, completion::Completions};
-use crate::traffic::redact::loggable;
+use super::completion::Completions;
+use crate::{
+    cli::terminal::{DIM, draw_bar},
+    traffic::redact::loggable,
+};
 
 /// How many lines may wait to be drawn above the prompt.
 const MAX_QUEUED: usize = 10_000;
 
 pub type LineEditor = Editor<Completions, FileHistory>;
 
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Verbosity {
+    #[default]
+    Errors,
+    Findings,
+    /// The recorder logs each envelope and finding itself.
+    Envelopes,
+    /// It logs the server's stderr too.
+    Everything,
+}
+
 #[derive(Default)]
 pub struct Console {
+    pub verbosity: Verbosity,
+    /// Whether something that was shown makes the exit status 1.
+    pub has_errors: AtomicBool,
+    /// Whether the last line of the server's stderr is on the screen.
+    pub has_shown_stderr: AtomicBool,
     /// `None` without a terminal. It stays locked until the line that was asked for is entered.
     editor: Option<Arc<tokio::sync::Mutex<LineEditor>>>,
     above_prompt: Option<mpsc::SyncSender<String>>,
@@ -33,20 +51,20 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new() -> Self {
+    pub fn new(verbosity: Verbosity) -> Self {
         let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
         let config = Config::builder().behavior(Behavior::PreferTerm).history_ignore_space(true);
         let config = config.completion_type(CompletionType::List).build();
-        let Some(Ok(mut editor)) = has_terminal.then(|| LineEditor::with_config(config)) else {
-            return Self::default();
-        };
+        let mut editor = has_terminal.then(|| LineEditor::with_config(config).ok()).flatten();
+        let printer = editor.as_mut().and_then(|editor| editor.create_external_printer().ok());
         // The printer blocks between two prompts, so it gets a thread.
-        let above_prompt = editor.create_external_printer().ok().map(|mut printer| {
+        let above_prompt = printer.map(|mut printer| {
             let (sender, lines) = mpsc::sync_channel(MAX_QUEUED);
             thread::spawn(move || lines.iter().try_for_each(|line| printer.print(line)));
             sender
         });
-        Self { editor: Some(Arc::new(editor.into())), above_prompt, ..Self::default() }
+        let editor = editor.map(|editor| Arc::new(editor.into()));
+        Self { verbosity, editor, above_prompt, ..Self::default() }
     }
 
     pub fn has_terminal(&self) -> bool {
@@ -70,25 +88,14 @@ impl Console {
         self.print(&format!("{DIM}note: {}{DIM:#}", loggable(text)));
     }
 
-    /// Draws a bar or, with no total to fill it, a spinner. Only a terminal shows them.
     pub fn show_progress(&self, fraction: Option<f64>, message: &str) {
-        if self.is_at_prompt() || !io::stderr().is_terminal() {
-            return;
+        let is_wanted = self.verbosity == Verbosity::Findings && io::stderr().is_terminal();
+        if is_wanted && !self.is_at_prompt() {
+            draw_bar(&mut self.bar.lock(), fraction, message);
         }
-        let template = if fraction.is_some() {
-            "{bar:30} {percent:>3}% {wide_msg}"
-        } else {
-            "{spinner} {wide_msg}"
-        };
-        let mut bar = self.bar.lock();
-        let bar = bar.get_or_insert_with(|| ProgressBar::new(1000));
-        bar.set_style(ProgressStyle::with_template(template).expect("a fixed template"));
-        bar.set_position((fraction.unwrap_or(0.0) * 1000.0) as u64);
-        bar.set_message(loggable(message));
-        bar.enable_steady_tick(Duration::from_millis(100));
     }
 
-    pub fn clear_progress(&self) {
+    fn clear_progress(&self) {
         self.bar.lock().take().inspect(ProgressBar::finish_and_clear);
     }
 

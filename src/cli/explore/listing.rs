@@ -1,15 +1,15 @@
 //! Draws what a server offers: a line for each item, or one item in full.
 
-use std::{fmt::Write, io};
+use std::sync::Arc;
 
 use serde_json::Value;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use super::{BOLD, DIM};
 use crate::{
+    cli::terminal::{BOLD, DIM, columns, fill, fit},
     client::{
         catalog::{Item, Kind},
-        schema::{Property, Schema, as_typed},
+        schema::{MAX_DEPTH, MAX_FIELDS, Property, Schema, as_typed},
     },
     text::{Escaped, as_lines},
 };
@@ -19,21 +19,12 @@ const GAP: usize = 4;
 const MAX_COLUMN: usize = 60;
 /// How wide a description may be where there is no terminal to fill.
 const MAX_SUMMARY: usize = 120;
-/// How deep nested arguments are explained, and how many in all.
-const MAX_DEPTH: usize = 3;
-const MAX_ARGUMENTS: usize = 500;
-
-fn columns() -> Option<usize> {
-    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
-}
 
 /// A line for each item, which a terminal need not wrap.
-pub fn table(items: &[Item]) -> String {
-    let cells = |item: &Item| {
-        [item.key.clone(), signature(item), summary(item), hints(item)]
-            .map(|it| Escaped(&it).to_string())
-    };
-    let rows = Vec::from_iter(items.iter().map(cells));
+pub fn table(items: &[Arc<Item>]) -> String {
+    let cells = |item: &Arc<Item>| [item.key.clone(), signature(item), summary(item), hints(item)];
+    let rows = items.iter().map(|item| cells(item).map(|cell| Escaped(&cell).to_string()));
+    let rows = Vec::from_iter(rows);
     let widest = |at: usize, limit| {
         rows.iter().map(|row| row[at].width()).filter(|it| *it <= limit).max().unwrap_or(0)
     };
@@ -42,11 +33,9 @@ pub fn table(items: &[Item]) -> String {
     let signatures = widest(1, usize::MAX).min(room.map_or(MAX_COLUMN, |room| room / 2));
     let summaries = widest(2, usize::MAX).min(room.map_or(MAX_SUMMARY, |room| room - signatures));
     let line = |[name, signature, summary, hints]: &[String; 4]| {
-        let signature = cut(signature, if columns.is_some() { signatures } else { usize::MAX });
-        let summary = cut(
-            summary,
-            summaries.saturating_sub(room.map_or(0, |_| name.width().saturating_sub(names))),
-        );
+        let signature = fit(signature, columns.and(Some(signatures)));
+        let overhang = room.map_or(0, |_| name.width().saturating_sub(names));
+        let summary = fit(summary, Some(summaries.saturating_sub(overhang)));
         let rest =
             [pad(name, names), pad(&signature, signatures), pad(&summary, summaries)].concat();
         match &rest[name.len()..] {
@@ -61,18 +50,6 @@ pub fn table(items: &[Item]) -> String {
 fn pad(text: &str, width: usize) -> String {
     let gap = if width == 0 && text.is_empty() { 0 } else { GAP };
     format!("{text}{:1$}", "", width.saturating_sub(text.width()) + gap)
-}
-
-fn cut(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.into();
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 fn signature(item: &Item) -> String {
@@ -103,89 +80,63 @@ fn summary(item: &Item) -> String {
 
 fn hints(item: &Item) -> String {
     let is = |hint| item.value["annotations"][hint] == true;
-    let effect = [("readOnlyHint", "read-only"), ("destructiveHint", "destructive")]
-        .into_iter()
-        .find(|it| is(it.0));
-    let hints = [
-        effect.map(|it| it.1),
-        item.needs_task().then_some("task"),
-        item.value["mimeType"].as_str(),
-    ];
+    let destructive = is("destructiveHint").then_some("destructive");
+    let effect = is("readOnlyHint").then_some("read-only").or(destructive);
+    let hints = [effect, item.needs_task().then_some("task"), item.value["mimeType"].as_str()];
     Vec::from_iter(hints.into_iter().flatten()).join(" ")
 }
 
 /// All about one item. Its example command stands between `before` and `after`.
 pub fn explanation(item: &Item, before: &str, after: &str) -> String {
     let title = item.value["title"].as_str().or(item.value["annotations"]["title"].as_str());
-    let labels = [title.unwrap_or_default(), &hints(item)]
-        .into_iter()
-        .filter(|it| !it.is_empty())
-        .map(|it| format!("    {}", Escaped(it)))
-        .collect::<String>();
+    let labels = [title.unwrap_or_default().into(), hints(item)].into_iter();
+    let labels: String =
+        labels.filter(|it| !it.is_empty()).map(|it| format!("    {}", Escaped(&it))).collect();
     let mut text = format!("{BOLD}{}{BOLD:#}{DIM}{labels}{DIM:#}\n", Escaped(&item.key));
-    text.extend(item.value["description"].as_str().map(|it| wrapped(it, "") + "\n"));
-    for (heading, schema) in
-        [("Arguments", item.schema()), ("Result", Schema::new(&item.value["outputSchema"]))]
-    {
-        let mut entries = Vec::new();
-        explain_members(&schema, "", 0, &mut entries);
+    text.extend(item.value["description"].as_str().map(|it| wrapped(it, 0) + "\n"));
+    let schemas = [("Arguments", &item.schema), ("Result", &item.value["outputSchema"])];
+    for (heading, schema) in schemas {
+        let entries = String::from_iter(Schema::new(schema).fields(".0").iter().map(entry));
         if !entries.is_empty() {
-            let _ = writeln!(text, "\n{BOLD}{heading}:{BOLD:#}\n{}", entries.join("\n"));
+            text += &format!("\n{BOLD}{heading}:{BOLD:#}\n{entries}");
         }
     }
-    let mut words = vec![item.key.clone()];
-    if item.kind == Kind::Prompts {
-        words.insert(0, item.kind.noun().into());
-    }
+    let mut words = Vec::from_iter((item.kind == Kind::Prompts).then(|| "prompt".into()));
+    words.push(quoted(&item.key));
     example(&item.schema(), "", 0, &mut words);
-    let command = format!(
-        "{before}{} {after}",
-        Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ")
-    );
+    let command = format!("{before}{} {after}", words.join(" "));
     format!("{text}\n{BOLD}Example:{BOLD:#}\n  {}", Escaped(command.trim_end()))
 }
 
 /// A word as a shell has to be given it. Of `NAME=VALUE`, each half is quoted by itself.
 pub fn quoted(word: &str) -> String {
-    let quote = |text: &str| match text
-        .contains(|c: char| !c.is_alphanumeric() && !"_-+./:,@%".contains(c))
-    {
-        true => format!("'{}'", text.replace('\'', r"'\''")),
-        false => text.into(),
+    let is_plain = |c: char| c.is_alphanumeric() || "_-+./:,@%".contains(c);
+    let quote = |text: &str| match text.chars().all(is_plain) && !word.is_empty() {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
     };
     word.split_once('=')
         .map_or_else(|| quote(word), |(name, value)| format!("{}={}", quote(name), quote(value)))
 }
 
-fn wrapped(text: &str, indent: &str) -> String {
-    let text = as_lines(textwrap::dedent(text).trim());
-    let options = textwrap::Options::new(columns().unwrap_or(100).min(100)).break_words(false);
-    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&text, options.initial_indent(indent).subsequent_indent(indent))
+fn wrapped(text: &str, indent: usize) -> String {
+    let width = columns().unwrap_or(100).min(100);
+    fill(&as_lines(textwrap::dedent(text).trim()), Some(width), indent, indent)
 }
 
-fn explain_members(schema: &Schema<'_>, prefix: &str, depth: usize, entries: &mut Vec<String>) {
-    if depth > MAX_DEPTH || depth > 0 && entries.len() > MAX_ARGUMENTS {
-        return;
+/// Explains one argument, or one member of a result.
+fn entry((path, Property { schema, is_required, .. }): &(String, Property<'_>)) -> String {
+    let mut facts = vec![schema.label()];
+    facts.extend(is_required.then(|| "required".into()));
+    facts.extend(schema.text("format").map(String::from));
+    facts.extend(schema.default().map(|value| format!("default {value}")));
+    let mut entry = format!("  {BOLD}{}{BOLD:#}: {}\n", Escaped(path), Escaped(&facts.join(", ")));
+    entry.extend(schema.text("description").map(|text| wrapped(text, 6) + "\n"));
+    let choices = Vec::from_iter(schema.choices_or_items().iter().map(|it| as_typed(it.0)));
+    if !schema.label().contains(&choices.join("|")) {
+        entry += &(wrapped(&format!("Values: {}", choices.join(", ")), 6) + "\n");
     }
-    for Property { name, schema, is_required } in schema.properties() {
-        let (path, label, item) = (format!("{prefix}{name}"), schema.label(), schema.item(0));
-        let mut facts = vec![label.clone()];
-        facts.extend(is_required.then(|| "required".into()));
-        facts.extend(schema.text("format").map(String::from));
-        facts.extend(schema.default().map(|value| format!("default {value}")));
-        let mut entry =
-            format!("  {BOLD}{}{BOLD:#}: {}", Escaped(&path), Escaped(&facts.join(", ")));
-        let choices = [schema.choices(), item.choices()].concat();
-        let choices = Vec::from_iter(choices.iter().map(|(value, _)| as_typed(value)));
-        let choices = (!label.contains(&choices.join("|")))
-            .then(|| format!("Values: {}", choices.join(", ")));
-        let paragraphs = schema.text("description").into_iter().chain(choices.as_deref());
-        entry.extend(paragraphs.map(|text| format!("\n{}", wrapped(text, "      "))));
-        entries.push(entry);
-        explain_members(&schema, &format!("{path}."), depth + 1, entries);
-        explain_members(&item, &format!("{path}.0."), depth + 1, entries);
-    }
+    entry
 }
 
 /// Adds a word for each required member or, where none is, for the first.
@@ -202,10 +153,9 @@ fn example(schema: &Schema<'_>, prefix: &str, depth: usize, words: &mut Vec<Stri
             schema = schema.item(0);
             path += if schema.types().first() == Some(&"object") { ".0" } else { "" };
         }
-        let known = schema.default().or(schema.choices().first().map(|choice| choice.0));
         let may_nest =
-            depth < MAX_DEPTH && words.len() < MAX_ARGUMENTS && !schema.properties().is_empty();
-        let value = match (known, schema.types().first().copied()) {
+            depth < MAX_DEPTH && words.len() < MAX_FIELDS && !schema.properties().is_empty();
+        let value = match (schema.suggestion(), schema.types().first().copied()) {
             (None | Some(Value::Object(_)), Some("object")) if may_nest => {
                 example(&schema, &format!("{path}."), depth + 1, words);
                 continue;
@@ -218,6 +168,7 @@ fn example(schema: &Schema<'_>, prefix: &str, depth: usize, words: &mut Vec<Stri
             _ => name.to_uppercase(),
         };
         // A value that starts with `@` would name a file.
-        words.push(format!("{path}={}{value}", if value.starts_with('@') { "@" } else { "" }));
+        let escape = if value.starts_with('@') { "@" } else { "" };
+        words.push(quoted(&format!("{path}={escape}{value}")));
     }
 }

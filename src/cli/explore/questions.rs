@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashSet,
-    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,26 +9,30 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use reqwest::Url;
 use rustyline::error::ReadlineError;
 use serde_json::{Map, Value, json};
 
-use super::{BOLD, DIM, RED, arguments::typed, console::Console, result::render_block};
+use super::{arguments::typed, console::Console, result::render_block};
 use crate::{
-    cli::with_home,
+    cli::{
+        terminal::{BOLD, DIM, RED, open_in_browser},
+        with_home,
+    },
     client::{
-        frontend::decline,
+        Frontend,
+        frontend::{TASK_STATUS, all_capabilities, decline, sampled},
         schema::{Property, Schema, array, as_typed},
     },
-    text::{Escaped, as_lines},
+    text::{Escaped, as_lines, clip},
 };
 
-const ACTIONS: [&str; 3] = ["accept", "decline", "cancel"];
-
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Answers to the server's questions")]
 pub struct AnswerArgs {
+    // Not parsed by clap, whose error would repeat a secret.
     /// Fill in a field of a form; may be repeated. Or one word: accept, decline or cancel
     #[arg(long, value_name = "NAME=VALUE")]
     answer: Vec<String>,
@@ -39,125 +42,123 @@ pub struct AnswerArgs {
     sample: Option<String>,
 
     /// Give this folder as a root; may be repeated
-    #[arg(long, value_name = "DIR")]
-    root: Vec<PathBuf>,
+    #[arg(long, value_name = "DIR", value_parser = root)]
+    root: Vec<Value>,
 }
 
 impl AnswerArgs {
     /// The capabilities that the options which were given stand for.
-    pub fn capabilities(&self) -> Vec<&'static str> {
+    pub fn capabilities(&self) -> Map<String, Value> {
         let given = [
             ("elicitation", !self.answer.is_empty()),
-            ("sampling", self.sample.is_some()),
             ("roots", !self.root.is_empty()),
+            ("sampling", self.sample.is_some()),
         ];
-        given.into_iter().filter_map(|(name, is_given)| is_given.then_some(name)).collect()
+        let given = given.into_iter().filter(|(_, is_given)| *is_given);
+        given.map(|(name, _)| (name.into(), all_capabilities()[name].take())).collect()
+    }
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        let is_valid = self.answer.iter().all(|word| word.contains('=') || action(word).is_some());
+        ensure!(is_valid, "an --answer is NAME=VALUE, accept, decline or cancel");
+        Ok(())
+    }
+
+    fn action(&self) -> Option<&'static str> {
+        self.answer.iter().rev().find_map(|word| action(word))
+    }
+
+    fn values_of(&self, field: &str) -> Vec<&str> {
+        self.answer.iter().filter_map(|word| word.strip_prefix(field)?.strip_prefix('=')).collect()
     }
 }
 
-pub struct Answerer {
-    console: Arc<Console>,
-    fields: Vec<(String, String)>,
-    action: Option<&'static str>,
-    sample: Option<String>,
-    roots: Vec<Value>,
+fn action(word: &str) -> Option<&'static str> {
+    ["accept", "decline", "cancel"].into_iter().find(|it| word.eq_ignore_ascii_case(it))
+}
+
+fn root(path: &str) -> Result<Value, &'static str> {
+    let folder = with_home(path).canonicalize().or(Err("it does not exist"))?;
+    let uri = Url::from_file_path(&folder).or(Err("no URI can name it"))?;
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    Ok(json!({"uri": uri.as_str(), "name": name}))
+}
+
+/// The person at the terminal and their options, as a dialogue's frontend.
+#[derive(Default)]
+pub struct User {
+    pub console: Arc<Console>,
+    pub options: AnswerArgs,
+    pub capabilities: Value,
+    pub lists_have_changed: AtomicBool,
     /// Set when the server asks for roots, and none were given.
     pub lacks_roots: AtomicBool,
     /// The notes that were made. A server may repeat a declined question many times.
-    noted: Mutex<HashSet<String>>,
+    pub noted: Mutex<HashSet<String>>,
 }
 
-impl Answerer {
-    pub fn new(args: AnswerArgs, console: Arc<Console>) -> anyhow::Result<Self> {
-        let (mut fields, mut action) = (Vec::new(), None);
-        for word in &args.answer {
-            match (
-                word.split_once('='),
-                ACTIONS.into_iter().find(|it| word.eq_ignore_ascii_case(it)),
-            ) {
-                (Some((name, value)), _) => fields.push((name.into(), value.into())),
-                (None, named @ Some(_)) => action = named,
-                (None, None) => bail!("an --answer is NAME=VALUE, accept, decline or cancel"),
-            }
-        }
-        let root = |path: &PathBuf| {
-            let folder = with_home(path).canonicalize().ok();
-            let uri = folder.as_ref().and_then(|folder| Url::from_file_path(folder).ok());
-            let uri =
-                uri.with_context(|| format!("the --root {} does not exist", path.display()))?;
-            let name = folder.as_ref().and_then(|folder| folder.file_name()).unwrap_or_default();
-            Ok(json!({"uri": uri.as_str(), "name": name.to_string_lossy()}))
-        };
-        let roots = args.root.iter().map(root).collect::<anyhow::Result<_>>()?;
-        Ok(Self {
-            console,
-            fields,
-            action,
-            sample: args.sample,
-            roots,
-            lacks_roots: false.into(),
-            noted: Mutex::default(),
-        })
+#[async_trait]
+impl Frontend for User {
+    fn capabilities(&self) -> Value {
+        self.capabilities.clone()
     }
 
-    pub async fn answer(&self, method: &str, params: &Value) -> Result<Value, Value> {
+    async fn answer(&self, method: &str, params: &Value) -> Result<Value, Value> {
         let answer = match method {
             "elicitation/create" => self.elicit(params).await,
-            "sampling/createMessage" => self.sample(params).await,
+            "sampling/createMessage" => self.sample(params).await.map(|text| sampled(&text)),
             "roots/list" => {
-                self.lacks_roots.store(self.roots.is_empty(), Relaxed);
-                Ok(json!({"roots": self.roots}))
+                self.lacks_roots.store(self.options.root.is_empty(), Relaxed);
+                Ok(json!({"roots": self.options.root}))
             }
             _ => return decline(method),
         };
-        answer.or_else(|reason| {
-            match reason.downcast_ref() {
-                Some(ReadlineError::Interrupted) if method == "elicitation/create" => {
-                    return Ok(json!({"action": "cancel"}));
-                }
-                Some(_) => {}
-                None if self.noted.lock().insert(reason.to_string()) => {
-                    self.console.note(&format!("{reason:#}"))
-                }
-                None => {}
+        answer.or_else(|reason| match reason.downcast_ref() {
+            Some(ReadlineError::Interrupted) if method == "elicitation/create" => {
+                Ok(json!({"action": "cancel"}))
             }
-            decline(method)
+            None if self.noted.lock().insert(reason.to_string()) => {
+                self.console.note(&format!("{reason:#}"));
+                decline(method)
+            }
+            _ => decline(method),
         })
     }
 
-    async fn sample(&self, params: &Value) -> anyhow::Result<Value> {
-        let mut text = self.sample.clone();
-        if text.is_none() {
-            ensure!(
-                self.console.has_terminal(),
-                "declined to sample; give the reply with --sample TEXT"
-            );
-            let _question = self.console.begin_question().await;
-            self.console.print(&format!(
-                "{BOLD}The server asks a model{BOLD:#} {DIM}(Ctrl-D declines){DIM:#}"
-            ));
-            params["systemPrompt"]
-                .as_str()
-                .inspect(|it| self.console.print(&format!("system: {}", as_lines(it))));
-            for message in array(&params["messages"]) {
-                let (role, shown) =
-                    (as_typed(&message["role"]), render_block(&message["content"], None)?);
-                self.console.print(&format!("{}: {shown}", Escaped(&role)));
-            }
-            text = Some(self.console.read_line("assistant: ".into()).await?);
+    fn notify(&self, method: &str, params: &Value) {
+        self.lists_have_changed.fetch_or(method.ends_with("/list_changed"), Relaxed);
+        if method == TASK_STATUS {
+            let status = params["statusMessage"].as_str().or(params["status"].as_str());
+            self.console.show_progress(None, status.unwrap_or_default());
         }
-        let content = json!({"type": "text", "text": text});
-        Ok(
-            json!({"role": "assistant", "content": content, "model": "mcp-loupe", "stopReason": "endTurn"}),
-        )
+    }
+}
+
+impl User {
+    async fn sample(&self, params: &Value) -> anyhow::Result<String> {
+        let console = &self.console;
+        if let Some(text) = &self.options.sample {
+            return Ok(text.clone());
+        }
+        ensure!(console.has_terminal(), "declined to sample; give the reply with --sample TEXT");
+        let _question = console.begin_question().await;
+        self.heading("The server asks a model");
+        if let Some(system) = params["systemPrompt"].as_str() {
+            console.print(&format!("system: {}", as_lines(system)));
+        }
+        for message in array(&params["messages"]) {
+            let shown = render_block(&message["content"], None)?;
+            console.print(&format!("{}: {shown}", Escaped(&as_typed(&message["role"]))));
+        }
+        Ok(console.read_line("assistant: ".into()).await?)
     }
 
     async fn elicit(&self, params: &Value) -> anyhow::Result<Value> {
-        if let Some(action @ ("decline" | "cancel")) = self.action {
+        if let Some(action @ ("decline" | "cancel")) = self.options.action() {
             return Ok(json!({"action": action}));
         }
-        let (_question, message) =
-            (self.console.begin_question().await, as_lines(&as_typed(&params["message"])));
+        let _question = self.console.begin_question().await;
+        let message = as_lines(&as_typed(&params["message"]));
         match params["url"].as_str() {
             Some(url) if params["mode"] == "url" => self.visit(&message, url).await,
             _ => self.fill(&message, &params["requestedSchema"]).await,
@@ -167,59 +168,38 @@ impl Answerer {
     async fn visit(&self, message: &str, url: &str) -> anyhow::Result<Value> {
         // The parsed form has a look-alike host in Punycode, and is what a browser would get.
         let page = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        self.console
-            .print(&format!("{message}\n  {}", Escaped(page.as_ref().map_or(url, Url::as_str))));
-        if self.action.is_none() {
-            ensure!(
-                self.console.has_terminal(),
-                "declined to visit the URL; --answer accept agrees to it"
-            );
-            if let Some(page) = page
-                && self.confirm("Open it in the browser?").await?
-                && open::that_detached(page.as_str()).is_err()
-            {
-                self.console.note("cannot start a browser; open the URL yourself");
-            }
-            if !self.confirm("Have you done what the page asks?").await? {
-                return Ok(json!({"action": "decline"}));
-            }
+        let page = page.as_ref().map(Url::as_str);
+        self.console.print(&format!("{message}\n  {}", Escaped(page.unwrap_or(url))));
+        if self.options.action().is_some() {
+            return Ok(json!({"action": "accept"}));
         }
-        Ok(json!({"action": "accept"}))
+        let advice = "declined to visit the URL; --answer accept agrees to it";
+        ensure!(self.console.has_terminal(), advice);
+        if let Some(page) = page
+            && self.confirm("Open it in the browser?").await?
+        {
+            open_in_browser(page);
+        }
+        let is_done = self.confirm("Have you done what the page asks?").await?;
+        Ok(json!({"action": if is_done { "accept" } else { "decline" }}))
     }
 
     /// Once the options have answered some of a form, only what is still required is asked.
     async fn fill(&self, message: &str, form: &Value) -> anyhow::Result<Value> {
         let (fields, mut content) = (Schema::new(form).properties(), Map::new());
-        for field in &fields {
-            let given = self.fields.iter().filter(|(name, _)| name == field.name).map(|it| &*it.1);
-            if let given @ [_, ..] = &Vec::from_iter(given)[..] {
-                let value = checked(given, field, form);
-                content.insert(
-                    field.name.into(),
-                    value
-                        .with_context(|| format!("declined a form over --answer {}", field.name))?,
-                );
+        for field @ &Property { name, .. } in &fields {
+            if let given @ [_, ..] = &self.options.values_of(name)[..] {
+                let context = || format!("declined a form over --answer {name}");
+                content.insert(name.into(), checked(given, field, form).with_context(context)?);
             }
         }
-        let is_scripted = self.action.is_some() || !content.is_empty();
-        let is_due =
-            |it: &&Property| !is_scripted || it.is_required && it.schema.default().is_none();
-        let open = Vec::from_iter(
-            fields.iter().filter(is_due).filter(|it| !content.contains_key(it.name)),
-        );
+        let is_scripted = self.options.action().is_some() || !content.is_empty();
+        let mut open = Vec::from_iter(fields.iter().filter(|it| !content.contains_key(it.name)));
+        open.retain(|it| !is_scripted || it.is_required && it.schema.default().is_none());
         match open[..] {
             [] if is_scripted => {}
             _ if !self.console.has_terminal() => {
-                let has_required = open.iter().any(|it| it.is_required);
-                let needed = open.iter().filter(|it| it.is_required || !has_required);
-                let options =
-                    Vec::from_iter(needed.map(|it| format!("{}=<{}>", it.name, it.schema.label())));
-                let options =
-                    if open.is_empty() { "accept".into() } else { options.join(" --answer ") };
-                bail!(
-                    "declined \"{}\"; answer it with --answer {options}",
-                    crate::text::clip(message, 200)
-                );
+                bail!("declined \"{}\"; answer it with {}", clip(message, 200), options_for(&open))
             }
             [] if !self.confirm(message).await? => return Ok(json!({"action": "decline"})),
             [] => {}
@@ -227,18 +207,15 @@ impl Answerer {
                 content.insert(only.name.into(), self.confirm(message).await?.into());
             }
             _ => {
-                self.console
-                    .print(&format!("{BOLD}{message}{BOLD:#} {DIM}(Ctrl-D declines){DIM:#}"));
+                self.heading(message);
                 for field in open {
-                    content.extend(
-                        self.ask(field, form).await?.map(|value| (field.name.into(), value)),
-                    );
+                    let value = self.ask(field, form).await?;
+                    content.extend(value.map(|value| (field.name.into(), value)));
                 }
             }
         }
-        for (name, default) in fields.iter().filter_map(|it| Some((it.name, it.schema.default()?)))
-        {
-            content.entry(name).or_insert_with(|| default.clone());
+        for Property { name, schema, .. } in fields {
+            schema.default().map(|default| content.entry(name).or_insert(default.clone()));
         }
         Ok(json!({"action": "accept", "content": content}))
     }
@@ -246,30 +223,24 @@ impl Answerer {
     /// Asks until the value is valid. `None` leaves the field to its default, or out.
     async fn ask(&self, field: &Property<'_>, form: &Value) -> anyhow::Result<Option<Value>> {
         let Property { name, schema, is_required } = field;
-        let about =
-            schema.text("description").map(|text| format!("  {DIM}{}{DIM:#}", Escaped(text)));
-        let choices = [schema.choices(), schema.item(0).choices()].concat().into_iter().map(
-            |(value, title)| {
-                format!(
-                    "  - {} {DIM}{}{DIM:#}",
-                    Escaped(&as_typed(value)),
-                    Escaped(title.unwrap_or_default())
-                )
-            },
-        );
-        about.into_iter().chain(choices).for_each(|line| self.console.print(&line));
+        if let Some(description) = schema.text("description") {
+            self.console.print(&format!("  {DIM}{}{DIM:#}", Escaped(description)));
+        }
+        for (value, title) in schema.choices_or_items() {
+            let title = Escaped(title.unwrap_or_default());
+            self.console.print(&format!("  - {} {DIM}{title}{DIM:#}", Escaped(&as_typed(value))));
+        }
         let kind = match schema.types().first().copied() {
             Some("array") => "several, with commas",
             Some("boolean") => "y/n",
             kind => schema.text("format").or(kind).unwrap_or("any"),
         };
-        let default = schema.default().map(|value| format!(" [{}]", as_typed(value)));
-        let optional = if *is_required || default.is_some() { "" } else { ", optional" };
-        let prompt = format!(
-            "{} ({kind}{optional}){}: ",
-            schema.text("title").unwrap_or(name),
-            default.unwrap_or_default()
-        );
+        let title = schema.text("title").unwrap_or(name);
+        let prompt = match schema.default() {
+            Some(default) => format!("{title} ({kind}) [{}]: ", as_typed(default)),
+            None if *is_required => format!("{title} ({kind}): "),
+            None => format!("{title} ({kind}, optional): "),
+        };
         loop {
             let line = self.console.read_line(Escaped(&prompt).to_string()).await?;
             let mistake = match checked(&[&line], field, form) {
@@ -286,19 +257,26 @@ impl Answerer {
 
     async fn confirm(&self, question: &str) -> anyhow::Result<bool> {
         loop {
-            match &*self
-                .console
-                .read_line(format!("{question} [y/n] "))
-                .await?
-                .trim()
-                .to_lowercase()
-            {
+            let line = self.console.read_line(format!("{question} [y/n] ")).await?;
+            match &*line.trim().to_lowercase() {
                 "y" | "yes" => return Ok(true),
                 "n" | "no" => return Ok(false),
                 _ => {}
             }
         }
     }
+
+    fn heading(&self, question: &str) {
+        self.console.print(&format!("{BOLD}{question}{BOLD:#} {DIM}(Ctrl-D declines){DIM:#}"));
+    }
+}
+
+/// The options that would answer the required ones of these fields or, if none is, all of them.
+fn options_for(fields: &[&Property<'_>]) -> String {
+    let has_required = fields.iter().any(|it| it.is_required);
+    let needed = fields.iter().filter(|it| it.is_required || !has_required);
+    let options = needed.map(|it| format!("--answer {}=<{}>", it.name, it.schema.label()));
+    if fields.is_empty() { "--answer accept".into() } else { Vec::from_iter(options).join(" ") }
 }
 
 /// The value of a field, typed and validated. An array takes each text, split at its commas.

@@ -11,8 +11,9 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use indicatif::HumanBytes;
 use serde_json::Value;
 
-use super::{BOLD, DIM, RED, arguments::first_step};
+use super::arguments::first_step;
 use crate::{
+    cli::terminal::{BOLD, DIM, RED},
     client::{
         Reply,
         schema::{array, as_typed},
@@ -21,22 +22,11 @@ use crate::{
     text::{Escaped, as_lines},
 };
 
-/// The endings that saved files may have, by a word of their media type. A server picks no other.
-const ENDINGS: [(&str, &str); 13] = [
-    ("png", "png"),
-    ("jpeg", "jpg"),
-    ("gif", "gif"),
-    ("webp", "webp"),
-    ("svg", "svg"),
-    ("wav", "wav"),
-    ("audio/mpeg", "mp3"),
-    ("ogg", "ogg"),
-    ("mp4", "mp4"),
-    ("pdf", "pdf"),
-    ("gzip", "gz"),
-    ("json", "json"),
-    ("text/", "txt"),
-];
+/// The endings that saved files may have: a word of their media type, or the usual ending for such
+/// a word. A server picks no other.
+const ENDINGS: [&str; 9] = ["png", "gif", "webp", "svg", "wav", "ogg", "mp4", "pdf", "json"];
+const OTHER_ENDINGS: [(&str, &str); 4] =
+    [("jpeg", "jpg"), ("audio/mpeg", "mp3"), ("gzip", "gz"), ("text/", "txt")];
 
 /// The text of a tool's result, a prompt, a resource or an error. Media go to the folder `save`.
 pub fn render(reply: &Reply, save: Option<&Path>) -> anyhow::Result<String> {
@@ -60,9 +50,8 @@ pub fn render(reply: &Reply, save: Option<&Path>) -> anyhow::Result<String> {
         let text = render_block(&message["content"], save)?;
         parts.push(format!("{BOLD}{}:{BOLD:#} {text}", Escaped(&as_typed(&message["role"]))));
     }
-    parts.extend(
-        structured.and(reply.get::<&RawValue>(&["structuredContent"])).map(|it| pretty(it.get())),
-    );
+    let spelled = structured.and(reply.get::<&RawValue>(&["structuredContent"]));
+    parts.extend(spelled.map(|it| pretty(it.get())));
     let is_known = ["content", "contents", "messages"].iter().any(|key| value[key].is_array());
     let text = match parts.is_empty() {
         true if is_known => format!("{DIM}(no content){DIM:#}"),
@@ -84,11 +73,8 @@ fn wraps(structured: &Value, blocks: &[Value]) -> bool {
     let Some(value) = only.and_then(|it| it.get("result").or(it.get("content"))) else {
         return false;
     };
-    let items = if value.is_array() && blocks.len() > 1 {
-        array(value)
-    } else {
-        std::slice::from_ref(value)
-    };
+    let is_spread = value.is_array() && blocks.len() > 1;
+    let items = if is_spread { array(value) } else { std::slice::from_ref(value) };
     items.len() == blocks.len() && blocks.iter().zip(items).all(|(block, item)| spells(block, item))
 }
 
@@ -97,9 +83,8 @@ pub fn render_block(block: &Value, save: Option<&Path>) -> anyhow::Result<String
     let body = block.get("resource").unwrap_or(block);
     let kind = block["type"].as_str().unwrap_or("resource");
     let mut facts = vec![if kind == "resource_link" { "link" } else { kind }.to_owned()];
-    facts.extend(
-        ["uri", "name", "mimeType"].iter().filter_map(|key| body[key].as_str().map(String::from)),
-    );
+    let labels = ["uri", "name", "mimeType"].iter().filter_map(|key| body[key].as_str());
+    facts.extend(labels.map(String::from));
     let text = body["text"].as_str();
     let encoded = body["data"].as_str().or(body["blob"].as_str());
     let decoded =
@@ -133,8 +118,8 @@ pub fn render_block(block: &Value, save: Option<&Path>) -> anyhow::Result<String
 fn store(folder: &Path, kind: &str, media_type: &str, bytes: &[u8]) -> io::Result<String> {
     let stem = ["image", "audio"].into_iter().find(|it| *it == kind).unwrap_or("resource");
     let media_type = media_type.to_lowercase();
-    let ending =
-        ENDINGS.iter().find(|(word, _)| media_type.contains(word)).map_or("bin", |it| it.1);
+    let mut endings = ENDINGS.map(|it| (it, it)).into_iter().chain(OTHER_ENDINGS);
+    let ending = endings.find(|(word, _)| media_type.contains(word)).map_or("bin", |it| it.1);
     fs::create_dir_all(folder)?;
     let mut number = 1;
     loop {
@@ -149,9 +134,8 @@ fn store(folder: &Path, kind: &str, media_type: &str, bytes: &[u8]) -> io::Resul
 /// The value at a path such as `.items[0].id`: in the structured content, in text that is JSON, in
 /// the `result` that an SDK wraps a value in, or in the result itself.
 pub fn field(reply: &Reply, path: &str) -> Option<RawBuf> {
-    let text = ["/content/0/text", "/contents/0/text"]
-        .iter()
-        .find_map(|at| json::find(reply.json.get(), at));
+    let find = |pointer| json::find(reply.json.get(), pointer);
+    let text = find("/content/0/text").or_else(|| find("/contents/0/text"));
     let decoded = text.and_then(json::string);
     let parsed = decoded.as_deref().and_then(|text| serde_json::from_str(text).ok());
     let structured = reply.get::<&RawValue>(&["structuredContent"]);

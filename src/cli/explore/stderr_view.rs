@@ -3,17 +3,16 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    mem,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use anstyle::Style;
 use serde_json::Value;
 
-use super::{DIM, Mode, RED, YELLOW, console::Console};
+use super::{Console, Mode, Verbosity};
 use crate::{
+    cli::terminal::{DIM, RED, YELLOW},
     client::{frontend::TASK_STATUS, schema::as_typed},
     conversation::{Observation, Outcome, RequestKey, Role},
     lint::{Finding, Severity},
@@ -28,28 +27,10 @@ const MAX_HELD_LINES: usize = 10_000;
 /// How many warnings of one rule are shown. Errors have no such limit.
 const MAX_WARNINGS: usize = 2;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Verbosity {
-    Errors,
-    Findings,
-    /// The recorder logs each envelope and finding itself.
-    Envelopes,
-    /// It logs the server's stderr too.
-    Everything,
-}
-
 #[derive(Default)]
-pub struct Verdict {
-    pub has_errors: AtomicBool,
-    /// Whether the last line of the server's stderr is on the screen.
-    pub has_shown_stderr: AtomicBool,
-}
-
-pub struct StderrView {
+struct StderrView {
     console: Arc<Console>,
-    verbosity: Verbosity,
     mode: Mode,
-    pub verdict: Arc<Verdict>,
     /// The probe, from when it is sent until the era is known.
     probe: Option<RequestKey>,
     died_of_probe: bool,
@@ -63,51 +44,25 @@ pub struct StderrView {
     warnings: HashMap<&'static str, usize>,
 }
 
-impl StderrView {
-    pub fn new(console: Arc<Console>, verbosity: Verbosity, mode: Mode) -> Self {
-        Self {
-            console,
-            verbosity,
-            mode,
-            verdict: Arc::default(),
-            probe: None,
-            died_of_probe: false,
-            held: Vec::new(),
-            start_up: HashSet::new(),
-            last_change: String::new(),
-            has_noted_tools: false,
-            warnings: HashMap::new(),
-        }
-    }
+/// Shows on the console what a recorder sees.
+pub fn observer(console: Arc<Console>, mode: Mode) -> impl FnMut(&Observation<'_>, &[Finding]) {
+    let mut view = StderrView { console, mode, ..StderrView::default() };
+    move |seen, findings| view.observe(seen, findings)
+}
 
-    pub fn observe(&mut self, seen: &Observation<'_>, findings: &[Finding]) {
+impl StderrView {
+    fn observe(&mut self, seen: &Observation<'_>, findings: &[Finding]) {
+        let shows_notifications =
+            self.console.verbosity == Verbosity::Findings && seen.entry.from == Side::Server;
         for (envelope, role) in seen.messages() {
+            let method = envelope.members.string("method").unwrap_or_default();
             match role {
-                Role::Request { key, .. }
-                    if envelope.members.string("method").as_deref() == Some("server/discover") =>
-                {
-                    self.probe = Some(key);
-                }
+                Role::Request { key, .. } if method == "server/discover" => self.probe = Some(key),
                 Role::Request { .. } if seen.entry.from == Side::Client => self.last_change.clear(),
-                Role::Reply { request, outcome: Outcome::Ok } => {
-                    let (held, is_new) =
-                        (std::mem::take(&mut self.held), self.probe.take() == Some(request));
-                    held.iter().filter(|_| is_new).for_each(|line| self.show_stderr(line));
-                    self.start_up.clear();
-                    if std::mem::take(&mut self.died_of_probe) {
-                        self.console
-                            .note("the server exits on `server/discover`, so it was started twice");
-                    }
-                }
-                Role::Progress(_) | Role::Notification(_)
-                    if self.verbosity == Verbosity::Findings && seen.entry.from == Side::Server =>
-                {
-                    let params =
-                        envelope.members.get("params").map(json::to_value).unwrap_or_default();
-                    self.show_notification(
-                        &envelope.members.string("method").unwrap_or_default(),
-                        &params,
-                    );
+                Role::Reply { request, outcome: Outcome::Ok } => self.end_probe(request),
+                Role::Progress(_) | Role::Notification(_) if shows_notifications => {
+                    let params = envelope.members.get("params").map(json::to_value);
+                    self.show_notification(&method, &params.unwrap_or_default());
                 }
                 _ => {}
             }
@@ -120,17 +75,30 @@ impl StderrView {
             }
             _ => {}
         }
-        // If the server cannot start at all, its second start draws the same finding.
-        let is_provoked = |it: &&Finding| it.rule == "server-crash" && self.died_of_probe;
-        let shown = Vec::from_iter(findings.iter().filter(|it| !is_provoked(it)));
-        shown.into_iter().for_each(|finding| self.show_finding(finding));
+        for finding in findings {
+            // If the server cannot start at all, its second start draws the same finding.
+            if !(finding.rule == "server-crash" && self.died_of_probe) {
+                self.show_finding(finding);
+            }
+        }
+    }
+
+    /// Once a request has succeeded the era is known. If it was the probe, nothing was a complaint.
+    fn end_probe(&mut self, succeeded: RequestKey) {
+        if self.probe.take() == Some(succeeded) {
+            self.held.iter().for_each(|line| self.show_stderr(line));
+        }
+        (self.held, self.start_up) = Default::default();
+        if mem::take(&mut self.died_of_probe) {
+            self.console.note("the server exits on `server/discover`, so it was started twice");
+        }
     }
 
     fn take_stderr(&mut self, line: &str) {
         let is_probing =
             self.probe.is_some() && self.held.len() + self.start_up.len() < MAX_HELD_LINES;
         if is_probing && (!self.held.is_empty() || COMPLAINTS.iter().any(|it| line.contains(it))) {
-            self.verdict.has_shown_stderr.store(false, Relaxed);
+            self.console.has_shown_stderr.store(false, Relaxed);
             self.held.push(line.into());
         } else if is_probing || !self.start_up.remove(line) {
             self.start_up.extend(is_probing.then(|| line.into()));
@@ -139,8 +107,8 @@ impl StderrView {
     }
 
     fn show_stderr(&self, line: &str) {
-        self.verdict.has_shown_stderr.store(self.verbosity == Verbosity::Findings, Relaxed);
-        match self.verbosity {
+        self.console.has_shown_stderr.store(self.console.verbosity == Verbosity::Findings, Relaxed);
+        match self.console.verbosity {
             Verbosity::Findings => self.console.print(&as_lines(line)),
             Verbosity::Envelopes => tracing::info!("server <- stderr: {}", Escaped(line)),
             Verbosity::Errors | Verbosity::Everything => {}
@@ -151,13 +119,10 @@ impl StderrView {
         let text = |key: &str| params.get(key).map(as_typed);
         match method {
             "notifications/progress" => {
-                let fraction = params["progress"]
-                    .as_f64()
-                    .zip(params["total"].as_f64())
-                    .map(|(done, total)| done / total);
-                let count = text("progress").filter(|_| fraction.is_none());
-                self.console
-                    .show_progress(fraction, &text("message").or(count).unwrap_or_default());
+                let [done, total] = ["progress", "total"].map(|key| params[key].as_f64());
+                let fraction = done.zip(total).map(|(done, total)| done / total);
+                let message = text("message").or(text("progress").filter(|_| fraction.is_none()));
+                self.console.show_progress(fraction, &message.unwrap_or_default());
             }
             "notifications/message" => {
                 let label =
@@ -167,13 +132,10 @@ impl StderrView {
             }
             "notifications/subscriptions/acknowledged" | TASK_STATUS => {}
             _ if self.mode == Mode::Shell => {
-                let members =
-                    params.as_object().into_iter().flatten().filter(|(key, _)| *key != "_meta");
-                let members = String::from_iter(
-                    members.map(|(key, value)| format!(" {key}={}", as_typed(value))),
-                );
-                let change = format!("{method}{members}");
-                if std::mem::replace(&mut self.last_change, change.clone()) != change {
+                let members = params.as_object().into_iter().flatten().filter(|it| it.0 != "_meta");
+                let members = members.map(|(key, value)| format!(" {key}={}", as_typed(value)));
+                let change = format!("{method}{}", String::from_iter(members));
+                if mem::replace(&mut self.last_change, change.clone()) != change {
                     self.console.print(&format!("{DIM}{}{DIM:#}", Escaped(&change)));
                 }
             }
@@ -181,17 +143,14 @@ impl StderrView {
         }
     }
 
-    fn show_finding(
-        &mut self,
-        Finding { rule, severity, from, message, remedy, pointer, .. }: &Finding,
-    ) {
+    fn show_finding(&mut self, finding: &Finding) {
+        let Finding { rule, severity, from, message, remedy, pointer, .. } = finding;
+        let (console, message) = (&self.console, Escaped(message));
         let show = |style: Style, word| {
-            let message = Escaped(message);
-            self.console
-                .print(&format!("{style}{word}[{rule}]:{style:#} {from}: {message}; {remedy}"));
+            console.print(&format!("{style}{word}[{rule}]:{style:#} {from}: {message}; {remedy}"));
         };
-        self.verdict.has_errors.fetch_or(*severity == Severity::Error, Relaxed);
-        match (severity, self.verbosity) {
+        console.has_errors.fetch_or(*severity == Severity::Error, Relaxed);
+        match (severity, console.verbosity) {
             (Severity::Error, Verbosity::Errors | Verbosity::Findings) => show(RED, "error"),
             // RUST_LOG may have silenced the recorder.
             (Severity::Error, _) if !tracing::enabled!(tracing::Level::ERROR) => show(RED, "error"),
@@ -201,10 +160,9 @@ impl StderrView {
             (Severity::Warning, Verbosity::Findings)
                 if self.mode != Mode::List && pointer.starts_with("/result/tools") =>
             {
-                let is_first = !std::mem::replace(&mut self.has_noted_tools, true);
+                let is_first = !mem::replace(&mut self.has_noted_tools, true);
                 if is_first {
-                    self.console
-                        .note("the list of tools draws warnings, which `mcp-loupe list` shows");
+                    console.note("the list of tools draws warnings, which `mcp-loupe list` shows");
                 }
             }
             (Severity::Warning, Verbosity::Findings) => {
@@ -212,8 +170,7 @@ impl StderrView {
                 if count <= MAX_WARNINGS {
                     show(YELLOW, "warning");
                 } else if count == MAX_WARNINGS + 1 {
-                    self.console
-                        .note(&format!("there are more of [{rule}]; -v or `check` shows all"));
+                    console.note(&format!("there are more of [{rule}]; -v or `check` shows all"));
                 }
             }
             _ => {}

@@ -13,6 +13,7 @@ use anyhow::{Context, bail};
 use foldhash::HashMap;
 
 use self::printer::Printer;
+use super::terminal::columns;
 use crate::{
     timeline::{Capture, Filter, Place, Stamp},
     traffic::folder,
@@ -78,8 +79,7 @@ impl Source {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let columns = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-    let printer = Printer::new(BufWriter::new(anstream::stdout()), columns);
+    let printer = Printer::new(BufWriter::new(anstream::stdout()), columns());
     let Args { source, follow, payloads, method, errors, findings, conn, search } = args;
     let filter = Filter { method, errors, findings, conn, search, ..Filter::default() };
     let mut show = Show { printer, filter, payloads };

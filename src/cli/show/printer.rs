@@ -9,10 +9,10 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use jiff::{SignedDuration, tz::TimeZone};
-use textwrap::{Options, WordSplitter};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use crate::{
+    cli::terminal::{BOLD, DIM, GREEN, RED, YELLOW, fill, fit},
     conversation::Outcome,
     lint::{Finding, Severity},
     protocol::{Entry, Side},
@@ -21,11 +21,6 @@ use crate::{
 };
 
 const PLAIN: Style = Style::new();
-const DIM: Style = Style::new().dimmed();
-const BOLD: Style = Style::new().bold();
-const RED: Style = AnsiColor::Red.on_default().bold();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
-const GREEN: Style = AnsiColor::Green.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 const MAGENTA: Style = AnsiColor::Magenta.on_default();
 
@@ -142,7 +137,7 @@ impl<W: Write> Printer<W> {
         match fit(&answer, room.map(|room| room.saturating_sub(used))) {
             // The text of an error is what the reader came for, so it is never cut.
             Cow::Owned(_) if row.failed() => {
-                write!(self.out, "\n{}", self.fill(INDENT, INDENT, &answer))
+                write!(self.out, "\n{}", fill(&answer, self.columns, INDENT, INDENT))
             }
             answer if answer.is_empty() => Ok(()),
             answer => write!(self.out, " {answer}"),
@@ -164,7 +159,7 @@ impl<W: Write> Printer<W> {
 
     /// Prints a labelled text under a row.
     fn paragraph(&mut self, style: Style, label: &str, text: &str) -> io::Result<()> {
-        let text = self.fill(INDENT, INDENT, &format!("{style}{label}{style:#} {text}"));
+        let text = fill(&format!("{style}{label}{style:#} {text}"), self.columns, INDENT, INDENT);
         writeln!(self.out, "{text}")
     }
 
@@ -227,16 +222,9 @@ impl<W: Write> Printer<W> {
 
     /// Prints a line of the summary, unless it is empty.
     fn fact(&mut self, label: &str, text: &str) -> io::Result<()> {
-        let line = self.fill(0, LABEL_WIDTH, &format!("{DIM}{label:LABEL_WIDTH$}{DIM:#}{text}"));
+        let line = format!("{DIM}{label:LABEL_WIDTH$}{DIM:#}{text}");
+        let line = fill(&line, self.columns, 0, LABEL_WIDTH);
         if text.is_empty() { Ok(()) } else { writeln!(self.out, "{line}") }
-    }
-
-    /// The text broken at spaces to fit the terminal, with its first and later lines indented.
-    fn fill(&self, first: usize, later: usize, text: &str) -> String {
-        let (first, later) = (" ".repeat(first), " ".repeat(later));
-        let options = Options::new(self.columns.unwrap_or(usize::MAX)).break_words(false);
-        let options = options.word_splitter(WordSplitter::NoHyphenation);
-        textwrap::fill(text, options.initial_indent(&first).subsequent_indent(&later))
     }
 }
 
@@ -251,27 +239,9 @@ fn duration(took: SignedDuration) -> String {
     }
 }
 
-/// The text, shortened with an ellipsis if it is wider than `room`.
-fn fit(text: &str, room: Option<usize>) -> Cow<'_, str> {
-    let Some(room) = room.filter(|&room| text.width() > room) else { return text.into() };
-    let mut used = 0;
-    let start = text.chars().take_while(|c| {
-        used += c.width().unwrap_or(0);
-        used < room
-    });
-    start.chain((room > 0).then_some('…')).collect::<String>().into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn text_is_fitted_by_its_width_on_screen() {
-        assert_eq!(fit("日本語です", Some(6)), "日本…");
-        assert_eq!(fit("日本語", Some(6)), "日本語");
-        assert_eq!(fit("abc", Some(0)), "");
-    }
 
     #[test]
     fn a_long_fact_is_wrapped_under_its_own_start_whatever_its_styles() {

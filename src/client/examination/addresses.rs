@@ -6,11 +6,11 @@ use reqwest::Url;
 use super::{
     Examiner, SHORT_TIMEOUT,
     browser::text,
-    finding,
+    finding, finding_with,
     trail::{Evidence, Exchange},
 };
 use crate::{
-    client::{Target, remote::Remote},
+    client::{Target, remote::Remote, web::bare},
     lint::{Finding, proxies},
     protocol::Revision,
     traffic::redact::loggable,
@@ -46,27 +46,17 @@ impl Examiner {
 
 /// What an address that the server gave has lost of the one that was asked for.
 pub fn misleading(asked: &Url, given: &Url) -> Option<String> {
-    let first_segment =
-        |url: &Url| url.path().trim_matches('/').split_once('/').map(|it| format!("/{}/", it.0));
-    let prefix =
-        first_segment(asked).filter(|prefix| !format!("{}/", given.path()).starts_with(prefix));
-    let fault = match prefix {
-        _ if (asked.scheme(), given.scheme()) == ("https", "http") => {
-            "goes from https to http: the server does not know that a proxy ends TLS"
-        }
-        _ if asked.scheme() != given.scheme() => return None,
+    let prefix = asked.path().trim_matches('/').split_once('/').map(|it| format!("/{}", it.0));
+    let prefix = prefix.filter(|it| !format!("{}/", given.path()).starts_with(&format!("{it}/")));
+    let (fault, unknown) = match (asked.scheme(), given.scheme()) {
+        ("https", "http") => ("goes from https to http".into(), "that a proxy ends TLS"),
+        (asked, given) if asked != given => return None,
         _ if asked.origin() != given.origin() => {
-            "has another host or port: the server does not know its public address"
+            ("has another host or port".into(), "its public address")
         }
-        Some(prefix) => {
-            return Some(format!(
-                "lacks the prefix {}: the server does not know where a proxy has put it",
-                loggable(prefix.trim_end_matches('/'))
-            ));
-        }
-        None => return None,
+        _ => (format!("lacks the prefix {}", loggable(&prefix?)), "where a proxy has put it"),
     };
-    Some(fault.into())
+    Some(format!("{fault}: the server does not know {unknown}"))
 }
 
 /// Blames a redirect or an `endpoint` event, if the opening failed at one or just after it.
@@ -74,16 +64,13 @@ pub fn wrong_address(remote: &Remote, evidence: &Evidence, last: &Exchange) -> O
     let is_missing = matches!(last.status.map(|it| it.as_u16()), Some(404 | 405))
         || last.status.is_some_and(|it| it == 400) && last.says(&["session"]);
     let (what, address, is_followed) = match (&evidence.endpoint, evidence.redirect()) {
-        (Some(endpoint), _) => (
-            "has an `endpoint` event that names".into(),
-            endpoint.as_str(),
-            last.method == Method::POST,
-        ),
-        (_, Some((exchange, to))) => (
-            format!("redirects with {} to Location", exchange.status?.as_u16()),
-            to,
-            !std::ptr::eq(exchange, last),
-        ),
+        (Some(to), _) => {
+            ("has an `endpoint` event that names".into(), &**to, last.method == Method::POST)
+        }
+        (_, Some((exchange, to))) => {
+            let what = format!("redirects with {} to Location", exchange.status?.as_u16());
+            (what, to, !std::ptr::eq(exchange, last))
+        }
         _ => return None,
     };
     let message =
@@ -96,37 +83,29 @@ pub fn wrong_address(remote: &Remote, evidence: &Evidence, last: &Exchange) -> O
         Ok(_) if redirects.count() > 2 => Some("redirects again, in a loop".into()),
         Ok(given) => misleading(&remote.url, &given),
     };
-    match fault {
-        _ if is_followed && !is_missing && !is_page => None,
+    let is_sign_in = ["login", "signin", "auth"].iter().any(|word| address.contains(word));
+    Some(match fault {
+        _ if is_followed && !is_missing && !is_page => return None,
         _ if is_followed && evidence.endpoint.is_some() && last.says(&["session"]) => {
-            let message = message(
-                "refuses the session that the stream has just opened: another instance answers, without shared or sticky sessions",
-            );
-            Some(finding(proxies::LOST_SESSION, message))
+            let fault = "refuses the session that the stream has just opened: another instance answers, without shared or sticky sessions";
+            finding(proxies::LOST_SESSION, message(fault))
         }
-        _ if evidence.endpoint.is_none()
-            && ["login", "signin", "auth"].iter().any(|word| address.contains(word)) =>
-        {
+        _ if is_sign_in && evidence.endpoint.is_none() => {
             let remedy = "let requests to the endpoint past the proxy's sign-in page, and answer them with 401 and a challenge";
-            Some(Finding {
-                remedy,
-                ..finding(proxies::WRONG_ADDRESS, message("is a sign-in page for browsers"))
-            })
+            finding_with(remedy, proxies::WRONG_ADDRESS, message("is a sign-in page for browsers"))
         }
-        Some(fault) => Some(finding(proxies::WRONG_ADDRESS, message(&fault))),
-        None if is_followed => Some(finding(proxies::WRONG_ADDRESS, message("does not serve MCP"))),
+        Some(fault) => finding(proxies::WRONG_ADDRESS, message(&fault)),
+        None if is_followed => finding(proxies::WRONG_ADDRESS, message("does not serve MCP")),
         None => {
             let remedy = "give the host the final URL, or redirect once and with 307 or 308";
             let fault = "clients do not follow with the same POST";
-            Some(Finding { remedy, ..finding(proxies::WRONG_URL, message(fault)) })
+            finding_with(remedy, proxies::WRONG_URL, message(fault))
         }
-    }
+    })
 }
 
 /// An address that is safe to print: without its query and user, masked and escaped.
 pub fn shown(address: impl AsRef<str>) -> String {
     let address = address.as_ref().split(['?', '#']).next().unwrap_or_default();
-    let without_user =
-        Url::parse(address).map(|url| url.origin().ascii_serialization() + url.path());
-    loggable(without_user.as_deref().unwrap_or(address))
+    loggable(&Url::parse(address).map_or(address.into(), |url| bare(&url)))
 }

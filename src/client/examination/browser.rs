@@ -15,13 +15,14 @@ use super::{
 use crate::{
     client::{
         Target,
-        dialogue::initialize_params,
-        remote::{Remote, USER_AGENT, body::is_event_stream},
+        dialogue::plain_initialize,
+        remote::{Remote, body::is_event_stream},
+        web::USER_AGENT,
     },
-    lint::{Finding, Rule, Severity, proxies},
+    lint::{Finding, Rule, proxies},
     protocol::{
         Revision,
-        header::{SESSION, VERSION},
+        header::{SESSION, VERSION, lists_type},
     },
 };
 
@@ -47,7 +48,7 @@ impl Examiner {
     /// Examines what lies between a client and an HTTP server.
     pub(super) async fn probe_http(&mut self) {
         let Target::Url(remote) = self.target.clone() else { return };
-        let evidence = self.trail.lock().evidence.clone();
+        let evidence = self.evidence();
         let is_sse = evidence.endpoint.is_some();
         self.found.is_streamable = !is_sse;
         if self.dialogue.revision().has_handshake() {
@@ -64,12 +65,8 @@ impl Examiner {
             self.report(proxies::OLD_TRANSPORT, message);
         }
         let Ok(client) = remote.client() else { return };
-        let mut opener = Opener {
-            client,
-            remote: remote.with_token(),
-            is_sse,
-            timeout: self.timeout.min(5 * SHORT_TIMEOUT),
-        };
+        let timeout = self.timeout.min(5 * SHORT_TIMEOUT);
+        let mut opener = Opener { client, remote: remote.with_token(), is_sse, timeout };
         let slash = opener.probe_slash().await;
         let moved = evidence.redirect().and_then(|(_, to)| opener.remote.url.join(to).ok());
         if let Some(moved) = moved.filter(|it| it.origin() == opener.remote.url.origin()) {
@@ -82,9 +79,7 @@ impl Examiner {
             opener.probe_header(proxies::REFUSED_CHARSET, header::CONTENT_TYPE, WITH_CHARSET).await;
         let agent = opener.probe_header(proxies::NEEDS_USER_AGENT, header::USER_AGENT, "").await;
         let stream = opener.probe_stream(self.dialogue.revision()).await;
-        self.found
-            .findings
-            .extend([slash, cors, gzip, charset, agent, stream].into_iter().flatten());
+        self.findings.extend([slash, cors, gzip, charset, agent, stream].into_iter().flatten());
     }
 }
 
@@ -95,19 +90,13 @@ impl Opener {
         let path =
             url.path().strip_suffix('/').map_or_else(|| format!("{}/", url.path()), Into::into);
         url.set_path(&path);
-        let response = self.open(&url, |request| request).await?;
-        let location = text(response.headers(), header::LOCATION);
-        self.close(&url, response).await;
+        let location = text(self.head(&url, None).await?.headers(), header::LOCATION);
         // A redirect to some other page is a site's answer to any unknown path.
-        let name = path.trim_end_matches('/').rsplit('/').next()?;
-        let target = url
-            .join(&location)
-            .ok()
-            .filter(|it| it.path().trim_end_matches('/').ends_with(name))?;
+        let (name, target) = (path.trim_end_matches('/').rsplit('/').next()?, url.join(&location));
+        let target = target.ok().filter(|it| it.path().trim_end_matches('/').ends_with(name))?;
         let fault = misleading(&url, &target)?;
-        let (from, to) = (shown(&url), shown(&location));
-        let message = format!("{from} redirects to {to}, which {fault}");
-        Some(Finding { severity: Severity::Warning, ..finding(proxies::WRONG_ADDRESS, message) })
+        let message = format!("{} redirects to {}, which {fault}", shown(&url), shown(&location));
+        Some(finding(&proxies::WRONG_ADDRESS.graded(false), message))
     }
 
     /// Says whether a page may use the server, and what keeps it from that.
@@ -115,33 +104,23 @@ impl Opener {
         let url = &self.remote.url;
         let mut needed = vec!["content-type", "mcp-protocol-version"];
         needed.extend(has_session.then_some(SESSION.as_str()));
-        needed.extend(
-            self.remote.headers.contains_key(header::AUTHORIZATION).then_some("authorization"),
-        );
+        let has_token = self.remote.headers.contains_key(header::AUTHORIZATION);
+        needed.extend(has_token.then_some("authorization"));
         // A browser sends no credentials with a preflight.
         let preflight =
             self.client.request(Method::OPTIONS, url.clone()).header(header::ORIGIN, ORIGIN);
         let preflight = preflight.header(header::ACCESS_CONTROL_REQUEST_METHOD, "POST");
         let preflight = preflight.header(header::ACCESS_CONTROL_REQUEST_HEADERS, needed.join(","));
         let preflight = self.send(preflight).await;
-        let response = self.open(url, |request| request.header(header::ORIGIN, ORIGIN)).await;
+        let response = self.head(url, Some((header::ORIGIN, ORIGIN))).await;
         let (Some(preflight), Some(response)) = (preflight, response) else {
             return ("not tested, as a request with `Origin` got no response", None);
         };
-        let (allowed, answered) = (preflight.headers(), response.headers().clone());
-        self.close(url, response).await;
-
+        let (allowed, answered) = (preflight.headers(), response.headers());
         let origin = |headers| text(headers, header::ACCESS_CONTROL_ALLOW_ORIGIN);
-        let lacks = |headers: &HeaderMap, list, name: &str| {
-            let list = text(headers, list).to_ascii_lowercase();
-            // A wildcard never covers `Authorization`.
-            !list
-                .split(',')
-                .any(|it| it.trim() == name || it.trim() == "*" && name != "authorization")
-        };
-        needed.retain(|name| lacks(allowed, header::ACCESS_CONTROL_ALLOW_HEADERS, name));
+        needed.retain(|name| !cors_lists(allowed, header::ACCESS_CONTROL_ALLOW_HEADERS, name));
         let mut faults = Vec::new();
-        match (origin(allowed).as_str(), origin(&answered).as_str()) {
+        match (origin(allowed).as_str(), origin(answered).as_str()) {
             ("", "") => return ("cannot use it: there is no CORS for a page on localhost", None),
             (_, twice) if twice.contains(',') => faults.push("`Access-Control-Allow-Origin` has several values, as when both a proxy and the server set it".into()),
             ("", _) => faults.push(format!("the preflight gets HTTP {} without `Access-Control-Allow-Origin`", preflight.status())),
@@ -151,7 +130,7 @@ impl Opener {
             _ => faults.push(format!("`Access-Control-Allow-Headers` lacks {}", needed.join(", "))),
         }
         if answered.contains_key(&SESSION)
-            && lacks(&answered, header::ACCESS_CONTROL_EXPOSE_HEADERS, SESSION.as_str())
+            && !cors_lists(answered, header::ACCESS_CONTROL_EXPOSE_HEADERS, SESSION.as_str())
         {
             faults.push("`Access-Control-Expose-Headers` does not expose `Mcp-Session-Id`, so a page loses its session".into());
         }
@@ -165,8 +144,7 @@ impl Opener {
     /// Hosts keep a GET open for what the server sends unasked, and open it again when it ends.
     async fn probe_stream(&self, revision: Revision) -> Option<Finding> {
         let url = Some(&self.remote.url).filter(|_| !self.is_sse)?;
-        let opened =
-            self.open(url, |request| request).await.filter(|it| it.status().is_success())?;
+        let opened = self.open(url, None).await.filter(|it| it.status().is_success())?;
         let mut headers = self.remote.headers.clone();
         headers.extend(opened.headers().get(&SESSION).map(|id| (SESSION.clone(), id.clone())));
         headers.insert(&VERSION, HeaderValue::from_static(revision.as_str()));
@@ -186,46 +164,33 @@ impl Opener {
             }
         };
         let fault = timeout(STREAM_TIMEOUT, reading).await;
-        self.close(url, opened).await;
-        Some(finding(
-            proxies::BROKEN_STREAM,
-            format!("a GET for the server's stream {}", fault.ok()??),
-        ))
+        self.close(url, &opened).await;
+        let message = format!("a GET for the server's stream {}", fault.ok()??);
+        Some(finding(proxies::BROKEN_STREAM, message))
     }
 
     /// Reports a request that is refused with one header as some clients have it, and served without.
     async fn probe_header(&self, rule: &Rule, name: HeaderName, value: &str) -> Option<Finding> {
         let url = &self.remote.url;
-        let headers = HeaderMap::from_iter([(name.clone(), value.try_into().ok()?)]);
-        let response = self.open(url, |request| request.headers(headers)).await?;
-        let status = response.status();
-        self.close(url, response).await;
-        if !matches!(status.as_u16(), 400 | 403 | 406 | 415) {
-            return None;
-        }
-        let usual = self.open(url, |request| request).await?;
-        let is_served = usual.status().is_success();
-        self.close(url, usual).await;
-        let how = if value.is_empty() {
-            format!("without `{name}`")
-        } else {
-            format!("with `{name}: {value}`")
+        let status = self.head(url, Some((name.clone(), value))).await?.status();
+        let is_refused = matches!(status.as_u16(), 400 | 403 | 406 | 415);
+        let is_the_cause = is_refused && self.head(url, None).await?.status().is_success();
+        let how = match value {
+            "" => format!("without `{name}`"),
+            _ => format!("with `{name}: {value}`"),
         };
-        is_served.then(|| finding(rule, format!("a request {how} gets HTTP {status}")))
+        is_the_cause.then(|| finding(rule, format!("a request {how} gets HTTP {status}")))
     }
 
     /// Most hosts accept gzip. A compressor that never flushes holds events back.
     async fn probe_compression(&self) -> Option<Finding> {
         let url = &self.remote.url;
         let held = "for a client that accepts gzip, the event stream is compressed and its events are held back";
-        let Some(mut response) =
-            self.open(url, |it| it.header(header::ACCEPT_ENCODING, "gzip")).await
+        let Some(mut response) = self.open(url, Some((header::ACCEPT_ENCODING, "gzip"))).await
         else {
             let message = "a client that accepts gzip gets no response: a proxy compresses the event stream and holds it back";
             // Without gzip it must still answer, or the server is only busy.
-            let plain = self.open(url, |request| request).await?;
-            self.close(url, plain).await;
-            return Some(finding(proxies::HELD_STREAM, message));
+            return self.head(url, None).await.map(|_| finding(proxies::HELD_STREAM, message));
         };
         let is_compressed = is_event_stream(response.headers())
             && text(response.headers(), header::CONTENT_ENCODING).contains("gzip");
@@ -244,35 +209,33 @@ impl Opener {
             !is_compressed
         });
         let is_flushed = is_flushed.await;
-        self.close(url, response).await;
+        self.close(url, &response).await;
         match is_flushed {
             Ok(true) => None,
             Ok(false) => {
-                let held = finding(
-                    proxies::HELD_STREAM,
-                    format!("{held} until it ends, so progress and questions come too late"),
-                );
-                Some(Finding { severity: Severity::Warning, ..held })
+                let message =
+                    format!("{held} until it ends, so progress and questions come too late");
+                Some(finding(&proxies::HELD_STREAM.graded(false), message))
             }
             Err(_) => Some(finding(proxies::HELD_STREAM, held)),
         }
     }
 
-    async fn open(
-        &self,
-        url: &Url,
-        add: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Option<Response> {
-        let request = if self.is_sse {
-            self.client.get(url.clone()).header(header::ACCEPT, "text/event-stream")
-        } else {
-            let params = initialize_params(Revision::LATEST_HANDSHAKE, json!({}));
-            self.post(
-                url,
-                &json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}),
-            )
+    /// Opens a conversation and ends it at once, for the status and headers of the response.
+    async fn head(&self, url: &Url, extra: Option<(HeaderName, &str)>) -> Option<Response> {
+        let response = self.open(url, extra).await?;
+        self.close(url, &response).await;
+        Some(response)
+    }
+
+    async fn open(&self, url: &Url, extra: Option<(HeaderName, &str)>) -> Option<Response> {
+        let request = match self.is_sse {
+            true => self.client.get(url.clone()).header(header::ACCEPT, "text/event-stream"),
+            false => self.post(url, &plain_initialize()),
         };
-        self.send(add(request.headers(self.remote.headers.clone()))).await
+        let mut headers = self.remote.headers.clone();
+        headers.extend(extra.and_then(|(name, value)| Some((name, value.parse().ok()?))));
+        self.send(request.headers(headers)).await
     }
 
     fn post(&self, url: &Url, message: &Value) -> RequestBuilder {
@@ -281,7 +244,7 @@ impl Opener {
     }
 
     /// Ends the session that a response has opened.
-    async fn close(&self, url: &Url, response: Response) {
+    async fn close(&self, url: &Url, response: &Response) {
         if let Some(session) = response.headers().get(&SESSION) {
             let delete = self.client.delete(url.clone()).headers(self.remote.headers.clone());
             self.send(delete.header(&SESSION, session)).await;
@@ -293,15 +256,18 @@ impl Opener {
         // A connection whose last request was refused unread may stall the next.
         let mut request = request.header(header::CONNECTION, "close").build().ok()?;
         let headers = request.headers_mut();
-        if headers
-            .entry(header::USER_AGENT)
-            .or_insert(HeaderValue::from_static(USER_AGENT))
-            .is_empty()
-        {
+        let agent = headers.entry(header::USER_AGENT);
+        if agent.or_insert(HeaderValue::from_static(USER_AGENT)).is_empty() {
             headers.remove(header::USER_AGENT);
         }
         timeout(self.timeout, self.client.execute(request)).await.ok()?.ok()
     }
+}
+
+/// Whether a CORS header covers the header `name`. A wildcard never covers `Authorization`.
+pub fn cors_lists(headers: &HeaderMap, list: HeaderName, name: &str) -> bool {
+    lists_type(headers, list.clone(), name)
+        || name != "authorization" && lists_type(headers, list, "*")
 }
 
 /// All values of a header, with commas between them.

@@ -1,41 +1,36 @@
 //! Why no conversation could be opened, as far as the entries and a few more requests tell.
 
 use http::Method;
-use serde_json::json;
 use tokio::time::timeout;
 
 use super::{
     Examiner, SHORT_TIMEOUT,
     addresses::{shown, wrong_address},
-    finding, first_line,
+    finding, finding_with, first_line,
     refusals::refusal,
     trail::{Evidence, Exchange},
 };
 use crate::{
     client::{
         Failure, Link, Report, Target,
-        dialogue::initialize_params,
+        dialogue::plain_initialize,
         remote::{Remote, body::is_event_stream},
     },
     lint::{Finding, framing, process, proxies},
-    protocol::{Revision, code, ending},
+    protocol::{code, ending},
 };
 
 impl Examiner {
     /// Names the cause of a failed opening, unless the linter does or it is unknown.
     pub(super) async fn explain(&self, failure: &Failure) -> Option<Finding> {
-        let evidence = self.trail.lock().evidence.clone();
-        match &self.target {
-            Target::Url(remote) => self.explain_http(remote, &evidence, failure).await,
-            _ => self.explain_stdio(&evidence, failure).await,
-        }
-    }
-
-    async fn explain_stdio(&self, evidence: &Evidence, failure: &Failure) -> Option<Finding> {
+        let evidence = &self.evidence();
         match failure {
+            _ if let Target::Url(remote) = &self.target => {
+                self.explain_http(remote, evidence, failure).await
+            }
             Failure::Disconnected(cause) if cause.starts_with(ending::NOT_STARTED) => {
                 let remedy = "give a command that can be run as it stands, with no shell and from any folder";
-                Some(Finding { remedy, ..finding(process::SERVER_CRASH, cause) })
+                Some(finding_with(remedy, process::SERVER_CRASH, cause))
             }
             Failure::Timeout(_) if evidence.has_late_frame => {
                 let message = "the reply to `initialize` came only once stdin was closed: the output is not flushed, or the input is read only at its end";
@@ -45,7 +40,7 @@ impl Examiner {
                 let remedy = "start it with its option for stdio, or give its address with --url";
                 let message =
                     "the server does not answer on stdio, and says that it listens on HTTP";
-                Some(Finding { remedy, ..finding(proxies::FAILED_HANDSHAKE, message) })
+                Some(finding_with(remedy, proxies::FAILED_HANDSHAKE, message))
             }
             Failure::Timeout(_) if self.answers_lsp_framing().await => {
                 let message =
@@ -54,7 +49,7 @@ impl Examiner {
             }
             Failure::Timeout(_) => {
                 let remedy = "flush after each reply, and read stdin a line at a time; if it is only slow, raise --timeout";
-                Some(Finding { remedy, ..finding(proxies::FAILED_HANDSHAKE, first_line(failure)) })
+                Some(finding_with(remedy, proxies::FAILED_HANDSHAKE, first_line(failure)))
             }
             _ => None,
         }
@@ -62,15 +57,13 @@ impl Examiner {
 
     async fn answers_lsp_framing(&self) -> bool {
         let Ok(mut link) = Link::open(&self.target, None) else { return false };
-        let params = initialize_params(Revision::LATEST_HANDSHAKE, json!({}));
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
-            .to_string();
+        let body = plain_initialize().to_string();
         // The link's line feed is the last byte of the body.
         link.send(format!("Content-Length: {}\r\n\r\n{body}", body.len() + 1).into());
         let answering = async {
             while let Some(report) = link.recv().await {
-                if matches!(report, Report::Frame(line) if line.to_ascii_lowercase().starts_with(b"content-length"))
-                {
+                let Report::Frame(line) = report else { continue };
+                if line.to_ascii_lowercase().starts_with(b"content-length") {
                     return true;
                 }
             }
@@ -88,40 +81,29 @@ impl Examiner {
         failure: &Failure,
     ) -> Option<Finding> {
         if let (Failure::Disconnected(cause), None) = (failure, evidence.last_status) {
-            let remedy = match cause.contains("certificate") {
-                true => {
-                    "serve the whole chain of a certificate for this name, from an authority that the host trusts (for Node.js, by `NODE_EXTRA_CA_CERTS`)"
-                }
-                false => {
-                    "start the server, and have it listen on the URL's address, port and scheme"
-                }
+            let remedy = if cause.contains("certificate") {
+                "serve the whole chain of a certificate for this name, from an authority that the host trusts (for Node.js, by `NODE_EXTRA_CA_CERTS`)"
+            } else {
+                "start the server, and have it listen on the URL's address, port and scheme"
             };
-            return Some(Finding {
-                remedy,
-                ..finding(proxies::FAILED_HANDSHAKE, first_line(cause))
-            });
+            return Some(finding_with(remedy, proxies::FAILED_HANDSHAKE, first_line(cause)));
         }
         let last = evidence.exchanges.iter().rfind(|it| it.method != Method::DELETE)?;
-        if let Some(cause) =
-            wrong_address(remote, evidence, last).or_else(|| refusal(&remote.with_token(), last))
-        {
-            return Some(cause);
+        let cause = wrong_address(remote, evidence, last);
+        match (cause.or_else(|| refusal(&remote.with_token(), last)), failure) {
+            (Some(cause), _) => Some(cause),
+            (None, Failure::Timeout(_)) => held_stream(remote, evidence, last),
+            // A JSON-RPC error comes from a server that is there, and refuses this revision.
+            (None, Failure::Handshake(_)) => None,
+            (None, _) => {
+                let (url, status) = (shown(&remote.url), evidence.exchanges.first()?.status?);
+                let other = self.find_endpoint(remote).await?;
+                let message = format!(
+                    "{url} is no MCP endpoint (HTTP {status}), but the server answers at {other}"
+                );
+                Some(finding(proxies::WRONG_URL, message))
+            }
         }
-        if matches!(failure, Failure::Timeout(_)) {
-            return held_stream(remote, evidence, last);
-        }
-        // A JSON-RPC error comes from a server that is there, and refuses this revision.
-        let first = evidence
-            .exchanges
-            .first()?
-            .status
-            .filter(|_| !matches!(failure, Failure::Handshake(_)))?;
-        let path = self.find_endpoint(remote).await?;
-        let message = format!(
-            "{} is no MCP endpoint (HTTP {first}), but the server answers at {path}",
-            shown(&remote.url)
-        );
-        Some(finding(proxies::WRONG_URL, message))
     }
 }
 
@@ -133,7 +115,7 @@ pub fn stripped_headers(evidence: &Evidence) -> Option<Finding> {
         "have each proxy pass on `MCP-Protocol-Version` and every header that starts with `Mcp-`";
     let message =
         "the server misses headers that were sent with `server/discover`: a proxy strips them";
-    Some(Finding { remedy, ..finding(proxies::FAILED_HANDSHAKE, message) })
+    Some(finding_with(remedy, proxies::FAILED_HANDSHAKE, message))
 }
 
 /// Explains a server that served `initialize`, and nothing after it.
@@ -144,10 +126,11 @@ pub fn only_first_served(evidence: &Evidence) -> Option<Finding> {
         return Some(finding(proxies::SINGLE_SESSION, message));
     }
     let is_stuck = evidence.exchanges.last()?.status.is_none();
-    (is_stuck && evidence.exchanges.iter().any(has_stream)).then(|| Finding {
-        remedy: "serve requests side by side (on threads or several workers), or answer the GET with 405",
-        ..finding(proxies::SINGLE_SESSION, "while the stream of a GET is open, no request is answered: the server handles one at a time")
-    })
+    let remedy =
+        "serve requests side by side (on threads or several workers), or answer the GET with 405";
+    let message = "while the stream of a GET is open, no request is answered: the server handles one at a time";
+    let is_blocked = is_stuck && evidence.exchanges.iter().any(has_stream);
+    is_blocked.then(|| finding_with(remedy, proxies::SINGLE_SESSION, message))
 }
 
 /// Blames a buffer, if a stream was opened or asked for and nothing came of it.
@@ -163,8 +146,6 @@ fn held_stream(remote: &Remote, evidence: &Evidence, last: &Exchange) -> Option<
         _ => return None,
     };
     let url = shown(&remote.url);
-    Some(finding(
-        proxies::HELD_STREAM,
-        format!("at {url}, {what}: a proxy buffers it, or the server does not flush it"),
-    ))
+    let message = format!("at {url}, {what}: a proxy buffers it, or the server does not flush it");
+    Some(finding(proxies::HELD_STREAM, message))
 }

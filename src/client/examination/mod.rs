@@ -10,28 +10,33 @@ mod causes;
 mod lists;
 mod probes;
 mod refusals;
-mod sign_in;
 mod trail;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, mem, pin::pin, sync::Arc, time::Duration};
 
 use http::{HeaderValue, header::CONNECTION};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tokio::time::Instant;
+use tokio::time::{self, Instant};
 
-pub use self::trail::Judge;
-use self::trail::{Host, Phase, Trail, Watch};
-use super::{Dialogue, Failure, Frontend, Reply, Target, dialogue::initialize_params, oauth::Step};
+use self::trail::{Evidence, Phase, Trail};
+use super::{
+    Dialogue, Failure, Reply, Target,
+    dialogue::initialize_params,
+    frontend::{Unattended, all_capabilities},
+    oauth::Step,
+};
 use crate::{
-    lint::{Finding, Rule, proxies},
-    protocol::{Revision, Side, meta},
+    diagnostics::Diagnostics,
+    lint::{Finding, Rule, process::SERVER_CRASH, proxies},
+    protocol::{Revision, Side},
     traffic::{Recording, redact::loggable},
 };
 
 /// How long a running server gets for a request that it may well ignore.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What to examine, and how.
 pub struct Plan {
@@ -61,9 +66,6 @@ pub struct Examination {
     /// It was reached over Streamable HTTP.
     #[serde(skip)]
     pub is_streamable: bool,
-    /// The faults that no single entry shows to the linter.
-    #[serde(skip)]
-    pub findings: Vec<Finding>,
     /// Why no conversation could be opened.
     #[serde(skip)]
     pub failure: Option<Failure>,
@@ -75,39 +77,53 @@ struct Examiner {
     trail: Arc<Mutex<Trail>>,
     timeout: Duration,
     found: Examination,
+    /// The faults that no single entry shows to the linter.
+    findings: Vec<Finding>,
     /// The handshake revisions of which it is not yet known whether the server speaks them.
     untried: BTreeSet<Revision>,
     /// How many items each list had for a capable client.
-    counts: Vec<(&'static str, usize)>,
+    counts: [Option<usize>; 4],
 }
 
 impl Examination {
-    /// Shows `watch` each entry, secrets included, and how to judge the findings about it.
-    pub async fn of(plan: Plan, watch: Watch) -> Self {
+    /// Gives what was found out, and every finding. If no conversation opened, one says why.
+    /// `progress` is told now and then which method was sent last.
+    pub async fn of(plan: Plan, mut progress: impl FnMut(&str)) -> (Self, Diagnostics) {
         let Plan { target, timeout, revision, contract } = plan;
-        let trail = Arc::new(Mutex::new(Trail::new(contract, watch)));
+        let diagnostics = Diagnostics::live(target.to_string());
+        let trail = Arc::new(Mutex::new(Trail { contract, diagnostics, ..Trail::default() }));
         let mut unpooled = target.clone();
         if let Target::Url(remote) = &mut unpooled {
             // A load balancer may keep all requests of a connection on one instance.
             remote.headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        let mut examiner = Examiner {
+        let examiner = Examiner {
             target,
             dialogue: Dialogue::new(unpooled, None, timeout, trail.clone()),
-            trail,
+            trail: trail.clone(),
             timeout,
             found: Self::default(),
+            findings: Vec::new(),
             untried: Revision::ALL.into_iter().filter(|it| it.has_handshake()).collect(),
-            counts: Vec::new(),
+            counts: [None; 4],
         };
-        examiner.run(revision).await;
-        examiner.examine_sign_in().await;
-        examiner.found
+        let mut examining = pin!(examiner.run(revision));
+        loop {
+            match time::timeout(PROGRESS_INTERVAL, &mut examining).await {
+                Ok(outcome) => return outcome,
+                Err(_) => progress(&trail.lock().last_method),
+            }
+        }
+    }
+
+    /// Whether the opening or a list failed.
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some() || !self.failures.is_empty()
     }
 }
 
 impl Examiner {
-    async fn run(&mut self, only: Option<Revision>) {
+    async fn run(mut self, only: Option<Revision>) -> (Examination, Diagnostics) {
         if only.is_some() {
             self.untried.clear();
         }
@@ -127,19 +143,28 @@ impl Examiner {
                     self.hold_last().await;
                 }
                 if self.found.revisions.is_empty() {
-                    self.found.findings.extend(cause);
+                    self.findings.extend(cause);
                     self.found.failure = Some(failure);
                 }
             }
         }
+        self.examine_sign_in().await;
+
+        let mut diagnostics = mem::take(&mut self.trail.lock().diagnostics);
+        let has_crashed = diagnostics.findings.iter().any(|it| it.rule == SERVER_CRASH.name);
+        let is_explained = has_crashed || !self.findings.is_empty();
+        let cause = self.found.failure.as_ref().filter(|_| !is_explained).map(first_line);
+        diagnostics.add(cause.map(|cause| finding(proxies::FAILED_HANDSHAKE, cause)));
+        diagnostics.add(self.findings);
+        (self.found, diagnostics)
     }
 
     /// Holds the conversation of a capable host.
     async fn hold_first(&mut self, only: Option<Revision>) -> Result<(), Failure> {
         self.enter(Phase::Contract);
         let opening = self.open(only.unwrap_or(Revision::LATEST_HANDSHAKE), only.is_some()).await;
-        if let Ok(opening) = &opening {
-            self.read_lists(opening).await;
+        if opening.is_ok() {
+            self.read_lists().await;
             self.probe_http().await;
             match only {
                 Some(_) => self.probe_input().await,
@@ -149,22 +174,18 @@ impl Examiner {
         self.enter(if opening.is_ok() { Phase::Contract } else { Phase::Failed });
         self.dialogue.end().await;
         self.dialogue = Dialogue::new(self.target.clone(), None, self.timeout, self.trail.clone());
-        opening.map(drop)
+        opening
     }
 
     /// Asks the running process for the other revisions, which saves a start for each.
     async fn repeat_handshake(&mut self) {
         let Target::Command(_) = self.target else { return };
         self.enter(Phase::Unjudged);
-        let offered = self.dialogue.revision();
+        let (offered, dialogue) = (self.dialogue.revision(), self.dialogue.within(SHORT_TIMEOUT));
         for asked in self.untried.clone() {
             // With other capabilities, the server might withhold what a replay would get.
-            let params = initialize_params(asked, Host.capabilities()).to_string();
-            let reply = self
-                .dialogue
-                .within(SHORT_TIMEOUT)
-                .request_without_meta("initialize", &params)
-                .await;
+            let params = initialize_params(asked, all_capabilities()).to_string();
+            let reply = dialogue.request_without_meta("initialize", &params).await;
             let Ok(reply @ Reply { is_error: false, .. }) = reply else { return };
             let is_spoken = reply.text(&["protocolVersion"]).as_deref() == Some(asked.as_str());
             self.found.revisions.extend(is_spoken.then_some(asked));
@@ -180,10 +201,8 @@ impl Examiner {
             self.enter(Phase::Ordinary);
             let known = self.found.revisions.len();
             let opening = self.open(asked, false).await;
-            if let Ok(opening) = &opening
-                && self.found.revisions.len() > known
-            {
-                self.read_lists(opening).await;
+            if self.found.revisions.len() > known {
+                self.read_lists().await;
             }
             self.dialogue.end().await;
             if let Err(Failure::Timeout(_) | Failure::Disconnected(_)) = opening {
@@ -201,7 +220,7 @@ impl Examiner {
         self.enter(Phase::Discovery);
         let mut opening = self.open_within(limit, Revision::LATEST).await;
         if opening.is_err() {
-            self.found.findings.extend(causes::stripped_headers(&self.trail.lock().evidence));
+            self.findings.extend(causes::stripped_headers(&self.evidence()));
         }
         if let (Err(failure), Some(oldest)) = (&opening, oldest) {
             if let (Failure::Handshake(_), Target::Command(_)) = (failure, &self.target) {
@@ -214,8 +233,8 @@ impl Examiner {
             }
         }
         match opening {
-            Ok(opening) => {
-                self.read_lists(&opening).await;
+            Ok(()) => {
+                self.read_lists().await;
                 self.probe_input().await;
             }
             Err(failure) if oldest.is_some() => {
@@ -227,49 +246,51 @@ impl Examiner {
         self.dialogue.end().await;
     }
 
-    async fn open_within(&mut self, limit: Duration, asked: Revision) -> Result<Reply, Failure> {
-        let opening = tokio::time::timeout(limit, self.open(asked, false)).await;
+    async fn open_within(&mut self, limit: Duration, asked: Revision) -> Result<(), Failure> {
+        let opening = time::timeout(limit, self.open(asked, false)).await;
         opening.unwrap_or_else(|_| Err(Failure::Timeout(String::new())))
     }
 
     /// Opens a conversation, and notes its revision. The first to open declares every capability.
-    async fn open(&mut self, asked: Revision, is_exact: bool) -> Result<Reply, Failure> {
+    async fn open(&mut self, asked: Revision, is_exact: bool) -> Result<(), Failure> {
         let (started, is_first) = (Instant::now(), self.found.revisions.is_empty());
         self.untried.remove(&asked);
         self.trail.lock().is_capable = is_first;
-        let reply = if asked.has_handshake() {
-            self.dialogue.initialize(asked, "{}").await?
-        } else {
-            let refusal = || Failure::Handshake(format!("the server does not speak {asked}"));
-            self.dialogue.discover().await?.ok_or_else(refusal)?
-        };
-        let revision = self.dialogue.revision();
-        let offered: Value = reply.get(&["protocolVersion"]).unwrap_or_default();
-        if reply.is_error {
-            return Err(Failure::Handshake(format!("`initialize` got {}", reply.describe())));
-        } else if asked.has_handshake() && offered != revision.as_str()
-            || is_exact && revision != asked
-        {
-            let offered = loggable(&offered.to_string());
-            let refusal = format!("the server does not speak {asked}, and offers {offered}");
-            return Err(Failure::Handshake(refusal));
+        if asked.has_handshake() {
+            self.shake_hands(asked, is_exact).await?;
+        } else if !self.dialogue.discover().await? {
+            return Err(Failure::Handshake(format!("the server does not speak {asked}")));
         }
+        let revision = self.dialogue.revision();
         self.untried.remove(&revision);
         self.found.revisions.insert(revision);
         if is_first {
-            let info = reply.get(&["serverInfo"]).or(reply.get(&["_meta", meta::SERVER_INFO]));
-            let info: Value = info.unwrap_or_default();
-            let name = ["name", "version"].map(|key| info[key].as_str().unwrap_or_default());
-            self.found.name = loggable(name.join(" ").trim());
+            self.found.name = self.dialogue.server_name();
             self.found.start_up_ms = started.elapsed().as_millis().try_into().ok();
         }
         self.enter(if is_first { Phase::Contract } else { Phase::Ordinary });
-        Ok(reply)
+        Ok(())
+    }
+
+    /// A handshake that has to settle on a known revision, and on the one asked for if `is_exact`.
+    async fn shake_hands(&self, asked: Revision, is_exact: bool) -> Result<(), Failure> {
+        let reply = self.dialogue.initialize(asked, "{}").await?;
+        let offered: Value = reply.get(&["protocolVersion"]).unwrap_or_default();
+        let due = if is_exact { asked } else { self.dialogue.revision() };
+        Err(Failure::Handshake(match loggable(&offered.to_string()) {
+            _ if reply.is_error => format!("`initialize` got {}", reply.describe()),
+            _ if offered == due.as_str() => return Ok(()),
+            offered => format!("the server does not speak {asked}, and offers {offered}"),
+        }))
+    }
+
+    fn evidence(&self) -> Evidence {
+        self.trail.lock().evidence.clone()
     }
 
     /// A client whose entries are not examined.
     fn bystander(&self, target: Target) -> Dialogue {
-        Dialogue::new(target, None, self.timeout, Arc::new(Host))
+        Dialogue::new(target, None, self.timeout, Arc::new(Unattended))
     }
 
     fn enter(&self, phase: Phase) {
@@ -281,16 +302,21 @@ impl Examiner {
     }
 
     fn report(&mut self, rule: &Rule, message: impl Into<String>) {
-        self.found.findings.push(finding(rule, message));
+        self.findings.push(finding(rule, message));
     }
 
     fn has_found(&self, rule: &Rule) -> bool {
-        self.found.findings.iter().any(|finding| finding.rule == rule.name)
+        self.findings.iter().any(|finding| finding.rule == rule.name)
     }
 }
 
 fn finding(rule: &Rule, message: impl Into<String>) -> Finding {
     rule.finding(Side::Server, 0, message.into())
+}
+
+/// A finding with a remedy that fits better than its rule's own.
+fn finding_with(remedy: &'static str, rule: &Rule, message: impl Into<String>) -> Finding {
+    Finding { remedy, ..finding(rule, message) }
 }
 
 fn first_line(text: impl ToString) -> String {

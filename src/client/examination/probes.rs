@@ -19,15 +19,11 @@ use crate::{
 };
 
 const UNKNOWN_METHOD: &str = "mcp-loupe/no-such-method";
+const INVALID_REQUEST: &str = r#"{"jsonrpc":"2.0","id":"invalid","method":7}"#;
 /// The name of each invalid frame, how a finding refers to it, its text, and the error that
 /// JSON-RPC has for it.
 const INVALID_FRAMES: [(&str, &str, &str, i64); 2] = [
-    (
-        "invalid request",
-        "an invalid request",
-        r#"{"jsonrpc":"2.0","id":"invalid","method":7}"#,
-        code::INVALID_REQUEST,
-    ),
+    ("invalid request", "an invalid request", INVALID_REQUEST, code::INVALID_REQUEST),
     ("not JSON", "a line that is not JSON", "this is not JSON", code::PARSE_ERROR),
 ];
 /// How much later than the next request a stdio server may answer an invalid frame.
@@ -119,7 +115,7 @@ impl Examiner {
 
     /// The ids of the server's latest replies.
     fn replied_ids(&self) -> Vec<Value> {
-        let frames = self.trail.lock().evidence.frames.clone();
+        let frames = self.evidence().frames;
         let messages = frames.iter().filter_map(|frame| {
             serde_json::from_str::<Value>(&String::from_utf8_lossy(frame)).ok()
         });
@@ -197,7 +193,7 @@ impl Examiner {
             }
         }
         self.enter(Phase::Unjudged);
-        let evidence = self.trail.lock().evidence.clone();
+        let evidence = self.evidence();
         let cause = if !self.found.failures.is_empty() {
             causes::only_first_served(&evidence).filter(|_| !served.contains(&true))
         } else if served.contains(&false) {
@@ -206,17 +202,15 @@ impl Examiner {
             let message = "the server accepted its session at first, and a moment later no more";
             is_gone.then(|| finding(proxies::LOST_SESSION, message))
         } else if let Err(fault) = self.admit_second_client().await {
-            Some(finding(
-                proxies::SINGLE_SESSION,
-                format!("the server takes only one session: {fault}"),
-            ))
+            let message = format!("the server takes only one session: {fault}");
+            Some(finding(proxies::SINGLE_SESSION, message))
         } else {
             let is_held = |it: &Exchange| it.method == Method::POST && it.status.is_none();
             let message =
                 "`notifications/initialized` got no HTTP response, for which a host waits";
             evidence.exchanges.iter().any(is_held).then(|| finding(WRONG_STATUS, message))
         };
-        self.found.findings.extend(cause);
+        self.findings.extend(cause);
     }
 
     async fn admit_second_client(&self) -> Result<(), String> {
@@ -224,19 +218,18 @@ impl Examiner {
         let opening = other.initialize(self.dialogue.revision(), "{}").await;
         let survives_arrival = is_served(&self.ping("{}").await);
         other.end().await;
-        let refusal = match opening {
-            _ if is_rate_limited(&opening) => return Ok(()),
-            Err(failure) => first_line(failure),
-            Ok(reply) if reply.is_error => reply.describe(),
-            Ok(_) if survives_arrival && is_served(&self.ping("{}").await) => return Ok(()),
-            Ok(_) => {
-                let event = if survives_arrival { "left" } else { "connected" };
-                return Err(format!(
-                    "once a second client has {event}, the first is no longer answered"
-                ));
-            }
+        let failed = |cause| Err(format!("a second client's `initialize` failed with: {cause}"));
+        let lost = |event| {
+            Err(format!("once a second client has {event}, the first is no longer answered"))
         };
-        Err(format!("a second client's `initialize` failed with: {refusal}"))
+        match opening {
+            _ if is_rate_limited(&opening) => Ok(()),
+            Err(failure) => failed(first_line(failure)),
+            Ok(reply) if reply.is_error => failed(reply.describe()),
+            Ok(_) if !survives_arrival => lost("connected"),
+            Ok(_) if !is_served(&self.ping("{}").await) => lost("left"),
+            Ok(_) => Ok(()),
+        }
     }
 
     /// Sends the revision's most harmless request.

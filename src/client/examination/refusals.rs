@@ -1,14 +1,30 @@
-//! What the HTTP status with which an opening was refused says of its cause.
+//! What the HTTP status with which an opening was refused says of its cause, and what a host meets
+//! when it is asked to sign in.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{StatusCode, header};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{addresses::shown, browser::text, finding, trail::Exchange};
+use super::{
+    Examiner,
+    addresses::shown,
+    browser::{ORIGIN, cors_lists, text},
+    finding, finding_with,
+    trail::Exchange,
+};
 use crate::{
-    client::{oauth::challenge_in, remote::Remote},
-    lint::{Finding, oauth::SIGN_IN_NEEDED, proxies},
+    client::{
+        Target,
+        oauth::{Agent, Discovery, challenge_in},
+        remote::Remote,
+        web::bare,
+    },
+    lint::{
+        Finding, Severity,
+        oauth::{SIGN_IN_CORS, SIGN_IN_NEEDED},
+        proxies,
+    },
     text::clip,
     traffic::redact::loggable,
 };
@@ -54,45 +70,54 @@ const OTHER_CAUSES: [(u16, &[&str], &str, &str); 8] = [
 /// Names the cause of a status that says enough by itself.
 pub fn refusal(remote: &Remote, response: &Exchange) -> Option<Finding> {
     use proxies::{FAILED_HANDSHAKE, REFUSED_HOST, REFUSED_TOKEN, SINGLE_SESSION};
-    let (rule, cause, remedy) = match response.status?.as_u16() {
+    let answer = describe(remote, response);
+    let (rule, cause) = match response.status?.as_u16() {
         status @ (400 | 403 | 421) if status == 421 || response.says(HOST_WORDS) => {
-            (REFUSED_HOST, "a guard against DNS rebinding refuses the `Host` header", None)
+            (REFUSED_HOST, "a guard against DNS rebinding refuses the `Host` header")
         }
         400 | 403 if response.says(&["origin"]) && !response.says(&["<html"]) => (
             REFUSED_HOST,
             "a guard against DNS rebinding wants an `Origin`, which hosts do not send",
-            None,
         ),
-        401 | 403 if has_credentials(remote) => {
-            (REFUSED_TOKEN, &*token_fault(remote, response), None)
+        401 | 403 if has_credentials(remote) => (REFUSED_TOKEN, &*token_fault(remote, response)),
+        401 => (SIGN_IN_NEEDED, "the server asks for a token, so no more is examined"),
+        400 | 500 if response.says(&["already initialized", "already connected", "be reused"]) => {
+            (SINGLE_SESSION, "the server takes only one session, and an earlier client has had it")
         }
-        401 => return Some(sign_in(remote, response)),
-        400 | 500 if response.says(&["already initialized", "already connected", "be reused"]) => (
-            SINGLE_SESSION,
-            "the server takes only one session, and an earlier client has had it",
-            None,
-        ),
         status => {
             let is_it =
                 |it: &&(_, &[_], _, _)| it.0 == status && (it.1.is_empty() || response.says(it.1));
             let (.., cause, remedy) = OTHER_CAUSES.iter().find(is_it)?;
-            (FAILED_HANDSHAKE, *cause, Some(*remedy))
+            return Some(finding_with(remedy, FAILED_HANDSHAKE, format!("{cause}: {answer}")));
         }
     };
-    let message = format!("{cause}: {}", describe(remote, response));
-    Some(Finding { remedy: remedy.unwrap_or(rule.remedy), ..finding(rule, message) })
+    Some(finding(rule, format!("{cause}: {answer}")))
 }
 
-/// Explains a 401 to a request without credentials.
-fn sign_in(remote: &Remote, response: &Exchange) -> Finding {
-    let answer = describe(remote, response);
-    finding(
-        SIGN_IN_NEEDED,
-        format!("the server asks for a token, so no more is examined: {answer}"),
-    )
+impl Examiner {
+    /// Walks the chain that starts at a 401, if one has kept something from being examined.
+    pub(super) async fn examine_sign_in(&mut self) {
+        let denial = self.trail.lock().denial.take().filter(|_| self.found.has_failed());
+        let (Target::Url(remote), Some(denial)) = (&self.target, denial) else { return };
+        let agent = Agent::alone(&remote.url, self.trail.lock().contract.clone());
+        let found = Discovery::of(&agent, Some(&denial), Some(ORIGIN)).await;
+        // A server with keys of its own need not know OAuth.
+        if !found.has_metadata && has_credentials(remote) {
+            return;
+        }
+        self.findings.extend(found.findings);
+        if denial.contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN)
+            && !cors_lists(&denial, header::ACCESS_CONTROL_EXPOSE_HEADERS, "www-authenticate")
+        {
+            let message = "CORS does not expose `WWW-Authenticate`, so clients in a browser cannot read the challenge";
+            self.report(SIGN_IN_CORS, message);
+        }
+        self.findings.sort_by_key(|finding| finding.severity != Severity::Error);
+        self.found.sign_in = found.steps;
+    }
 }
 
-pub fn has_credentials(remote: &Remote) -> bool {
+fn has_credentials(remote: &Remote) -> bool {
     let is_credential = |name: &str| ["auth", "key", "token"].iter().any(|it| name.contains(it));
     remote.headers.keys().any(|name| is_credential(name.as_str()))
 }
@@ -140,7 +165,7 @@ fn claim_faults(token: &str, remote: &Remote, response: &Exchange) -> Vec<String
     faults.extend(time("exp").filter(|it| *it < now).map(|it| format!("has expired at {it}")));
     faults.extend(time("nbf").filter(|it| *it > now).map(|it| format!("is not valid until {it}")));
 
-    let (audience, endpoint) = (words("aud"), remote.origin() + remote.url.path() + "/");
+    let (audience, endpoint) = (words("aud"), bare(&remote.url) + "/");
     let covers = |name: &&str| endpoint.starts_with(&format!("{}/", name.trim_end_matches('/')));
     if !audience.is_empty() && !audience.iter().any(covers) {
         faults.push(format!("names another audience than this URL ({})", audience.join(", ")));
@@ -158,10 +183,11 @@ fn claim_faults(token: &str, remote: &Remote, response: &Exchange) -> Vec<String
 
 /// A response with its URL, status and the start of its body.
 fn describe(remote: &Remote, response: &Exchange) -> String {
-    let url = remote.url.join(&response.path).map_or_else(|_| remote.origin(), |url| shown(&url));
-    let body = loggable(String::from_utf8_lossy(&response.body).trim());
-    let body = Some(clip(&body, MAX_QUOTED_BYTES))
-        .filter(|body| !body.is_empty() && !body.starts_with('<'));
-    let body = body.map(|body| format!(" ({body})")).unwrap_or_default();
+    let url = shown(remote.url.join(&response.path).as_ref().unwrap_or(&remote.url));
+    let body =
+        match clip(&loggable(String::from_utf8_lossy(&response.body).trim()), MAX_QUOTED_BYTES) {
+            body if body.is_empty() || body.starts_with('<') => String::new(),
+            body => format!(" ({body})"),
+        };
     format!("{url} answered HTTP {}{body}", response.status.unwrap_or_default())
 }

@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    client::Frontend,
+    client::{Frontend, frontend::all_capabilities},
+    diagnostics::Diagnostics,
     lint::{Finding, Severity, process},
-    protocol::{Entry, Event, Message, Side, header::SESSION, holds_message},
+    protocol::{Entry, Event, Message, Payload, Side, header::SESSION, holds_message},
     traffic::Recording,
 };
 
@@ -40,11 +41,11 @@ pub enum Phase {
 /// Tells the server's own faults from those that the examination causes on purpose.
 #[derive(Default)]
 pub struct Judge {
-    pub(super) phase: Phase,
+    pub phase: Phase,
     /// The current entry is a result that opens a conversation.
     is_opening: bool,
     /// The number of the current entry, counted over all conversations.
-    pub line: u64,
+    line: u64,
     conversation: usize,
     /// The first entry of this conversation that was not judged.
     unjudged_from: Option<u64>,
@@ -54,7 +55,7 @@ pub struct Judge {
 
 impl Judge {
     /// The finding as it should be reported, if at all.
-    pub fn judge(&mut self, finding: Finding) -> Option<Finding> {
+    fn judge(&mut self, finding: Finding) -> Option<Finding> {
         let key = (finding.rule, finding.message.clone());
         // Later conversations ask for old revisions on purpose, and only the first start is timed.
         let is_for_first = self.conversation > 0
@@ -183,10 +184,8 @@ impl Evidence {
     }
 }
 
-/// Is shown each entry, secrets included, and how to judge the findings about it.
-pub type Watch = Box<dyn FnMut(&Entry, &mut Judge) + Send>;
-
 /// The examination's frontend.
+#[derive(Default)]
 pub struct Trail {
     pub judge: Judge,
     pub evidence: Evidence,
@@ -194,28 +193,24 @@ pub struct Trail {
     /// The headers of the latest 401 to a request that a host would make.
     pub denial: Option<http::HeaderMap>,
     pub contract: Option<Recording>,
-    watch: Watch,
-}
-
-/// A capable host that declines every question.
-pub struct Host;
-
-impl Frontend for Host {}
-
-impl Trail {
-    pub fn new(contract: Option<Recording>, watch: Watch) -> Self {
-        let (judge, evidence) = Default::default();
-        Self { judge, evidence, is_capable: true, denial: None, contract, watch }
-    }
+    pub diagnostics: Diagnostics,
+    pub last_method: String,
 }
 
 impl Frontend for Mutex<Trail> {
     fn capabilities(&self) -> Value {
-        if self.lock().is_capable { Host.capabilities() } else { json!({}) }
+        if self.lock().is_capable { all_capabilities() } else { json!({}) }
     }
 
     fn watch(&self, entry: &Entry) {
-        let Trail { judge, evidence, denial, contract, watch, .. } = &mut *self.lock();
+        let Trail { judge, evidence, denial, contract, diagnostics, last_method, .. } =
+            &mut *self.lock();
+        if let (Side::Client, Some(frame)) = (entry.from, entry.frame())
+            && let Ok(Payload::Single(envelope)) = Payload::parse(frame)
+            && let Some(method) = envelope.members.string("method")
+        {
+            *last_method = method.into();
+        }
         if !entry.is_sign_in() {
             evidence.observe(entry, judge.phase);
             let http = entry.http.as_ref().filter(|_| judge.phase == Phase::Contract);
@@ -243,7 +238,7 @@ impl Frontend for Mutex<Trail> {
         if judge.phase == Phase::Unjudged {
             judge.unjudged_from.get_or_insert(judge.line);
         }
-        watch(entry, judge);
+        diagnostics.observe(judge.line, entry, &[], |finding| judge.judge(finding));
         if let Event::Closed(_) = entry.event {
             (judge.conversation, judge.unjudged_from) = (judge.conversation + 1, None);
         }

@@ -11,7 +11,7 @@ use super::{
     Agent, Discovery, challenge_in, grant,
     store::{Client, SignIn, Store},
 };
-use crate::{lint::oauth::lists, protocol::oauth::origin_and_path, traffic::redact::loggable};
+use crate::{client::web::bare, lint::oauth::lists, traffic::redact::loggable};
 
 /// How often one process opens the browser by itself.
 const MAX_SIGN_INS: u32 = 3;
@@ -25,7 +25,7 @@ pub type Browser = fn(&Url);
 pub struct Account {
     /// The one endpoint that gets the token, as [`key`] spells it.
     key: String,
-    store: Store,
+    pub store: Store,
     /// Present if a request may have the user sign in.
     browser: Option<Browser>,
     state: Arc<Mutex<State>>,
@@ -166,11 +166,6 @@ impl Account {
         Ok((sign_in.issuer, sign_in.scopes))
     }
 
-    /// Removes the sign-in. Says whether there was one.
-    pub async fn forget(&self) -> Result<bool, String> {
-        self.store.remove().await
-    }
-
     fn current<'a>(&self, state: &'a mut State) -> Result<Option<&'a SignIn>, String> {
         if state.sign_in.is_none() {
             state.sign_in = Some(self.store.load()?);
@@ -232,5 +227,5 @@ fn bearer(sign_in: &SignIn) -> Option<HeaderValue> {
 
 /// An endpoint's origin and path. A final slash makes no difference.
 fn key(endpoint: &Url) -> String {
-    endpoint.origin().ascii_serialization() + origin_and_path(endpoint.as_str()).1
+    bare(endpoint).trim_end_matches('/').into()
 }

@@ -18,16 +18,12 @@ use tokio::sync::mpsc;
 
 use super::guard::{Zone, resolve};
 use crate::{
-    client::{
-        link::EntrySink,
-        remote::{Remote, USER_AGENT},
-    },
+    client::{link::EntrySink, web},
     protocol::{Entry, Event, Http, Side},
     traffic::{Recording, redact},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_BODY_BYTES: usize = 1 << 20;
 /// The members of a response that hold secrets.
 const SECRETS: [&str; 5] =
     ["access_token", "refresh_token", "id_token", "client_secret", "registration_access_token"];
@@ -51,17 +47,18 @@ pub enum Unanswered {
 }
 
 impl Agent {
-    pub(in crate::client) fn new(
-        endpoint: &Url,
-        sink: EntrySink,
-        exchanges: Arc<AtomicU64>,
-    ) -> Self {
-        Self { endpoint: endpoint.clone(), sink, exchanges }
+    pub fn new(endpoint: &Url, sink: EntrySink) -> Self {
+        Self { endpoint: endpoint.clone(), sink, exchanges: Arc::default() }
     }
 
     /// An agent that is no part of a link.
     pub fn alone(endpoint: &Url, recording: Option<Recording>) -> Self {
-        Self::new(endpoint, EntrySink { reports: mpsc::channel(1).0, recording }, Arc::default())
+        Self::new(endpoint, EntrySink { reports: mpsc::channel(1).0, recording })
+    }
+
+    /// Numbers an exchange. Those of a link and of its sign-in are in one conversation.
+    pub fn next_exchange(&self) -> u64 {
+        self.exchanges.fetch_add(1, Relaxed) + 1
     }
 
     /// The addresses of `url`, if the endpoint's metadata may lead there.
@@ -78,26 +75,21 @@ impl Agent {
     pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse, Unanswered> {
         let (mut head, body) = request.into_parts();
         let url = Url::parse(&head.uri.to_string());
-        let remote = Remote::at(url.map_err(|error| Unanswered::Failed(error.to_string()))?);
-        let failed = |error| Unanswered::Failed(remote.unreachable(error));
+        let url = &url.map_err(|error| Unanswered::Failed(error.to_string()))?;
+        let failed = |error| Unanswered::Failed(web::unreachable(url, error));
         // Connecting to the addresses that were admitted keeps a second lookup from giving others.
-        let (url, addresses) = (&remote.url, self.admit(&remote.url).await?);
-        let client = remote.builder().resolve_to_addrs(url.host_str().unwrap_or(""), &addresses);
+        let (host, addresses) = (url.host_str().unwrap_or(""), self.admit(url).await?);
+        let client = web::client_for(url).resolve_to_addrs(host, &addresses);
         let client = client.timeout(TIMEOUT).build().map_err(failed)?;
 
-        head.headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        head.headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
         head.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
         let (method, headers) = (Some(head.method.clone()), head.headers.clone());
         let http = Http { method, headers, ..self.begin(url) };
         self.record(Side::Client, http.clone(), &body).await;
         let request = client.request(head.method, url.clone()).headers(head.headers).body(body);
-        let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            body.extend(chunk);
-            if body.len() > MAX_BODY_BYTES {
-                return Err(Unanswered::Failed(format!("{url} sent more than 1 MiB")));
-            }
-        }
+        let mut response = request.send().await.map_err(failed)?;
+        let body = web::read_document(&mut response).await.map_err(Unanswered::Failed)?;
         let document: Value = serde_json::from_slice(&body).unwrap_or_default();
         for name in SECRETS {
             document[name].as_str().inspect(|secret| redact::declare(name, secret));
@@ -112,8 +104,7 @@ impl Agent {
 
     /// What the request and the response of a new exchange have in common.
     pub(super) fn begin(&self, url: &Url) -> Http {
-        let exchange = self.exchanges.fetch_add(1, Relaxed) + 1;
-        Http { exchange, path: Some(url.to_string()), ..Http::default() }
+        Http { exchange: self.next_exchange(), path: Some(url.to_string()), ..Http::default() }
     }
 
     pub(super) async fn record(&self, from: Side, http: Http, body: &[u8]) {

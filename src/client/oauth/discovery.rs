@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Agent, agent::Unanswered, challenge_in};
 use crate::{
+    client::web::bare,
     lint::{
         Finding, Rule, Severity,
         oauth::{self as rules, *},
@@ -43,6 +44,8 @@ pub struct Step {
 
 struct Walk<'a> {
     agent: &'a Agent,
+    /// Without its user, password and query, which are not for an authorization server.
+    endpoint: Url,
     /// The origin of a web page, if the walk is also to tell what only other clients would meet.
     page: Option<&'static str>,
     found: Discovery,
@@ -56,15 +59,11 @@ impl Discovery {
         refusal: Option<&HeaderMap>,
         page: Option<&'static str>,
     ) -> Self {
-        let mut walk = Walk { agent, page, found: Self::default() };
+        let endpoint = bare(&agent.endpoint).parse().unwrap_or_else(|_| agent.endpoint.clone());
+        let mut walk = Walk { agent, endpoint, page, found: Self::default() };
         let named = refusal.and_then(|headers| walk.read_challenge(headers));
-        match walk.find_resource(named).await {
-            Ok(()) => {
-                let issuer = walk.found.resource["authorization_servers"][0].as_str();
-                if let Some(issuer) = issuer.map(String::from) {
-                    walk.find_issuer(&issuer).await;
-                }
-            }
+        match walk.find_resource(named.as_ref()).await {
+            Ok(()) => walk.find_issuer().await,
             Err(misses) => walk.fall_back_to_origin(&misses).await,
         }
         walk.check_endpoints().await;
@@ -88,19 +87,13 @@ impl Walk<'_> {
     }
 
     /// The error says what each address gave in place of the document.
-    async fn find_resource(&mut self, named: Option<String>) -> Result<(), String> {
-        const LINK: &str = "resource metadata";
-        let mut urls = resource_metadata_urls(self.endpoint().as_str());
-        urls.retain(|url| Some(url) != named.as_ref());
+    async fn find_resource(&mut self, named: Option<&String>) -> Result<(), String> {
+        let mut urls = resource_metadata_urls(self.endpoint.as_str());
+        urls.retain(|url| Some(url) != named);
         let mut misses = Vec::new();
-        for url in named.iter().chain(&urls) {
-            let document = match self.fetch(LINK, url, true).await {
-                Ok(document) => document,
-                Err(miss) => {
-                    misses.push(miss);
-                    continue;
-                }
-            };
+        for url in named.into_iter().chain(&urls) {
+            let fetched = self.fetch("resource metadata", url).await;
+            let Ok(document) = fetched.map_err(|miss| misses.push(miss)) else { continue };
             if let (Some(_), Some(miss)) = (&named, misses.first()) {
                 let message = format!(
                     "the challenge's `resource_metadata` leads nowhere, and hosts look no further: {miss}"
@@ -119,7 +112,7 @@ impl Walk<'_> {
 
     /// `is_of_origin` says that the document was found as that of the whole origin.
     fn check_resource(&mut self, resource: &str, is_of_origin: bool) {
-        let endpoint = self.endpoint();
+        let endpoint = self.endpoint.clone();
         let mismatch =
             format!("the metadata's `resource` is {resource}, not the endpoint {endpoint}");
         let named = Url::parse(resource).ok();
@@ -135,7 +128,9 @@ impl Walk<'_> {
         }
     }
 
-    async fn find_issuer(&mut self, issuer: &str) {
+    async fn find_issuer(&mut self) {
+        let issuer = self.found.resource["authorization_servers"][0].clone();
+        let Some(issuer) = issuer.as_str() else { return };
         if let Err(misses) = self.read_issuer(issuer).await {
             let message = format!(
                 "no metadata of the authorization server {issuer} could be read, so hosts cannot sign in: {misses}"
@@ -146,13 +141,15 @@ impl Walk<'_> {
 
     /// In 2025-03-26 the server's origin is the authorization server, and may have no metadata.
     async fn fall_back_to_origin(&mut self, misses: &str) {
-        let origin = self.agent.endpoint.origin().ascii_serialization();
+        let origin = self.endpoint.origin().ascii_serialization();
         let is_found = self.read_issuer(&origin).await.is_ok();
         let hurt = match is_found {
             true => {
                 "only hosts that still look for it as in 2025-03-26 find the authorization server"
             }
-            false => "hosts do not know where to sign in with OAuth",
+            false => {
+                "hosts do not know where to sign in with OAuth (if the server has tokens of its own, give one with --header)"
+            }
         };
         let message = format!("no protected resource metadata could be read, so {hurt}: {misses}");
         self.report(&MISSING_METADATA.graded(!is_found), &message);
@@ -170,13 +167,14 @@ impl Walk<'_> {
     async fn read_issuer(&mut self, issuer: &str) -> Result<(), String> {
         let mut misses = Vec::new();
         for url in issuer_metadata_urls(issuer) {
-            let is_needed = self.found.issuer.is_null();
-            if is_needed || self.page.is_some() {
-                match self.fetch("issuer metadata", &url, is_needed).await {
-                    Ok(document) if is_needed => self.found.issuer = document,
-                    Ok(_) => {}
-                    Err(miss) => misses.push(miss),
-                }
+            if self.found.issuer.is_null() {
+                let fetched = self.fetch("issuer metadata", &url).await;
+                self.found.issuer = fetched.map_err(|miss| misses.push(miss)).unwrap_or_default();
+            } else if self.page.is_some() {
+                // Hosts do not get as far as this address, so it is a step but draws no finding.
+                let known = self.found.findings.len();
+                let _ = self.fetch("issuer metadata", &url).await;
+                self.found.findings.truncate(known);
             }
         }
         if self.found.issuer.is_null() {
@@ -200,7 +198,7 @@ impl Walk<'_> {
     }
 
     async fn check_endpoints(&mut self) {
-        if let Err(fault) = self.agent.admit(&self.endpoint()).await {
+        if let Err(fault) = self.agent.admit(&self.endpoint).await {
             self.block(UNSAFE_ADDRESS, &format!("the endpoint {fault}"));
         }
         if !self.found.has_metadata {
@@ -223,58 +221,48 @@ impl Walk<'_> {
         }
     }
 
-    /// Gives the document at `url`, or says what came instead. Unless hosts get as far as this
-    /// address, which `is_needed` says, nothing about it is a finding.
-    async fn fetch(
-        &mut self,
-        link: &'static str,
-        url: &str,
-        is_needed: bool,
-    ) -> Result<Value, String> {
-        let (outcome, fault) = match self.get(url).await {
+    /// Gives the document at `url`, or says what came instead.
+    async fn fetch(&mut self, link: &'static str, url: &str) -> Result<Value, String> {
+        let outcome = match self.get(url).await {
             Ok(response) => self.read_document(url, &response),
             Err(fault @ Unanswered::Unsafe(..)) => {
                 // The next well-known address has the same origin, and so the same fault.
-                let is_new = self.found.findings.iter().all(|it| it.rule != UNSAFE_ADDRESS.name);
-                (Err("is not followed".into()), is_new.then(|| (UNSAFE_ADDRESS, fault.to_string())))
+                if self.found.findings.iter().all(|it| it.rule != UNSAFE_ADDRESS.name) {
+                    self.report(UNSAFE_ADDRESS, &fault.to_string());
+                }
+                Err("is not followed".into())
             }
-            Err(failure) => (Err(format!("gives no response ({failure})")), None),
+            Err(failure) => Err(format!("gives no response ({failure})")),
         };
         let line = format!("{url} {}", outcome.as_ref().err().map_or("has it", String::as_str));
         self.step(link, &line);
-        if let Some((rule, message)) = fault.filter(|_| is_needed) {
-            self.report(rule, &message);
-        }
         outcome.map_err(|_| line)
     }
 
-    /// The document or what came instead, and any fault of the response.
-    fn read_document(
-        &self,
-        url: &str,
-        response: &HttpResponse,
-    ) -> (Result<Value, String>, Option<(&'static Rule, String)>) {
+    fn read_document(&mut self, url: &str, response: &HttpResponse) -> Result<Value, String> {
         let (status, body) = (response.status(), response.body());
-        match serde_json::from_slice(body) {
-            _ if matches!(status.as_u16(), 401 | 403) => {
-                (Err(format!("answers HTTP {status}, but must be open without a token")), None)
-            }
-            _ if !status.is_success() => (Err(format!("answers HTTP {status}")), None),
-            Ok(document @ Value::Object(_)) => {
-                let allows = response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN);
-                let message = format!(
-                    "{url} lacks the CORS header `Access-Control-Allow-Origin`, so clients in a browser cannot sign in"
-                );
-                (Ok(document), (self.page.is_some() && !allows).then_some((SIGN_IN_CORS, message)))
-            }
-            _ => {
-                let is_page = body.trim_ascii_start().starts_with(b"<");
-                let what = if is_page { "an HTML page" } else { "something else" };
-                let miss = format!("answers with {what} where a JSON object belongs");
-                let message = format!("{url} {miss}, and hosts that parse it stop there");
-                (Err(miss), Some((MISSING_METADATA, message)))
-            }
+        if !status.is_success() {
+            let is_guarded = matches!(status.as_u16(), 401 | 403);
+            let fault = if is_guarded { ", but must be open without a token" } else { "" };
+            return Err(format!("answers HTTP {status}{fault}"));
         }
+        let Ok(document @ Value::Object(_)) = serde_json::from_slice(body) else {
+            let is_page = body.trim_ascii_start().starts_with(b"<");
+            let what = if is_page { "an HTML page" } else { "something else" };
+            let miss = format!("answers with {what} where a JSON object belongs");
+            let message = format!("{url} {miss}, and hosts that parse it stop there");
+            self.report(MISSING_METADATA, &message);
+            return Err(miss);
+        };
+        let allows = response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+        if self.page.is_some() && !allows {
+            let lack = "lacks the CORS header `Access-Control-Allow-Origin`";
+            self.report(
+                SIGN_IN_CORS,
+                &format!("{url} {lack}, so clients in a browser cannot sign in"),
+            );
+        }
+        Ok(document)
     }
 
     async fn get(&self, url: &str) -> Result<HttpResponse, Unanswered> {
@@ -294,10 +282,6 @@ impl Walk<'_> {
             }
         }
         Err(Unanswered::Failed(format!("it redirects more than {MAX_REDIRECTS} times")))
-    }
-
-    fn endpoint(&self) -> Url {
-        super::without_secrets(&self.agent.endpoint)
     }
 
     fn step(&mut self, link: &'static str, outcome: &str) {

@@ -18,10 +18,9 @@ use super::{
     agent::Unanswered,
     redirect::{Parameters, Redirect},
     store::{Client, SignIn},
-    without_secrets,
 };
 use crate::{
-    client::router::SIGN_IN_TIMEOUT,
+    client::{router::SIGN_IN_TIMEOUT, web::bare},
     lint::oauth::lists,
     protocol::{Http, Side},
     traffic::redact::declare,
@@ -50,9 +49,8 @@ pub async fn authorize(
         true => Client { posts_secret: posts_secret(&found.issuer), ..client },
         false => register(agent, &found.issuer, &redirect.uri, &scopes, client.port).await?,
     };
-    let endpoint = without_secrets(&agent.endpoint);
     let sign_in = SignIn {
-        resource: found.resource["resource"].as_str().unwrap_or(endpoint.as_str()).into(),
+        resource: found.resource["resource"].as_str().map_or(bare(&agent.endpoint), Into::into),
         issuer: text("issuer"),
         token_endpoint: text("token_endpoint"),
         client,
@@ -207,13 +205,9 @@ fn code_in(answer: &Parameters, issuer: &Value) -> Result<AuthorizationCode, Str
 }
 
 fn token_client(SignIn { client, token_endpoint, .. }: &SignIn) -> Result<TokenClient, String> {
-    let oauth = BasicClient::new(ClientId::new(client.id.clone()))
-        .set_token_uri(TokenUrl::new(token_endpoint.clone()).map_err(invalid_url)?)
-        .set_auth_type(if client.posts_secret {
-            AuthType::RequestBody
-        } else {
-            AuthType::BasicAuth
-        });
+    let method = if client.posts_secret { AuthType::RequestBody } else { AuthType::BasicAuth };
+    let oauth = BasicClient::new(ClientId::new(client.id.clone())).set_auth_type(method);
+    let oauth = oauth.set_token_uri(TokenUrl::new(token_endpoint.clone()).map_err(invalid_url)?);
     let Some(secret) = &client.secret else { return Ok(oauth) };
     declare("client_secret", secret);
     Ok(oauth.set_client_secret(ClientSecret::new(secret.clone())))

@@ -9,8 +9,10 @@ mod guard;
 mod redirect;
 mod store;
 
-use http::{HeaderMap, header::WWW_AUTHENTICATE};
-use reqwest::Url;
+use std::{sync::Arc, time::Duration};
+
+use http::{HeaderMap, StatusCode, header::WWW_AUTHENTICATE};
+use parking_lot::Mutex;
 
 pub use self::{
     account::{Account, Attempts, Browser},
@@ -18,7 +20,13 @@ pub use self::{
     discovery::{Discovery, Step},
     store::Client,
 };
-use crate::protocol::oauth::Challenge;
+use super::{Dialogue, Failure, Frontend, Target};
+use crate::{
+    protocol::{Entry, oauth::Challenge},
+    traffic::Recorder,
+};
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The Bearer challenge among the headers of a response.
 pub fn challenge_in(headers: &HeaderMap) -> Option<Challenge> {
@@ -26,11 +34,29 @@ pub fn challenge_in(headers: &HeaderMap) -> Option<Challenge> {
     values.find_map(|value| Challenge::parse(&String::from_utf8_lossy(value.as_bytes())))
 }
 
-/// An endpoint without its user, password and query, which are not for an authorization server.
-fn without_secrets(endpoint: &Url) -> Url {
-    let mut url = endpoint.clone();
-    let _ = (url.set_username(""), url.set_password(None));
-    url.set_query(None);
-    url.set_fragment(None);
-    url
+/// Keeps the headers of a 401.
+#[derive(Default)]
+struct Refusal(Mutex<Option<HeaderMap>>);
+
+impl Frontend for Refusal {
+    fn watch(&self, entry: &Entry) {
+        let http = entry.http.as_ref().filter(|it| it.status == Some(StatusCode::UNAUTHORIZED));
+        http.inspect(|http| *self.0.lock() = Some(http.headers.clone()));
+    }
+}
+
+/// Opens a conversation, and gives the headers with which the server asks for a token. Some servers
+/// ask only once a tool is called.
+pub async fn refusal_of(
+    target: Target,
+    recorder: Option<Recorder>,
+) -> Result<Option<HeaderMap>, Failure> {
+    let refusal = Arc::<Refusal>::default();
+    let dialogue = Dialogue::new(target, recorder, REPLY_TIMEOUT, refusal.clone());
+    let opened = dialogue.open(None).await;
+    dialogue.end().await;
+    match (refusal.0.lock().take(), opened) {
+        (None, Err(failure @ (Failure::Disconnected(_) | Failure::Timeout(_)))) => Err(failure),
+        (headers, _) => Ok(headers),
+    }
 }

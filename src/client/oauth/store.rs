@@ -66,7 +66,8 @@ impl Store {
     /// Reads the sign-in, if there is one. From now on its secrets are masked.
     pub fn load(&self) -> Result<Option<SignIn>, String> {
         let bytes = match fs::read(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            // A home folder that cannot be entered must not keep anybody from an open server.
+            Err(_) if !self.path.exists() => return Ok(None),
             bytes => bytes.map_err(|error| self.failure(error))?,
         };
         let file: Value = serde_json::from_slice(&bytes).unwrap_or_default();
@@ -107,7 +108,7 @@ impl Store {
         write().map_err(|error| self.failure(error))
     }
 
-    /// Says whether there was a sign-in.
+    /// Removes the sign-in. Says whether there was one.
     pub async fn remove(&self) -> Result<bool, String> {
         let _lock = self.lock().await?;
         match fs::remove_file(&self.path) {

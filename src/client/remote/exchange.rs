@@ -1,12 +1,6 @@
 //! One HTTP request of a link and its response, each recorded as it passes.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    vec,
-};
+use std::collections::VecDeque;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
@@ -14,7 +8,7 @@ use parking_lot::Mutex;
 use reqwest::{Client, Url};
 
 use super::{
-    Remote, USER_AGENT,
+    Remote,
     body::{Events, Gathered, is_event_stream},
     path_of,
 };
@@ -23,6 +17,7 @@ use crate::{
         Failure,
         link::EntrySink,
         oauth::{Agent, Attempts, challenge_in},
+        web::{USER_AGENT, bare, unreachable},
     },
     protocol::{Entry, Event, Http, Side},
     text::clip,
@@ -38,22 +33,24 @@ pub struct Requester {
     pub sink: EntrySink,
     /// The endpoint, after any redirect or `endpoint` event.
     url: Mutex<Url>,
-    exchanges: Arc<AtomicU64>,
+    agent: Agent,
 }
 
 pub struct Response {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     /// The head, with the body unless that is a stream.
     pub entry: Entry,
     stream: Option<reqwest::Response>,
     pub events: Events,
-    parsed: vec::IntoIter<Entry>,
+    parsed: VecDeque<Entry>,
 }
 
 impl Requester {
     pub fn new(remote: &Remote, sink: EntrySink) -> std::io::Result<Self> {
         let (client, url) = (remote.client()?, Mutex::new(remote.url.clone()));
-        Ok(Self { remote: remote.clone(), client, sink, url, exchanges: Arc::default() })
+        let agent = Agent::new(&remote.url, sink.clone());
+        Ok(Self { remote: remote.clone(), client, sink, url, agent })
     }
 
     /// Sends later requests to this address, unless it belongs to another origin.
@@ -88,17 +85,15 @@ impl Requester {
         let Some(account) = self.remote.account() else {
             return self.follow_redirects(&method, &headers, frame).await;
         };
-        let agent = Agent::new(&self.remote.url, self.sink.clone(), self.exchanges.clone());
         let mut attempts = Attempts::default();
         loop {
-            account.authorize(&agent, &mut headers).await?;
+            account.authorize(&self.agent, &mut headers).await?;
             let response = self.follow_redirects(&method, &headers, frame).await?;
+            let refusal = (response.status, &response.headers);
             // Nobody should have to sign in for ending a session.
-            let head = response.entry.http.as_ref().filter(|_| method != Method::DELETE);
-            let Some(refusal) = head.map(|http| (response.status, &http.headers)) else {
-                return Ok(response);
-            };
-            if !account.recover(&agent, &headers, refusal, &mut attempts).await? {
+            if method == Method::DELETE
+                || !account.recover(&self.agent, &headers, refusal, &mut attempts).await?
+            {
                 return Ok(response);
             }
         }
@@ -112,10 +107,10 @@ impl Requester {
     ) -> Result<Response, String> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.exchange(method.clone(), headers.clone(), frame).await;
-            let response = response.map_err(|error| self.remote.unreachable(error))?;
+            let response = response.map_err(|error| unreachable(&self.remote.url, error))?;
             // The other redirects turn a POST into a GET.
             let keeps_method = matches!(response.status.as_u16(), 307 | 308);
-            let location = response.header(&header::LOCATION).and_then(|to| to.to_str().ok());
+            let location = response.headers.get(header::LOCATION).and_then(|to| to.to_str().ok());
             if !(keeps_method && location.is_some_and(|location| self.move_to(location))) {
                 return Ok(response);
             }
@@ -129,7 +124,7 @@ impl Requester {
         headers: HeaderMap,
         frame: Option<&Bytes>,
     ) -> reqwest::Result<Response> {
-        let (exchange, url) = (self.exchanges.fetch_add(1, Relaxed) + 1, self.url.lock().clone());
+        let (exchange, url) = (self.agent.next_exchange(), self.url.lock().clone());
         let mut request = self.client.request(method, url).headers(headers).build()?;
         *request.body_mut() = frame.cloned().map(Into::into);
         let http = Http {
@@ -144,36 +139,32 @@ impl Requester {
 
         let mut response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let (mut body, is_stream) =
-            (Gathered::default(), status.is_success() && is_event_stream(&headers));
+        let is_stream = status.is_success() && is_event_stream(&headers);
+        let mut body = Gathered::default();
         while !is_stream
             && !body.is_cut()
             && let Some(chunk) = response.chunk().await?
         {
             body.push(&chunk);
         }
-        let http = Http { exchange, status: Some(status), headers, ..Http::default() };
+        let http =
+            Http { exchange, status: Some(status), headers: headers.clone(), ..<_>::default() };
         let (entry, stream) = (body.into_entry(Side::Server, http), is_stream.then_some(response));
         self.sink.record(entry.clone()).await;
-        Ok(Response {
-            status,
-            entry,
-            stream,
-            events: Events::new(exchange),
-            parsed: <_>::default(),
-        })
+        let (events, parsed) = (Events::new(exchange), VecDeque::new());
+        Ok(Response { status, headers, entry, stream, events, parsed })
     }
 
     /// The endpoint without its query or any other secret.
     pub fn address(&self) -> String {
-        loggable(&(self.remote.origin() + self.url.lock().path()))
+        loggable(&bare(&self.url.lock()))
     }
 
     /// Explains a response that does not hold the reply.
     pub fn refusal(&self, response: &Response) -> Failure {
         let mut text = format!("{} answered HTTP {}", self.address(), response.status);
         let login = format!("mcp-loupe login {}", shell_words::quote(&self.address()));
-        let challenge = response.entry.http.as_ref().and_then(|http| challenge_in(&http.headers));
+        let challenge = challenge_in(&response.headers);
         let scope = challenge.filter(|it| it.asks_for_scope()).and_then(|it| it.scope);
         let advice: &str = match response.status.as_u16() {
             200..=299 => " with no reply to the request; check that the URL is its MCP endpoint",
@@ -191,7 +182,7 @@ impl Requester {
             _ => "",
         };
         text += advice;
-        let header = |name| response.header(&name).map(HeaderValue::as_bytes);
+        let header = |name| response.headers.get(name).map(HeaderValue::as_bytes);
         let body = response.entry.frame().map(|it| it.trim_ascii()).filter(|it| !it.is_empty());
         let (challenge, location) = (header(header::WWW_AUTHENTICATE), header(header::LOCATION));
         for (name, bytes) in [("challenge", challenge), ("Location", location), ("body", body)] {
@@ -203,19 +194,15 @@ impl Requester {
 }
 
 impl Response {
-    pub fn header(&self, name: &http::HeaderName) -> Option<&HeaderValue> {
-        self.entry.http.as_ref()?.headers.get(name)
-    }
-
     pub fn is_stream(&self) -> bool {
         self.stream.is_some()
     }
 
     /// The next event of a stream, or `None` once it has ended or broken.
     pub async fn next_event(&mut self) -> Option<Entry> {
-        while self.parsed.as_slice().is_empty() {
-            self.parsed = self.events.push(&self.stream.as_mut()?.chunk().await.ok()??).into_iter();
+        while self.parsed.is_empty() {
+            self.parsed = self.events.push(&self.stream.as_mut()?.chunk().await.ok()??).into();
         }
-        self.parsed.next()
+        self.parsed.pop_front()
     }
 }

@@ -42,7 +42,7 @@ impl EventStream {
         self.retry = self.response.events.retry.unwrap_or(self.retry).max(MIN_RETRY);
         let backoff = self.retry.saturating_mul(1 << self.attempts.min(12)).min(MAX_BACKOFF);
         let asked =
-            self.response.header(&RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            self.response.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
         sleep(self.retry.max(backoff).max(Duration::from_secs(asked.unwrap_or(0)))).await;
         self.attempts += 1;
 

@@ -3,54 +3,44 @@
 use serde_json::{Value, json};
 
 use crate::{
-    client::schema::{Property, Schema, as_typed},
+    client::schema::{MAX_DEPTH, MAX_FIELDS, Property, Schema, as_typed},
     lint,
     protocol::MASK_START,
 };
 
-/// How deep, and how far in all, nested members are described. A schema may refer to itself.
-const MAX_DEPTH: usize = 4;
-const MAX_FIELDS: usize = 500;
-
 /// The text to start from, and a description of each field.
 pub fn describe(schema: &Value) -> Value {
-    let (schema, mut fields) = (Schema::new(schema), Vec::new());
-    let skeleton = members(&schema, "", 0, &mut fields);
-    json!({ "skeleton": format!("{skeleton:#}"), "fields": fields })
-}
-
-/// Adds the fields of an object, and gives one with only the required members.
-fn members(schema: &Schema<'_>, prefix: &str, depth: usize, fields: &mut Vec<Value>) -> Value {
-    let mut skeleton = json!({});
-    for Property { name, schema, is_required } in schema.properties() {
-        if depth == MAX_DEPTH || depth > 0 && fields.len() >= MAX_FIELDS {
-            break;
-        }
-        let choices = Vec::from_iter(schema.choices().into_iter().map(|(value, _)| value));
-        fields.push(json!({
-            "name": format!("{prefix}{name}"),
+    let (schema, mut room) = (Schema::new(schema), MAX_FIELDS);
+    let fields = schema.fields("[]").into_iter().map(|(path, Property { schema, is_required, .. })| {
+        json!({
+            "name": path,
             "type": schema.label(),
             "required": is_required,
             "description": schema.text("description").or(schema.text("title")),
             "default": schema.default().map(Value::to_string),
-            "choices": Vec::from_iter(choices.iter().copied().map(as_typed)),
-        }));
-        let blank = match schema.types().first().copied() {
-            Some("object") => members(&schema, &format!("{prefix}{name}."), depth + 1, fields),
-            Some("array") => {
-                members(&schema.item(0), &format!("{prefix}{name}[]."), depth + 1, fields);
-                json!([])
-            }
+            "choices": Vec::from_iter(schema.choices().iter().map(|(value, _)| as_typed(value))),
+        })
+    });
+    let skeleton = skeleton(&schema, 0, &mut room);
+    json!({ "skeleton": format!("{skeleton:#}"), "fields": Value::from_iter(fields) })
+}
+
+/// An object with only the required members. Objects are nested for as long as there is `room`.
+fn skeleton(schema: &Schema<'_>, depth: usize, room: &mut usize) -> Value {
+    let required = schema.properties().into_iter().filter(|it| it.is_required);
+    Value::from_iter(required.map(|Property { name, schema, .. }| {
+        *room = room.saturating_sub(1);
+        let value = match schema.types().first().copied() {
+            _ if let Some(known) = schema.suggestion() => known.clone(),
+            Some("object") if depth < MAX_DEPTH && *room > 0 => skeleton(&schema, depth + 1, room),
+            Some("object") => json!({}),
+            Some("array") => json!([]),
             Some("number" | "integer") => json!(0),
             Some("boolean") => json!(false),
             _ => json!(""),
         };
-        if is_required {
-            skeleton[name] =
-                schema.default().or(choices.first().copied()).cloned().unwrap_or(blank);
-        }
-    }
-    skeleton
+        (name, value)
+    }))
 }
 
 /// What is wrong with the text, if anything.
@@ -83,6 +73,6 @@ mod tests {
         let form = describe(&json!({ "properties": properties, "required": ["zip", "order"] }));
         assert_eq!(form["skeleton"], format!("{:#}", json!({ "zip": "", "order": "asc" })));
         assert_eq!(form["fields"][6]["name"], "next.limit");
-        assert_eq!(form["fields"].as_array().unwrap().len(), 4 * MAX_DEPTH);
+        assert_eq!(form["fields"].as_array().unwrap().len(), 4 * (MAX_DEPTH + 1));
     }
 }

@@ -133,10 +133,9 @@ impl Session {
         let (mut all, mut problem) = (Vec::new(), None);
         for kind in Kind::ALL {
             match dialogue.items(kind).await {
-                Ok((items, is_whole)) => {
-                    all.extend(items.into_iter().map(Arc::new));
-                    let endless = || format!("the list of {}s has no last page", kind.noun());
-                    problem = problem.or((!is_whole).then(endless));
+                Ok((items, shortfall)) => {
+                    all.extend(items);
+                    problem = problem.or(shortfall);
                 }
                 Err(failure) => problem = Some(failure.to_string()),
             }

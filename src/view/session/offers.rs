@@ -93,7 +93,7 @@ impl Offers {
 
     fn findings_of(&self, item: &Item) -> &[Finding] {
         let name = item.value["name"].as_str().unwrap_or_default();
-        self.findings.get(&(item.kind.list().2.into(), name.into())).map_or(&[], Vec::as_slice)
+        self.findings.get(&(item.kind.member().into(), name.into())).map_or(&[], Vec::as_slice)
     }
 }
 

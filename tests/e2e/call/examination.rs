@@ -252,6 +252,7 @@ fn an_option_without_effect_is_refused_unless_a_variable_sets_it() {
         "serve --hue-id 7",
         "tap --log a --log-dir b -- true",
         "show log --log-dir b",
+        "login --client-secret a --forget https://example.com/mcp",
     ] {
         let ran = Sandbox::new().run(&Vec::from_iter(words.split(' ')));
         assert!(complaint(&ran).contains("has no effect"), "{words}: {ran:#?}");

@@ -94,6 +94,25 @@ fn a_401_shows_its_challenge_and_no_secret() {
 }
 
 #[test]
+fn a_401_for_the_stream_of_the_old_transport_says_how_to_sign_in() {
+    let origin = canned::serve(|mut request| {
+        let is_get = request.head.starts_with("get");
+        request.answer(if is_get { "401 No\r\nwww-authenticate: Bearer" } else { "405 No" }, "");
+    });
+    let ran = call(&Sandbox::new(), &format!("{origin}/sse"), ECHO, &[]);
+    assert!(complaint(&ran).contains("mcp-loupe login"), "{ran:#?}");
+}
+
+#[test]
+fn an_open_server_is_reached_without_a_usable_home_folder() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve"]);
+    let mut call = sandbox.command(&["call", "tools/list", "--url", &server.url]);
+    let output = call.env("HOME", sandbox.write("file", "")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
 fn neither_a_redirect_nor_an_endpoint_nor_a_proxy_takes_a_request_elsewhere() {
     let (sender, strays) = mpsc::channel();
     let elsewhere = canned::serve(move |request| sender.send(request.head).unwrap());

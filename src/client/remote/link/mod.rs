@@ -63,11 +63,8 @@ struct Post {
     abort: CancellationToken,
 }
 
-pub fn connect(
-    remote: &Remote,
-    policy: HttpPolicy,
-    LinkIo { frames, sink, hang_up }: LinkIo,
-) -> io::Result<()> {
+pub fn connect(remote: &Remote, policy: HttpPolicy, io: LinkIo) -> io::Result<()> {
+    let LinkIo { frames, sink, hang_up } = io;
     let link = Arc::new(HttpLink {
         http: Requester::new(remote, sink)?,
         policy,
@@ -205,7 +202,7 @@ impl HttpLink {
                 return self.fall_back_to_sse(post, response).await;
             }
             *self.initialize.lock().await = Some(post.frame.clone());
-            if let Some(session) = response.header(&SESSION) {
+            if let Some(session) = response.headers.get(&SESSION) {
                 self.headers.lock().session = Some(session.clone());
             }
         } else if response.status == StatusCode::NOT_FOUND && self.renew_session(post).await? {

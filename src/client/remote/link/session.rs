@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use tokio::{sync::oneshot, task::JoinSet, time::timeout};
 
 use super::{EventStream, HttpLink, Post, Response, SHORT_TIMEOUT, holds_response};
@@ -33,7 +33,7 @@ impl HttpLink {
             }
         }
         let mut headers = self.headers.lock().for_session();
-        let session = response.header(&SESSION).cloned();
+        let session = response.headers.get(&SESSION).cloned();
         headers.remove(&SESSION);
         headers.extend(session.clone().map(|session| (SESSION.clone(), session)));
         self.http.post(headers, &frame::call(None, INITIALIZED, None)).await?;
@@ -77,7 +77,12 @@ impl HttpLink {
             self.http.address(),
             refusal.status
         );
-        let mut stream = EventStream::new(self.http.get(HeaderMap::new()).await?);
+        let response = self.http.get(HeaderMap::new()).await?;
+        // A server of HTTP+SSE asks for its token here.
+        if response.status == StatusCode::UNAUTHORIZED {
+            return Ok(Some(response));
+        }
+        let mut stream = EventStream::new(response);
         let first = stream.next().await.ok_or(&no_endpoint)?;
         let endpoint = first.http.as_ref().and_then(|http| http.path.clone());
         self.http.sink.record(first).await;
