@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    rule::Steps,
+    rule::WorkBudget,
     schedule::Schedule,
     series::{Event, Occurrence, Series, touches},
     time::instant,
@@ -25,7 +25,7 @@ const STEPS_OF_A_SERIES: Range<usize> = 32..1_000_000;
 
 /// A source as it was last seen. A feed that is down may have both an old schedule and a problem.
 #[derive(Clone)]
-pub struct Reading {
+pub struct SourceState {
     pub name: String,
     pub schedule: Option<Arc<Schedule>>,
     pub problem: Option<String>,
@@ -54,14 +54,14 @@ pub struct Entry {
 }
 
 impl Day {
-    pub fn new(date: Date, viewer: &TimeZone, readings: &[Reading]) -> Self {
+    pub fn new(date: Date, viewer: &TimeZone, sources: &[SourceState]) -> Self {
         let midnight = |date: Date| instant(date.into(), viewer);
         let day = midnight(date)..date.tomorrow().map_or(Timestamp::MAX, midnight);
         let (mut found, mut problems, mut steps) = (Vec::new(), Vec::new(), STEPS);
         // The problems of whole sources come first, so that they are never the part that is cut.
         problems
-            .extend(readings.iter().filter_map(|it| Some((&it.name, it.problem.as_ref()?.into()))));
-        for Reading { name, schedule, .. } in readings {
+            .extend(sources.iter().filter_map(|it| Some((&it.name, it.problem.as_ref()?.into()))));
+        for SourceState { name, schedule, .. } in sources {
             let Some(schedule) = schedule else { continue };
             let single = schedule.single.iter().filter(|(time, _)| touches(time, &day));
             found.extend(single.map(|(time, event)| (time.clone(), event)));
@@ -107,7 +107,7 @@ fn add_series<'a>(
     budget: &mut usize,
 ) -> Result<(), String> {
     let allowed = (*budget).clamp(STEPS_OF_A_SERIES.start, STEPS_OF_A_SERIES.end);
-    let (mut steps, limit) = (Steps(allowed), found.len() + MAX_OF_A_SERIES);
+    let (mut steps, limit) = (WorkBudget(allowed), found.len() + MAX_OF_A_SERIES);
     let outcome = series.find(day, found, limit + 1, &mut steps);
     *budget = budget.saturating_sub(allowed - steps.0);
     outcome.or(Err("is too costly to work out for this day"))?;

@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 
 use super::{
-    day::Reading,
+    day::SourceState,
     files,
     schedule::{MAX_BYTES, Schedule, read_bounded},
 };
@@ -82,7 +82,7 @@ impl Feed {
     }
 
     /// The feed for a query, which waits for the network only if it has to.
-    pub async fn read(&self, refresh: Duration, viewer: &TimeZone) -> Reading {
+    pub async fn read(&self, refresh: Duration, viewer: &TimeZone) -> SourceState {
         // `renew` keeps a good copy fresh. After a slow failure, the old copy spares another wait.
         let is_usable = |last: &Attempt| match last.problem {
             None => last.age() < refresh.saturating_mul(2),
@@ -98,7 +98,7 @@ impl Feed {
             Some(at) => format!("{problem}; showing its copy of {}", at.strftime("%F %R")),
             None => problem,
         });
-        Reading { name: self.name.clone(), schedule: copy.map(|copy| copy.schedule), problem }
+        SourceState { name: self.name.clone(), schedule: copy.map(|copy| copy.schedule), problem }
     }
 
     /// Fetches the feed again if it has been used and its refresh interval has passed.

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 
 use super::{
-    day::Reading,
+    day::SourceState,
     schedule::{Schedule, read_bounded},
 };
 use crate::extensions::polling::Stamp;
@@ -25,7 +25,7 @@ pub struct Files {
     pub paths: Vec<PathBuf>,
     /// The folder to read when no source is given. It need not exist.
     pub default: Option<PathBuf>,
-    cache: Mutex<HashMap<PathBuf, (Stamp, Reading)>>,
+    cache: Mutex<HashMap<PathBuf, (Stamp, SourceState)>>,
 }
 
 /// Each calendar file, or why a path gives none.
@@ -50,24 +50,24 @@ impl Files {
         listing
     }
 
-    pub fn read(&self, viewer: &TimeZone) -> Vec<Reading> {
+    pub fn read(&self, viewer: &TimeZone) -> Vec<SourceState> {
         let mut cache = self.cache.lock();
         let mut before = std::mem::take(&mut *cache);
         let read = |(path, stamp): (PathBuf, Result<Stamp, String>)| {
             let stamp = match stamp {
                 Ok(stamp) => stamp,
-                Err(problem) => return reading(&path, Err(problem)),
+                Err(problem) => return source(&path, Err(problem)),
             };
             let settled = stamp.has_settled();
-            let reading = match before.remove(&path) {
-                Some((old, reading)) if old == stamp => reading,
-                _ => reading(&path, load(&path, viewer)),
+            let source = match before.remove(&path) {
+                Some((old, source)) if old == stamp => source,
+                _ => source(&path, load(&path, viewer)),
             };
             // A failure is not kept: a change of permissions leaves the stamp as it was.
-            if settled && reading.problem.is_none() {
-                cache.insert(path, (stamp, reading.clone()));
+            if settled && source.problem.is_none() {
+                cache.insert(path, (stamp, source.clone()));
             }
-            reading
+            source
         };
         self.list().into_iter().map(read).collect()
     }
@@ -106,7 +106,7 @@ pub fn load(path: &Path, viewer: &TimeZone) -> Result<Schedule, String> {
     Schedule::read(&bytes, viewer)
 }
 
-fn reading(path: &Path, schedule: Result<Schedule, String>) -> Reading {
+fn source(path: &Path, schedule: Result<Schedule, String>) -> SourceState {
     let name = path.display().to_string();
     let name = match name.split_once('/') {
         // It may be a feed's secret URL, pasted without its scheme.
@@ -116,5 +116,5 @@ fn reading(path: &Path, schedule: Result<Schedule, String>) -> Reading {
         _ => name,
     };
     let problem = schedule.as_ref().err().cloned();
-    Reading { name, problem, schedule: schedule.ok().map(Arc::new) }
+    SourceState { name, problem, schedule: schedule.ok().map(Arc::new) }
 }

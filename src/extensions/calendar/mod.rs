@@ -119,11 +119,11 @@ impl Calendar {
         let viewer = self.viewer().clone();
         let feeds = join_all(self.feeds.iter().map(|feed| feed.read(self.refresh, &viewer))).await;
         spawn_blocking(move || {
-            let readings = [feeds, self.files.read(&viewer)].concat();
-            let mut day = Day::new(date, &viewer, &readings);
-            if readings.is_empty() {
+            let sources = [feeds, self.files.read(&viewer)].concat();
+            let mut day = Day::new(date, &viewer, &sources);
+            if sources.is_empty() {
                 day.problems.push(self.how_to_add());
-            } else if readings.iter().all(|reading| reading.schedule.is_none()) {
+            } else if sources.iter().all(|source| source.schedule.is_none()) {
                 let problems = day.problems.join("\n");
                 return Err(Error::failed(format!("No calendar could be read.\n{problems}")));
             }

@@ -53,13 +53,13 @@ struct Count {
 }
 
 /// The work that may still be done, in days and times looked at.
-pub struct Steps(pub usize);
+pub struct WorkBudget(pub usize);
 
-/// The [`Steps`] ran out.
+/// The [`WorkBudget`] ran out.
 #[derive(Debug)]
 pub struct Exhausted;
 
-impl Steps {
+impl WorkBudget {
     pub fn take(&mut self, steps: usize) -> Result<(), Exhausted> {
         self.0 = self.0.checked_sub(steps).ok_or(Exhausted)?;
         Ok(())
@@ -180,7 +180,7 @@ impl Rule {
     pub fn on(
         &self,
         day: Date,
-        steps: &mut Steps,
+        steps: &mut WorkBudget,
     ) -> Result<impl Iterator<Item = DateTime> + use<'_>, Exhausted> {
         steps.take(1)?;
         let live = (self.start.date()..=self.until.date()).contains(&day) && self.falls_on(day);
@@ -190,7 +190,7 @@ impl Rule {
     }
 
     /// How many occurrences COUNT still allows on `wanted`.
-    fn left_on(&self, wanted: Date, steps: &mut Steps) -> Result<usize, Exhausted> {
+    fn left_on(&self, wanted: Date, steps: &mut WorkBudget) -> Result<usize, Exhausted> {
         let Some(count) = &self.count else { return Ok(usize::MAX) };
         let mut count = count.lock();
         // Whole days that begin at the same point of the interval hold as many occurrences.
@@ -275,7 +275,7 @@ impl Rule {
     fn times(
         &self,
         day: Date,
-        steps: &mut Steps,
+        steps: &mut WorkBudget,
     ) -> Result<impl Iterator<Item = DateTime> + use<'_>, Exhausted> {
         let [hours, minutes, seconds] = self.clock;
         let [h, m, s] = self.clock.map(|set| set.count_ones() as i32);
@@ -301,7 +301,7 @@ impl Rule {
     }
 
     /// How many days of its period the rule allows before `day`, and in all.
-    fn place_in_period(&self, day: Date, steps: &mut Steps) -> Result<(i32, i32), Exhausted> {
+    fn place_in_period(&self, day: Date, steps: &mut WorkBudget) -> Result<(i32, i32), Exhausted> {
         let (first, last) = match self.frequency {
             _ if self.positions.is_empty() => return Ok((0, 1)),
             Yearly => (day.first_of_year(), day.last_of_year()),

@@ -9,7 +9,7 @@ use jiff::{
 };
 
 use super::{
-    rule::{Exhausted, Rule, Steps},
+    rule::{Exhausted, Rule, WorkBudget},
     time::{Length, days, instant},
 };
 
@@ -78,7 +78,7 @@ impl Event {
 impl Recurrence {
     /// Whether no rule or date gives this start.
     pub fn lacks(&self, start: DateTime) -> bool {
-        let mut steps = Steps(STEPS_OF_A_LOOKUP);
+        let mut steps = WorkBudget(STEPS_OF_A_LOOKUP);
         let lacks = |rule: &Rule| {
             rule.on(start.date(), &mut steps).is_ok_and(|mut times| times.all(|at| at != start))
         };
@@ -134,7 +134,7 @@ impl Series {
         day: &Range<Timestamp>,
         found: &mut Vec<Occurrence<'a>>,
         limit: usize,
-        steps: &mut Steps,
+        steps: &mut WorkBudget,
     ) -> Result<(), Exhausted> {
         let Recurrence { zone, rules, dates, longest, .. } = &*self.recurrence;
         let original = |at, margin| zone.to_datetime(at).saturating_add(margin - self.shift);

@@ -12,7 +12,7 @@ use windows_timezones::WindowsTimezone;
 
 use super::{
     ics::{Component, Property},
-    rule::{Rule, Steps},
+    rule::{Rule, WorkBudget},
     time::{Moment, days, instant},
 };
 
@@ -42,7 +42,7 @@ pub struct Zones<'a> {
     /// Each VTIMEZONE's observances.
     defined: HashMap<String, &'a [Component<'a>]>,
     known: HashMap<String, Result<TimeZone, String>>,
-    steps: Steps,
+    steps: WorkBudget,
 }
 
 impl<'a> Zones<'a> {
@@ -54,7 +54,7 @@ impl<'a> Zones<'a> {
             }
             _ => None,
         });
-        Self { defined: defined.collect(), known: HashMap::new(), steps: Steps(STEPS) }
+        Self { defined: defined.collect(), known: HashMap::new(), steps: WorkBudget(STEPS) }
     }
 
     /// One of a property's values, in the zone of its TZID.
@@ -94,7 +94,7 @@ impl<'a> Zones<'a> {
     }
 }
 
-fn define(observances: &[Component], steps: &mut Steps) -> Result<TimeZone, String> {
+fn define(observances: &[Component], steps: &mut WorkBudget) -> Result<TimeZone, String> {
     let mut changes = Vec::new();
     for observance in observances {
         let (from, to) = (offset(observance, "TZOFFSETFROM")?, offset(observance, "TZOFFSETTO")?);

@@ -2,7 +2,7 @@
 
 mod rules;
 
-use super::{day::Reading, schedule::Schedule, *};
+use super::{day::SourceState, schedule::Schedule, *};
 
 /// Events are written on one line each, with `|` between their properties.
 fn ics(head: &str, events: &[&str]) -> String {
@@ -14,8 +14,8 @@ fn ics(head: &str, events: &[&str]) -> String {
 fn viewed(ics: impl AsRef<[u8]>, zone: &str) -> impl Fn(&str) -> Day {
     let viewer = zones::named(zone).unwrap();
     let schedule = Schedule::read(ics.as_ref(), &viewer).ok().map(Arc::new);
-    let readings = [Reading { name: "test".into(), schedule, problem: None }];
-    move |date| Day::new(date.parse().unwrap(), &viewer, &readings)
+    let sources = [SourceState { name: "test".into(), schedule, problem: None }];
+    move |date| Day::new(date.parse().unwrap(), &viewer, &sources)
 }
 
 /// Checks the text of each day, with `|` between its lines.
