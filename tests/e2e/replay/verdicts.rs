@@ -241,3 +241,37 @@ fn only_a_distinctive_session_id_stands_for_any_text() {
         assert_says(&replay(&sandbox, &[&["f.jsonl"][..], &MOCK].concat()), status, &[]);
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_notification_that_http_refuses_fails() {
+    let sandbox = Sandbox::new();
+    let notice = r#"{"from":"client","message":{"jsonrpc":"2.0","method":"my/notice"}}"#;
+    let hello =
+        json!({ "id": 1, "method": "initialize", "params": { "protocolVersion": "2025-11-25" } });
+    let hello = exchange(hello, &[json!({ "id": 1, "result": "[match:*]" })]);
+    for (status, rest) in [("400", [PING, PONG].join("\n")), ("500", String::new())] {
+        sandbox.write("f.jsonl", format!("{hello}{notice}\n{rest}"));
+        let fault = format!("--fault=my/notice:status={status}");
+        let server = crate::http::Listening::start(&sandbox, &["serve", &fault]);
+        let ran = replay(&sandbox, &["f.jsonl", "--url", &server.url]);
+        assert_says(&ran, 1, &["was refused", &format!("HTTP {status}")]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_reply_that_starts_with_a_byte_order_mark_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f.jsonl", format!("{PING}\n{PONG}"));
+    let script = r#"printf '\357\273\277'; exec "$0" serve --quiet"#;
+    let ran = replay(&sandbox, &["f.jsonl", "--", "sh", "-c", script, BINARY]);
+    assert_says(&ran, 1, &["the frame differs", r"\u{feff}"]);
+}
+
+#[test]
+fn a_task_whose_result_becomes_an_error_is_not_compatible() {
+    let poll = json!({ "id": 1, "method": "my/poll" });
+    let [old, new] = [json!({}), json!({ "isError": true })].map(|it| json!({ "result": it }));
+    assert_says(&against(&poll, &old, &new, &["--allow-compatible"]).0, 1, &["isError"]);
+}
