@@ -15,13 +15,11 @@ use crate::{
     protocol::{
         MASK_START,
         json::pointer_token,
-        subschemas::{Subschema, Subschemas},
+        subschemas::{Subschema, Subschemas, can_locate_in},
     },
     text::{Name, clip},
 };
 
-/// In a schema of more bytes a fault is not located: each level of an error copies the rest.
-const MAX_LOCATED_BYTES: usize = 1 << 18;
 /// How many of a tool's keywords are named for one condition.
 const MAX_KEYWORDS: usize = 32;
 
@@ -179,7 +177,7 @@ fn first(
 fn invalid(schema: &Value, dialect: &Validator) -> Option<String> {
     if dialect.is_valid(schema) {
         return None;
-    } else if schema.to_string().len() > MAX_LOCATED_BYTES {
+    } else if !can_locate_in(schema) {
         return Some(String::new());
     }
     let error = dialect.validate(schema).err()?;

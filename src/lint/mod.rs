@@ -32,7 +32,7 @@ use self::{
 use crate::{
     conversation::{Conn, Ended, Observation},
     protocol::{
-        Event, Revision, Side,
+        Revision, Side,
         shapes::{self, Method, Shape},
     },
 };
@@ -59,12 +59,7 @@ impl Linter {
             Some(checks) => checks,
             None => self.conversations.entry(entry.conn.clone()).or_default(),
         };
-        if let Event::Frame(_) | Event::Head = entry.event {
-            checks.observe(observation, &mut self.shared, &mut report);
-        } else {
-            checks.observe_other(observation, &mut report);
-        }
-        checks.process.observe(observation, &mut report);
+        checks.observe(observation, &mut self.shared, &mut report);
         if !self.repeats {
             report.findings.retain(|finding| checks.is_new(finding));
         }

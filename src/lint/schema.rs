@@ -3,15 +3,10 @@
 use jsonschema::{Draft, ValidationError, error::ValidationErrorKind as Kind};
 use serde_json::Value;
 
-use super::tree::{self, Json};
 use crate::{
-    protocol::subschemas::Subschemas,
+    protocol::subschemas::{self, Subschemas},
     text::{Name, clip},
 };
-
-/// In a schema whose [`tree::size`] is over this, a fault is not located: each level of an error
-/// copies what is below it.
-const MAX_LOCATED: usize = 1 << 18;
 
 /// A JSON pointer, and what is wrong there.
 pub type Fault = (String, String);
@@ -22,17 +17,16 @@ pub fn dialect(schema: &Value) -> Option<Draft> {
 }
 
 /// Why the schema is not valid in its dialect, or has a reference that leads nowhere.
-pub fn fault(schema: &Json<'_>) -> Option<Fault> {
-    let owned = Value::from(schema);
-    dialect(&owned)?;
-    if tree::size(schema) > MAX_LOCATED && !jsonschema::meta::is_valid(&owned) {
+pub fn fault(schema: &Value) -> Option<Fault> {
+    dialect(schema)?;
+    if !subschemas::can_locate_in(schema) && !jsonschema::meta::is_valid(schema) {
         return Some((String::new(), "some part is not valid JSON Schema".into()));
     }
-    if let Some(error) = jsonschema::meta::validate(&owned).err().filter(is_assertion) {
+    if let Some(error) = jsonschema::meta::validate(schema).err().filter(is_assertion) {
         let (at, place) = locate(&error);
         return Some((at, format!("{place} is not valid JSON Schema")));
     }
-    let all = Subschemas::of(&owned);
+    let all = Subschemas::of(schema);
     Some((all.pointer(all.dangling()?) + "/$ref", "a `$ref` leads nowhere".into()))
 }
 
@@ -69,14 +63,14 @@ mod tests {
     #[test]
     fn a_schema_is_judged_in_its_own_dialect() {
         let mut tuple = json!({ "items": [{}] });
-        assert!(fault(&(&tuple).into()).is_some());
-        let large = json!({ "items": [{}], "description": "a".repeat(MAX_LOCATED) });
-        assert!(fault(&(&large).into()).is_some());
+        assert!(fault(&tuple).is_some());
+        let large = json!({ "items": [{}], "description": "a".repeat(1 << 18) });
+        assert!(fault(&large).is_some());
         for dialect in ["http://json-schema.org/draft-07/schema#", "urn:example:my-own"] {
             tuple["$schema"] = dialect.into();
-            assert_eq!(fault(&(&tuple).into()), None);
+            assert_eq!(fault(&tuple), None);
         }
         let dangling = json!({ "properties": { "a": { "$ref": "#/$defs/A" } } });
-        assert_eq!(fault(&(&dangling).into()).unwrap().0, "/properties/a/$ref");
+        assert_eq!(fault(&dangling).unwrap().0, "/properties/a/$ref");
     }
 }

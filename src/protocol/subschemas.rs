@@ -137,6 +137,12 @@ pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<Option<&'a Value>
     Some(root.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8().ok()?))
 }
 
+/// Whether a schema is small enough to ask a validator where it is wrong. Each level of the error
+/// copies what is below it.
+pub fn can_locate_in(schema: &Value) -> bool {
+    schema.to_string().len() <= 64 << 10
+}
+
 /// The names in a schema's `type`, which is one or a list.
 pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
     let kind = &schema["type"];

@@ -9,7 +9,7 @@ use crate::{
             calls, capabilities, content, encoding, era, errors, features, headers,
             ids::{self, Call},
             logging, methods, omissions,
-            questions::Question,
+            questions::{Question, Questions},
             shape, subscriptions, tasks,
         },
         tree::{self, Json},
@@ -30,25 +30,24 @@ impl Checks {
             self.calls.has_unjudged = true;
             return;
         };
-        let (key, method, raw) = match &message {
-            Message::Request { method, params, .. } | Message::Notification { method, params } => {
-                ("params", &**method, *params)
-            }
-            Message::Response { outcome: Ok(result), .. } => ("result", "", Some(*result)),
-            Message::Response { outcome: Err(error), .. } => ("error", "", Some(*error)),
+        let (key, method, raw) = match message {
+            Message::Request { ref method, params, .. }
+            | Message::Notification { ref method, params } => ("params", &**method, params),
+            Message::Response { outcome: Ok(result), .. } => ("result", "", Some(result)),
+            Message::Response { outcome: Err(error), .. } => ("error", "", Some(error)),
         };
-        let (is_error, mut mended) = (key == "error", String::new());
+        let (at, is_error, mut mended) = (Path::Root.key(key), key == "error", String::new());
         let body = match raw {
             _ if report.errors > errors => None,
-            Some(raw) => encoding::decode(raw.get(), &mut mended, &Path::Root.key(key), report),
+            Some(raw) => encoding::decode(raw.get(), &mut mended, &at, report),
             None => Some(Json::Object(Default::default())),
         };
-        let decoded = body.as_ref().map(|body| Seen { method, body, raw, is_error, ..seen });
-        match (&message, seen.role) {
-            (Message::Request { id, .. }, Role::Request { key, .. }) => {
+        let decoded = body.as_ref().map(|body| Seen { method, body, at, raw, is_error, ..seen });
+        match message {
+            Message::Request { id, .. } => {
+                let Role::Request { key, .. } = seen.role else { return };
                 self.session.excuse_initialized(method);
-                let mut call = Call::new(key, id, report);
-                call.time = seen.entry.time;
+                let mut call = Call::new(key, id, seen.entry.time, report);
                 match decoded {
                     Some(seen) => self.request(seen, &mut call, shared, report),
                     None => self.calls.has_unjudged |= method == "initialize",
@@ -56,13 +55,13 @@ impl Checks {
                 call.is_awaited &= report.errors == errors && !self.session.lacks_opening();
                 self.calls.open(call, &seen, report);
             }
-            (Message::Notification { .. }, _) => {
+            Message::Notification { .. } => {
                 self.session.notified(&Seen { method, ..seen }, report);
                 if let Some(seen) = decoded {
                     self.notification(seen, shared, report);
                 }
             }
-            (Message::Response { .. }, _) => {
+            Message::Response { .. } => {
                 let call = self.calls.answer(seen.role, is_error, report);
                 match (&call, decoded) {
                     (Some(call), Some(seen)) => self.response(seen, call, shared, report),
@@ -75,7 +74,6 @@ impl Checks {
                     self.cursors.missed();
                 }
             }
-            (Message::Request { .. }, _) => {}
         }
     }
 
@@ -106,7 +104,7 @@ impl Checks {
         let Shared { tools, schemas, .. } = shared;
         let is_call = seen.method == "tools/call";
         let tool = is_call.then(|| self.history.tools.find(seen, call, tools)).flatten();
-        let mirrors = tool.as_ref().map_or(&[][..], |tool| tool.mirrors());
+        let mirrors = tool.map_or(&[][..], calls::Called::mirrors);
         call.must_fail |= headers::check_routing(seen, mirrors, report);
         if let Some(tool) = tool {
             tool.check_task_support(seen, call, &self.session, report);
@@ -124,7 +122,7 @@ impl Checks {
             "logging/setLevel" => self.log_level = None,
             "subscriptions/listen" => call.filter = Some(subscriptions::filter(seen.body, true)),
             "sampling/createMessage" | "elicitation/create" | "roots/list" => {
-                call.question = Some(Question::new(seen.body, &Path::PARAMS, schemas, report));
+                call.question = Some(Question::new(seen, schemas, report));
                 self.visits.note(seen.body);
             }
             "tasks/update" => self.history.tasks.update(seen, schemas, report),
@@ -171,7 +169,7 @@ impl Checks {
                 logging::check(seen, self.log_level, &self.calls, report);
             }
             "notifications/tasks" | "notifications/tasks/status" => {
-                self.task_status(seen, None, &Path::PARAMS, shared, report);
+                self.task_status(seen, None, shared, report);
             }
             _ => {}
         }
@@ -202,10 +200,10 @@ impl Checks {
         }
         let errors = report.errors;
         let Some(outcome) = shape::check_result(seen, call, report) else { return };
-        let at = &Path::RESULT;
         match (outcome, seen.method) {
             (Outcome::InputRequired, _) => {
-                self.rounds.result(seen, call, &mut shared.schemas, report);
+                let questions = Questions::new(seen, call.client, &mut shared.schemas, report);
+                self.rounds.result(seen, call, questions);
                 self.history.duties.round(seen, call, report.line);
             }
             (Outcome::Task, _) => {
@@ -216,20 +214,11 @@ impl Checks {
             (_, "logging/setLevel") => self.log_level = call.log_level,
             (_, "subscriptions/listen") => subscriptions::result(seen, call, report),
             (_, "completion/complete") => features::check_completion(seen.body, report),
-            (_, "tasks/get" | "tasks/cancel") => {
-                self.task_status(seen, Some(call), at, shared, report)
-            }
-            (_, "tasks/result") => self.task_result(seen, call.task, at, shared, report),
+            (_, "tasks/get" | "tasks/cancel") => self.task_status(seen, Some(call), shared, report),
+            (_, "tasks/result") => self.task_result(seen, call.task, shared, report),
             (_, "tasks/list") => {
-                for (index, body) in tree::items(seen.body.get("tasks")).iter().enumerate() {
-                    let seen = &Seen { body, ..*seen };
-                    self.task_status(
-                        seen,
-                        Some(call),
-                        &at.key("tasks").index(index),
-                        shared,
-                        report,
-                    );
+                for task in seen.member("tasks").items() {
+                    self.task_status(&task, Some(call), shared, report);
                 }
             }
             _ if report.errors > errors => {}
@@ -237,7 +226,7 @@ impl Checks {
                 if !tree::is_true(seen.body.get("isError")) {
                     tasks::check_ignored(call, report);
                 }
-                self.content(seen, call, at, shared, report);
+                self.content(seen, call, shared, report);
             }
         }
         if seen.method.ends_with("/list") && seen.method != "roots/list" {
@@ -247,22 +236,15 @@ impl Checks {
     }
 
     /// Holds a result whose shape is right against the tool or the question that it is for.
-    fn content(
-        &self,
-        seen: &Seen<'_>,
-        call: &Call,
-        at: &Path<'_>,
-        shared: &mut Shared,
-        report: &mut Report,
-    ) {
+    fn content(&self, seen: &Seen<'_>, call: &Call, shared: &mut Shared, report: &mut Report) {
         if let Some(question) = call.question {
-            question.check(seen.body, at, &mut shared.schemas, report);
+            question.check(seen, &mut shared.schemas, report);
         } else if call.name() == "tools/call" {
-            let tool = self.history.tools.find(seen, call, &shared.tools);
-            content::check(seen, at, tool.as_ref().map(calls::Called::about), report);
+            let called = self.history.tools.find(seen, call, &shared.tools);
+            content::check(seen, called.map(|called| called.tool), report);
             if seen.revision >= Revision::V2025_06_18 {
-                calls::check_text(seen.body, at, report);
-                tool.inspect(|tool| tool.check_output(seen.body, at, &mut shared.schemas, report));
+                calls::check_text(seen, report);
+                called.inspect(|called| called.check_output(seen, &mut shared.schemas, report));
             }
         }
     }
@@ -271,15 +253,15 @@ impl Checks {
         &mut self,
         seen: &Seen<'_>,
         call: Option<&Call>,
-        at: &Path<'_>,
         shared: &mut Shared,
         report: &mut Report,
     ) {
-        self.history.tasks.status(seen, call, at, &mut shared.schemas, report);
-        let body =
-            if seen.revision.has_handshake() { &Json::Null } else { seen.body.get("result") };
+        self.history.tasks.status(seen, call, &mut shared.schemas, report);
+        // Only the extension has a task's result in its status.
+        let result = seen.member("result");
+        let body = if seen.revision.has_handshake() { &Json::Null } else { result.body };
         let key = tasks::key(seen.from, seen.body);
-        self.task_result(&Seen { body, ..*seen }, key, &at.key("result"), shared, report);
+        self.task_result(&Seen { body, ..result }, key, shared, report);
     }
 
     /// Once a task has ended, checks its result, if `seen` has it, as that of the task's request.
@@ -287,7 +269,6 @@ impl Checks {
         &mut self,
         seen: &Seen<'_>,
         task: Option<u64>,
-        at: &Path<'_>,
         shared: &mut Shared,
         report: &mut Report,
     ) {
@@ -295,9 +276,9 @@ impl Checks {
         self.tokens.keep(origin, false);
         if let Some(fields) = origin.method.and_then(|method| method.result)
             && seen.body.is_object()
-            && shape::fits(&Shape::Object(fields), seen.body, at, report)
+            && shape::fits(&Shape::Object(fields), seen.body, &seen.at, report)
         {
-            self.content(seen, origin, at, shared, report);
+            self.content(seen, origin, shared, report);
         }
     }
 }

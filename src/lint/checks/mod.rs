@@ -4,7 +4,7 @@ mod messages;
 
 use super::{
     Finding,
-    report::Report,
+    report::{Path, Report},
     rules::{
         calls, forms, framing, http, ids, lifecycle, methods, oauth, omissions, pagination,
         process, progress, proxies, rounds, sessions, tasks, values,
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     conversation::{Observation, Outcome, Recent, RequestKey, Role, Route, State},
-    protocol::{Entry, Payload, Revision, Side, json::RawValue},
+    protocol::{Entry, Event, Payload, Revision, Side, json::RawValue},
 };
 
 /// A message, with what the checks need to know of its circumstances.
@@ -24,19 +24,38 @@ pub struct Seen<'a> {
     pub from: Side,
     /// The method; of a response, that of its request, or empty if that is not a standard one.
     pub method: &'a str,
-    /// The params, the result or the error.
+    /// The params, the result or the error, or else the part of them that is being checked.
     pub body: &'a Json<'a>,
-    /// The body as it was spelled.
+    /// Where the body is in the message.
+    pub at: Path<'a>,
+    /// The params, the result or the error as they were spelled.
     pub raw: Option<&'a RawValue>,
     pub is_error: bool,
     pub revision: Revision,
     pub role: Role,
-    pub route: Route,
+    pub route: &'a Route,
     /// How the conversation stood before it.
     pub state: State,
 }
 
 impl Seen<'_> {
+    /// The same message, with a member of its body as the body.
+    pub fn member<'a>(&'a self, key: &'a str) -> Seen<'a> {
+        Seen { body: self.body.get(key), at: self.at.key(key), ..*self }
+    }
+
+    /// Each key of the body, and the same message with that member as the body.
+    pub fn members(&self) -> impl Iterator<Item = (&str, Seen<'_>)> {
+        let members = tree::members(self.body);
+        members.map(|(key, body)| (key, Seen { body, at: self.at.key(key), ..*self }))
+    }
+
+    /// The same message, with each item of its body as the body.
+    pub fn items(&self) -> impl Iterator<Item = Seen<'_>> {
+        let items = tree::items(self.body).iter().enumerate();
+        items.map(|(index, body)| Seen { body, at: self.at.index(index), ..*self })
+    }
+
     /// The revision of a message that does not name its own, if that is known.
     pub fn known_revision(&self) -> Option<Revision> {
         // Clients of 2025-03-26 name no version in a header, so a handshake is the only clue.
@@ -51,7 +70,7 @@ impl Seen<'_> {
 pub struct Shared {
     pub tools: calls::Definitions,
     pub schemas: Schemas,
-    sessions: sessions::Sessions,
+    session_ends: sessions::SessionEnds,
     /// Without a session, a client's next request may come on any connection.
     sessionless: Box<History>,
 }
@@ -61,7 +80,7 @@ impl Shared {
     pub fn finish(&mut self) -> Vec<Finding> {
         let mut report = Report::new(0, Side::Client);
         std::mem::take(&mut self.sessionless).duties.finish(&mut report);
-        self.sessions = Default::default();
+        self.session_ends = Default::default();
         report.findings
     }
 }
@@ -77,8 +96,8 @@ struct History {
 #[derive(Default)]
 pub struct Checks {
     pub calls: ids::Calls,
-    pub process: process::Process,
-    sessions: proxies::Sessions,
+    process: process::Process,
+    session_loss: proxies::SessionLoss,
     sign_in: oauth::SignIn,
     /// Whether each side has sent a batch.
     has_batched: [bool; 2],
@@ -105,26 +124,30 @@ impl Checks {
         is_new
     }
 
-    pub fn observe(
-        &mut self,
-        observed: &Observation<'_>,
-        shared: &mut Shared,
-        report: &mut Report,
-    ) {
+    pub fn observe(&mut self, seen: &Observation<'_>, shared: &mut Shared, report: &mut Report) {
+        match seen.entry.event {
+            Event::Frame(_) | Event::Head => self.frame(seen, shared, report),
+            _ => self.other_event(seen, report),
+        }
+        self.process.observe(seen, report);
+    }
+
+    fn frame(&mut self, observed: &Observation<'_>, shared: &mut Shared, report: &mut Report) {
         let Observation { entry, mut route, state, .. } = *observed;
         let posted = route.request().and_then(|request| self.calls.open.get(&request));
         route.revision = posted.and_then(|call| call.revision).or(route.revision);
-        let (from, body, role, revision) = (entry.from, &Json::Null, Role::Other, report.revision);
+        let (from, revision) = (entry.from, report.revision);
         let mut seen = Seen {
             entry,
             from,
             method: "",
-            body,
+            body: &Json::Null,
+            at: Path::Root,
             raw: None,
             is_error: false,
             revision,
-            role,
-            route,
+            role: Role::Other,
+            route: &route,
             state,
         };
         seen.revision = seen.known_revision().unwrap_or(revision);
@@ -154,21 +177,20 @@ impl Checks {
             }
         }
         swap(&mut self.history, &mut shared.sessionless);
-        shared.sessions.observe(observed, report);
+        shared.session_ends.observe(observed, report);
         if !report.findings.is_empty() {
             self.session.era.review(&seen, report);
             self.uris.excuse(report);
             // A hand-written file is about the fault that it shows, and may leave out the handshake.
             self.session.is_excerpt = true;
         }
-        self.sessions.observe(observed);
+        self.session_loss.observe(observed);
         self.sign_in.observe(entry, report);
         self.streams.remember(entry, report);
         self.calls.update(observed, report);
     }
 
-    /// Takes an entry that holds no message.
-    pub fn observe_other(&mut self, observed: &Observation<'_>, report: &mut Report) {
+    fn other_event(&mut self, observed: &Observation<'_>, report: &mut Report) {
         self.pass_time(observed);
         let Observation { entry, state, ended, .. } = observed;
         // Without a session, a client gives up on a request by hanging up.
@@ -198,7 +220,7 @@ impl Checks {
             self.history.duties.finish(&mut report);
             self.session.finish(state, &mut report);
         }
-        self.sessions.finish(&mut report);
+        self.session_loss.finish(&mut report);
         let mut unanswered =
             Vec::from_iter(self.calls.finish().filter(|_| state.is_one_conversation));
         let end = self.process.finish(unanswered.iter().any(|it| it.from == Side::Server));

@@ -1,10 +1,11 @@
 //! Holds each tool call and its result against the tool's own definition.
 
 use foldhash::HashSet;
+use serde_json::Value;
 
 use super::{
-    Call, Json, Name, Path, Report, Seen, Session, content, encoding::UNCHECKED, hosts, rules,
-    shape, tools, tree,
+    Call, Json, Name, Path, Report, Seen, Session, encoding::UNCHECKED, hosts, rules, shape, tools,
+    tree,
 };
 use crate::{
     conversation::{Conn, Recent},
@@ -63,12 +64,14 @@ rules! {
 /// How many tools are remembered, at least.
 const MAX_TOOLS: usize = 4096;
 const MAX_NAME_BYTES: usize = 128;
+/// The most characters of a result that a tool can ask Claude Code to take.
+const MAX_ALLOWANCE: u64 = 500_000;
 
 /// Definitions by their hash.
 pub type Definitions = Recent<Tool, MAX_TOOLS>;
 
 pub struct Tool {
-    name: String,
+    pub name: String,
     /// It drew no finding, so there is no need to look at it again.
     is_clean: bool,
     input: Option<SchemaKey>,
@@ -77,12 +80,16 @@ pub struct Tool {
     is_task: Option<bool>,
     mirrors: Vec<Mirror>,
     /// How many characters it asks Claude Code to take in a result.
-    allowance: usize,
+    pub allowance: usize,
 }
 
-/// What was last listed under each name, in each revision.
+/// The tools that a client has been told of.
 #[derive(Default)]
-pub struct Tools(Recent<Listing, MAX_TOOLS>, hosts::Names);
+pub struct Tools {
+    /// What was last listed under each name, in each revision.
+    listings: Recent<Listing, MAX_TOOLS>,
+    names: hosts::Names,
+}
 
 struct Listing {
     definition: u64,
@@ -90,8 +97,9 @@ struct Listing {
 }
 
 /// The tool that a call names.
+#[derive(Clone, Copy)]
 pub struct Called<'a> {
-    tool: &'a Tool,
+    pub tool: &'a Tool,
     /// It was listed on the call's own connection, and so to the same client.
     is_own: bool,
 }
@@ -103,41 +111,41 @@ impl Tools {
         call: &Call,
         all: &'a Definitions,
     ) -> Option<Called<'a>> {
-        let listing = self.0.get(listing_key(call.subject, seen.revision))?;
+        let listing = self.listings.get(listing_key(call.subject, seen.revision))?;
         Some(Called { tool: all.get(listing.definition)?, is_own: listing.conn == seen.entry.conn })
     }
 
     /// Reports a call whose tool was not found because too many others were listed after it.
     pub fn check_forgotten(&self, seen: &Seen<'_>, call: &Call, report: &mut Report) {
-        if !self.0.never_had(listing_key(call.subject, seen.revision)) {
+        if !self.listings.never_had(listing_key(call.subject, seen.revision)) {
             let message = "cannot validate a call: too many tools were listed to remember its own";
             report.add(UNCHECKED, "/params/name", message);
         }
     }
 
     pub fn list(&mut self, seen: &Seen<'_>, shared: &mut Shared, report: &mut Report) {
-        let (list_at, is_misshapen) = (Path::RESULT.key("tools"), report.errors > 0);
+        let (list, is_misshapen) = (seen.member("tools"), report.errors > 0);
         let mut names = HashSet::default();
-        self.1.page(seen.body, report);
-        for (index, tool) in tree::items(seen.body.get("tools")).iter().enumerate() {
-            let Some(name) = tree::text(tool.get("name")) else { continue };
-            let (at, key) = (list_at.index(index), tree::hash((tool, seen.revision)));
+        self.names.page(seen.body, report);
+        for listed @ Seen { body, at, .. } in list.items() {
+            let Some(name) = tree::text(body.get("name")) else { continue };
             if !names.insert(name) {
                 report.add_for_tool(tools::DUPLICATE_TOOL, at.key("name"), name, "is listed twice");
             }
+            let key = tree::hash((body, seen.revision));
             let listing = Listing { definition: key, conn: seen.entry.conn.clone() };
-            self.0.insert(listing_key(tree::hash(name), seen.revision), listing);
+            self.listings.insert(listing_key(tree::hash(name), seen.revision), listing);
             if shared.tools.get(key).is_some_and(|known| known.is_clean) {
                 continue;
             }
-            let before = report.total;
+            let (before, owned) = (report.total, Value::from(body));
             let is_judged =
-                !has_masked_schema(tool) && (!is_misshapen || has_sound_schemas(tool, report));
+                !has_masked_schema(body) && (!is_misshapen || has_sound_schemas(body, report));
             if is_judged {
-                tools::check(name, tool, &at, report);
+                tools::check(name, &listed, &owned, report);
             }
-            let tool =
-                Tool::new(name, tool, is_judged && report.total == before, &mut shared.schemas);
+            let mut tool = Tool::new(name, body, &owned, &mut shared.schemas);
+            tool.is_clean = is_judged && report.total == before;
             shared.tools.insert_weighing(key, 1 + tool.mirrors.len(), tool);
         }
     }
@@ -161,7 +169,7 @@ fn has_masked_schema(tool: &Json<'_>) -> bool {
 }
 
 impl Tool {
-    fn new(name: &str, tool: &Json<'_>, is_clean: bool, schemas: &mut Schemas) -> Self {
+    fn new(name: &str, tool: &Json<'_>, owned: &Value, schemas: &mut Schemas) -> Self {
         let is_task = match tool.get("execution").get("taskSupport").as_str() {
             _ if tree::has_mask(tool.get("execution")) => None,
             None | Some("forbidden") => Some(false),
@@ -170,40 +178,26 @@ impl Tool {
         };
         let [input, output] =
             ["inputSchema", "outputSchema"].map(|key| schemas.keep(tool.get(key)));
-        let mirrors =
-            input.map(|_| Mirror::all_in(&tool.get("inputSchema").into())).unwrap_or_default();
-        Self {
-            name: clip(name, MAX_NAME_BYTES).into(),
-            is_clean,
-            input,
-            output,
-            is_task,
-            mirrors,
-            allowance: content::allowance(tool),
-        }
+        let mirrors = input.map(|_| Mirror::all_in(&owned["inputSchema"])).unwrap_or_default();
+        let allowance = tool.get("_meta").get("anthropic/maxResultSizeChars").as_u64();
+        let allowance = allowance.map_or(0, |asked| asked.min(MAX_ALLOWANCE) as usize);
+        let name = clip(name, MAX_NAME_BYTES).into();
+        Self { name, is_clean: false, input, output, is_task, mirrors, allowance }
     }
 }
 
-impl Called<'_> {
+impl<'a> Called<'a> {
     /// The arguments that the client must repeat in headers.
-    pub fn mirrors(&self) -> &[Mirror] {
+    pub fn mirrors(self) -> &'a [Mirror] {
         if self.is_own { &self.tool.mirrors } else { &[] }
     }
 
-    /// Its name and [`content::allowance`].
-    pub fn about(&self) -> (&str, usize) {
-        (&self.tool.name, self.tool.allowance)
-    }
-
     pub fn check_arguments(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
-        if let Some((schema, arguments)) =
-            self.tool.input.zip(tree::or_empty(seen.body.get("arguments")))
-        {
-            let (at, verdict) =
-                (Path::PARAMS.key("arguments"), schemas.validate(schema, arguments));
-            let what = format_args!("the arguments of {}", Name(&self.tool.name));
-            report.add_verdict(INVALID_ARGUMENTS, &at, what, verdict);
-        }
+        let arguments = tree::or_empty(seen.body.get("arguments"));
+        let Some((schema, arguments)) = self.tool.input.zip(arguments) else { return };
+        let (at, verdict) = (seen.at.key("arguments"), schemas.validate(schema, arguments));
+        let what = format_args!("the arguments of {}", Name(&self.tool.name));
+        report.add_verdict(INVALID_ARGUMENTS, &at, what, verdict);
     }
 
     pub fn check_task_support(
@@ -229,41 +223,32 @@ impl Called<'_> {
         }
     }
 
-    pub fn check_output(
-        &self,
-        result: &Json<'_>,
-        at: &Path<'_>,
-        schemas: &mut Schemas,
-        report: &mut Report,
-    ) {
+    pub fn check_output(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
         let Some(schema) = self.tool.output else { return };
-        let (name, is_error) = (Name(&self.tool.name), tree::is_true(result.get("isError")));
+        let (name, is_error) = (Name(&self.tool.name), tree::is_true(seen.body.get("isError")));
         let rule = &INVALID_OUTPUT.graded(self.is_own && !is_error);
-        if let Some(structured) = structured(result) {
-            let (at, verdict) = (at.key("structuredContent"), schemas.validate(schema, structured));
+        if let Some(structured) = structured(seen.body) {
             let kind =
                 if is_error { "an error (which the TypeScript SDK validates too) of " } else { "" };
-            report.add_verdict(
-                rule,
-                &at,
-                format_args!("the `structuredContent` of {kind}{name}"),
-                verdict,
-            );
+            let what = format_args!("the `structuredContent` of {kind}{name}");
+            let verdict = schemas.validate(schema, structured);
+            report.add_verdict(rule, &seen.at.key("structuredContent"), what, verdict);
         } else if !is_error {
             let fault = "has an `outputSchema`, but returned no `structuredContent`";
-            report.add(rule, at, format_args!("the tool {name} {fault}"));
+            report.add(rule, seen.at, format_args!("the tool {name} {fault}"));
         }
     }
 }
 
-pub fn check_text(result: &Json<'_>, at: &Path<'_>, report: &mut Report) {
-    let has_no_text = || tree::items(result.get("content")).is_empty();
-    if structured(result).is_some() && has_no_text() && !tree::is_true(result.get("isError")) {
+pub fn check_text(&Seen { body, at, .. }: &Seen<'_>, report: &mut Report) {
+    let has_no_text = || tree::items(body.get("content")).is_empty();
+    if structured(body).is_some() && has_no_text() && !tree::is_true(body.get("isError")) {
         let message = "the result has `structuredContent` and no `content`";
         report.add(STRUCTURED_WITHOUT_TEXT, at.key("content"), message);
     }
 }
 
+/// Null is a value of `structuredContent` too.
 fn structured<'a>(result: &'a Json<'a>) -> Option<&'a Json<'a>> {
     result.as_object()?.get("structuredContent")
 }

@@ -97,12 +97,8 @@ pub fn request(seen: &Seen<'_>, call: &mut Call, session: &Session, report: &mut
             if let Some(needed) = tasks::capability(method.name).filter(|_| call.asks_for_task) {
                 call.needs_task = client.has(needed);
                 if !call.needs_task {
-                    report.add_graded(
-                        false,
-                        UNSUPPORTED_FEATURE,
-                        "/params/task",
-                        lacking(needed, Side::Client),
-                    );
+                    let message = lacking(needed, Side::Client);
+                    report.add_graded(false, UNSUPPORTED_FEATURE, "/params/task", message);
                 }
             }
         }

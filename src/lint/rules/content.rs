@@ -1,6 +1,6 @@
 //! Legal results of a tool that a host or a model API refuses, cuts or hides.
 
-use super::{Json, Name, Path, Report, Rule, Seen, rules, tree};
+use super::{Json, Name, Path, Report, Rule, Seen, calls::Tool, rules, tree};
 use crate::hosts::{self, Condition, HOSTS};
 
 const CALL: &str = r#"client: {"id":2,"method":"tools/call","params":{"name":"a"}}"#;
@@ -44,49 +44,39 @@ rules! {
     }
 }
 
-/// How many characters a tool's definition asks Claude Code to take in a result.
-pub fn allowance(tool: &Json<'_>) -> usize {
-    tool.get("_meta")
-        .get("anthropic/maxResultSizeChars")
-        .as_u64()
-        .map_or(0, |it| it.min(500_000) as usize)
-}
-
-/// Checks a result whose shape is right. Its tool, if that was listed, has this name and
-/// [`allowance`].
-pub fn check(seen: &Seen<'_>, at: &Path<'_>, tool: Option<(&str, usize)>, report: &mut Report) {
-    let (blocks, at) = (tree::items(seen.body.get("content")), at.key("content"));
+/// Checks a result whose shape is right. `tool` is `None` if it was not listed.
+pub fn check(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) {
+    let (blocks, at) = (tree::items(seen.body.get("content")), seen.at.key("content"));
     let mut add = |rule: &Rule, at: Path<'_>, holds: &dyn Fn(Condition) -> bool| {
-        let of = tool.map(|(name, _)| format!(" of {}", Name(name))).unwrap_or_default();
+        let of = tool.map(|tool| format!(" of {}", Name(&tool.name))).unwrap_or_default();
         for (_, fault) in hosts::explain(HOSTS.iter().flat_map(|host| host.notes(holds))) {
             report.add(rule, at, format_args!("the result{of} {fault}"));
         }
     };
-    let is_error = tree::is_true(seen.body.get("isError"));
     for (index, block) in blocks.iter().enumerate() {
         if let Some(refused) = refusal(block) {
             add(REFUSED_CONTENT, at.index(index), &|condition| condition == refused);
         }
     }
-    let (structured, bytes) =
-        (seen.body.get("structuredContent"), seen.raw.map_or(0, |raw| raw.get().len()));
+    let structured = seen.body.get("structuredContent");
     let texts = || {
         blocks.iter().filter_map(|block| {
             block.get("text").as_str().or(block.get("resource").get("text").as_str())
         })
     };
     let structure_bytes = || serde_json::to_vec(structured).map_or(0, |json| json.len());
-    if !structured.is_null() && !is_error {
+    if !structured.is_null() && !tree::is_true(seen.body.get("isError")) {
         // Text that is JSON is taken to be the structure again, however it is indented.
         let prose: usize = texts().filter(|text| !text.starts_with(['{', '['])).map(str::len).sum();
         if prose > HIDDEN_BYTES && prose > HIDDEN_BYTES + 2 * structure_bytes() {
             add(HIDDEN_TEXT, at, &|condition| condition == Condition::TextBesideStructure);
         }
     }
+    let bytes = seen.raw.map_or(0, |raw| raw.get().len());
     if bytes > SMALL_RESULT {
         let text: usize = texts().map(|text| text.chars().count()).sum();
         let read = if structured.is_null() { text } else { structure_bytes() };
-        let allowance = tool.map_or(0, |(_, allowance)| allowance);
+        let allowance = tool.map_or(0, |tool| tool.allowance);
         add(LARGE_RESULT, at, &|condition| match condition {
             Condition::TextOver(limit) => text > limit,
             Condition::LoneTextOver(limit) => text > limit && blocks.len() == 1,

@@ -1,6 +1,6 @@
 //! Error responses, and results where there had to be one.
 
-use super::{Call, Path, Report, Seen, Session, capabilities, http, rules, shape};
+use super::{Call, Report, Seen, Session, capabilities, http, rules, shape};
 use crate::protocol::{Revision, Side, code, shapes};
 
 const DISCOVER: &str = r#"client: {"id":0,"method":"server/discover"}"#;
@@ -51,7 +51,7 @@ pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Repor
         && !call.must_fail
         && !["supported", "requested", "requiredCapabilities"].into_iter().any(has);
     let fields = shapes::error(code.filter(|_| !may_be_own_code), seen.revision);
-    shape::check(&shapes::Shape::Object(fields), seen.body, &Path::Root.key("error"), report);
+    shape::check(&shapes::Shape::Object(fields), seen.body, &seen.at, report);
     let Some(code) = code else { return };
     let is_declared = |method: &shapes::Method| {
         session.declared(seen).is_some_and(|it| it.has(method.capability))
@@ -61,11 +61,8 @@ pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Repor
         && seen.state.is_whole()
         && session.client.is_some_and(|client| !client.has(URL_MODE))
     {
-        report.add(
-            capabilities::UNSUPPORTED_FEATURE,
-            "/error/code",
-            capabilities::lacking(URL_MODE, Side::Client),
-        );
+        let message = capabilities::lacking(URL_MODE, Side::Client);
+        report.add(capabilities::UNSUPPORTED_FEATURE, "/error/code", message);
     }
     let is_promised = match seen.method {
         "ping" => seen.state.negotiated().is_some(),

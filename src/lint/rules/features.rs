@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Json, Path, Report, rules, tree, values};
+use super::{Json, Report, Seen, rules, tree, values};
 
 rules! {
     /// In a sampling request, each `tool_use` of the assistant must be answered by a `tool_result` in
@@ -13,7 +13,7 @@ rules! {
         bad: [r#"server: {"id":1,"method":"sampling/createMessage","params":{"maxTokens":9,"messages":[{"role":"assistant","content":{"type":"tool_use","id":"u","name":"a","input":{}}}]}}"#],
         good: [r#"server: {"id":1,"method":"sampling/createMessage","params":{"maxTokens":9,"messages":[{"role":"assistant","content":{"type":"tool_use","id":"u","name":"a","input":{}}},{"role":"user","content":{"type":"tool_result","toolUseId":"u","content":[]}}]}}"#],
     }
-        /// The model must use a tool if `toolChoice` is `required`. It must use none if that is `none`,
+    /// The model must use a tool if `toolChoice` is `required`. It must use none if that is `none`,
     /// or if none was offered.
     TOOL_CHOICE_IGNORED = Error("tool-choice-ignored", SAMPLING) {
         remedy: "pass `tools` and `toolChoice` on to the model",
@@ -37,41 +37,36 @@ rules! {
     }
 }
 
-pub fn check_sampling(params: &Json<'_>, at: &Path<'_>, report: &mut Report) {
-    let (at, messages) = (at.key("messages"), tree::items(params.get("messages")));
+pub fn check_sampling(list: &Seen<'_>, report: &mut Report) {
+    let messages = tree::items(list.body);
     if messages.iter().any(tree::has_mask) {
         return;
     }
     let mut awaited = HashSet::default();
     for (index, message) in messages.iter().chain([&Json::Null]).enumerate() {
-        let (uses, results) =
-            (ids(message, "tool_use", "id"), ids(message, "tool_result", "toolUseId"));
-        let role = message.get("role").as_str();
-        let is_mixed =
-            tree::one_or_more(message.get("content")).iter().any(|it| !is(it, "tool_result"));
-        let (index, fault) = match () {
-            () if uses.contains(&None) || results.contains(&None) => return,
-            () if !results.is_empty() && is_mixed => {
-                (index, "a message mixes tool results with other content")
+        let uses = ids(message, "tool_use", "id");
+        let results = ids(message, "tool_result", "toolUseId");
+        if uses.contains(&None) || results.contains(&None) {
+            return;
+        }
+        let blocks = tree::one_or_more(message.get("content"));
+        let is_mixed = !results.is_empty() && !blocks.iter().all(|it| is(it, "tool_result"));
+        let is_unanswered = !is_mixed && !awaited.is_subset(&results);
+        let fault = match message.get("role").as_str() {
+            _ if is_mixed => "a message mixes tool results with other content",
+            _ if is_unanswered => "a `tool_use` has no `tool_result` in the next message",
+            _ if results != awaited => "a `tool_result` has no `tool_use` in the message before",
+            Some("assistant") if !results.is_empty() => {
+                "a `tool_result` is in a message of the assistant"
             }
-            () if !awaited.is_subset(&results) => {
-                (index - 1, "a `tool_use` has no `tool_result` in the next message")
-            }
-            () if !results.is_subset(&awaited) => {
-                (index, "a `tool_result` has no `tool_use` in the message before")
-            }
-            () if !results.is_empty() && role == Some("assistant") => {
-                (index, "a `tool_result` is in a message of the assistant")
-            }
-            () if !uses.is_empty() && role == Some("user") => {
-                (index, "a `tool_use` is in a message of the user")
-            }
-            () => {
+            Some("user") if !uses.is_empty() => "a `tool_use` is in a message of the user",
+            _ => {
                 awaited = uses;
                 continue;
             }
         };
-        return report.add(UNBALANCED_TOOL_USE, at.index(index), fault);
+        let at = list.at.index(index - usize::from(is_unanswered));
+        return report.add(UNBALANCED_TOOL_USE, at, fault);
     }
 }
 
@@ -95,7 +90,8 @@ pub fn tool_duty(params: &Json<'_>) -> Option<bool> {
     }
 }
 
-pub fn check_sampled(result: &Json<'_>, must_use_tool: bool, at: &Path<'_>, report: &mut Report) {
+pub fn check_sampled(seen: &Seen<'_>, must_use_tool: bool, report: &mut Report) {
+    let Seen { body: result, at, .. } = seen;
     let uses_tool = !ids(result, "tool_use", "id").is_empty();
     // A model that was cut off, or refused, has not completed.
     let is_complete =
@@ -110,12 +106,11 @@ pub fn check_sampled(result: &Json<'_>, must_use_tool: bool, at: &Path<'_>, repo
     report.add(TOOL_CHOICE_IGNORED, at.key("content"), message);
 }
 
-pub fn check_roots(result: &Json<'_>, at: &Path<'_>, report: &mut Report) {
-    for (index, root) in tree::items(result.get("roots")).iter().enumerate() {
-        let scheme = tree::text(root.get("uri")).and_then(values::scheme);
+pub fn check_roots(roots: &Seen<'_>, report: &mut Report) {
+    for root in roots.items() {
+        let scheme = tree::text(root.body.get("uri")).and_then(values::scheme);
         if scheme.is_some_and(|scheme| !scheme.eq_ignore_ascii_case("file")) {
-            let message = "a root is not a `file://` URI";
-            report.add(ROOT_NOT_A_FILE, format_args!("{at}/roots/{index}/uri"), message);
+            report.add(ROOT_NOT_A_FILE, root.at.key("uri"), "a root is not a `file://` URI");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Elicitation: forms and their answers, and visits to a URL.
 
-use super::{Json, Name, Path, Report, Seen, rules, tree};
+use super::{Json, Name, Report, Seen, rules, tree};
 use crate::{conversation::Recent, protocol::Side};
 
 const VISIT: &str = r#"server: {"id":1,"method":"elicitation/create","params":{"mode":"url","message":"Sign in","url":"https://example.com","elicitationId":"e1"}}"#;
@@ -45,15 +45,14 @@ const SECRETS: [&str; 9] = [
     "cvv",
 ];
 
-pub fn check_form(form: &Json<'_>, at: &Path<'_>, report: &mut Report) {
-    for (name, field) in tree::members(form.get("properties")) {
+pub fn check_fields(fields: &Seen<'_>, report: &mut Report) {
+    for (name, Seen { body: field, at, .. }) in fields.members() {
         let letters = name.replace(['_', '-', ' '], "").to_ascii_lowercase();
         let is_free_text = field.get("type").as_str() == Some("string")
             && field.get("enum").is_null()
             && field.get("oneOf").is_null();
         if is_free_text && SECRETS.iter().any(|secret| letters.ends_with(secret)) {
-            let message = format_args!("a form asks for {}", Name(name));
-            report.add(SECRET_IN_FORM, at.key("properties").key(name), message);
+            report.add(SECRET_IN_FORM, at, format_args!("a form asks for {}", Name(name)));
         }
     }
 }
@@ -75,13 +74,8 @@ impl Visits {
         let id = tree::key(seen.body.get("elicitationId"));
         let is_seen = seen.state.is_whole() && seen.state.negotiated().is_some();
         if is_seen && id.is_some_and(|id| self.0.never_had(id)) {
-            let (at, message) = ("/params/elicitationId", "this client was given no such id");
-            report.add_graded(
-                seen.route.is_ordered(Side::Server),
-                UNKNOWN_ELICITATION,
-                at,
-                message,
-            );
+            let rule = UNKNOWN_ELICITATION.graded(seen.route.is_ordered(Side::Server));
+            report.add(&rule, "/params/elicitationId", "this client was given no such id");
         }
     }
 }

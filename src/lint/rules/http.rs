@@ -152,6 +152,12 @@ impl Streams {
     }
 }
 
+/// Tells whether the body of a refusal has any of some words, which are given in lower case.
+pub fn body_says(entry: &Entry) -> impl Fn(&[&str]) -> bool {
+    let body = String::from_utf8_lossy(entry.frame().map_or(&[], |body| body)).to_lowercase();
+    move |words| words.iter().any(|word| body.contains(word))
+}
+
 /// What is wrong with the status or the content type of a response.
 fn response_fault(http: &Http, route: Route, is_blank: bool) -> Option<(&'static Rule, String)> {
     let code = http.status?.as_u16();

@@ -112,7 +112,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(key: RequestKey, id: &Id, report: &mut Report) -> Self {
+    pub fn new(key: RequestKey, id: Id, time: Option<Timestamp>, report: &mut Report) -> Self {
         let is_fraction = |number: f64| number.is_finite() && number.fract() != 0.0;
         let spelling = id.as_json();
         if spelling.contains(['.', '-']) && spelling.parse().is_ok_and(is_fraction) {
@@ -122,8 +122,9 @@ impl Call {
             key,
             id: id.digest(),
             line: report.line,
+            time,
             answerer: report.from.other(),
-            short_id: (spelling.len() <= MAX_KEPT_ID).then(|| id.clone()),
+            short_id: (spelling.len() <= MAX_KEPT_ID).then_some(id),
             is_awaited: true,
             ..Self::default()
         }
@@ -224,7 +225,6 @@ impl Calls {
                     _ = self.unclear.insert(key)
                 }
                 Role::Reply { request, outcome } => self.end(request, outcome),
-
                 _ => {}
             }
         }
@@ -249,11 +249,8 @@ impl Calls {
             let method = call.method.map(|it| format!(" ({})", it.name)).unwrap_or_default();
             let mut report = Report::new(call.line, call.answerer);
             report.revision = call.revision.unwrap_or(report.revision);
-            report.add(
-                UNANSWERED_REQUEST,
-                "/id",
-                format_args!("request{id}{method} was never answered"),
-            );
+            let message = format_args!("request{id}{method} was never answered");
+            report.add(UNANSWERED_REQUEST, "/id", message);
             unanswered.finding = report.findings.pop();
         }
     }

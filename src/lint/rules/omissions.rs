@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Call, Report, Rule, Seen, rules};
+use super::{Call, Report, Seen, rules};
 use crate::{
     conversation::Outcome,
     protocol::{Entry, Side},
@@ -62,10 +62,18 @@ pub struct Duties {
     listed: Vec<&'static str>,
 }
 
+/// Why a client has to make a request.
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    NextPage,
+    Change,
+    /// The server asked for input about this subject.
+    Round(u64),
+}
+
 struct Duty {
-    rule: &'static Rule,
+    reason: Reason,
     method: &'static str,
-    subject: u64,
     /// The line and the time of the server's message that calls for it.
     line: u64,
     since: Option<Timestamp>,
@@ -74,7 +82,8 @@ struct Duty {
 
 impl Duties {
     pub fn request(&mut self, seen: &Seen<'_>, call: &Call) {
-        self.owed.retain(|duty| (duty.method, duty.subject) != (seen.method, call.subject));
+        let is_other = |reason| matches!(reason, Reason::Round(about) if about != call.subject);
+        self.owed.retain(|duty| duty.method != seen.method || is_other(duty.reason));
         // A client reads its lists side by side, and pings by a timer.
         if seen.method.ends_with("/list") || seen.method == "ping" {
             return;
@@ -82,18 +91,18 @@ impl Duties {
         for duty in &mut self.owed {
             let waited = elapsed(duty.since, seen.entry.time);
             duty.has_gone_on |=
-                duty.rule.name != STALE_LIST.name || waited.is_none_or(|it| it >= DEBOUNCE);
+                duty.reason != Reason::Change || waited.is_none_or(|it| it >= DEBOUNCE);
         }
     }
 
     pub fn page(&mut self, seen: &Seen<'_>, call: &Call, has_more: bool, line: u64) {
         // A list that is answered after a change may well have it.
-        self.owed.retain(|duty| (duty.rule.name, duty.method) != (STALE_LIST.name, call.name()));
+        self.owed.retain(|duty| (duty.reason, duty.method) != (Reason::Change, call.name()));
         if !self.listed.contains(&call.name()) {
             self.listed.push(call.name());
         }
         if has_more && call.name() != "tasks/list" {
-            self.add(UNFOLLOWED_CURSOR, call.name(), 0, seen, line);
+            self.add(Reason::NextPage, call.name(), seen, line);
         }
     }
 
@@ -101,29 +110,21 @@ impl Duties {
     pub fn change(&mut self, seen: &Seen<'_>, line: u64) {
         let method = if seen.method.contains("/tools/") { "tools/list" } else { "prompts/list" };
         if self.listed.contains(&method) {
-            self.add(STALE_LIST, method, 0, seen, line);
+            self.add(Reason::Change, method, seen, line);
         }
     }
 
     pub fn round(&mut self, seen: &Seen<'_>, call: &Call, line: u64) {
         if call.method.is_some() {
-            self.add(ABANDONED_ROUND, call.name(), call.subject, seen, line);
+            self.add(Reason::Round(call.subject), call.name(), seen, line);
         }
     }
 
-    fn add(
-        &mut self,
-        rule: &'static Rule,
-        method: &'static str,
-        subject: u64,
-        seen: &Seen<'_>,
-        line: u64,
-    ) {
-        let is_same =
-            |it: &Duty| (it.rule.name, it.method, it.subject) == (rule.name, method, subject);
+    fn add(&mut self, reason: Reason, method: &'static str, seen: &Seen<'_>, line: u64) {
+        let is_same = |duty: &Duty| (duty.reason, duty.method) == (reason, method);
         if self.owed.len() < MAX_DUTIES && !self.owed.iter().any(is_same) {
             let since = seen.entry.time;
-            self.owed.push(Duty { rule, method, subject, line, since, has_gone_on: false });
+            self.owed.push(Duty { reason, method, line, since, has_gone_on: false });
         }
     }
 
@@ -136,19 +137,18 @@ impl Duties {
     }
 
     pub fn finish(&mut self, report: &mut Report) {
-        for Duty { rule, method, line, .. } in self.owed.drain(..).filter(|it| it.has_gone_on) {
-            let (at, fault) = match rule.name {
-                name if name == UNFOLLOWED_CURSOR.name => (
-                    "/result/nextCursor",
-                    format!("never followed this `nextCursor` of `{method}`"),
-                ),
-                name if name == STALE_LIST.name => {
-                    ("/method", format!("never sent `{method}` again after this change"))
+        for Duty { reason, method, line, .. } in self.owed.drain(..).filter(|it| it.has_gone_on) {
+            let (rule, at) = match reason {
+                Reason::NextPage => (UNFOLLOWED_CURSOR, "/result/nextCursor"),
+                Reason::Change => (STALE_LIST, "/method"),
+                Reason::Round(_) => (ABANDONED_ROUND, "/result/resultType"),
+            };
+            let fault = match reason {
+                Reason::NextPage => format!("never followed this `nextCursor` of `{method}`"),
+                Reason::Change => format!("never sent `{method}` again after this change"),
+                Reason::Round(_) => {
+                    format!("never repeated `{method}` with the input that it needs")
                 }
-                _ => (
-                    "/result/resultType",
-                    format!("never repeated `{method}` with the input that it needs"),
-                ),
             };
             report.add_earlier(line, Side::Client, rule, at, format_args!("the client {fault}"));
         }
@@ -165,11 +165,8 @@ pub fn elapsed(earlier: Option<Timestamp>, later: Option<Timestamp>) -> Option<S
 pub fn check_lone_cancellation(seen: &Seen<'_>, report: &mut Report) {
     let outcome = seen.body.get("reason").as_str().map(Outcome::of_cancellation);
     if !seen.state.is_one_conversation && outcome == Some(Outcome::TimedOut) {
-        report.add(
-            TIMED_OUT,
-            "",
-            format_args!("the {} gave up on a request as too slow", seen.from),
-        );
+        let message = format_args!("the {} gave up on a request as too slow", seen.from);
+        report.add(TIMED_OUT, "", message);
     }
 }
 

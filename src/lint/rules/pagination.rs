@@ -55,12 +55,8 @@ impl Cursors {
         call.cursor = cursor(seen, "cursor");
         if seen.state.is_whole() && call.cursor.is_some_and(|cursor| self.0.never_had(cursor)) {
             let message = format_args!("no page of `{}` gave this cursor", seen.method);
-            report.add_graded(
-                seen.revision.has_handshake(),
-                INVENTED_CURSOR,
-                "/params/cursor",
-                message,
-            );
+            let rule = INVENTED_CURSOR.graded(seen.revision.has_handshake());
+            report.add(&rule, "/params/cursor", message);
         }
     }
 

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::{Report, rules};
 use crate::{
     conversation::{Observation, RequestKey, Role},
     hosts::HOSTS,
-    lint::{Finding, catalogue::rules, report::Report},
+    lint::Finding,
     protocol::{Entry, Event, Side, Start, ending},
     text::{Escaped, clip},
 };
@@ -245,9 +246,8 @@ impl Process {
         match cause.map(|(_, cause)| *cause) {
             Some(Cause::Path) => {
                 finding.message += "; a program that it needs is not on its PATH";
-                finding
-                    .message
-                    .extend(self.start.iter().map(|it| format!(" ({})", quote(&it.path))));
+                let path = self.start.iter().map(|it| quote(&it.path));
+                finding.message.extend(path.map(|it| format!(" ({it})")));
                 finding.remedy = "give the full path of the program and of its interpreter, or set `PATH` in the host's settings";
             }
             Some(Cause::Folder) => {

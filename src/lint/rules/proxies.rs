@@ -2,9 +2,10 @@
 
 use http::StatusCode;
 
+use super::{Report, http::body_says, rules};
 use crate::{
     conversation::{Carrier, Observation},
-    lint::{Finding, catalogue::rules, report::Report},
+    lint::Finding,
     protocol::{Side, header::SESSION},
 };
 
@@ -129,7 +130,7 @@ const FRESH_SECONDS: i64 = 5;
 
 /// Follows whether the server honours the session that it issued.
 #[derive(Default)]
-pub struct Sessions {
+pub struct SessionLoss {
     /// When the handshake was last answered, and whether the answer named a session.
     opened: Option<(Option<jiff::Timestamp>, bool)>,
     /// The server has accepted a request in that session.
@@ -148,7 +149,7 @@ enum Loss {
     Unshared,
 }
 
-impl Sessions {
+impl SessionLoss {
     pub fn observe(&mut self, seen: &Observation<'_>) {
         let (entry, route) = (seen.entry, seen.route);
         let Some((http, status)) = entry.http.as_ref().and_then(|it| Some((it, it.status?))) else {
@@ -173,9 +174,7 @@ impl Sessions {
     #[cold]
     fn refusal(&mut self, seen: &Observation<'_>, status: StatusCode) {
         let Some((opened, was_issued)) = self.opened else { return };
-        let body = seen.entry.frame().map(|body| String::from_utf8_lossy(body).to_lowercase());
-        let says =
-            |words: &[&str]| body.iter().any(|body| words.iter().any(|it| body.contains(it)));
+        let says = body_says(seen.entry);
         let is_about_session = says(&["session", "not initialized"])
             || status == StatusCode::NOT_FOUND
                 && seen.route.names_session
@@ -224,8 +223,6 @@ impl Sessions {
                 PASS_IT_ON,
             ),
         };
-        report
-            .findings
-            .push(Finding { remedy, ..LOST_SESSION.finding(Side::Server, line, message) });
+        report.push(Finding { remedy, ..LOST_SESSION.finding(Side::Server, line, message) });
     }
 }

@@ -1,7 +1,7 @@
 //! What a server asks of a client, as a request or in `inputRequests`, held against the answer.
 
 use super::{
-    Json, Path, Report,
+    Report, Seen,
     capabilities::{self, Capabilities},
     features, forms, shape, tree,
 };
@@ -22,34 +22,23 @@ pub struct Question {
 
 impl Question {
     /// Checks the params of sampling, elicitation or `roots/list`.
-    pub fn new(
-        params: &Json<'_>,
-        at: &Path<'_>,
-        schemas: &mut Schemas,
-        report: &mut Report,
-    ) -> Self {
-        let form = params.get("requestedSchema");
-        features::check_sampling(params, at, report);
-        forms::check_form(form, &at.key("requestedSchema"), report);
-        Self { form: schemas.keep(form), must_use_tool: features::tool_duty(params) }
+    pub fn new(params: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) -> Self {
+        let form = params.member("requestedSchema");
+        features::check_sampling(&params.member("messages"), report);
+        forms::check_fields(&form.member("properties"), report);
+        Self { form: schemas.keep(form.body), must_use_tool: features::tool_duty(params.body) }
     }
 
     /// Checks an answer whose shape is right.
-    pub fn check(
-        self,
-        answer: &Json<'_>,
-        at: &Path<'_>,
-        schemas: &mut Schemas,
-        report: &mut Report,
-    ) {
-        features::check_roots(answer, at, report);
+    pub fn check(self, answer: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
+        features::check_roots(&answer.member("roots"), report);
         if let Some(must_use_tool) = self.must_use_tool {
-            features::check_sampled(answer, must_use_tool, at, report);
+            features::check_sampled(answer, must_use_tool, report);
         }
-        if answer.get("action").as_str() == Some("accept")
-            && let Some((form, content)) = self.form.zip(tree::or_empty(answer.get("content")))
+        if answer.body.get("action").as_str() == Some("accept")
+            && let Some((form, content)) = self.form.zip(tree::or_empty(answer.body.get("content")))
         {
-            let (at, verdict) = (at.key("content"), schemas.validate(form, content));
+            let (at, verdict) = (answer.at.key("content"), schemas.validate(form, content));
             report.add_verdict(forms::INVALID_ANSWER, &at, "the answer to a form", verdict);
         }
     }
@@ -57,9 +46,9 @@ impl Question {
 
 /// The questions of one `inputRequests`.
 #[derive(Default)]
-pub struct Questions(Vec<Keyed>);
+pub struct Questions(Vec<Asked>);
 
-struct Keyed {
+struct Asked {
     /// The hash of its key.
     key: u64,
     /// The hash of its method and its message to the user.
@@ -69,35 +58,27 @@ struct Keyed {
 }
 
 impl Questions {
-    /// Checks the `inputRequests` of the result or the task at `at`.
+    /// Checks the `inputRequests` of a result or a task.
     pub fn new(
-        body: &Json<'_>,
-        at: &Path<'_>,
+        seen: &Seen<'_>,
         client: Capabilities,
         schemas: &mut Schemas,
         report: &mut Report,
     ) -> Self {
-        let (at, mut kept) = (at.key("inputRequests"), Vec::new());
-        for (key, request) in tree::members(body.get("inputRequests")) {
-            let method =
-                request.get("method").as_str().and_then(|it| Method::find(it, report.revision));
-            let Some(
-                method @ Method {
-                    capability: ["sampling" | "elicitation" | "roots"],
-                    result: Some(fields),
-                    ..
-                },
-            ) = method
-            else {
-                continue;
-            };
-            let (at, params) = (at.key(key), request.get("params"));
-            capabilities::check_asking(method, params, client, &at, report);
-            let question = Question::new(params, &at.key("params"), schemas, report);
+        let (requests, mut kept) = (seen.member("inputRequests"), Vec::new());
+        let is_question =
+            |method: &&Method| matches!(method.capability, ["sampling" | "elicitation" | "roots"]);
+        for (key, request) in requests.members() {
+            let name = request.body.get("method").as_str().unwrap_or_default();
+            let method = Method::find(name, seen.revision).filter(is_question);
+            let Some(method @ Method { result: Some(fields), .. }) = method else { continue };
+            let params = request.member("params");
+            capabilities::check_asking(method, params.body, client, &request.at, report);
+            let question = Question::new(&params, schemas, report);
             if kept.len() < MAX_QUESTIONS {
-                let (key, text) =
-                    (tree::hash(key), tree::hash((method.name, tree::text(params.get("message")))));
-                kept.push(Keyed { key, text, answer: Shape::Object(fields), question });
+                let text = tree::hash((name, tree::text(params.body.get("message"))));
+                let (key, answer) = (tree::hash(key), Shape::Object(fields));
+                kept.push(Asked { key, text, answer, question });
             }
         }
         Self(kept)
@@ -109,15 +90,15 @@ impl Questions {
     }
 
     /// Checks the `inputResponses` of a request. Returns whether every question has one.
-    pub fn check(&self, params: &Json<'_>, schemas: &mut Schemas, report: &mut Report) -> bool {
-        let (at, mut answered) = (Path::PARAMS.key("inputResponses"), 0);
-        for (key, answer) in tree::members(params.get("inputResponses")) {
+    pub fn check(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) -> bool {
+        let (answers, mut answered) = (seen.member("inputResponses"), 0);
+        for (key, answer @ Seen { body, at, .. }) in answers.members() {
             let Some(asked) = self.0.iter().find(|it| it.key == tree::hash(key)) else { continue };
             answered += 1;
-            if answer.is_object() && shape::fits(&asked.answer, answer, &at.key(key), report) {
-                asked.question.check(answer, &at.key(key), schemas, report);
+            if body.is_object() && shape::fits(&asked.answer, body, &at, report) {
+                asked.question.check(&answer, schemas, report);
             }
         }
-        answered == self.0.len() || tree::has_mask(params.get("inputResponses"))
+        answered == self.0.len() || tree::has_mask(answers.body)
     }
 }

@@ -1,6 +1,6 @@
 //! Results that ask for input, and the requests that bring it.
 
-use super::{Call, Json, Path, Report, Seen, questions::Questions, rules, tree};
+use super::{Call, Json, Report, Seen, questions::Questions, rules, tree};
 use crate::{conversation::Recent, lint::validation::Schemas};
 
 const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
@@ -19,7 +19,7 @@ rules! {
         bad: [r#"client: {"id":2,"method":"tools/call","params":{"name":"a","requestState":"s2"}}"#],
         good: [RETRY],
     }
-        /// A retry must answer every question in `inputRequests`, if only by declining. Over HTTP, where
+    /// A retry must answer every question in `inputRequests`, if only by declining. Over HTTP, where
     /// a round may span connections, this is a warning.
     RETRY_WITHOUT_ANSWERS = Error("retry-without-answers", ROUNDS) {
         remedy: "put an answer in `inputResponses` under each key of `inputRequests`",
@@ -51,14 +51,7 @@ struct Round {
 }
 
 impl Rounds {
-    pub fn result(
-        &mut self,
-        seen: &Seen<'_>,
-        call: &Call,
-        schemas: &mut Schemas,
-        report: &mut Report,
-    ) {
-        let questions = Questions::new(seen.body, &Path::RESULT, call.client, schemas, report);
+    pub fn result(&mut self, seen: &Seen<'_>, call: &Call, questions: Questions) {
         let Some(key) = key(seen, call) else { return self.rounds.insert_unknown() };
         self.rounds.insert(key, Round { id: call.id, arguments: call.arguments, questions });
         self.requests.insert(tree::hash((seen.method, call.subject, call.arguments)), ());
@@ -86,12 +79,8 @@ impl Rounds {
                 _ if !is_whole => return,
                 _ => "the server did not give this `requestState` for this request",
             };
-            return report.add_graded(
-                is_whole,
-                CHANGED_REQUEST_STATE,
-                "/params/requestState",
-                message,
-            );
+            let rule = CHANGED_REQUEST_STATE.graded(is_whole);
+            return report.add(&rule, "/params/requestState", message);
         };
         if is_whole && round.id == call.id {
             let message = "the retry has the id of the request that it repeats";
@@ -99,7 +88,7 @@ impl Rounds {
         }
         // Calls with other arguments may be given the same state, and other questions.
         let is_same = round.arguments == call.arguments;
-        if !round.questions.check(seen.body, schemas, report) && is_same {
+        if !round.questions.check(seen, schemas, report) && is_same {
             let message = "the retry leaves a question of `inputRequests` unanswered";
             report.add_graded(is_whole, RETRY_WITHOUT_ANSWERS, "/params", message);
         }

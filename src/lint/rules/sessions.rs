@@ -4,7 +4,12 @@
 use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Report, headers, http::WRONG_STATUS, omissions::elapsed, rules};
+use super::{
+    Report, headers,
+    http::{WRONG_STATUS, body_says},
+    omissions::elapsed,
+    rules,
+};
 use crate::{
     conversation::{Carrier, Observation, Recent, session_key},
     protocol::{Http, Revision, Side},
@@ -29,7 +34,7 @@ const NO_STREAM: &str = "a GET got status 404 (expected a stream or 405), which 
 const UNKNOWN: [&str; 6] = ["valid", "not found", "unknown", "expired", "no such", "terminated"];
 
 #[derive(Default)]
-pub struct Sessions(Recent<Session, 1024>);
+pub struct SessionEnds(Recent<Session, 1024>);
 
 #[derive(Default)]
 struct Session {
@@ -43,7 +48,7 @@ struct Session {
     not_found: Option<(u64, Option<Timestamp>)>,
 }
 
-impl Sessions {
+impl SessionEnds {
     pub fn observe(&mut self, seen: &Observation<'_>, report: &mut Report) {
         let Some(http @ Http { status: Some(status), .. }) = seen.entry.http.as_deref() else {
             return;
@@ -113,8 +118,7 @@ impl Session {
         status: StatusCode,
         report: &mut Report,
     ) {
-        let body = seen.entry.frame().map(|body| String::from_utf8_lossy(body).to_lowercase());
-        let says = |word: &str| body.as_ref().is_some_and(|body| body.contains(word));
+        let says = body_says(seen.entry);
         let is_first_get = seen.route.asks_for_stream
             && !self.has_streamed
             && self.was_issued
@@ -125,12 +129,14 @@ impl Session {
             (404, _) if is_first_get && headers::has_type(http, "text/html") => {
                 report.add(WRONG_STATUS, "", NO_STREAM)
             }
-            (404, _) if is_first_get && !says("session") => self.refused_stream = Some(seen.line),
-            (404, Carrier::Post | Carrier::Get | Carrier::Resume) if !says("-32601") => {
+            (404, _) if is_first_get && !says(&["session"]) => {
+                self.refused_stream = Some(seen.line)
+            }
+            (404, Carrier::Post | Carrier::Get | Carrier::Resume) if !says(&["-32601"]) => {
                 self.not_found.get_or_insert((seen.line, seen.entry.time));
             }
             (code @ (400 | 401 | 410 | 500), Carrier::Post)
-                if says("session") && UNKNOWN.into_iter().any(says)
+                if says(&["session"]) && says(&UNKNOWN)
                     && !http.headers.contains_key(http::header::WWW_AUTHENTICATE)
                     // One that has never worked is not over, but lost on the way.
                     && (self.has_served || !self.was_issued) =>

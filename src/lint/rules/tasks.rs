@@ -1,7 +1,7 @@
 //! Tasks: those of 2025-11-25, and those of the extension that replaced them.
 
 use super::{
-    Call, Json, Name, Path, Report, Seen, Session,
+    Call, Json, Name, Report, Seen, Session,
     capabilities::{self, Capabilities},
     errors,
     questions::Questions,
@@ -102,11 +102,7 @@ impl Tasks {
         report: &mut Report,
     ) {
         let is_old = seen.revision.has_handshake();
-        let (task, at) = if is_old {
-            (seen.body.get("task"), Path::RESULT.key("task"))
-        } else {
-            (seen.body, Path::RESULT)
-        };
+        let Seen { body: task, at, .. } = if is_old { seen.member("task") } else { *seen };
         if is_old {
             let needed = capability(seen.method).unwrap_or_default();
             if session.declared(seen).is_some_and(|own| !own.has(needed)) {
@@ -131,7 +127,7 @@ impl Tasks {
     /// Checks the answers in `tasks/update`.
     pub fn update(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
         if let Some(task) = key(Side::Server, seen.body).and_then(|key| self.0.get(key)) {
-            task.questions.check(seen.body, schemas, report);
+            task.questions.check(seen, schemas, report);
         }
     }
 
@@ -167,17 +163,12 @@ impl Tasks {
             }
             _ => seen.body,
         };
-        if seen.method == "tasks/result"
-            && named.is_null()
-            && !tree::has_mask(seen.body.get("_meta"))
-        {
+        let is_unnamed = seen.method == "tasks/result" && named.is_null();
+        if is_unnamed && !tree::has_mask(seen.body.get("_meta")) {
             report.add(WRONG_TASK_ID, "/result", format_args!("`_meta` lacks `{RELATED_TASK}`"));
         } else if key(seen.from, named).is_some_and(|key| Some(key) != call.task) {
-            report.add(
-                WRONG_TASK_ID,
-                "/result",
-                "the answer is about another task than the request",
-            );
+            let message = "the answer is about another task than the request";
+            report.add(WRONG_TASK_ID, "/result", message);
         }
     }
 
@@ -186,24 +177,21 @@ impl Tasks {
         &mut self,
         seen: &Seen<'_>,
         call: Option<&Call>,
-        at: &Path<'_>,
         schemas: &mut Schemas,
         report: &mut Report,
     ) {
-        let Some(status) = tree::text(seen.body.get("status")) else { return };
-        let Some(task) = key(seen.from, seen.body).map(|key| self.0.get_or_default(key)) else {
-            return;
-        };
+        let status = tree::text(seen.body.get("status"));
+        let Some((status, key)) = status.zip(key(seen.from, seen.body)) else { return };
+        let task = self.0.get_or_default(key);
         if !seen.revision.has_handshake() {
-            check_detail(status, seen.body, at, report);
+            check_detail(status, seen, report);
             // A client may declare a capability when it makes the request, or when it polls.
             let asked = call.into_iter().chain(&task.origin).map(|call| call.client);
             let client = asked.reduce(Capabilities::or).filter(|_| task.origin.is_some());
-            let questions =
-                Questions::new(seen.body, at, client.unwrap_or_default(), schemas, report);
+            let questions = Questions::new(seen, client.unwrap_or_default(), schemas, report);
             if questions.contradict(&task.questions) {
                 let message = "a key of `inputRequests` stood for another question before";
-                report.add(WRONG_TASK_ID, at.key("inputRequests"), message);
+                report.add(WRONG_TASK_ID, seen.at.key("inputRequests"), message);
             }
             if status == "input_required" {
                 task.questions = questions;
@@ -219,7 +207,7 @@ impl Tasks {
         };
         if let Some(fault) = fault {
             let message = format_args!("the task is {}, but {fault}", Name(status));
-            report.add(TASK_ENDED_TWICE, at.key("status"), message);
+            report.add(TASK_ENDED_TWICE, seen.at.key("status"), message);
         }
         if is_final.is_some() {
             task.final_status = is_final;
@@ -239,7 +227,7 @@ pub fn key(runner: Side, object: &Json<'_>) -> Option<u64> {
 }
 
 /// In the extension, a status comes with what it implies.
-fn check_detail(status: &str, task: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+fn check_detail(status: &str, &Seen { body: task, at, .. }: &Seen<'_>, report: &mut Report) {
     let field = match status {
         "input_required" => "inputRequests",
         "completed" => "result",

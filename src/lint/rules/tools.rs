@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Json, Path, Report,
+    Report, Seen,
     hosts::{self, listing, taking},
     rules, tree,
 };
@@ -49,21 +49,21 @@ rules! {
     }
 }
 
-/// Checks one tool of a list, whose shape is right.
-pub fn check(name: &str, tool: &Json<'_>, at: &Path<'_>, report: &mut Report) {
+/// Checks one tool of a list, whose shape is right. `owned` is a copy of it.
+pub fn check(name: &str, seen: &Seen<'_>, owned: &Value, report: &mut Report) {
+    let Seen { body: tool, at, .. } = seen;
     let rule = INVALID_SCHEMA.graded(report.revision >= Revision::V2025_11_25);
     let has_output =
         tool.get("outputSchema").is_object() && report.revision >= Revision::V2025_06_18;
     let mut invalid = Vec::new();
     for key in ["inputSchema"].into_iter().chain(has_output.then_some("outputSchema")) {
-        if let Some((pointer, fault)) = schema::fault(tool.get(key)) {
+        if let Some((pointer, fault)) = schema::fault(&owned[key]) {
             let fault = format_args!("has a schema in which {fault}");
             report.add_for_tool(&rule, format_args!("{at}/{key}{pointer}"), name, fault);
             invalid.push(key);
         }
     }
-    let owned = Value::from(tool);
-    hosts::check(&owned, &invalid, at, report);
+    hosts::check(owned, &invalid, at, report);
     if invalid.contains(&"inputSchema") {
         return;
     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::script::{entries, lint, lint_with};
 use super::{catalogue::Setting, rules::GROUPS, *};
 use crate::protocol::json;
-use crate::protocol::{Entry, Side};
+use crate::protocol::{Entry, Event, Side};
 
 /// The rules whose examples are conversations.
 fn recordable() -> impl Iterator<Item = &'static Rule> {
