@@ -88,7 +88,7 @@ impl Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quoted = |words: &[&str]| format!("`{}`", words.join("`, `"));
-        f.write_str(match self {
+        let text: &str = match self {
             Self::ToolsOver(_) => "too many tools",
             Self::InstructionsOver(_) => "too many characters of instructions",
             Self::NameCharacter => "a character in its name that the host does not take",
@@ -100,7 +100,7 @@ impl fmt::Display for Condition {
             Self::DescriptionOver(_) => "too many characters of description",
             Self::RootNotObject => "an input schema whose `type` is not `object`",
             Self::RootKeyword(words) => {
-                return write!(f, "{} at the root of its input schema", quoted(words));
+                &format!("{} at the root of its input schema", quoted(words))
             }
             Self::NoProperties => "an input schema without `properties`",
             Self::UndescribedRequired => "a `required` name that is not in `properties`",
@@ -111,12 +111,10 @@ impl fmt::Display for Condition {
             Self::UntypedPart => "a part of its input schema without a `type`",
             Self::Not2020 => "an input schema that is not valid JSON Schema 2020-12",
             Self::NotDraft7 => "an input schema that is not valid JSON Schema draft-07",
-            Self::Keyword(words) => return f.write_str(&quoted(words)),
-            Self::KeywordBesides(words) => {
-                return write!(f, "a keyword other than {}", quoted(words));
-            }
+            Self::Keyword(words) => &quoted(words),
+            Self::KeywordBesides(words) => &format!("a keyword other than {}", quoted(words)),
             Self::SchemaOver(..) => "too many bytes of input schema",
-            Self::Dialect(name) => return write!(f, "an input schema that declares {name}"),
+            Self::Dialect(name) => &format!("an input schema that declares {name}"),
             Self::AnyOfWithOthers => "`anyOf` beside another keyword",
             Self::TextFormat => "a `format` other than `date-time`",
             Self::HugeNumber => "a number at or past the limit of a 64-bit integer",
@@ -127,15 +125,13 @@ impl fmt::Display for Condition {
             Self::ArrayWithoutItems => "an array without `items`",
             Self::BlankChoice => "an empty string in an `enum`",
             Self::NonTextChoice => "an `enum` for what is not a string",
-            Self::Pattern(syntax) => return write!(f, "a `pattern` {syntax}"),
+            Self::Pattern(syntax) => &format!("a `pattern` {syntax}"),
             Self::Reference => "`$ref` in its input schema",
             Self::RecursiveReference => "a recursive `$ref` in its input schema",
             Self::OutputDialectBesides(names) => {
-                return write!(f, "an output schema whose `$schema` is none of {}", quoted(names));
+                &format!("an output schema whose `$schema` is none of {}", quoted(names))
             }
-            Self::OutputPattern(syntax) => {
-                return write!(f, "a `pattern` in its output schema {syntax}");
-            }
+            Self::OutputPattern(syntax) => &format!("a `pattern` in its output schema {syntax}"),
             Self::OutputNotCompilable => "an output schema that Ajv cannot compile",
             Self::TextOver(_) | Self::LoneTextOver(_) | Self::TextOverAllowance(_) => {
                 "too many characters of text"
@@ -148,6 +144,7 @@ impl fmt::Display for Condition {
             }
             Self::ImageType => "an image that is not PNG, JPEG, GIF or WebP",
             Self::MislabelledImage => "an image whose data is not of its `mimeType`",
-        })
+        };
+        f.write_str(text)
     }
 }

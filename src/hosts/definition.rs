@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use foldhash::HashSet;
-use jsonschema::{Validator, error::ValidationErrorKind};
+use jsonschema::{Validator, draft7, draft202012, error::ValidationErrorKind};
 use serde_json::Value;
 
 use super::{
@@ -88,12 +88,11 @@ impl<'a> Definition<'a> {
             Condition::Dialect(name) => {
                 at(root["$schema"].as_str()?.contains(name), "/inputSchema/$schema")
             }
-            Condition::Not2020 => input(
-                self.not_2020
-                    .get_or_init(|| invalid(root, &jsonschema::draft202012::meta::validator()))
-                    .clone(),
-            ),
-            Condition::NotDraft7 => input(invalid(root, &jsonschema::draft7::meta::validator())),
+            Condition::Not2020 => {
+                let find = || invalid(root, &draft202012::meta::validator());
+                input(self.not_2020.get_or_init(find).clone())
+            }
+            Condition::NotDraft7 => input(invalid(root, &draft7::meta::validator())),
             Condition::SchemaOver(limit, kept) => {
                 at(size::kept_bytes(root, kept) > limit, "/inputSchema")
             }
@@ -115,11 +114,9 @@ impl<'a> Definition<'a> {
                 output(first(&self.output, |part| parts::pattern_with(syntax, part.value)))
             }
             Condition::OutputNotCompilable => {
-                let dangling =
-                    self.output.dangling().map(|part| self.output.pointer(part) + "/$ref");
-                output(
-                    dangling.or_else(|| first(&self.output, |part| parts::breaks_ajv(part.value))),
-                )
+                let all = &self.output;
+                let dangling = all.dangling().map(|part| all.pointer(part) + "/$ref");
+                output(dangling.or_else(|| first(all, |part| parts::breaks_ajv(part.value))))
             }
             _ => input(first(&self.input, |part| parts::fault(condition, part))),
         }
@@ -128,11 +125,8 @@ impl<'a> Definition<'a> {
     /// The first use of each keyword that passes the test, in so many parts of the input schema.
     fn keywords(&self, parts: usize, test: impl Fn(&str) -> bool) -> Vec<Found> {
         let mut seen = HashSet::default();
-        let used = self
-            .input
-            .iter()
-            .take(parts)
-            .flat_map(|schema| keys(schema.value).map(move |key| (schema, key)));
+        let parts = self.input.iter().take(parts);
+        let used = parts.flat_map(|schema| keys(schema.value).map(move |key| (schema, key)));
         let new = used.filter(|(_, key)| test(key) && seen.insert(*key)).take(MAX_KEYWORDS);
         let found = |(schema, key)| {
             (

@@ -96,7 +96,7 @@ pub struct Source {
 }
 
 impl Host {
-    /// The host of this name or title, in any letter case and with any marks between the words.
+    /// The host of this name, in any letter case and with any marks between the words.
     pub fn named(name: &str) -> Option<&'static Self> {
         let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         HOSTS.iter().copied().find(|host| letters(host.name) == letters(name))

@@ -1,7 +1,7 @@
 //! The conditions that one part of a schema meets by itself.
 
 use foldhash::HashSet;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{Condition, pattern::Syntax};
 use crate::protocol::subschemas::{Subschema, types};
@@ -28,18 +28,16 @@ pub fn fault(condition: Condition, part: &Subschema<'_>) -> Option<&'static str>
             let is_typed = || has(schema, &["type", "enum", "const"]) || is_composed(schema);
             ("", part.parent == Some((0, "properties")) && !is_typed())
         }
-        Condition::UntypedPart => (
-            "",
-            matches!(within, "properties" | "items") && !has(schema, &["type", "anyOf", "$ref"]),
-        ),
+        Condition::UntypedPart if matches!(within, "properties" | "items") => {
+            ("", !has(schema, &["type", "anyOf", "$ref"]))
+        }
         Condition::AnyOfWithOthers => {
             ("anyOf", has(schema, &["anyOf"]) && keys(schema).count() > 1)
         }
         Condition::TypeList => ("type", schema["type"].is_array()),
-        Condition::MisplacedProperties => (
-            "properties",
-            has(schema, &["properties"]) && schema["type"].is_string() && !is("object"),
-        ),
+        Condition::MisplacedProperties if has(schema, &["properties"]) => {
+            ("properties", schema["type"].is_string() && !is("object"))
+        }
         Condition::FreeFormObject => {
             ("", !within.is_empty() && is("object") && keys(&schema["properties"]).count() == 0)
         }
@@ -60,10 +58,9 @@ pub fn fault(condition: Condition, part: &Subschema<'_>) -> Option<&'static str>
             let is_huge = |number: f64| (i64::MAX as f64..1e21).contains(&number.abs());
             return BOUNDS.into_iter().find(|bound| schema[bound].as_f64().is_some_and(is_huge));
         }
-        Condition::TextFormat => (
-            "format",
-            is("string") && schema["format"].as_str().is_some_and(|it| it != "date-time"),
-        ),
+        Condition::TextFormat => {
+            ("format", is("string") && schema["format"].as_str()? != "date-time")
+        }
         Condition::Pattern(syntax) => return pattern_with(syntax, schema),
         _ => return None,
     };
@@ -80,24 +77,25 @@ pub fn pattern_with(syntax: Syntax, schema: &Value) -> Option<&'static str> {
 
 /// The keyword on which Ajv throws. The TypeScript SDK compiles every output schema with it.
 pub fn breaks_ajv(schema: &Value) -> Option<&'static str> {
+    let is_remote = |to: &str| to.starts_with("http") && !to.contains("json-schema.org");
     let faults = [
         ("nullable", schema["nullable"].is_boolean() && schema["type"].is_null()),
         ("id", schema["id"].is_string()),
         ("enum", schema["enum"].as_array().is_some_and(Vec::is_empty)),
         ("exclusiveMinimum", schema["exclusiveMinimum"].is_boolean()),
         ("exclusiveMaximum", schema["exclusiveMaximum"].is_boolean()),
-        (
-            "$ref",
-            schema["$ref"]
-                .as_str()
-                .is_some_and(|to| to.starts_with("http") && !to.contains("json-schema.org")),
-        ),
+        ("$ref", schema["$ref"].as_str().is_some_and(is_remote)),
     ];
     faults.into_iter().find_map(|(keyword, holds)| holds.then_some(keyword))
 }
 
+/// The members of an object. Any other value has none.
+pub fn members(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+}
+
 pub fn keys(object: &Value) -> impl Iterator<Item = &str> {
-    object.as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+    members(object).map(|(key, _)| key)
 }
 
 /// Whether other schemas may say what this one leaves out.

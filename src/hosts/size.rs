@@ -5,6 +5,7 @@ use std::ptr;
 use foldhash::HashSet;
 use serde_json::Value;
 
+use super::parts::members;
 use crate::protocol::subschemas::resolve;
 
 /// What a member adds to its name and its value.
@@ -20,8 +21,8 @@ pub fn kept_bytes(root: &Value, kept: &[&str]) -> usize {
         uncounted.extend(schema["$ref"].as_str().and_then(|reference| resolve(root, reference)?));
         // An object has two braces, and one comma fewer than it has members. So has a list.
         bytes += 1;
-        for (keyword, value) in schema.as_object().into_iter().flatten() {
-            let own_bytes = match (keyword.as_str(), value) {
+        for (keyword, value) in members(schema) {
+            let own_bytes = match (keyword, value) {
                 (keyword, _) if !kept.contains(&keyword) => continue,
                 ("$defs" | "definitions", _) => continue,
                 ("properties", Value::Object(named)) => {

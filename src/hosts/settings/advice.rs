@@ -1,8 +1,11 @@
 //! The mistakes in a server's command that keep it from starting in a host.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
-use super::{Connection, server::Reader};
+use super::{
+    Connection,
+    server::{Environment, Reader},
+};
 use crate::hosts::setup::Folder;
 
 /// An argument with one of these endings is taken to be a file that must exist.
@@ -33,44 +36,40 @@ impl Reader<'_> {
         self.field_names();
         match connection {
             Some(Connection::Command { program, args, env, cwd }) => {
-                let (_, usual) = self.server.surroundings(self.file, self.scope.terminal);
-                let folder = cwd.as_ref().unwrap_or(&usual);
-                if !folder.is_dir() {
-                    return self.warn(
-                        "missing-file",
-                        "cwd",
-                        "starts in a folder that does not exist",
-                        "correct the path",
-                    );
-                }
-                let is_fixed = cwd.is_some() || self.file.setup().folder == Folder::Project;
-                let own_path = env.get("PATH").and_then(Option::as_ref);
-                let path = own_path.or(self.scope.terminal.variables.get("PATH")).cloned();
-                self.program(program, folder, is_fixed, &path.unwrap_or_default());
-                let stem = Path::new(program).file_stem().unwrap_or_default();
-                let is_any = |names: &[&str]| names.iter().any(|name| stem == *name);
-                self.arguments(args, folder, is_fixed, is_any(&ELSEWHERE));
-                if !is_any(&SHELLS) {
-                    self.shell_syntax(args);
-                }
-                if is_any(&["docker", "podman"]) && args.first().is_some_and(|it| it == "run") {
-                    self.container(args, env);
-                }
-                for (name, value) in env {
-                    if let Some(path) = value.as_ref().filter(|it| it.starts_with("~/")) {
-                        self.file_path(&format!("env.{name}"), path, true, true);
-                    }
-                }
+                self.start(program, args, env, cwd.as_deref());
             }
             Some(Connection::Url { url, .. }) if !url.contains("://") && !url.contains('$') => {
-                self.error(
-                    "wrong-value",
-                    "url",
-                    "has a URL without `http://` or `https://`",
-                    "give the whole URL",
-                );
+                let fault = "has a URL without `http://` or `https://`";
+                self.error("wrong-value", "url", fault, "give the whole URL");
             }
             _ => {}
+        }
+    }
+
+    fn start(&mut self, program: &str, args: &[String], env: &Environment, cwd: Option<&Path>) {
+        let (_, usual) = self.server.surroundings(self.file, self.scope.terminal);
+        let folder = cwd.unwrap_or(&usual);
+        if !folder.is_dir() {
+            let fault = "starts in a folder that does not exist";
+            return self.warn("missing-file", "cwd", fault, "correct the path");
+        }
+        let is_fixed = cwd.is_some() || self.file.setup().folder == Folder::Project;
+        let own_path = env.get("PATH").and_then(Option::as_ref);
+        let path = own_path.or(self.scope.terminal.variables.get("PATH")).cloned();
+        self.program(program, folder, is_fixed, &path.unwrap_or_default());
+        let stem = Path::new(program).file_stem().unwrap_or_default();
+        let is_any = |names: &[&str]| names.iter().any(|name| stem == *name);
+        self.arguments(args, folder, is_fixed, is_any(&ELSEWHERE));
+        if !is_any(&SHELLS) {
+            self.shell_syntax(args);
+        }
+        if is_any(&["docker", "podman"]) && args.first().is_some_and(|it| it == "run") {
+            self.container(args, env);
+        }
+        for (name, value) in env {
+            if let Some(path) = value.as_ref().filter(|it| it.starts_with("~/")) {
+                self.file_path(&format!("env.{name}"), path, true, true);
+            }
         }
     }
 
@@ -102,7 +101,7 @@ impl Reader<'_> {
     }
 
     /// Checks the arguments of `docker run`.
-    fn container(&mut self, args: &[String], env: &BTreeMap<String, Option<String>>) {
+    fn container(&mut self, args: &[String], env: &Environment) {
         // The options end at the image: the first word that follows no option with a value.
         let is_switches = |arg: &str| {
             arg.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "itdqP".contains(c)))
@@ -150,40 +149,26 @@ impl Reader<'_> {
             && (!first_word.contains(['/', '\\'])
                 || folder.join(first_word).is_file()
                 || program.contains(" -"));
+        // Only a host that is not started from a terminal starts its servers in the root.
+        let is_from_desktop = self.file.setup().folder == Folder::Root;
         match found {
             None if has_arguments => {
                 let remedy = "give the program alone as `command`, and each argument in `args`";
                 self.error("arguments-in-command", "command", "has arguments in `command`", remedy);
             }
-            _ if is_path => self.file_path(
-                "command",
-                program,
-                found.is_some() || folder.join(program).is_file(),
-                is_fixed,
-            ),
-            None if !program.contains('$') => {
-                self.warn(
-                    "missing-file",
-                    "command",
-                    "has a `command` that is not on PATH",
-                    "install it, or give its whole path",
-                );
+            _ if is_path => {
+                let exists = found.is_some() || folder.join(program).is_file();
+                self.file_path("command", program, exists, is_fixed);
             }
-            // Only a host that is not started from a terminal starts its servers in the root.
-            Some(found)
-                if self.file.setup().folder == Folder::Root
-                    && found.starts_with(&self.scope.terminal.home) =>
-            {
-                let fault = format!(
-                    "has a `command` in the home folder, which may not be on the PATH of {}",
-                    self.file.title()
-                );
-                self.warn(
-                    "terminal-path",
-                    "command",
-                    &fault,
-                    "give its whole path, and PATH in `env`",
-                );
+            None if !program.contains('$') => {
+                let fault = "has a `command` that is not on PATH";
+                self.warn("missing-file", "command", fault, "install it, or give its whole path");
+            }
+            Some(found) if is_from_desktop && found.starts_with(&self.scope.terminal.home) => {
+                let doubt = format!("may not be on the PATH of {}", self.file.title());
+                let fault = format!("has a `command` in the home folder, which {doubt}");
+                let remedy = "give its whole path, and PATH in `env`";
+                self.warn("terminal-path", "command", &fault, remedy);
             }
             _ => {}
         }
@@ -207,12 +192,8 @@ impl Reader<'_> {
             if option.is_some_and(|word| word.starts_with('-') && !word.contains('=')) {
                 let fault =
                     format!("has an option and its value in one argument, number {}", index + 1);
-                self.warn(
-                    "joined-arguments",
-                    "args",
-                    &fault,
-                    "give each word as an argument of its own",
-                );
+                let remedy = "give each word as an argument of its own";
+                self.warn("joined-arguments", "args", &fault, remedy);
             } else if is_script || is_relative && !arg.contains(':') {
                 let is_after = own_folder.as_ref().filter(|own| **own != folder.join(arg));
                 let exists = !is_script || is_after.map_or(folder, |own| own).join(arg).exists();
@@ -234,12 +215,8 @@ impl Reader<'_> {
                 format!("has a relative path in `{field}`, but {title} may start it in any folder");
             self.warn("relative-path", field, &fault, "give the whole path");
         } else if !exists {
-            self.warn(
-                "missing-file",
-                field,
-                &format!("names a file in `{field}` that does not exist"),
-                "correct the path",
-            );
+            let fault = format!("names a file in `{field}` that does not exist");
+            self.warn("missing-file", field, &fault, "correct the path");
         }
     }
 }

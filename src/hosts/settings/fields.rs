@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{server::Reader, variables::Unresolved};
-use crate::hosts::setup::Variables;
+use crate::hosts::{parts::members, setup::Variables};
 
 impl<'a> Reader<'a> {
     /// A field that only some hosts read, if this one does.
@@ -11,27 +11,19 @@ impl<'a> Reader<'a> {
         let value = self.entry.get(field)?;
         if !self.reads(field) {
             let fault = format!("has `{field}`, which {} is not known to read", self.file.title());
-            self.warn(
-                "ignored-field",
-                field,
-                &fault,
-                "do without it: give whole paths, and variables in `env`",
-            );
+            let remedy = "do without it: give whole paths, and variables in `env`";
+            self.warn("ignored-field", field, &fault, remedy);
         }
         self.reads(field).then_some(value)
     }
 
-    pub fn members(&mut self, field: &str) -> Vec<(&'a String, &'a Value)> {
+    pub fn members(&mut self, field: &str) -> Vec<(&'a str, &'a Value)> {
         let value = &self.entry[field];
         if !value.is_object() && !value.is_null() {
-            self.error(
-                "wrong-value",
-                field,
-                &format!("has `{field}` that is not an object"),
-                "give each value under its name",
-            );
+            let fault = format!("has `{field}` that is not an object");
+            self.error("wrong-value", field, &fault, "give each value under its name");
         }
-        value.as_object().into_iter().flatten().collect()
+        members(value).collect()
     }
 
     /// The value of a variable that a field names.
@@ -45,11 +37,8 @@ impl<'a> Reader<'a> {
 
     pub fn path(&mut self, field: &str, value: &Value) -> Option<String> {
         let text = self.text(field, value)?;
-        Some(if self.file.setup().expands_home {
-            self.scope.terminal.with_home(&text)
-        } else {
-            text
-        })
+        let expands_home = self.file.setup().expands_home;
+        Some(if expands_home { self.scope.terminal.with_home(&text) } else { text })
     }
 
     /// A string with its variables replaced.
@@ -57,13 +46,8 @@ impl<'a> Reader<'a> {
         let Some(text) = value.as_str() else {
             let is_scalar = value.is_number() || value.is_boolean();
             let report = if is_scalar { Self::warn } else { Self::error };
-            report(
-                self,
-                "wrong-value",
-                field,
-                &format!("has a value in `{field}` that is not a string"),
-                "write it as one string, in quotes",
-            );
+            let fault = format!("has a value in `{field}` that is not a string");
+            report(self, "wrong-value", field, &fault, "write it as one string, in quotes");
             return is_scalar.then(|| value.to_string());
         };
         if text.trim() != text {

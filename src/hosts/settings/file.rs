@@ -1,25 +1,23 @@
 //! One file of settings: whose it is, and which servers it defines.
 
 use std::{
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
 use jsonc_parser::{CollectOptions, ParseOptions, ast, common::Ranged};
 use serde_json::Value;
 
-use super::{Problem, Server, Terminal};
+use super::{Problem, Server, Terminal, read_text};
 use crate::{
     hosts::{
         HOSTS, Host,
+        parts::members,
         setup::{FileSyntax, Setup},
         table::USUAL_SETUP,
     },
     text::clip,
 };
-
-/// The largest file that is read. Claude Code's grows to megabytes.
-const MAX_BYTES: u64 = 64 << 20;
 
 pub struct File {
     pub path: PathBuf,
@@ -34,14 +32,7 @@ pub struct File {
 impl File {
     /// Reads the file as `host` does, or else as the host to which it seems to belong.
     pub fn read(path: &Path, host: Option<&'static Host>, terminal: &Terminal) -> io::Result<Self> {
-        if fs::metadata(path)?.len() > MAX_BYTES {
-            return Err(io::Error::other("it is over 64 MiB, too large for a file of settings"));
-        }
-        let text = fs::read_to_string(path).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8; save it as UTF-8"),
-            _ => error,
-        })?;
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let text = read_text(path)?;
         let path = terminal.folder.join(path).components().collect::<PathBuf>();
         let host = host.filter(|host| host.setup.is_some()).or_else(|| host_by_path(&path));
         let mut file = Self { path, host, servers: Vec::new(), problems: Vec::new(), text };
@@ -51,12 +42,8 @@ impl File {
         }
         if file.servers.is_empty() && file.problems.is_empty() {
             let message = format!("the file defines no server under `{}`", file.setup().key);
-            file.problems.push(Problem::warning(
-                "no-servers",
-                1,
-                message,
-                "check that it is the right file",
-            ));
+            let remedy = "check that it is the right file";
+            file.problems.push(Problem::warning("no-servers", 1, message, remedy));
         }
         Ok(file)
     }
@@ -76,10 +63,11 @@ impl File {
         self.host.map_or("the host", |host| host.title)
     }
 
-    /// The project's folder, if this is a project's file.
-    pub(super) fn project(&self, terminal: &Terminal) -> Option<&Path> {
-        let own = self.setup().files.iter().find(|pattern| self.path.ends_with(pattern))?;
-        self.path.ancestors().nth(own.split('/').count()).filter(|it| *it != terminal.home)
+    /// The folder of the project whose file this is, or else the terminal's.
+    pub(super) fn project<'a>(&'a self, terminal: &'a Terminal) -> &'a Path {
+        let own = self.setup().files.iter().find(|pattern| self.path.ends_with(pattern));
+        let folder = own.and_then(|own| self.path.ancestors().nth(own.split('/').count()));
+        folder.filter(|folder| *folder != terminal.home).unwrap_or(&terminal.folder)
     }
 
     /// The line of the last of these nested keys that is found.
@@ -111,12 +99,8 @@ impl File {
         let fail = |(at, cause): (usize, String)| {
             let remedy = "correct it; a backslash in a Windows path is written twice";
             let message = format!("the file cannot be parsed: {cause}");
-            self.problems.push(Problem::error(
-                "settings-syntax",
-                self.line_at(at),
-                message,
-                remedy,
-            ));
+            let line = self.line_at(at);
+            self.problems.push(Problem::error("settings-syntax", line, message, remedy));
         };
         parsed.map_err(fail).ok()
     }
@@ -135,11 +119,9 @@ impl File {
             problems.push(Problem { is_error: syntax != FileSyntax::Json, ..problem });
         }
         for key in root.iter().flat_map(|root| repeated_keys(root, 3)) {
-            let message = format!(
-                "the key `{}` is repeated, so what came under it before is lost",
-                key.name.as_str()
-            );
-            let line = self.line_at(key.name.start());
+            let (name, line) = (key.name.as_str(), self.line_at(key.name.start()));
+            let message =
+                format!("the key `{name}` is repeated, so what came under it before is lost");
             problems.push(Problem::warning("repeated-key", line, message, "merge the two"));
         }
         let root = root.map(Value::from).unwrap_or_default();
@@ -153,67 +135,48 @@ impl File {
         let expected = if name == ".mcp.json" { USUAL_SETUP.key } else { self.setup().key };
         let is_claude_settings = self.path.parent().is_some_and(|it| it.ends_with(".claude"))
             && name.to_string_lossy().starts_with("settings.");
-        let members = root
-            .as_object()
-            .into_iter()
-            .flatten()
-            .chain(root["mcp"].as_object().into_iter().flatten());
-        for (key, value) in members {
+        let title = self.title();
+        for (key, value) in members(root).chain(members(&root["mcp"])) {
             let is_server = ["command", "url"].iter().any(|field| value[field].is_string());
-            let (message, remedy) = if is_claude_settings && is_servers_key(key) {
-                ("Claude Code reads no servers from this file".into(), "move them to `.mcp.json`")
+            let fault = if is_claude_settings && is_servers_key(key) {
+                Some((
+                    "Claude Code reads no servers from this file".into(),
+                    "move them to `.mcp.json`",
+                ))
             } else if key == expected {
-                self.add_all(value, &[key], None, terminal);
-                continue;
+                None
             } else if is_servers_key(key) {
-                (
-                    format!(
-                        "the servers are under `{key}`, but {} reads `{expected}`",
-                        self.title()
-                    ),
-                    "rename the key",
-                )
-            } else if is_server && value["type"] != "command" {
-                (
-                    format!("`{key}` looks like a server, but is not inside `{expected}`"),
-                    "move it there",
-                )
+                let message =
+                    format!("the servers are under `{key}`, but {title} reads `{expected}`");
+                Some((message, "rename the key"))
             } else {
-                continue;
+                let message =
+                    format!("`{key}` looks like a server, but is not inside `{expected}`");
+                (is_server && value["type"] != "command").then_some((message, "move it there"))
             };
-            self.problems.push(Problem::error("wrong-key", self.line_of(&[key]), message, remedy));
+            if let Some((message, remedy)) = fault {
+                let line = self.line_of(&[key]);
+                self.problems.push(Problem::error("wrong-key", line, message, remedy));
+            }
             if is_servers_key(key) {
                 self.add_all(value, &[key], None, terminal);
             }
         }
-        for (folder, project) in root["projects"].as_object().into_iter().flatten() {
-            let servers = project.get(expected).into_iter();
-            servers.for_each(|all| {
-                self.add_all(all, &[folder, expected], Some(folder.into()), terminal)
-            });
+        for (folder, project) in members(&root["projects"]) {
+            if let Some(servers) = project.get(expected) {
+                self.add_all(servers, &[folder, expected], Some(folder.as_ref()), terminal);
+            }
         }
     }
 
-    fn add_all(
-        &mut self,
-        servers: &Value,
-        keys: &[&str],
-        project: Option<PathBuf>,
-        terminal: &Terminal,
-    ) {
-        let Some(servers) = servers.as_object() else {
-            let (message, remedy) =
-                ("the servers are not an object".into(), "give each server under its name");
-            return self.problems.push(Problem::error(
-                "wrong-value",
-                self.line_of(keys),
-                message,
-                remedy,
-            ));
-        };
-        for (name, entry) in servers {
-            let server =
-                Server::read(self, &[keys, &[name]].concat(), entry, project.clone(), terminal);
+    fn add_all(&mut self, all: &Value, keys: &[&str], project: Option<&Path>, terminal: &Terminal) {
+        if !all.is_object() {
+            let (line, remedy) = (self.line_of(keys), "give each server under its name");
+            let message = "the servers are not an object".into();
+            self.problems.push(Problem::error("wrong-value", line, message, remedy));
+        }
+        for (name, entry) in members(all) {
+            let server = Server::read(self, &[keys, &[name]].concat(), entry, project, terminal);
             self.servers.push(server);
         }
     }

@@ -11,7 +11,8 @@ mod variables;
 
 use std::{
     collections::BTreeMap,
-    io,
+    fs,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -20,6 +21,9 @@ pub use self::{
     server::{Connection, Server},
 };
 use super::{HOSTS, Host};
+
+/// The largest file that is read. Claude Code's settings grow to megabytes.
+const MAX_BYTES: u64 = 64 << 20;
 
 /// The name and cause of each problem that a file can have. Only a live server shows the last two.
 #[rustfmt::skip]
@@ -117,4 +121,15 @@ impl Terminal {
         let rest = Path::new(path).strip_prefix("~").ok();
         rest.map_or(path.into(), |rest| self.home.join(rest).to_string_lossy().into())
     }
+}
+
+/// The text of a file of settings, or of one that they name, without a byte order mark.
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+        return Err(io::Error::other("it is over 64 MiB, too large for a file of settings"));
+    }
+    let text =
+        str::from_utf8(&bytes).or(Err(io::Error::other("it is not UTF-8; save it as UTF-8")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }

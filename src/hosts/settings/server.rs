@@ -2,17 +2,19 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
     path::{Path, PathBuf},
 };
 
 use serde_json::Value;
 
-use super::{File, Problem, Terminal, variables::Scope};
+use super::{File, Problem, Terminal, read_text, variables::Scope};
 use crate::hosts::setup::Folder;
 
 const URL_FIELDS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 const REMOTE_TYPES: [&str; 4] = ["http", "streamable-http", "streamableHttp", "sse"];
+
+/// Changes to an environment, in which `None` unsets a variable.
+pub type Environment = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Default)]
 pub struct Server {
@@ -34,17 +36,8 @@ pub struct Server {
 /// What the settings say, with their variables replaced.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Connection {
-    Command {
-        program: String,
-        args: Vec<String>,
-        /// `None` unsets a variable.
-        env: BTreeMap<String, Option<String>>,
-        cwd: Option<PathBuf>,
-    },
-    Url {
-        url: String,
-        headers: BTreeMap<String, String>,
-    },
+    Command { program: String, args: Vec<String>, env: Environment, cwd: Option<PathBuf> },
+    Url { url: String, headers: BTreeMap<String, String> },
 }
 
 /// Reads one entry, and notes what is wrong with it.
@@ -62,13 +55,13 @@ impl Server {
         file: &File,
         keys: &[&str],
         entry: &Value,
-        project: Option<PathBuf>,
+        project: Option<&Path>,
         terminal: &Terminal,
     ) -> Self {
         let name = keys.last().copied().unwrap_or_default().into();
-        let server =
-            Self { name, line: file.line_of(keys), project: project.clone(), ..Self::default() };
-        let project = project.as_deref().or(file.project(terminal)).unwrap_or(&terminal.folder);
+        let (line, own) = (file.line_of(keys), project.map(Path::to_owned));
+        let server = Self { name, line, project: own, ..Self::default() };
+        let project = project.unwrap_or(file.project(terminal));
         let scope = Scope { syntax: file.setup().variables, terminal, project };
         let mut reader = Reader { file, entry, scope, server, keys };
         let connection = reader.connection();
@@ -78,20 +71,13 @@ impl Server {
 
     /// The changes that the host makes to the terminal's environment before those of the settings,
     /// and the folder in which it starts a server that names none.
-    pub fn surroundings(
-        &self,
-        file: &File,
-        terminal: &Terminal,
-    ) -> (Vec<(String, Option<String>)>, PathBuf) {
+    pub fn surroundings(&self, file: &File, terminal: &Terminal) -> (Environment, PathBuf) {
         let setup = file.setup();
-        let project =
-            self.project.as_deref().or(file.project(terminal)).unwrap_or(&terminal.folder);
+        let project = self.project.as_deref().unwrap_or(file.project(terminal));
         let withheld = terminal.variables.keys().filter(|name| !setup.inherited.passes(name));
         let added = setup.added.iter().map(|&(name, value)| {
-            (
-                name.into(),
-                Some(if value == "." { project.to_string_lossy().into() } else { value.into() }),
-            )
+            let value = if value == "." { project.to_string_lossy() } else { value.into() };
+            (name.into(), Some(value.into()))
         });
         let folder = match setup.folder {
             Folder::Current if terminal.folder.starts_with(project) => &terminal.folder,
@@ -104,14 +90,19 @@ impl Server {
 
 impl Reader<'_> {
     pub fn error(&mut self, rule: &'static str, field: &str, fault: &str, remedy: &'static str) {
-        let line = self.file.line_of(&[self.keys, &Vec::from_iter(field.splitn(2, '.'))].concat());
-        let message = format!("the server `{}` {fault}", self.server.name);
+        let (line, message) = self.place(field, fault);
         self.server.problems.push(Problem::error(rule, line, message, remedy));
     }
 
     pub fn warn(&mut self, rule: &'static str, field: &str, fault: &str, remedy: &'static str) {
-        self.error(rule, field, fault, remedy);
-        self.server.problems.last_mut().into_iter().for_each(|added| added.is_error = false);
+        let (line, message) = self.place(field, fault);
+        self.server.problems.push(Problem::warning(rule, line, message, remedy));
+    }
+
+    /// The line of a field such as `args` or `env.NAME`, and the sentence about its fault.
+    fn place(&self, field: &str, fault: &str) -> (usize, String) {
+        let line = self.file.line_of(&[self.keys, &Vec::from_iter(field.splitn(2, '.'))].concat());
+        (line, format!("the server `{}` {fault}", self.server.name))
     }
 
     /// Whether the host reads a field that only some do. An unknown host is taken to read any.
@@ -127,23 +118,15 @@ impl Reader<'_> {
         self.server.is_sse = kind == Some("sse");
         let is_remote = kind.is_some_and(|kind| REMOTE_TYPES.contains(&kind));
         if kind.is_some_and(|kind| !is_remote && !["stdio", "ws"].contains(&kind)) {
-            self.warn(
-                "wrong-value",
-                "type",
-                "has an unknown `type`",
-                "write `stdio`, `http` or `sse`",
-            );
+            let remedy = "write `stdio`, `http` or `sse`";
+            self.warn("wrong-value", "type", "has an unknown `type`", remedy);
         }
         let Some(field) = url.filter(|_| is_remote || entry.get("command").is_none()) else {
             if entry.get("command").is_none() || is_remote {
                 let fault =
                     if is_remote { "has no `url`" } else { "has no `command` and no `url`" };
-                self.error(
-                    "missing-command",
-                    "",
-                    fault,
-                    "give the server's `command`, or its `url`",
-                );
+                let remedy = "give the server's `command`, or its `url`";
+                self.error("missing-command", "", fault, remedy);
             }
             return self.command();
         };
@@ -153,12 +136,8 @@ impl Reader<'_> {
             } else {
                 "add it as a connector, or bridge to it with `mcp-loupe tap --url`"
             };
-            self.error(
-                "ignored-field",
-                field,
-                &format!("has `{field}`, which {title} does not read"),
-                remedy,
-            );
+            let fault = format!("has `{field}`, which {title} does not read");
+            self.error("ignored-field", field, &fault, remedy);
         } else if kind == Some("stdio") || kind.is_none() && self.file.setup().needs_type {
             let fault =
                 format!("has a `url` without a remote `type`, so {title} takes it for a command");
@@ -172,56 +151,41 @@ impl Reader<'_> {
         let program = self.path("command", entry.get("command")?)?;
         let listed = entry["args"].as_array().map_or(&[][..], Vec::as_slice);
         if !entry["args"].is_array() && !entry["args"].is_null() {
-            self.error(
-                "wrong-value",
-                "args",
-                "has `args` that are not a list",
-                "give each argument as a string in a list",
-            );
+            let remedy = "give each argument as a string in a list";
+            self.error("wrong-value", "args", "has `args` that are not a list", remedy);
         }
         let written = [&entry["command"]].into_iter().chain(listed);
         self.server.written =
             written.map(|it| it.as_str().map_or(it.to_string(), String::from)).collect();
         let args = listed.iter().filter_map(|arg| self.path("args", arg)).collect();
-        let mut env = BTreeMap::from_iter(self.env_file().unwrap_or_default());
+        let mut env = self.env_file().unwrap_or_default();
         for passed in self.field("env_vars").and_then(Value::as_array).into_iter().flatten() {
             let name = passed.as_str().or(passed["name"].as_str()).unwrap_or_default();
             env.extend(self.variable("env_vars", name).map(|value| (name.into(), Some(value))));
         }
         for (name, value) in self.members("env") {
             let value = Some(value).filter(|value| !value.is_null());
-            env.insert(
-                name.clone(),
-                value.and_then(|value| self.text(&format!("env.{name}"), value)),
-            );
+            let value = value.and_then(|value| self.text(&format!("env.{name}"), value));
+            env.insert(name.into(), value);
         }
         let cwd = self.field("cwd").and_then(|cwd| self.path("cwd", cwd));
-        Some(Connection::Command {
-            program,
-            args,
-            env,
-            cwd: cwd.map(|cwd| self.scope.project.join(cwd)),
-        })
+        let cwd = cwd.map(|cwd| self.scope.project.join(cwd));
+        Some(Connection::Command { program, args, env, cwd })
     }
 
-    fn env_file(&mut self) -> Option<Vec<(String, Option<String>)>> {
+    fn env_file(&mut self) -> Option<Environment> {
         let path = self.field("envFile").and_then(|path| self.path("envFile", path))?;
-        let fault = match fs::read_to_string(self.scope.project.join(path)) {
-            Ok(text) => {
-                let lines = dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes());
-                match lines.map(|line| line.map(|(name, value)| (name, Some(value)))).collect() {
-                    Ok(variables) => return Some(variables),
-                    Err(_) => "has an `envFile` with a line that is not NAME=VALUE".into(),
-                }
-            }
+        let variables = |text: String| {
+            let lines = dotenvy::from_read_iter(text.as_bytes());
+            lines.map(|line| line.map(|(name, value)| (name, Some(value)))).collect()
+        };
+        let fault = match read_text(&self.scope.project.join(path)).map(variables) {
+            Ok(Ok(variables)) => return Some(variables),
+            Ok(Err(_)) => "has an `envFile` with a line that is not NAME=VALUE".into(),
             Err(error) => format!("has an `envFile` that cannot be read: {error}"),
         };
-        self.error(
-            "unreadable-env-file",
-            "envFile",
-            &fault,
-            "correct the path or the line; quote a value with spaces",
-        );
+        let remedy = "correct the path or the line; quote a value with spaces";
+        self.error("unreadable-env-file", "envFile", &fault, remedy);
         None
     }
 
@@ -234,7 +198,7 @@ impl Reader<'_> {
                     "env_http_headers" => self.variable(field, value.as_str().unwrap_or_default()),
                     _ => self.text(&format!("{field}.{name}"), value),
                 };
-                headers.extend(value.map(|value| (name.clone(), value)));
+                headers.extend(value.map(|value| (name.into(), value)));
             }
         }
         let name = self.field("bearer_token_env_var").and_then(Value::as_str);

@@ -248,3 +248,20 @@ fn text_without_a_variable_that_is_set_stays_as_it_is() {
     );
     assert_eq!(unresolved, [Unresolved::Unset("A".into()), Unresolved::Input("b".into())]);
 }
+
+#[test]
+fn a_file_that_the_settings_name_is_read_as_they_are() {
+    let home = Home::new();
+    let token = home.write("token", "\u{feff}t0\r\n");
+    fs::File::create(home.terminal.folder.join(".env")).unwrap().set_len(MAX_BYTES + 1).unwrap();
+    let env = json!({ "KEY": format!("${{file:{}}}", token.display()) });
+    let entry = json!({ "command": "node", "env": env, "envFile": ".env" });
+    let file = home.read(".cursor/mcp.json", &one(entry));
+    let Server { connection: Some(Connection::Command { env, .. }), problems, .. } =
+        &file.servers[0]
+    else {
+        panic!("there is no command")
+    };
+    assert_eq!(env["KEY"].as_deref(), Some("t0"));
+    assert!(problems[0].message.contains("over 64 MiB"), "{problems:?}");
+}

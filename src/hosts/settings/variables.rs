@@ -2,7 +2,7 @@
 
 use std::path::{MAIN_SEPARATOR_STR, Path};
 
-use super::Terminal;
+use super::{Terminal, read_text};
 use crate::hosts::setup::Variables;
 
 /// Why a variable was not replaced by a value. Each holds the variable's name.
@@ -50,30 +50,26 @@ impl Scope<'_> {
         let path = |path: &Path| Ok(path.to_string_lossy().into());
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, it)| (name, Some(it)));
-        match (self.syntax, name.split_once(':').unwrap_or(("", name))) {
-            (Variables::Editor, ("env", name)) => {
-                variable(name).ok_or(Unresolved::Unset(name.into()))
-            }
-            (Variables::Editor, ("input", id)) => variable(id).ok_or(Unresolved::Input(id.into())),
-            (Variables::Editor, ("file", file)) => {
-                std::fs::read_to_string(self.terminal.with_home(file))
-                    .map(|text| text.trim().into())
-                    .map_err(|_| Unresolved::Unset(name.into()))
-            }
-            (Variables::Editor, ("", "workspaceFolder" | "workspaceRoot" | "cwd")) => {
-                path(self.project)
-            }
-            (Variables::Editor, ("", "workspaceFolderBasename")) => {
-                path(self.project.file_name().unwrap_or_default().as_ref())
-            }
-            (Variables::Editor, ("", "userHome")) => path(&self.terminal.home),
-            (Variables::Editor, ("", "pathSeparator" | "/")) => Ok(MAIN_SEPARATOR_STR.into()),
-            (Variables::Editor, ("config" | "command", _)) => {
-                variable(name).ok_or(Unresolved::Input(name.into()))
-            }
-            (Variables::Braces | Variables::Shell, ("", name)) if name != "workspaceFolder" => {
+        let (kind, subject) = name.split_once(':').unwrap_or(("", name));
+        let is_editor = self.syntax == Variables::Editor;
+        match (kind, subject) {
+            ("", "workspaceFolder") if !is_editor => Err(Unresolved::Foreign(name.into())),
+            ("", _) if matches!(self.syntax, Variables::Braces | Variables::Shell) => {
                 variable(name).or(default.map(String::from)).ok_or(Unresolved::Unset(name.into()))
             }
+            _ if !is_editor => Err(Unresolved::Foreign(name.into())),
+            ("env", name) => variable(name).ok_or(Unresolved::Unset(name.into())),
+            ("input", id) => variable(id).ok_or(Unresolved::Input(id.into())),
+            ("config" | "command", _) => variable(name).ok_or(Unresolved::Input(name.into())),
+            ("file", file) => read_text(self.terminal.with_home(file).as_ref())
+                .map(|text| text.trim().into())
+                .or(Err(Unresolved::Unset(name.into()))),
+            ("", "workspaceFolder" | "workspaceRoot" | "cwd") => path(self.project),
+            ("", "workspaceFolderBasename") => {
+                path(self.project.file_name().unwrap_or_default().as_ref())
+            }
+            ("", "userHome") => path(&self.terminal.home),
+            ("", "pathSeparator" | "/") => Ok(MAIN_SEPARATOR_STR.into()),
             _ => Err(Unresolved::Foreign(name.into())),
         }
     }
