@@ -250,13 +250,16 @@ fn a_notification_that_http_refuses_fails() {
     let hello =
         json!({ "id": 1, "method": "initialize", "params": { "protocolVersion": "2025-11-25" } });
     let hello = exchange(hello, &[json!({ "id": 1, "result": "[match:*]" })]);
-    for (status, rest) in [("400", [PING, PONG].join("\n")), ("500", String::new())] {
-        sandbox.write("f.jsonl", format!("{hello}{notice}\n{rest}"));
-        let fault = format!("--fault=my/notice:status={status}");
-        let server = crate::http::Listening::start(&sandbox, &["serve", &fault]);
-        let ran = replay(&sandbox, &["f.jsonl", "--url", &server.url]);
-        assert_says(&ran, 1, &["was refused", &format!("HTTP {status}")]);
-    }
+    let replay_with = |actions: &[&str], steps: &[&str]| {
+        sandbox.write("f.jsonl", hello.clone() + &steps.join("\n"));
+        let faults = Vec::from_iter(actions.iter().map(|it| format!("--fault=my/notice:{it}")));
+        let args = Vec::from_iter(["serve"].into_iter().chain(faults.iter().map(String::as_str)));
+        let server = crate::http::Listening::start(&sandbox, &args);
+        replay(&sandbox, &["f.jsonl", "--url", &server.url])
+    };
+    assert_says(&replay_with(&[], &[notice]), 0, &[]);
+    assert_says(&replay_with(&["status=400"], &[notice, PING, PONG]), 1, &["refused", "HTTP 400"]);
+    assert_says(&replay_with(&["status=500"], &[notice]), 1, &["refused", "HTTP 500"]);
 }
 
 #[cfg(unix)]
@@ -274,4 +277,25 @@ fn a_task_whose_result_becomes_an_error_is_not_compatible() {
     let poll = json!({ "id": 1, "method": "my/poll" });
     let [old, new] = [json!({}), json!({ "isError": true })].map(|it| json!({ "result": it }));
     assert_says(&against(&poll, &old, &new, &["--allow-compatible"]).0, 1, &["isError"]);
+}
+
+#[test]
+fn a_server_that_dies_of_the_last_notification_fails() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    // It answers the ping, and hangs up on the notification.
+    std::thread::spawn(move || {
+        let pong = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
+        let (mut socket, _) = listener.accept().unwrap();
+        BufReader::new(&socket).read_until(b'}', &mut Vec::new()).unwrap();
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close";
+        write!(socket, "{head}\r\ncontent-length: {}\r\n\r\n{pong}", pong.len()).unwrap();
+        drop(listener.accept());
+    });
+    let sandbox = Sandbox::new();
+    let notice = r#"{"from":"client","message":{"jsonrpc":"2.0","method":"my/notice"}}"#;
+    sandbox.write("f.jsonl", [PING, PONG, notice].join("\n"));
+    assert_says(&replay(&sandbox, &["f.jsonl", "--url", &url]), 1, &["f.jsonl:3", "was refused"]);
 }
