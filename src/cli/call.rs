@@ -55,7 +55,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 dialogue.initialize(revision.unwrap_or(Revision::LATEST_HANDSHAKE), &params).await?
             }
             _ if method.starts_with("notifications/") => {
-                return Ok(dialogue.notify(method, &params).map(|()| true)?);
+                dialogue.notify(method, &params)?;
+                return dialogue.end().await.map_or(Ok(true), |refusal| Err(refusal.into()));
             }
             _ if has_answers => dialogue.call(method, &params).await?,
             // A result that asks for input is then the reply.

@@ -43,77 +43,56 @@ impl Outlook {
         largest.truncate(LARGEST);
         let hosts = HOSTS.iter().filter(|host| chosen.is_none_or(|chosen| chosen == **host));
         let readings = hosts.map(|host| Reading::new(host, catalogue, server)).collect();
-        Self {
-            file,
-            tools: catalogue.tools.len(),
-            bytes: catalogue.bytes,
-            largest,
-            readings,
-            chosen,
-        }
-    }
-
-    /// The rows of the summary, as labels and texts. There are none for a server without tools.
-    fn rows(&self) -> Vec<(&'static str, String)> {
-        if self.tools == 0 {
-            return Vec::new();
-        }
-        let largest =
-            self.largest.iter().map(|(name, bytes)| format!("{} {}", shown(name), size(*bytes)));
-        let total = format!("{} in {}", size(self.bytes), counted(self.tools as u64, "tool"));
-        let mut rows = vec![(
-            "definitions",
-            format!("{total}; the largest: {}", Vec::from_iter(largest).join(", ")),
-        )];
-        for reading in &self.readings {
-            let mut lines = effects(reading.all_notes(), SUMMARY_CAUSES);
-            if lines.is_empty() {
-                lines.push(
-                    if reading.is_known { "nothing known against it" } else { "unknown" }.into(),
-                );
-            }
-            rows.extend([reading.host].into_iter().chain(std::iter::repeat("")).zip(lines));
-        }
-        rows
-    }
-
-    /// What the chosen host does to each tool, and where that was read. Empty if none was chosen.
-    fn by_tool(&self) -> String {
-        let Some((host, reading)) = self.chosen.zip(self.readings.first()) else {
-            return String::new();
-        };
-        if self.tools == 0 {
-            return format!(
-                "No tool was listed in {}, so what {} makes of them is unknown.\n\n",
-                Escaped(&self.file),
-                host.title
-            );
-        }
-        let tool = |ToolReading { name, model_name, notes }: &ToolReading| {
-            let renamed = model_name.as_deref().map(|name| format!(" → {}", shown(name)));
-            let lines = effects(notes.iter().map(|note| (None, note)), usize::MAX);
-            let lines: String = lines.iter().map(|line| format!("    {line}\n")).collect();
-            format!("  {}{}\n{lines}", shown(name), renamed.unwrap_or_default())
-        };
-        let sources = BTreeSet::from_iter(
-            reading.all_notes().map(|(_, note)| (note.fact.source.date, note.fact.source.link)),
-        );
-        let sources = sources.iter().map(|(date, link)| format!("  as of {date}: {link}\n"));
-        let body: String = reading.tools.iter().map(tool).chain(sources).collect();
-        format!(
-            "What {} makes of each tool, if it knows the server as `{}`:\n{body}\n",
-            host.title,
-            shown(&reading.server)
-        )
+        let (tools, bytes) = (catalogue.tools.len(), catalogue.bytes);
+        Self { file, tools, bytes, largest, readings, chosen }
     }
 }
 
 impl fmt::Display for Outlook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.rows();
-        rows.iter().try_for_each(|(label, text)| writeln!(f, "{label:26}{text}"))?;
-        write!(f, "{}{}", if rows.is_empty() { "" } else { "\n" }, self.by_tool())
+        if self.tools == 0 {
+            let Some(Host { title, .. }) = self.chosen else { return Ok(()) };
+            let file = Escaped(&self.file);
+            return writeln!(
+                f,
+                "No tool was listed in {file}, so what {title} makes of them is unknown.\n"
+            );
+        }
+        let largest =
+            self.largest.iter().map(|(name, it)| format!("{} {}", shown(name), size(*it)));
+        let largest = Vec::from_iter(largest).join(", ");
+        let total = format!("{} in {}", size(self.bytes), counted(self.tools as u64, "tool"));
+        writeln!(f, "{:26}{total}; the largest: {largest}", "definitions")?;
+        for reading in &self.readings {
+            let text = match effects(reading.all_notes(), SUMMARY_CAUSES) {
+                lines if !lines.is_empty() => lines.join(&format!("\n{:26}", "")),
+                _ if reading.is_known => "nothing known against it".into(),
+                _ => "unknown".into(),
+            };
+            writeln!(f, "{:26}{text}", reading.host)?;
+        }
+        writeln!(f)?;
+        self.chosen
+            .zip(self.readings.first())
+            .map_or(Ok(()), |(host, it)| by_tool(f, host.title, it))
     }
+}
+
+/// Says what a host does to each tool, and where that was read.
+fn by_tool(f: &mut fmt::Formatter<'_>, host: &str, reading: &Reading) -> fmt::Result {
+    let server = shown(&reading.server);
+    writeln!(f, "What {host} makes of each tool, if it knows the server as `{server}`:")?;
+    for ToolReading { name, model_name, notes } in &reading.tools {
+        let renamed = model_name.as_deref().map(|name| format!(" → {}", shown(name)));
+        writeln!(f, "  {}{}", shown(name), renamed.unwrap_or_default())?;
+        let lines = effects(notes.iter().map(|note| (None, note)), usize::MAX);
+        lines.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
+    }
+    let sources = reading.all_notes().map(|(_, it)| (it.fact.source.date, it.fact.source.link));
+    for (date, link) in BTreeSet::from_iter(sources) {
+        writeln!(f, "  as of {date}: {link}")?;
+    }
+    writeln!(f)
 }
 
 /// A line for each effect, the worst first, with its causes and how many tools have them.

@@ -109,10 +109,8 @@ impl HttpArgs {
             origins: self.allow_origin,
             tls: self.tls_cert.map(with_home).zip(self.tls_key.map(with_home)),
             rate_limit: self.rate_limit,
-            max_connections: self
-                .max_connections
-                .map_or(defaults.max_connections, NonZeroUsize::get),
-            max_sessions: self.max_sessions.map_or(defaults.max_sessions, NonZeroUsize::get),
+            max_connections: self.max_connections.map_or(defaults.max_connections, Into::into),
+            max_sessions: self.max_sessions.map_or(defaults.max_sessions, Into::into),
             session_idle: self.session_idle.map_or(defaults.session_idle, seconds),
             ..defaults
         };
@@ -143,9 +141,8 @@ pub fn secret(file: Option<&Path>, variable: &str) -> anyhow::Result<Option<Stri
 fn scope(text: &str) -> Result<String, &'static str> {
     let scopes = Vec::from_iter(text.split_whitespace());
     let is_plain = scopes.concat().chars().all(|c| c.is_ascii_graphic() && !r#""\"#.contains(c));
-    (is_plain && !scopes.is_empty())
-        .then(|| scopes.join(" "))
-        .ok_or("give a scope, such as mcp:all")
+    let scopes = Some(scopes.join(" ")).filter(|scopes| is_plain && !scopes.is_empty());
+    scopes.ok_or("give a scope, such as mcp:all")
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

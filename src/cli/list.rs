@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use serde_json::json;
+
 use super::{
     explore::{Mode, Session, SessionArgs, listing},
     target::HOW_TO_NAME,
@@ -97,5 +99,8 @@ fn options(name: &str) -> String {
     for is_own in [&is_kind as &dyn Fn(&String) -> bool, &|word| word == name] {
         words.iter().position(is_own).map(|at| words.remove(at));
     }
-    masked(&Vec::from_iter(words.iter().map(|word| listing::quoted(word))).join(" "))
+    // Quoting could split a secret, so the words are masked first, as a list of arguments.
+    let words: Vec<String> =
+        serde_json::from_str(&masked(&json!(words).to_string())).unwrap_or_default();
+    Vec::from_iter(words.iter().map(|word| listing::quoted(word))).join(" ")
 }

@@ -18,7 +18,7 @@ use crate::{
     client::{Failure, Reply, catalog::Kind},
     protocol::json::{self, RawBuf},
     text::as_lines,
-    traffic::redact::masked,
+    traffic::redact::Redactor,
 };
 
 const HELP: &str = "\
@@ -56,11 +56,14 @@ struct Shell {
     /// The result of the last call that was sent, if that succeeded.
     last: Option<Reply>,
     has_failed: bool,
+    /// Sees each line and result, to know a secret that is typed again under a harmless name.
+    secrets: Redactor,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut session = Session::new(args.session, Mode::Shell)?;
-    let mut shell = Shell { output: args.output, last: None, has_failed: false };
+    let (output, secrets) = (args.output, Redactor::default());
+    let mut shell = Shell { output, last: None, has_failed: false, secrets };
     if !session.console.has_terminal() {
         return session.run(async |session| shell.run_script(session).await).await;
     }
@@ -96,16 +99,10 @@ impl Shell {
         loop {
             let completions = unless_interrupted(completions(session, &mut readable)).await.ok();
             session.settle().await;
-            let history = history.clone();
             let reading = console.with_editor(move |editor| {
                 editor.set_helper(completions);
                 let text = editor.readline("> ");
                 editor.set_helper(None);
-                if let Some(text) = text.as_ref().ok().filter(|it| !it.lines().any(holds_secret)) {
-                    editor.add_history_entry(text)?;
-                    // A history that cannot be kept is no reason to stop.
-                    let _ = history.map(|file| editor.append_history(&file));
-                }
                 text
             });
             let text = match reading.await {
@@ -113,6 +110,15 @@ impl Shell {
                 Err(ReadlineError::Eof) => return Ok(true),
                 text => text?,
             };
+            if !holds_secret(&text, &mut self.secrets) {
+                let (entry, file) = (text.clone(), history.clone());
+                let adding = console.with_editor(move |editor| {
+                    editor.add_history_entry(entry)?;
+                    file.map_or(Ok(()), |file| editor.append_history(&file))
+                });
+                // A history that cannot be kept is no reason to stop.
+                let _ = adding.await;
+            }
             // Pasted text may have several lines.
             for line in text.lines() {
                 match unless_interrupted(self.execute(session, line)).await {
@@ -131,12 +137,13 @@ impl Shell {
     async fn execute(&mut self, session: &mut Session, line: &str) -> anyhow::Result<bool> {
         let line = line.trim_start_matches('\u{feff}').trim();
         // The JSON of a raw request needs no quotes.
-        let words: Vec<String> = match line.strip_prefix("call ").map(str::trim_start) {
-            Some(rest) => {
-                let (method, params) = rest.split_once(' ').unwrap_or((rest, "{}"));
+        let words: Vec<String> = match line.split_once(char::is_whitespace) {
+            Some(("call", rest)) => {
+                let rest = rest.trim_start();
+                let (method, params) = rest.split_once(char::is_whitespace).unwrap_or((rest, "{}"));
                 ["call", method, params.trim().trim_matches('\'')].map(String::from).into()
             }
-            None => shell_words::split(line).ok().context("a quote is not closed")?,
+            _ => shell_words::split(line).ok().context("a quote is not closed")?,
         };
         let as_json = self.output.json;
         let text = match Vec::from_iter(words.iter().map(String::as_str))[..] {
@@ -189,6 +196,7 @@ impl Shell {
     ) -> Result<Reply, Failure> {
         self.last = None;
         let reply = call.await?;
+        self.secrets.mask_text(&None, reply.json.get());
         self.has_failed |= reply.is_failure();
         self.last = (!reply.is_failure()).then(|| reply.clone());
         Ok(reply)
@@ -289,16 +297,18 @@ fn history_file() -> Option<PathBuf> {
     fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
 }
 
-/// Whether a capture would mask any of the line, or any of the arguments that it stands for.
-fn holds_secret(line: &str) -> bool {
-    let words = shell_words::split(line).unwrap_or_default();
+/// Whether a capture would mask any of these lines, or any of the arguments that they stand for.
+fn holds_secret(lines: &str, secrets: &mut Redactor) -> bool {
+    let words = lines.lines().flat_map(|line| shell_words::split(line).unwrap_or_default());
+    let words = Vec::from_iter(words);
     let members = words.iter().filter_map(|word| word.split_once('=')).map(|(name, value)| {
         let key = name.rsplit(['.', '[', ']', ':']).find(|step| step.contains(char::is_alphabetic));
         let is_reference =
             value.starts_with("$.") || value.starts_with('@') && !value.starts_with("@@");
         json!({key.unwrap_or(name): if is_reference { "" } else { value }}).to_string()
     });
-    members.chain([line.into()]).any(|text| masked(&text) != text)
+    let texts = Vec::from_iter(members.chain(lines.lines().map(String::from)));
+    texts != Vec::from_iter(texts.iter().map(|text| secrets.mask_text(&None, text)))
 }
 
 #[cfg(test)]
@@ -316,8 +326,16 @@ mod tests {
             r#"call tools/call {"name":"login","arguments":{"password":"hunter2"}}"#,
             "login password='never closed",
         ] {
-            assert!(holds_secret(line), "{line}");
+            assert!(holds_secret(line, &mut Redactor::default()), "{line}");
         }
-        assert!(!holds_secret("close_ticket id=$.id title='A fire'"));
+        assert!(!holds_secret("close_ticket id=$.id title='A fire'", &mut Redactor::default()));
+    }
+
+    #[test]
+    fn a_secret_is_known_again_under_a_harmless_name() {
+        let (line, mut secrets) = ("echo message=k3Qz8wLp2Vx9", Redactor::default());
+        assert!(!holds_secret(line, &mut secrets));
+        assert!(holds_secret("login password=k3Qz8wLp2Vx9", &mut secrets));
+        assert!(holds_secret(line, &mut secrets));
     }
 }

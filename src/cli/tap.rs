@@ -48,18 +48,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let log = crate::Log { stderr_is_passed_on: true, ..args.recording.start() };
     let faults = args.fault.faults(listening.is_some())?;
     let recorder = Recorder::start(log)?;
+    let recording = || recorder.shared_conversation();
     let status = match (target, listening) {
         (Target::Url(remote), Some(options)) => {
-            tap::http_to_http(*remote, &HttpOptions { faults, ..options }, &recorder)
-                .await
-                .map(|()| 0)
+            let options = HttpOptions { faults, ..options };
+            tap::http_to_http(*remote, &options, &recorder).await.map(|()| 0)
         }
-        (Target::Command(command), _) => {
-            tap::stdio_to_stdio(&command, faults, &recorder.shared_conversation()).await
-        }
-        (url, _) => {
-            tap::stdio_to_url(&url, faults, &recorder.shared_conversation()).await.map(|()| 0)
-        }
+        (Target::Command(launch), _) => tap::stdio_to_stdio(&launch, faults, &recording()).await,
+        (url, _) => tap::stdio_to_url(&url, faults, &recording()).await.map(|()| 0),
     };
     recorder.finish();
     Ok(status?.into())

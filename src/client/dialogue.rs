@@ -176,12 +176,11 @@ impl Dialogue {
         }
     }
 
-    /// Ends the conversation, and waits until the server is gone.
-    pub async fn end(&self) {
-        let router = std::mem::take(&mut *self.state.lock()).router;
-        if let Some(router) = router {
-            router.end().await;
-        }
+    /// Ends the conversation, and waits until the server is gone. Says why a notification did not
+    /// reach it, if one did not.
+    pub async fn end(&self) -> Option<Failure> {
+        let router = std::mem::take(&mut *self.state.lock()).router?;
+        router.end().await
     }
 
     fn router(&self) -> Result<Arc<Router>, Failure> {

@@ -17,10 +17,10 @@ pub trait Frontend: Send + Sync {
         all_capabilities()
     }
 
-    /// The result or the JSON-RPC error for a question, in either era. It may take any time, since
+    /// The result for a question, in either era, or `None` to decline it. It may take any time, since
     /// no request times out meanwhile, and is dropped if the question is withdrawn.
-    async fn answer(&self, method: &str, _params: &Value) -> Result<Value, Value> {
-        decline(method)
+    async fn answer(&self, _kind: QuestionKind, _params: &Value) -> Option<Value> {
+        None
     }
 
     /// A notification of the server's. A task that is being followed also gives its state here at
@@ -29,6 +29,18 @@ pub trait Frontend: Send + Sync {
 
     /// Every entry in both directions, unmasked, before anything is done about it.
     fn watch(&self, _entry: &Entry) {}
+}
+
+/// What a server asks of its client.
+#[derive(Clone, Copy, PartialEq)]
+pub enum QuestionKind {
+    /// To fill in a form.
+    Form,
+    /// To visit a URL.
+    Visit,
+    /// A model's reply.
+    Sample,
+    Roots,
 }
 
 pub const TASK_STATUS: &str = "notifications/tasks/status";
@@ -54,27 +66,25 @@ pub fn sampled(text: &str) -> Value {
     json!({"role": "assistant", "content": content, "model": "mcp-loupe", "stopReason": "endTurn"})
 }
 
-/// The answer of a user who gives nothing.
-pub fn decline(method: &str) -> Result<Value, Value> {
-    match method {
-        "elicitation/create" => Ok(json!({"action": "decline"})),
-        "roots/list" => Ok(json!({"roots": []})),
-        "sampling/createMessage" => Err(json!({"code": REJECTED, "message": "The user declined"})),
-        _ => Err(not_found()),
-    }
-}
-
-/// Asks the frontend, unless it has not declared the capability that the question needs.
+/// The result or the JSON-RPC error for a request of the server's. The frontend is asked only what
+/// it has declared the capability for.
 pub(super) async fn ask(
     frontend: &dyn Frontend,
     method: &str,
     params: &Value,
 ) -> Result<Value, Value> {
-    let capability = method.split('/').next().unwrap_or_default();
-    frontend.capabilities().get(capability).ok_or_else(not_found)?;
-    frontend.answer(method, params).await
-}
-
-fn not_found() -> Value {
-    json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"})
+    let is_declared = |capability| frontend.capabilities().get(capability).is_some();
+    let (kind, declined) = match method {
+        "elicitation/create" if is_declared("elicitation") => {
+            let kind =
+                if params["mode"] == "url" { QuestionKind::Visit } else { QuestionKind::Form };
+            (kind, Ok(json!({"action": "decline"})))
+        }
+        "sampling/createMessage" if is_declared("sampling") => {
+            (QuestionKind::Sample, Err(json!({"code": REJECTED, "message": "The user declined"})))
+        }
+        "roots/list" if is_declared("roots") => (QuestionKind::Roots, Ok(json!({"roots": []}))),
+        _ => return Err(json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"})),
+    };
+    frontend.answer(kind, params).await.map_or(declined, Ok)
 }

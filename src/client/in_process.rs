@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     Dialogue, Frontend, Target,
-    frontend::{decline, sampled},
+    frontend::{QuestionKind, sampled},
 };
 use crate::{Error, Result, Revision, Server, protocol::json::to_value};
 
@@ -34,28 +34,38 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Client {
     server: Server,
     revision: Revision,
-    user: User,
+    user: Arc<Mutex<User>>,
     dialogue: OnceCell<Dialogue>,
 }
 
-type Answerer = Arc<dyn Fn(&Value) -> Value + Send + Sync>;
+type Answerer<T> = Option<Arc<dyn Fn(&Value) -> T + Send + Sync>>;
 
-/// Answers questions by their method, and keeps the server's notifications.
-#[derive(Clone, Default)]
+/// Answers questions as it was told to, and keeps the server's notifications.
+#[derive(Default)]
 struct User {
-    answerers: Vec<(&'static str, Answerer)>,
-    notifications: Arc<Mutex<Vec<Value>>>,
+    fill: Answerer<Option<Value>>,
+    reply: Answerer<String>,
+    roots: Vec<Value>,
+    notifications: Vec<Value>,
 }
 
 #[async_trait]
-impl Frontend for User {
-    async fn answer(&self, method: &str, params: &Value) -> Result<Value, Value> {
-        let answerer = self.answerers.iter().rfind(|(own, _)| *own == method);
-        answerer.map_or_else(|| decline(method), |(_, answer)| Ok(answer(params)))
+impl Frontend for Mutex<User> {
+    async fn answer(&self, kind: QuestionKind, params: &Value) -> Option<Value> {
+        // The test's own code does not run under the lock.
+        let fill = self.lock().fill.clone();
+        let reply = self.lock().reply.clone();
+        Some(match kind {
+            QuestionKind::Form | QuestionKind::Visit => {
+                json!({ "action": "accept", "content": fill?(params)? })
+            }
+            QuestionKind::Sample => sampled(&reply?(params)),
+            QuestionKind::Roots => json!({ "roots": self.lock().roots }),
+        })
     }
 
     fn notify(&self, method: &str, params: &Value) {
-        self.notifications.lock().push(json!({ "method": method, "params": params }));
+        self.lock().notifications.push(json!({ "method": method, "params": params }));
     }
 }
 
@@ -64,7 +74,7 @@ impl Client {
     /// request, as the caller of [`Server::as_caller`].
     pub fn new(server: &Server) -> Self {
         let (server, revision) = (server.clone(), Revision::LATEST);
-        Self { server, revision, user: User::default(), dialogue: OnceCell::new() }
+        Self { server, revision, user: Arc::default(), dialogue: OnceCell::new() }
     }
 
     /// Speaks this revision.
@@ -74,30 +84,20 @@ impl Client {
 
     /// Fills in each form with what `fill` gives for its params, or declines it on `None`.
     pub fn on_elicit(self, fill: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static) -> Self {
-        self.answering("elicitation/create", move |params| match fill(params) {
-            Some(content) => json!({ "action": "accept", "content": content }),
-            None => json!({ "action": "decline" }),
-        })
+        self.user.lock().fill = Some(Arc::new(fill));
+        self
     }
 
     /// Plays the model, with the text that `reply` gives for the params of a sampling request.
     pub fn on_sample(self, reply: impl Fn(&Value) -> String + Send + Sync + 'static) -> Self {
-        self.answering("sampling/createMessage", move |params| sampled(&reply(params)))
+        self.user.lock().reply = Some(Arc::new(reply));
+        self
     }
 
     /// Has these `file://` URIs as its roots.
     pub fn roots(self, uris: &[&str]) -> Self {
-        let roots: Value = uris.iter().map(|uri| json!({ "uri": uri })).collect();
-        self.answering("roots/list", move |_| json!({ "roots": roots }))
-    }
-
-    fn answering(
-        mut self,
-        method: &'static str,
-        answer: impl Fn(&Value) -> Value + Send + Sync + 'static,
-    ) -> Self {
-        self.user.answerers.push((method, Arc::new(answer)));
-        Self { dialogue: OnceCell::new(), ..self }
+        self.user.lock().roots = uris.iter().map(|uri| json!({ "uri": uri })).collect();
+        self
     }
 
     /// Calls a tool, and decodes its structured content or else its text. An `isError` result is an
@@ -156,13 +156,13 @@ impl Client {
     /// Takes the notifications that have come so far, each with its `method` and `params`: progress,
     /// log messages, the states of tasks and, with a handshake, changes to lists.
     pub fn notifications(&self) -> Vec<Value> {
-        mem::take(&mut self.user.notifications.lock())
+        mem::take(&mut self.user.lock().notifications)
     }
 
     async fn dialogue(&self) -> Result<&Dialogue> {
         let open = async || {
-            let (target, user) = (Target::Server(self.server.clone()), Arc::new(self.user.clone()));
-            let dialogue = Dialogue::new(target, None, TIMEOUT, user);
+            let target = Target::Server(self.server.clone());
+            let dialogue = Dialogue::new(target, None, TIMEOUT, self.user.clone());
             dialogue.open(Some(self.revision)).await?;
             dialogue.set_log_level("debug").await?;
             Ok(dialogue)

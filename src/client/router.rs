@@ -31,7 +31,15 @@ pub const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(300);
 /// The handle of a conversation's task. Dropping it hangs up.
 pub struct Router {
     orders: mpsc::UnboundedSender<Order>,
-    close_reason: Arc<OnceLock<String>>,
+    ending: Arc<Ending>,
+}
+
+/// What the task leaves for its handle.
+#[derive(Default)]
+struct Ending {
+    reason: OnceLock<String>,
+    /// The first refusal of a frame that holds no request.
+    refusal: OnceLock<Failure>,
 }
 
 pub struct Request {
@@ -55,12 +63,11 @@ struct Pending {
 impl Router {
     pub fn start(link: Link, frontend: Arc<dyn Frontend>) -> Self {
         let (orders, receiver) = mpsc::unbounded_channel();
-        let close_reason = Arc::<OnceLock<String>>::default();
-        let router = Self { orders, close_reason: close_reason.clone() };
-        let (pending, answers, questions) = Default::default();
-        let task = RouterTask { link, frontend, close_reason, pending, answers, questions };
+        let (ending, pending, answers, questions) = Default::default();
+        let task = RouterTask { link, frontend, ending, pending, answers, questions };
+        let ending = task.ending.clone();
         tokio::spawn(task.run(receiver));
-        router
+        Self { orders, ending }
     }
 
     pub fn send(&self, frame: Bytes) {
@@ -84,22 +91,23 @@ impl Router {
             }
         });
         (&mut *receiver).await.unwrap_or_else(|_| {
-            Err(Failure::Disconnected(self.close_reason.get().cloned().unwrap_or_default()))
+            Err(Failure::Disconnected(self.ending.reason.get().cloned().unwrap_or_default()))
         })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.close_reason.get().is_some()
+        self.ending.reason.get().is_some()
     }
 
-    /// Hangs up, and waits until the server is gone.
-    pub async fn end(&self) {
+    /// Hangs up, and waits until the server is gone. Says why a notification did not reach it.
+    pub async fn end(&self) -> Option<Failure> {
         self.order(|task| task.link.hang_up());
         self.orders.closed().await;
+        self.ending.refusal.get().cloned()
     }
 
     fn order(&self, order: impl FnOnce(&mut RouterTask) + Send + 'static) {
-        // If the task has ended, `close_reason` says why.
+        // If the task has ended, `ending` says why.
         let _ = self.orders.send(Box::new(order));
     }
 }
@@ -107,7 +115,7 @@ impl Router {
 struct RouterTask {
     link: Link,
     frontend: Arc<dyn Frontend>,
-    close_reason: Arc<OnceLock<String>>,
+    ending: Arc<Ending>,
     pending: HashMap<Option<Id>, Pending>,
     answers: JoinSet<(Id, Result<Value, Value>)>,
     questions: HashMap<Id, AbortHandle>,
@@ -147,7 +155,7 @@ impl RouterTask {
             self.pending.values_mut().for_each(|pending| pending.since = Instant::now() + pause);
         }
         match &entry.event {
-            Event::Closed(reason) => drop(self.close_reason.set(self.link.explain(reason))),
+            Event::Closed(reason) => drop(self.ending.reason.set(self.link.explain(reason))),
             // What is kept of the frame need not say which request it answers.
             Event::Frame(_) if entry.cut.is_some() => {
                 let limit = MAX_FRAME_BYTES >> 20;
@@ -174,6 +182,9 @@ impl RouterTask {
     }
 
     fn on_refusal(&mut self, refusal: &Refusal) {
+        if refusal.requests.is_empty() {
+            let _ = self.ending.refusal.set(refusal.failure.clone());
+        }
         // The body of a 401 or the like is about the caller, not about the request.
         let reply = refusal.reply().filter(|_| !refusal.failure.blocks_all_requests());
         let outcome = reply.map(|(_, reply)| reply).ok_or_else(|| refusal.failure.clone());

@@ -58,10 +58,8 @@ pub async fn reply(
     let mut pieces =
         holding((permit, session.clone()), pieces.take_until(stop.cancelled_owned())).boxed();
     if is_stream {
-        return Ok(Reply::Relayed(
-            status,
-            events(proxy, exchange, session, pieces, decoder, length).boxed(),
-        ));
+        let events = events(proxy, exchange, session, pieces, decoder, length);
+        return Ok(Reply::Relayed(status, events.boxed()));
     }
     if !proxy.has_faults || decoder.is_some() {
         return Ok(Reply::Pieces(status, plain(pieces, decoder, length).boxed()));

@@ -16,9 +16,11 @@ use crate::protocol::{MAX_FRAME_BYTES, header::media_types};
 /// What one piece may decode to, since a few bytes can stand for gigabytes.
 const MAX_DECODED_BYTES: usize = 4 * MAX_FRAME_BYTES;
 
+type Sink = Box<dyn Write + Send>;
+
 pub struct Decoder {
     /// `None` once the body has turned out to be unreadable.
-    input: Option<Box<dyn Write + Send>>,
+    input: Option<Sink>,
     output: Output,
 }
 
@@ -32,18 +34,15 @@ impl Decoder {
         let mut names = names.filter(|name| !matches!(&**name, "" | "identity")).peekable();
         names.peek()?;
         let output = Output::default();
-        let input =
-            names.try_fold(Box::new(output.clone()) as Box<dyn Write + Send>, |next, name| {
-                Some(match &*name {
-                    "gzip" | "x-gzip" => {
-                        Box::new(MultiGzDecoder::new(next)) as Box<dyn Write + Send>
-                    }
-                    "deflate" => Box::new(ZlibDecoder::new(next)),
-                    "br" => Box::new(DecompressorWriter::new(next, 64 << 10)),
-                    "zstd" => Box::new(zstd::stream::write::Decoder::new(next).ok()?),
-                    _ => return None,
-                })
-            });
+        let input = names.try_fold(Box::new(output.clone()) as Sink, |next, name| {
+            Some(match &*name {
+                "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(next)) as Sink,
+                "deflate" => Box::new(ZlibDecoder::new(next)),
+                "br" => Box::new(DecompressorWriter::new(next, 64 << 10)),
+                "zstd" => Box::new(zstd::stream::write::Decoder::new(next).ok()?),
+                _ => return None,
+            })
+        });
         Some(Self { input, output })
     }
 

@@ -148,6 +148,7 @@ fn what_has_no_answer_is_declined_and_the_option_is_named() {
                 r#"{"age":7,"name":"John Doe""#,
                 "",
             ),
+            ("test_elicitation_sep1034_defaults --answer age=7 --answer nmae=A", 0, "John", "nmae"),
             ("test_elicitation_url", 0, "decline", "https://example.com/sign-in"),
             ("test_sampling prompt=Hi", 1, "", "--sample TEXT"),
             ("test_input_required_result_list_roots", 0, "[]", "--root DIR"),
@@ -261,6 +262,18 @@ mod scripted {
 
     fn on_script(args: &[&str], script: &str) -> Ran {
         Sandbox::new().run(&[args, &["--", "sh", "-c", script]].concat())
+    }
+
+    #[test]
+    fn an_example_repeats_no_part_of_a_secret() {
+        let script = old_server(ONE_TOOL);
+        let target =
+            ["--env", "DB_PASS=it's tail1", "--", "sh", "-c", &script, "--password", "a'tail2"];
+        let ran = Sandbox::new().run(&[&["list", "tools", "t"], &target[..]].concat());
+        assert!(
+            output(&ran).contains("--password '[masked:") && !ran.stdout.contains("tail"),
+            "{ran:#?}"
+        );
     }
 
     #[test]

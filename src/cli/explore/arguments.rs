@@ -145,10 +145,12 @@ impl Node {
                 typed(&json::string(field).unwrap_or(field.get().into()), schema)
             }
         };
+        // Brackets are around JSON whose quotes a shell has taken, and not around one item.
+        let is_list = matches!(value, Given::Text(it) if it.starts_with('[') && it.ends_with(']'));
         match (&self, json) {
             (Self::Unset, Ok(json)) => *self = Self::Json(json),
             // A name that is repeated fills an array. A schema may be an array of itself.
-            (Self::Unset | Self::Array(_), Err(_)) if is_flat_array(schema) => {
+            (Self::Unset | Self::Array(_), Err(_)) if is_flat_array(schema) && !is_list => {
                 self.assign("[]", value, schema)?
             }
             (_, Err(error)) => bail!("{error}; `:=` sends any JSON"),
@@ -291,6 +293,7 @@ mod tests {
             ("zip=a=b:=c order=1", r#"{"zip":"a=b:=c","order":"1"}"#),
             ("order=2 zip=@@a", r#"{"order":2,"zip":"@a"}"#),
             ("tags=1 tags=b tags[]=c", r#"{"tags":["1","b","c"]}"#),
+            ("tags[]=[a] zip=[b]", r#"{"tags":["[a]"],"zip":"[b]"}"#),
             (r#"tags=["a"]"#, r#"{"tags":["a"]}"#),
             ("node.next.n=1 node[n]=2", r#"{"node":{"next":{"n":1},"n":2}}"#),
             ("nodes[0].n=1 nodes.1.n=2", r#"{"nodes":[{"n":1},{"n":2}]}"#),
@@ -313,6 +316,7 @@ mod tests {
             ("n=1.5", "type integer"),
             ("order=hunter2", "one of: asc, 1, 2"),
             ("zip=a zip=b", "twice"),
+            ("tags=[hunter2,b]", "type string[]"),
             ("nodes[2].n=1", "item 0"),
             ("node:={} node.n=1", "another way"),
             ("any:=hunter2", "not JSON"),

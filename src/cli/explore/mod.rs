@@ -160,6 +160,7 @@ impl Session {
         self.subscriptions.shutdown().await;
         self.dialogue.end().await;
         self.settle().await;
+        self.user.note_unused_answers();
         let is_fine = self.tolerate(outcome.map_err(|it| self.without_repeats(it)))? == Some(true);
         Ok(u8::from(!is_fine || self.console.has_errors.load(Relaxed)).into())
     }

@@ -23,7 +23,10 @@ use crate::{
     },
     client::{
         Frontend,
-        frontend::{TASK_STATUS, all_capabilities, decline, sampled},
+        frontend::{
+            QuestionKind::{self, Form, Roots, Sample, Visit},
+            TASK_STATUS, all_capabilities, sampled,
+        },
         schema::{Property, Schema, array, as_typed},
     },
     text::{Escaped, as_lines, clip},
@@ -95,6 +98,8 @@ pub struct User {
     pub lacks_roots: AtomicBool,
     /// The notes that were made. A server may repeat a declined question many times.
     pub noted: Mutex<HashSet<String>>,
+    /// The fields of the forms that were accepted.
+    pub fields: Mutex<HashSet<String>>,
 }
 
 #[async_trait]
@@ -103,26 +108,26 @@ impl Frontend for User {
         self.capabilities.clone()
     }
 
-    async fn answer(&self, method: &str, params: &Value) -> Result<Value, Value> {
-        let answer = match method {
-            "elicitation/create" => self.elicit(params).await,
-            "sampling/createMessage" => self.sample(params).await.map(|text| sampled(&text)),
-            "roots/list" => {
+    async fn answer(&self, kind: QuestionKind, params: &Value) -> Option<Value> {
+        let message = as_lines(&as_typed(&params["message"]));
+        let answer = match (kind, self.options.action()) {
+            (Form | Visit, Some(action @ ("decline" | "cancel"))) => Ok(json!({"action": action})),
+            (Form, _) => self.fill(&message, &params["requestedSchema"]).await,
+            (Visit, _) => self.visit(&message, &as_typed(&params["url"])).await,
+            (Sample, _) => self.sample(params).await.map(|text| sampled(&text)),
+            (Roots, _) => {
                 self.lacks_roots.store(self.options.root.is_empty(), Relaxed);
                 Ok(json!({"roots": self.options.root}))
             }
-            _ => return decline(method),
         };
-        answer.or_else(|reason| match reason.downcast_ref() {
-            Some(ReadlineError::Interrupted) if method == "elicitation/create" => {
-                Ok(json!({"action": "cancel"}))
-            }
-            None if self.noted.lock().insert(reason.to_string()) => {
-                self.console.note(&format!("{reason:#}"));
-                decline(method)
-            }
-            _ => decline(method),
-        })
+        let Err(reason) = answer else { return answer.ok() };
+        // Ctrl-C and Ctrl-D need no note.
+        let key = reason.downcast_ref::<ReadlineError>();
+        if key.is_none() && self.noted.lock().insert(reason.to_string()) {
+            self.console.note(&format!("{reason:#}"));
+        }
+        let is_cancelled = matches!(key, Some(ReadlineError::Interrupted)) && kind != Sample;
+        is_cancelled.then(|| json!({"action": "cancel"}))
     }
 
     fn notify(&self, method: &str, params: &Value) {
@@ -135,6 +140,17 @@ impl Frontend for User {
 }
 
 impl User {
+    /// Names each `--answer` that no form had a field for. If it is misspelled, a default was sent.
+    pub fn note_unused_answers(&self) {
+        let fields = self.fields.lock();
+        for (name, _) in self.options.answer.iter().filter_map(|word| word.split_once('=')) {
+            if !fields.is_empty() && !fields.contains(name) {
+                self.console
+                    .note(&format!("--answer {name} was not used, as no form had that field"));
+            }
+        }
+    }
+
     async fn sample(&self, params: &Value) -> anyhow::Result<String> {
         let console = &self.console;
         if let Some(text) = &self.options.sample {
@@ -153,19 +169,8 @@ impl User {
         Ok(console.read_line("assistant: ".into()).await?)
     }
 
-    async fn elicit(&self, params: &Value) -> anyhow::Result<Value> {
-        if let Some(action @ ("decline" | "cancel")) = self.options.action() {
-            return Ok(json!({"action": action}));
-        }
-        let _question = self.console.begin_question().await;
-        let message = as_lines(&as_typed(&params["message"]));
-        match params["url"].as_str() {
-            Some(url) if params["mode"] == "url" => self.visit(&message, url).await,
-            _ => self.fill(&message, &params["requestedSchema"]).await,
-        }
-    }
-
     async fn visit(&self, message: &str, url: &str) -> anyhow::Result<Value> {
+        let _question = self.console.begin_question().await;
         // The parsed form has a look-alike host in Punycode, and is what a browser would get.
         let page = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let page = page.as_ref().map(Url::as_str);
@@ -186,6 +191,7 @@ impl User {
 
     /// Once the options have answered some of a form, only what is still required is asked.
     async fn fill(&self, message: &str, form: &Value) -> anyhow::Result<Value> {
+        let _question = self.console.begin_question().await;
         let (fields, mut content) = (Schema::new(form).properties(), Map::new());
         for field @ &Property { name, .. } in &fields {
             if let given @ [_, ..] = &self.options.values_of(name)[..] {
@@ -215,6 +221,7 @@ impl User {
             }
         }
         for Property { name, schema, .. } in fields {
+            self.fields.lock().insert(name.into());
             schema.default().map(|default| content.entry(name).or_insert(default.clone()));
         }
         Ok(json!({"action": "accept", "content": content}))

@@ -6,7 +6,7 @@ use super::{Examiner, SHORT_TIMEOUT, first_line, trail::Phase};
 use crate::{
     client::{Failure, List, catalog::Kind},
     lint::proxies::FAILED_LIST,
-    protocol::{code, json::RawValue},
+    protocol::code,
 };
 
 impl Examiner {

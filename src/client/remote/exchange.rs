@@ -1,7 +1,5 @@
 //! One HTTP request of a link and its response, each recorded as it passes.
 
-use std::collections::VecDeque;
-
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
@@ -9,7 +7,7 @@ use reqwest::{Client, Url};
 
 use super::{
     Remote,
-    body::{Events, Gathered, is_event_stream},
+    body::{Gathered, is_event_stream},
     path_of,
 };
 use crate::{
@@ -41,9 +39,7 @@ pub struct Response {
     pub headers: HeaderMap,
     /// The head, with the body unless that is a stream.
     pub entry: Entry,
-    stream: Option<reqwest::Response>,
-    pub events: Events,
-    parsed: VecDeque<Entry>,
+    pub stream: Option<reqwest::Response>,
 }
 
 impl Requester {
@@ -151,8 +147,7 @@ impl Requester {
             Http { exchange, status: Some(status), headers: headers.clone(), ..<_>::default() };
         let (entry, stream) = (body.into_entry(Side::Server, http), is_stream.then_some(response));
         self.sink.record(entry.clone()).await;
-        let (events, parsed) = (Events::new(exchange), VecDeque::new());
-        Ok(Response { status, headers, entry, stream, events, parsed })
+        Ok(Response { status, headers, entry, stream })
     }
 
     /// The endpoint without its query or any other secret.
@@ -190,19 +185,5 @@ impl Requester {
             text.extend(shown.map(|shown| format!("\nits {name}: {}", clip(&shown, 400))));
         }
         Failure::Http(response.status, text)
-    }
-}
-
-impl Response {
-    pub fn is_stream(&self) -> bool {
-        self.stream.is_some()
-    }
-
-    /// The next event of a stream, or `None` once it has ended or broken.
-    pub async fn next_event(&mut self) -> Option<Entry> {
-        while self.parsed.is_empty() {
-            self.parsed = self.events.push(&self.stream.as_mut()?.chunk().await.ok()??).into();
-        }
-        self.parsed.pop_front()
     }
 }

@@ -93,8 +93,8 @@ fn validate(session: &Session, params: Params) -> Answer {
     let asked = state.questions.get(&params.number).and_then(|question| question.schema().cloned());
     let item = state.offers.find(&params.item);
     drop(state);
-    Ok(form::problem(&params.text, item.as_ref().map(|item| &item.schema).or(asked.as_ref()))
-        .into())
+    let schema = item.as_ref().map(|item| &item.schema).or(asked.as_ref());
+    Ok(form::problem(&params.text, schema).into())
 }
 
 fn send(session: &Session, Params { item, method, text, .. }: Params) -> Answer {
@@ -164,9 +164,8 @@ pub fn draft(message: &str) -> Value {
     let kept =
         params.iter().map(|(key, value)| (key, if key == "_meta" { &*meta } else { value.get() }));
     let kept = Vec::from_iter(kept.filter(|&member| member != ("_meta", "{}")));
-    let kind = [("tools/call", Kind::Tools), ("prompts/get", Kind::Prompts)]
-        .into_iter()
-        .find(|(name, _)| *name == method);
+    let kinds = [("tools/call", Kind::Tools), ("prompts/get", Kind::Prompts)];
+    let kind = kinds.into_iter().find(|(name, _)| *name == method);
     let is_plain = kept.iter().all(|(key, _)| ["name", "arguments"].contains(key));
     let item = kind.zip(params.string("name")).filter(|_| is_plain);
     json!({

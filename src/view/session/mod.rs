@@ -21,7 +21,7 @@ use crate::{
     client::{
         Dialogue, Failure, Frontend, Target,
         catalog::Kind,
-        frontend::{TASK_STATUS, decline},
+        frontend::{QuestionKind, TASK_STATUS},
     },
     protocol::meta::PROGRESS_TOKEN,
     traffic::Recorder,
@@ -160,10 +160,8 @@ impl Session {
             state.problem = failure.map(|it| it.to_string()).or(state.problem.take());
         });
         state.problem = None;
-        state.calls.insert(
-            number,
-            RunningCall { label, progress: Value::Null, task: task.abort_handle() },
-        );
+        let task = task.abort_handle();
+        state.calls.insert(number, RunningCall { label, progress: Value::Null, task });
     }
 
     fn status(&self) -> Value {
@@ -207,14 +205,14 @@ impl State {
 
 #[async_trait]
 impl Frontend for Page {
-    async fn answer(&self, method: &str, params: &Value) -> Result<Value, Value> {
-        let (sender, answer) = oneshot::channel();
-        if let Some(question) = Question::new(method, params, sender) {
-            let mut state = self.state.lock();
-            let number = state.next_number();
-            state.questions.insert(number, question);
-        }
-        answer.await.unwrap_or_else(|_| decline(method))
+    async fn answer(&self, kind: QuestionKind, params: &Value) -> Option<Value> {
+        let (answer, answered) = oneshot::channel();
+        let number = self.state.lock().next_number();
+        self.state
+            .lock()
+            .questions
+            .insert(number, Question { kind, params: params.clone(), answer });
+        answered.await.ok()
     }
 
     fn notify(&self, method: &str, params: &Value) {

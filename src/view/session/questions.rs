@@ -4,40 +4,19 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::form;
-use crate::client::schema::array;
+use crate::client::{
+    frontend::{QuestionKind as Kind, sampled},
+    schema::{array, as_typed},
+};
 
 pub struct Question {
-    kind: Kind,
-    params: Value,
+    pub kind: Kind,
+    pub params: Value,
     /// Dropping it declines.
-    pub answer: oneshot::Sender<Result<Value, Value>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Form,
-    Visit,
-    Sample,
-    Roots,
+    pub answer: oneshot::Sender<Value>,
 }
 
 impl Question {
-    /// `None` for a method that is no question.
-    pub fn new(
-        method: &str,
-        params: &Value,
-        answer: oneshot::Sender<Result<Value, Value>>,
-    ) -> Option<Self> {
-        let kind = match method {
-            "elicitation/create" if params["mode"] == "url" => Kind::Visit,
-            "elicitation/create" => Kind::Form,
-            "sampling/createMessage" => Kind::Sample,
-            "roots/list" => Kind::Roots,
-            _ => return None,
-        };
-        Some(Self { kind, params: params.clone(), answer })
-    }
-
     pub fn schema(&self) -> Option<&Value> {
         self.params.get("requestedSchema").filter(|_| self.kind == Kind::Form)
     }
@@ -51,11 +30,7 @@ impl Question {
                 ("The server asks you", message, form::describe(&params["requestedSchema"]))
             }
             Kind::Visit => ("The server asks you to visit a page", message, Value::Null),
-            Kind::Sample => {
-                let content = json!({ "type": "text", "text": "" });
-                let reply = json!({ "role": "assistant", "model": "a person", "content": content });
-                ("The server asks a model", transcript(params), result(reply))
-            }
+            Kind::Sample => ("The server asks a model", transcript(params), result(sampled(""))),
             Kind::Roots => {
                 let example = r#"Each is like {"uri": "file:///srv/project"}."#;
                 ("The server asks for roots", example.into(), result(json!({ "roots": [] })))
@@ -74,7 +49,7 @@ impl Question {
             (_, Kind::Form | Kind::Visit) => json!({ "action": action }),
             _ => return,
         };
-        let _ = self.answer.send(Ok(result));
+        let _ = self.answer.send(result);
     }
 }
 
@@ -83,10 +58,7 @@ fn transcript(params: &Value) -> String {
     let system = params["systemPrompt"].as_str().map(|text| format!("system: {text}"));
     let messages = array(&params["messages"]).iter().map(|message| {
         let (role, content) = (message["role"].as_str().unwrap_or_default(), &message["content"]);
-        format!(
-            "{role}: {}",
-            content["text"].as_str().map_or_else(|| content.to_string(), String::from)
-        )
+        format!("{role}: {}", as_typed(content.get("text").unwrap_or(content)))
     });
     Vec::from_iter(system.into_iter().chain(messages)).join("\n")
 }

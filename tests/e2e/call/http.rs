@@ -104,6 +104,15 @@ fn a_401_for_the_stream_of_the_old_transport_says_how_to_sign_in() {
 }
 
 #[test]
+fn a_notification_that_is_refused_fails_the_command() {
+    for (head, status) in [("202 Accepted", 0), ("502 Bad Gateway", 2)] {
+        let url = canned::serve(move |mut request| request.answer(head, ""));
+        let call = ["call", "notifications/x", "--revision", "2026-07-28", "--url", &url];
+        assert_eq!(Sandbox::new().run(&call).status, Some(status));
+    }
+}
+
+#[test]
 fn an_open_server_is_reached_without_a_usable_home_folder() {
     let sandbox = Sandbox::new();
     let server = Listening::start(&sandbox, &["serve"]);

@@ -87,7 +87,7 @@ pub fn connect(remote: &Remote, policy: HttpPolicy, io: LinkIo) -> io::Result<()
         };
         posts.shutdown().await;
         link.listener.lock().abort_all();
-        let session = link.headers.lock().for_session();
+        let session = link.session_headers();
         if session.contains_key(&SESSION) {
             let _ = timeout(SHORT_TIMEOUT, link.http.request(Method::DELETE, session, None)).await;
         }
@@ -167,6 +167,10 @@ impl HttpLink {
         Some(post)
     }
 
+    fn session_headers(&self) -> HeaderMap {
+        self.headers.lock().for_session()
+    }
+
     /// Stops waiting for a request's reply.
     fn complete(&self, id: &Id) -> Option<Arc<Post>> {
         let mut post = None;
@@ -206,8 +210,7 @@ impl HttpLink {
                 self.headers.lock().session = Some(session.clone());
             }
         } else if response.status == StatusCode::NOT_FOUND && self.renew_session(post).await? {
-            let session = self.headers.lock().for_session();
-            response = self.http.post(session, &post.frame).await?;
+            response = self.http.post(self.session_headers(), &post.frame).await?;
         }
         if !response.status.is_success() {
             return Ok(Some(response));
@@ -219,7 +222,7 @@ impl HttpLink {
             self.listen().await;
         }
         drop(accepted);
-        if response.is_stream() {
+        if response.stream.is_some() {
             return self.follow(post, EventStream::new(response)).await.map(|()| None);
         }
         let is_reply = |id: &Option<Id>| id.as_ref().is_some_and(|id| post.requests.contains(id));
@@ -238,9 +241,7 @@ impl HttpLink {
         while !is_answered() {
             let may_resume =
                 stream.last_id.is_some() && !post.is_stateless && stream.attempts < MAX_ATTEMPTS;
-            if !(may_resume
-                && stream.reopen(&self.http, || self.headers.lock().for_session()).await)
-            {
+            if !(may_resume && stream.reopen(&self.http, || self.session_headers()).await) {
                 return Err("the server's stream ended before it had answered".into());
             }
             // A server may keep a resumed stream open for ever.

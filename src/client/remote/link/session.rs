@@ -21,19 +21,20 @@ impl HttpLink {
             return Ok(true);
         }
         let Some(initialize) = &*locked else { return Ok(false) };
-        let mut response = self.http.post(HeaderMap::new(), initialize).await?;
+        let response = self.http.post(HeaderMap::new(), initialize).await?;
         if !response.status.is_success() {
             return Ok(false);
         }
-        while let Some(event) = response.next_event().await {
+        let session = response.headers.get(&SESSION).cloned();
+        let mut stream = EventStream::new(response);
+        while let Some(event) = stream.next().await {
             let is_reply = event.frame().is_some_and(|frame| holds_response(frame, |_| true));
             self.http.sink.record(event).await;
             if is_reply {
                 break;
             }
         }
-        let mut headers = self.headers.lock().for_session();
-        let session = response.headers.get(&SESSION).cloned();
+        let mut headers = self.session_headers();
         headers.remove(&SESSION);
         headers.extend(session.clone().map(|session| (SESSION.clone(), session)));
         self.http.post(headers, &frame::call(None, INITIALIZED, None)).await?;
@@ -47,8 +48,8 @@ impl HttpLink {
     pub(super) async fn listen(self: &Arc<Self>) {
         let (this, (opened, opening)) = (self.clone(), oneshot::channel::<()>());
         let listening = async move {
-            let session = || this.headers.lock().for_session();
-            let Some(response) = this.http.get(session()).await.ok().filter(Response::is_stream)
+            let session = || this.session_headers();
+            let Ok(response @ Response { stream: Some(_), .. }) = this.http.get(session()).await
             else {
                 return;
             };
