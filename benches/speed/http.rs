@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -10,7 +11,7 @@ use tokio::{
 
 use crate::{
     Run,
-    peers::{Era, Home, INITIALIZED, Peer, peak_mib, prose},
+    peers::{Era, Home, INITIALIZED, Load, Peer, peak_mib},
 };
 
 /// No more of a client than it takes, as it shares the machine with the server.
@@ -21,7 +22,7 @@ struct Connection {
 }
 
 impl Connection {
-    async fn open(address: &str, era: Era) -> Self {
+    async fn open(address: &str, era: Era, tool: &str) -> Self {
         let socket = TcpStream::connect(address).await.unwrap();
         socket.set_nodelay(true).unwrap();
         let head = format!(
@@ -29,14 +30,20 @@ impl Connection {
              accept: application/json, text/event-stream\r\nmcp-protocol-version: {era}\r\n"
         );
         let mut connection = Self { socket, head, reply: Vec::new() };
+        // As a real client does; the linter then checks each call against the tool's schema.
+        let list = era.request(usize::MAX >> 16, "tools/list", json!({}));
         if era == Era::Stateless {
-            connection.head += "mcp-method: tools/call\r\nmcp-name: echo\r\n";
+            connection.head += "mcp-method: tools/list\r\n";
+            connection.post(&list).await;
+            connection.head = connection.head.replace("mcp-method: tools/list\r\n", "");
+            connection.head += &format!("mcp-method: tools/call\r\nmcp-name: {tool}\r\n");
             return connection;
         }
         let session =
             header(connection.post(&era.opening()).await, "mcp-session-id: ").map(String::from);
         connection.head.extend(session.map(|session| format!("mcp-session-id: {session}\r\n")));
         connection.post(INITIALIZED).await;
+        connection.post(&list).await;
         connection
     }
 
@@ -63,16 +70,16 @@ fn is_whole(reply: &str) -> bool {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn calls(peer: Peer, era: Era, connections: usize, calls: usize) -> Run {
+pub async fn calls(peer: Peer, era: Era, load: &Load, connections: usize, calls: usize) -> Run {
     let home = Home::new();
-    let mut server = peer.command(&home, true).spawn().unwrap();
+    let mut server = peer.command(&home, load, "http").spawn().unwrap();
     let address = home.announced("http://");
-    let opened = join_all((0..connections).map(|_| Connection::open(&address, era))).await;
+    let opened =
+        join_all((0..connections).map(|_| Connection::open(&address, era, load.tool))).await;
 
     let start = Instant::now();
     let loads = opened.into_iter().map(|mut connection| {
-        let message = prose(32);
-        let (before, after) = era.echo(&message);
+        let ((before, after), (message, _)) = (era.call(load), load.expected.clone());
         tokio::spawn(async move {
             let mut latencies = Vec::new();
             for id in 1..=calls / connections {

@@ -1,43 +1,50 @@
-//! Times the release binary, with its default settings, beside an rmcp `echo` server that logs
+//! Times the release binary, with its default settings, beside an rmcp server that logs
 //! nothing. `cargo bench` runs everything, and `cargo bench -- WORD` the workloads with that word.
 
 mod http;
 mod peers;
 mod scale;
+mod servers;
+mod shop;
 mod stdio;
 mod synthetic;
 
 use std::{env, time::Duration};
 
-use peers::{Era, Peer};
+use peers::{Era, Load, Peer};
 
 /// Each comparison is this many pairs of runs, one straight after the other.
 const PAIRS: usize = 5;
 
 fn main() {
     let args: Vec<String> = env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
-    if let [role, kind] = &args[..]
-        && role == peers::ROLE
-    {
-        return if kind == "bare" { peers::serve_bare() } else { peers::serve(kind) };
+    if let [peers::ROLE, kind @ ..] = &Vec::from_iter(args.iter().map(String::as_str))[..] {
+        return servers::serve(kind);
     }
     let report = Report { words: args };
+    let (small, large, shop) = (Load::echo(32), Load::echo(1 << 20), shop::load());
     for era in [Era::Stateless, Era::Handshake] {
-        report.compare(Peer::Loupe, &format!("stdio, 64 in flight, {era}"), |peer| {
-            stdio::calls(peer, era, 64, 32, peer.share(300_000))
-        });
-        report.compare(Peer::Loupe, &format!("stdio, one at a time, {era}"), |peer| {
-            stdio::calls(peer, era, 1, 32, 15_000)
-        });
-        report.compare(Peer::Loupe, &format!("stdio, 1 MiB messages, {era}"), |peer| {
-            stdio::calls(peer, era, 1, 1 << 20, 100)
-        });
-        report.compare(Peer::Loupe, &format!("HTTP, 32 connections, {era}"), |peer| {
-            http::calls(peer, era, 32, 50_000)
-        });
-        report.compare(Peer::Bare, &format!("HTTP, a server that does nothing, {era}"), |peer| {
-            http::calls(peer, era, 32, 50_000)
-        });
+        let compare = |peer, workload: &str, run: &dyn Fn(Peer) -> Run| {
+            report.compare(peer, &format!("{workload}, {era}"), run);
+        };
+        let stdio = |workload: &str, load, window, calls| {
+            // rmcp gets fewer pipelined calls, so that both run for about as long.
+            let share = |peer| if peer == Peer::Rmcp && window > 1 { calls / 5 } else { calls };
+            let run = |peer| stdio::calls(peer, era, load, window, share(peer));
+            compare(Peer::Loupe, &format!("stdio, {workload}"), &run);
+        };
+        let http = |peer, workload: &str, load, calls| {
+            compare(peer, &format!("HTTP, {workload}"), &|it| {
+                http::calls(it, era, load, 32, calls)
+            });
+        };
+        stdio("64 in flight", &small, 64, 200_000);
+        stdio("one at a time", &small, 1, 15_000);
+        stdio("1 MiB messages", &large, 1, 100);
+        stdio("real use, 8 in flight", &shop, 8, 10_000);
+        http(Peer::Loupe, "32 connections", &small, 50_000);
+        http(Peer::Loupe, "real use", &shop, 6400);
+        http(Peer::Bare, "a server that does nothing", &small, 50_000);
     }
     stdio::start_up(&report);
     stdio::memory(&report);

@@ -1,22 +1,12 @@
-//! The servers that are timed, and the messages that they are sent.
+//! Starts the servers that are timed, and makes the messages that they are sent.
 
 use std::{
     env, fmt,
     fs::{self, File},
     io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
-    sync::Arc,
 };
 
-use axum::serve::ListenerExt;
-use rmcp::{
-    ServerHandler, ServiceExt,
-    handler::server::{router::tool::ToolRouter, wrapper::Parameters},
-    tool, tool_handler, tool_router,
-    transport::streamable_http_server::{
-        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-    },
-};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-loupe");
@@ -32,18 +22,14 @@ pub enum Peer {
 }
 
 impl Peer {
-    /// rmcp gets fewer pipelined calls, so that both run for about as long.
-    pub fn share(self, calls: usize) -> usize {
-        if self == Self::Rmcp { calls / 10 } else { calls }
-    }
-
-    pub fn command(self, home: &Home, http: bool) -> Command {
-        match (self, http) {
-            (Self::Loupe, false) => home.loupe(&["serve"]),
-            (Self::Loupe, true) => home.loupe(&["serve", "--http", "127.0.0.1:0"]),
-            (Self::Rmcp, false) => home.own_server("stdio"),
-            (Self::Rmcp, true) => home.own_server("http"),
-            (Self::Bare, _) => home.own_server("bare"),
+    /// The server that has the load's tool.
+    pub fn command(self, home: &Home, load: &Load, transport: &str) -> Command {
+        match (self, load.tool, transport) {
+            (Self::Loupe, "echo", "stdio") => home.loupe(&["serve"]),
+            (Self::Loupe, "echo", _) => home.loupe(&["serve", "--http", "127.0.0.1:0"]),
+            (Self::Loupe, ..) => home.own_server(&["shop", transport]),
+            (Self::Rmcp, tool, _) => home.own_server(&["rmcp", transport, tool]),
+            (Self::Bare, ..) => home.own_server(&["bare"]),
         }
     }
 }
@@ -83,15 +69,30 @@ impl Era {
         }
     }
 
-    /// The text of an `echo` call on either side of its id.
-    pub fn echo(self, message: &str) -> (String, String) {
-        let call = self.request(
-            0,
-            "tools/call",
-            json!({ "name": "echo", "arguments": { "message": message } }),
-        );
+    /// The text of a call on either side of its id.
+    pub fn call(self, load: &Load) -> (String, String) {
+        let params = json!({ "name": load.tool, "arguments": load.arguments });
+        let call = self.request(0, "tools/call", params);
         let (before, after) = call.split_once(":0,").unwrap();
         (format!("{before}:"), format!(",{after}"))
+    }
+}
+
+/// A call that is made again and again.
+pub struct Load {
+    pub tool: &'static str,
+    pub arguments: Value,
+    /// Text that each reply has, and its least size.
+    pub expected: (String, usize),
+}
+
+impl Load {
+    pub fn echo(bytes: usize) -> Self {
+        Self {
+            tool: "echo",
+            arguments: json!({ "message": prose(bytes) }),
+            expected: (prose(32), bytes),
+        }
     }
 }
 
@@ -118,8 +119,8 @@ impl Home {
         self.configure(Command::new(BINARY), args)
     }
 
-    pub fn own_server(&self, kind: &str) -> Command {
-        self.configure(Command::new(env::current_exe().unwrap()), &[ROLE, kind])
+    pub fn own_server(&self, kind: &[&str]) -> Command {
+        self.configure(Command::new(env::current_exe().unwrap()), &[&[ROLE], kind].concat())
     }
 
     fn configure(&self, mut command: Command, args: &[&str]) -> Command {
@@ -168,82 +169,4 @@ pub fn peak_mib(process: &Child) -> f64 {
         .split_once("VmHWM:")
         .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
     kib.unwrap_or(0.0) / 1024.0
-}
-
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Message {
-    message: String,
-}
-
-#[derive(Clone)]
-struct Echo(ToolRouter<Self>);
-
-#[tool_router]
-impl Echo {
-    #[tool(description = "Returns the message.")]
-    fn echo(&self, Parameters(Message { message }): Parameters<Message>) -> String {
-        message
-    }
-}
-
-#[tool_handler(router = self.0)]
-impl ServerHandler for Echo {}
-
-#[tokio::main(flavor = "current_thread")]
-pub async fn serve_bare() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    eprintln!("http://{}/mcp", listener.local_addr().unwrap());
-    let reply =
-        hyper::service::service_fn(|_| async { http::Response::builder().body(prose(160)) });
-    while let Ok((socket, _)) = listener.accept().await {
-        socket.set_nodelay(true).unwrap();
-        tokio::spawn(
-            hyper::server::conn::http1::Builder::new()
-                .serve_connection(hyper_util::rt::TokioIo::new(socket), reply),
-        );
-    }
-}
-
-/// rmcp on `stdio` or `http`, or a library server with this many tools.
-#[tokio::main]
-pub async fn serve(kind: &str) {
-    let echo = Echo(Echo::tool_router());
-    match kind {
-        "stdio" => drop(echo.serve(rmcp::transport::stdio()).await.unwrap().waiting().await),
-        "http" => {
-            // Without sessions, which is the only way in which it replies with plain JSON.
-            let config = StreamableHttpServerConfig::default()
-                .with_legacy_session_mode(false)
-                .with_json_response(true);
-            let service = StreamableHttpService::new(
-                move || Ok(echo.clone()),
-                Arc::new(NeverSessionManager::default()),
-                config,
-            );
-            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-            eprintln!("http://{}/mcp", listener.local_addr().unwrap());
-            let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
-            axum::serve(listener, axum::Router::new().route_service("/mcp", service))
-                .await
-                .unwrap();
-        }
-        tools => {
-            let tool = |n| {
-                mcp_loupe::Tool::new(
-                    format!("tool_{n}"),
-                    "Returns the message.",
-                    async |Message { message }, _| Ok(message),
-                )
-            };
-            let server = (0..tools.parse().unwrap())
-                .map(tool)
-                .fold(mcp_loupe::Server::builder("many", "1"), mcp_loupe::Builder::with);
-            server
-                .build()
-                .unwrap()
-                .serve_stdio(mcp_loupe::Log::folder(env::var("MCP_LOUPE_LOG_DIR").unwrap()))
-                .await
-                .unwrap();
-        }
-    }
 }

@@ -46,7 +46,7 @@ fn all_pages(pipe: &mut Pipe, method: &str) {
 
 fn tools(count: usize) -> String {
     let home = Home::new();
-    let mut pipe = Pipe::open(home.own_server(&count.to_string()), Era::Stateless);
+    let mut pipe = Pipe::open(home.own_server(&["tools", &count.to_string()]), Era::Stateless);
     format!("{:.1} ms for all pages", millis(11, || all_pages(&mut pipe, "tools/list")))
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Report, Run, median,
-    peers::{BINARY, Era, Home, INITIALIZED, Peer, peak_mib, prose},
+    peers::{BINARY, Era, Home, INITIALIZED, Load, Peer, peak_mib},
 };
 
 /// A server that has been opened, and is closed on drop.
@@ -66,11 +66,10 @@ impl Pipe {
         self.ask("tools/call", json!({ "name": name, "arguments": arguments }))
     }
 
-    /// Keeps `window` calls of `echo` in flight, checks each reply, and gives the calls a second.
-    pub fn echo(&mut self, window: usize, bytes: usize, calls: usize) -> f64 {
-        let message = prose(bytes);
-        let (before, after) = self.era.echo(&message);
-        let expected = memchr::memmem::Finder::new(&message[..32]);
+    /// Keeps `window` calls in flight, checks each reply, and gives the calls a second.
+    pub fn repeat(&mut self, load: &Load, window: usize, calls: usize) -> f64 {
+        let ((before, after), (text, bytes)) = (self.era.call(load), &load.expected);
+        let expected = memchr::memmem::Finder::new(text);
         let (mut sent, mut answered, mut requests, mut reply) = (0, 0, Vec::new(), Vec::new());
         let start = Instant::now();
         while answered < calls {
@@ -84,7 +83,7 @@ impl Pipe {
                 reply.clear();
                 self.output.read_until(b'\n', &mut reply).unwrap();
                 assert!(
-                    reply.len() > bytes && expected.find(&reply).is_some(),
+                    reply.len() > *bytes && expected.find(&reply).is_some(),
                     "{}",
                     reply.escape_ascii()
                 );
@@ -104,12 +103,12 @@ impl Drop for Pipe {
     }
 }
 
-pub fn calls(peer: Peer, era: Era, window: usize, bytes: usize, calls: usize) -> Run {
+pub fn calls(peer: Peer, era: Era, load: &Load, window: usize, calls: usize) -> Run {
     let home = Home::new();
-    let mut pipe = Pipe::open(peer.command(&home, false), era);
+    let mut pipe = Pipe::open(peer.command(&home, load, "stdio"), era);
     // As a real client does; the linter then checks each call against the tool's schema.
     pipe.ask("tools/list", json!({}));
-    let calls_per_second = pipe.echo(window, bytes, calls);
+    let calls_per_second = pipe.repeat(load, window, calls);
     let peak_mib = peak_mib(&pipe.child);
     drop(pipe);
     if peer == Peer::Loupe {
@@ -144,7 +143,7 @@ pub fn memory(report: &Report) {
         let home = Home::new();
         let mut pipe = Pipe::open(home.loupe(&["serve"]), Era::Handshake);
         let peaks = [100_000, 900_000].map(|calls| {
-            pipe.echo(64, 32, calls);
+            pipe.repeat(&Load::echo(32), 64, calls);
             peak_mib(&pipe.child)
         });
         format!("{:.0} MiB after 100,000, {:.0} MiB after 1,000,000", peaks[0], peaks[1])
@@ -156,7 +155,11 @@ pub fn tap(report: &Report) {
         report.row(&format!("tap, {size} messages"), || {
             let micros = |args: &[&str]| {
                 let home = Home::new();
-                1e6 / Pipe::open(home.loupe(args), Era::Stateless).echo(1, bytes, calls)
+                1e6 / Pipe::open(home.loupe(args), Era::Stateless).repeat(
+                    &Load::echo(bytes),
+                    1,
+                    calls,
+                )
             };
             let added = (0..5)
                 .map(|_| micros(&["tap", "--", BINARY, "serve", "-q"]) - micros(&["serve", "-q"]));
