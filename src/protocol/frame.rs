@@ -1,7 +1,7 @@
 //! Builds frames: one message as one line of JSON. An id is JSON text, and is never respelled.
 
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::json;
 
@@ -11,7 +11,12 @@ pub enum Body<'a> {
     Value(&'a Value),
     /// JSON text on one line, which is sent as it is spelled.
     Text(&'a str),
+    /// An object, and more members for it.
+    Extended(&'a Map<String, Value>, &'a [Option<Member<'a>>]),
 }
+
+/// A key that needs no escapes, and its value as JSON text on one line.
+pub type Member<'a> = (&'a str, &'a str);
 
 /// A request or, without an id, a notification.
 pub fn call(id: Option<&str>, method: &str, params: Option<Body<'_>>) -> Bytes {
@@ -33,16 +38,26 @@ fn build<'a>(id: Option<&'a str>, members: impl IntoIterator<Item = (&'a str, Bo
     let mut frame = Vec::with_capacity(512);
     frame.extend(br#"{"jsonrpc":"2.0""#);
     for (key, body) in id.map(|id| ("id", Body::Text(id))).into_iter().chain(members) {
-        frame.extend(b",\"");
-        frame.extend(key.as_bytes());
-        frame.extend(b"\":");
-        match body {
-            Body::Value(value) => json::write(value, &mut frame),
-            Body::Text(text) => frame.extend(text.as_bytes()),
-        }
+        add_member(key, body, &mut frame);
     }
     frame.push(b'}');
     escape_line_separators(frame)
+}
+
+fn add_member(key: &str, body: Body<'_>, out: &mut Vec<u8>) {
+    let separator = if out.ends_with(b"{") { "\"" } else { ",\"" };
+    [separator, key, "\":"].iter().for_each(|part| out.extend(part.as_bytes()));
+    match body {
+        Body::Value(value) => json::write(value, out),
+        Body::Text(text) => out.extend(text.as_bytes()),
+        Body::Extended(object, more) => {
+            json::write_object(object, out);
+            // Its closing brace comes after the added members.
+            out.pop();
+            more.iter().flatten().for_each(|(key, text)| add_member(key, Body::Text(text), out));
+            out.push(b'}');
+        }
+    }
 }
 
 /// U+2028 and U+2029 are valid JSON as they are, but Node's line reader splits on them.

@@ -10,7 +10,7 @@ use super::{
     Access, Background, Caller, Changes, Gate, Method, Object, Prompt, Resource,
     limits::{INPUT_TIMEOUT, PAGE_SIZE},
 };
-use crate::protocol::MAX_FRAME_BYTES;
+use crate::protocol::{MAX_FRAME_BYTES, meta};
 
 /// Something that adds to a server: a [`Tool`](super::Tool), [`Resource`], [`Prompt`], [`Method`],
 /// [`Notification`](super::Notification), [`Capability`](super::Capability), [`Gate`] or
@@ -62,6 +62,8 @@ pub struct Server {
 pub(super) struct Registry {
     /// The name and version.
     pub info: Value,
+    /// The `_meta` of a result that has none of its own, as JSON text.
+    pub result_meta: String,
     pub instructions: Option<String>,
     /// By URI or URI template.
     pub resources: BTreeMap<String, Resource>,
@@ -81,8 +83,10 @@ pub(super) struct Registry {
 impl Server {
     /// Starts to assemble a server that introduces itself with this name and version.
     pub fn builder(name: impl Into<String>, version: impl Into<String>) -> Builder {
+        let info = json!({ "name": name.into(), "version": version.into() });
         let registry = Registry {
-            info: json!({ "name": name.into(), "version": version.into() }),
+            result_meta: json!({ meta::SERVER_INFO: info }).to_string(),
+            info,
             instructions: None,
             resources: BTreeMap::new(),
             prompts: BTreeMap::new(),

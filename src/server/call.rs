@@ -81,13 +81,20 @@ pub(super) struct Request {
     pub progress_token: Option<Id>,
     pub progress_sink: OnceLock<Box<ProgressSink>>,
     pub log_level: Option<Level>,
-    /// The exact text of the result or error, if [`Call::answer_raw`] gave it.
-    pub raw_reply: Mutex<Option<RawBuf>>,
+    pub spelled: Mutex<Option<Spelled>>,
     /// The room that [`Call::reserve`] has taken.
     pub reserved: Mutex<Option<Charge>>,
     pub cancel: CancellationToken,
     /// `None` once the reply is sent, so that nothing can follow it, and for a notification.
     pub sender: Mutex<Option<FrameSender>>,
+}
+
+/// A part of the reply that is JSON text already, which the SDK's result cannot carry.
+pub(super) enum Spelled {
+    /// The result or error that [`Call::answer_raw`] gave.
+    Whole(RawBuf),
+    /// A tool's `structuredContent`.
+    Structured(RawBuf),
 }
 
 type ProgressSink = dyn Fn(f64, Option<f64>, &str) + Send + Sync;
@@ -263,7 +270,7 @@ impl Call {
             return Ok(None);
         }
         let (Ok(raw) | Err(raw)) = outcome;
-        *self.request.raw_reply.lock() = Some(raw.to_owned());
+        *self.request.spelled.lock() = Some(Spelled::Whole(raw.to_owned()));
         match (outcome, to_value(raw)) {
             (Ok(_), result) => Ok(Some(if result.is_object() { result } else { Value::Null })),
             (Err(_), error) => {

@@ -1,4 +1,6 @@
 //! One client's conversation with the server. No request that comes in here goes unanswered.
+//!
+//! The rarer paths are boxed, so that the future of a plain request stays small.
 
 use std::sync::Arc;
 
@@ -6,7 +8,10 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http::HeaderMap;
 use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot},
+    time::timeout,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -103,7 +108,7 @@ impl Connection {
             Err(fault @ Malformed::TooManyValues) => (None, invalid_request(fault)),
             Err(fault) => (None, Error::rpc(code::PARSE_ERROR, format!("Parse error: {fault}"))),
         };
-        self.refuse(id.as_ref(), error, &route.sender).await;
+        Box::pin(self.refuse(id.as_ref(), error, &route.sender)).await;
     }
 
     /// Takes in one message of a frame. A transport that has split its params passes them on.
@@ -129,19 +134,19 @@ impl Connection {
                 {
                     self.runtime.cancel(&self.session, &id);
                 }
-                return self.notification(text, values, &method, route).await;
+                return Box::pin(self.notification(text, values, &method, route)).await;
             }
             Ok(Message::Response { id, outcome }) => {
                 if let Some(id) = id {
                     self.session.questions.answer(Some(&id), questions::read_answer(outcome));
                 }
                 let Err(_) = outcome else { return };
-                return self.notification(text, values, "", route).await;
+                return Box::pin(self.notification(text, values, "", route)).await;
             }
             Err(fault) => Err(invalid_request(fault)),
         };
         if let Err(error) = outcome {
-            self.refuse(envelope.request_id().as_ref(), error, &route.sender).await;
+            Box::pin(self.refuse(envelope.request_id().as_ref(), error, &route.sender)).await;
         }
     }
 
@@ -167,6 +172,7 @@ impl Connection {
         let client = era::identify(&self.session, method, &params, &request_meta, route.stateless)?;
         let log_level = request_meta.optional(meta::LOG_LEVEL)?;
         let permit = self.permit(&envelope, values, route).await?;
+        let slot = self.runtime.slot().await;
         let call = Call::from(Request {
             id: Some(id),
             progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
@@ -174,10 +180,12 @@ impl Connection {
             sender: Mutex::new(Some(route.sender.clone())),
             ..self.context(envelope, client, method, route, route.sender.cancellation())
         });
-        let request = request::decode(&call, &params)?;
-        // Requests that are piped in behind `initialize` need the session that it opens.
-        let wait = (method == "initialize").then_some(MAX_HANDSHAKE_DELAY);
-        self.runtime.submit(call, request, Some(permit), wait).await;
+        let (done, finished) = (method == "initialize").then(oneshot::channel).unzip();
+        slot.submit(call.clone(), request::decode(&call, &params)?, Some(permit), done);
+        if let Some(finished) = finished {
+            // Requests that are piped in behind `initialize` need the session that it opens.
+            let _ = Box::pin(timeout(MAX_HANDSHAKE_DELAY, finished)).await;
+        }
         Ok(())
     }
 
@@ -196,9 +204,10 @@ impl Connection {
         let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
         // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
         let call = Call::from(self.context(envelope, client, method, route, Default::default()));
-        let request = request::custom(&call);
+        let (done, finished) = oneshot::channel();
+        self.runtime.slot().await.submit(call.clone(), request::custom(&call), permit, Some(done));
         // The client's next message may count on this one having been handled.
-        self.runtime.submit(call, request, permit, Some(MAX_READ_DELAY)).await;
+        let _ = timeout(MAX_READ_DELAY, finished).await;
     }
 
     async fn permit(
@@ -231,7 +240,7 @@ impl Connection {
             progress_token: None,
             progress_sink: Default::default(),
             log_level: None,
-            raw_reply: Mutex::default(),
+            spelled: Mutex::default(),
             reserved: Mutex::default(),
             cancel,
             sender: Mutex::default(),

@@ -1,5 +1,7 @@
 //! Decodes params and arguments. Errors name the field and JSON types, not Rust types.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -27,7 +29,16 @@ impl<'a> Fields<'a> {
     }
 
     pub fn required<T: Deserialize<'a>>(&self, key: &str) -> Result<T> {
-        self.optional(key)?.ok_or_else(|| bad_params(join(self.0, key), "is required"))
+        self.optional(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    pub fn missing(&self, key: &str) -> Error {
+        bad_params(join(self.0, key), "is required")
+    }
+
+    /// A string, which is copied only if it has escapes.
+    pub fn text(&self, key: &str) -> Result<Option<Cow<'a, str>>> {
+        self.1.string(key).map_or_else(|| self.optional(key), |text| Ok(Some(text)))
     }
 
     /// The undecoded value, which must be an object.

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::{
     Call, Error, FrameKind, Object, Result,
+    builder::Registry,
+    call::Spelled,
     decode::{Fields, bad_params},
     error::quoted,
     object,
@@ -16,7 +18,7 @@ use super::{
 };
 use crate::protocol::{
     Id, Revision, code, edit,
-    frame::{self, Body},
+    frame::{self, Body, Member},
     json::{self, Kind, RawBuf, RawValue},
     meta, shapes,
 };
@@ -47,16 +49,18 @@ pub(super) fn identify(
     stateless: bool,
 ) -> Result<Arc<Client>> {
     let handshake = session.handshake.lock().clone();
-    let version: Option<String> = request_meta.optional(meta::VERSION)?;
+    let version = request_meta.text(meta::VERSION)?;
     let restates_handshake = version.as_deref().is_none_or(|version| {
         handshake.as_ref().is_some_and(|client| client.revision.as_str() == version)
     });
     let (revision, fields, capabilities, info) = if stateless || !restates_handshake {
-        let version = version.map_or_else(|| request_meta.required(meta::VERSION), Ok)?;
+        let version = version.ok_or_else(|| request_meta.missing(meta::VERSION))?;
         if version != Revision::LATEST.as_str() {
             return Err(unsupported_version(&version));
         }
-        request_meta.required::<&RawValue>(meta::CAPABILITIES)?;
+        if request_meta.raw(meta::CAPABILITIES).is_none() {
+            return Err(request_meta.missing(meta::CAPABILITIES));
+        }
         *session.revision.lock() = Some(Revision::LATEST);
         (Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
     } else if method == "initialize" {
@@ -121,32 +125,47 @@ pub(super) fn outgoing(
 
 /// The reply to a call.
 pub(super) fn reply(call: &Call, outcome: Result<Object, RpcError>) -> (Bytes, FrameKind) {
-    let (id, raw) = (call.request.id.as_ref(), call.request.raw_reply.lock().take());
+    let (id, spelled) = (call.request.id.as_ref(), call.request.spelled.lock().take());
     let id_text = id.map(Id::as_json);
     let kind =
         outcome.as_ref().map_or_else(|error| FrameKind::Error(error.code), |_| FrameKind::Result);
-    let frame = match (outcome, raw) {
-        (Ok(result), None) => frame::response(id_text, Ok(Body::Value(&adapt(call, result)))),
-        (Err(error), None) => return refusal(Some(call.revision()), id, error),
-        (Ok(result), Some(raw)) => {
-            let is_object = Kind::of(&raw) == Kind::Object;
-            let result = if is_object { adapt(call, result) } else { json::to_value(&raw) };
-            frame::response(id_text, Ok(Body::Text(&edit::respell(&result, Some(&raw)))))
+    let frame = match (outcome, &spelled) {
+        (Err(_), Some(Spelled::Whole(raw))) => {
+            frame::response(id_text, Err(Body::Text(&json::compact(raw.get()))))
         }
-        (Err(_), Some(raw)) => frame::response(id_text, Err(Body::Text(&json::compact(raw.get())))),
+        (Err(error), _) => return refusal(Some(call.revision()), id, error),
+        (Ok(_), Some(Spelled::Whole(raw))) if Kind::of(raw) != Kind::Object => {
+            frame::response(id_text, Ok(Body::Text(&json::compact(raw.get()))))
+        }
+        (Ok(mut result), Some(Spelled::Whole(raw))) => {
+            let added = adapt(call, &mut result).into_iter().flatten();
+            result.extend(added.map(|(key, text)| (key.into(), text.parse().unwrap_or_default())));
+            frame::response(id_text, Ok(Body::Text(&edit::respell(&result.into(), Some(raw)))))
+        }
+        (Ok(mut result), _) => {
+            let [kind, meta] = adapt(call, &mut result);
+            let structured = match &spelled {
+                Some(Spelled::Structured(content)) => Some(("structuredContent", content.get())),
+                _ => None,
+            };
+            frame::response(id_text, Ok(Body::Extended(&result, &[structured, kind, meta])))
+        }
     };
     (frame, kind)
 }
 
-/// A result as the caller's revision defines it.
-fn adapt(call: &Call, mut result: Object) -> Value {
-    result.entry("resultType").or_insert_with(|| "complete".into());
+/// Makes a result what the caller's revision defines, and gives the members that it still lacks.
+fn adapt<'a>(call: &'a Call, result: &mut Object) -> [Option<Member<'a>>; 2] {
     if call.revision().has_handshake() {
-        shapes::downgrade_result(call.method(), &mut result, call.revision());
-    } else if let Value::Object(own) = result.entry("_meta").or_insert_with(|| json!({})) {
-        own.insert(meta::SERVER_INFO.into(), call.registry().info.clone());
+        shapes::downgrade_result(call.method(), result, call.revision());
+        return [None, None];
     }
-    result.into()
+    let Registry { info, result_meta, .. } = call.registry();
+    if let Some(Value::Object(own)) = result.get_mut("_meta") {
+        own.insert(meta::SERVER_INFO.into(), info.clone());
+    }
+    let defaults = [("resultType", r#""complete""#), ("_meta", &**result_meta)];
+    defaults.map(|member @ (key, _)| (!result.contains_key(key)).then_some(member))
 }
 
 /// An error response. JSON-RPC spells an unknown id as null; from 2025-11-25, MCP leaves it out.

@@ -40,7 +40,9 @@ impl ServerHandlerCore for Handler {
         let outcome = match request {
             Request::DiscoverRequest(_) => Ok(lifecycle::discover(call)),
             Request::ListToolsRequest(params) => tool::list(call, params.cursor),
-            Request::CallToolRequest(params) => tool::call(call, params).await,
+            Request::CallToolRequest(params) => {
+                tool::call(call, params.name, params.arguments).await
+            }
             Request::ListResourcesRequest(params) => resource::list(call, params.cursor).await,
             Request::ListResourceTemplatesRequest(params) => {
                 resource::templates(call, params.cursor)

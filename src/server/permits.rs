@@ -53,8 +53,8 @@ impl CallPermits {
         let count = (for_bytes + values / VALUES_PER_PERMIT) as u32;
         let mut permit = self.free.clone().try_acquire_many_owned(count).ok();
         while permit.is_none() && (!self.timed_out.load(Relaxed) || is_behind()) {
-            let waited = timeout(MAX_READ_DELAY, self.free.clone().acquire_many_owned(count)).await;
-            permit = waited.ok().and_then(Result::ok);
+            let waiting = timeout(MAX_READ_DELAY, self.free.clone().acquire_many_owned(count));
+            permit = Box::pin(waiting).await.ok().and_then(Result::ok);
             self.timed_out.store(true, Relaxed);
         }
         self.timed_out.store(permit.is_none(), Relaxed);

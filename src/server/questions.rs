@@ -73,7 +73,7 @@ pub(super) fn read_answer(outcome: Result<&RawValue, &RawValue>) -> Answer {
 /// Asks the questions of an `input_required` result. Gives the call and request with the answers.
 pub(super) async fn next_round(call: &Call, result: Value) -> Result<(Call, ClientJsonrpcRequest)> {
     // A raw `input_required` result must not be sent in place of the final one.
-    call.request.raw_reply.lock().take();
+    call.request.spelled.lock().take();
     let questions = result["inputRequests"].as_object().into_iter().flatten();
     let asking = questions.map(|(key, question)| async {
         Result::<_>::Ok((key.clone(), ask(call, question).await?))

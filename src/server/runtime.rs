@@ -1,7 +1,7 @@
 //! The bridge to the SDK runtime: calls go in under ids of our own, and replies come out by one
 //! exit. One runtime serves every connection.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rust_mcp_schema::{
@@ -26,18 +26,43 @@ use crate::protocol::Id;
 
 /// A running server, to which transports connect. It stops when it and its connections are dropped.
 #[derive(Clone)]
-pub struct Runtime {
+pub struct Runtime(Arc<Running>);
+
+struct Running {
     server: Server,
     inbox: mpsc::Sender<ClientMessages>,
     pending: Arc<PendingCalls>,
-    _background: Arc<JoinSet<()>>,
+    _background: JoinSet<()>,
+}
+
+/// Room for one call in the runtime's queue. Taking it first means that a caller which is dropped
+/// while it waits leaves no call pending.
+pub(super) struct Slot<'a> {
+    room: Option<mpsc::Permit<'a, ClientMessages>>,
+    pending: &'a PendingCalls,
+}
+
+impl Slot<'_> {
+    /// Hands a call to the runtime, under an id that no other connection uses. `_done` is dropped
+    /// when the call is complete.
+    pub fn submit(
+        self,
+        call: Call,
+        request: RequestFromClient,
+        _permit: Option<OwnedSemaphorePermit>,
+        _done: Option<oneshot::Sender<()>>,
+    ) {
+        let Some(room) = self.room else { return };
+        let key = self.pending.0.lock().insert(PendingCall { call, _permit, _done });
+        let request = ClientJsonrpcRequest::new(RequestId::Integer(key as i64), request);
+        room.send(ClientMessages::Single(ClientMessage::Request(request)));
+    }
 }
 
 /// A call between its admission and its reply.
 struct PendingCall {
     call: Call,
     _permit: Option<OwnedSemaphorePermit>,
-    /// Dropped when the call is complete, which wakes a connection that waits for that.
     _done: Option<oneshot::Sender<()>>,
 }
 
@@ -103,37 +128,20 @@ impl Runtime {
             .map(|task| task.0(server.changes().clone()))
             .collect();
         tokio::spawn(runtime.start());
-        Self { server, inbox, pending, _background: Arc::new(background) }
+        Self(Arc::new(Running { server, inbox, pending, _background: background }))
     }
 
     pub fn server(&self) -> &Server {
-        &self.server
+        &self.0.server
     }
 
-    /// Hands a call to the runtime, under an id that no other connection uses. With `wait`, it
-    /// returns only once the call is complete or that time has passed.
-    pub(super) async fn submit(
-        &self,
-        call: Call,
-        request: RequestFromClient,
-        _permit: Option<OwnedSemaphorePermit>,
-        wait: Option<Duration>,
-    ) {
-        // Room is reserved first, so that dropping this future cannot leave the call pending.
-        let Ok(room) = self.inbox.reserve().await else { return };
-        let (_done, finished) = wait.map(|_| oneshot::channel()).unzip();
-        let key = self.pending.0.lock().insert(PendingCall { call, _permit, _done });
-        let request = ClientJsonrpcRequest::new(RequestId::Integer(key as i64), request);
-        room.send(ClientMessages::Single(ClientMessage::Request(request)));
-        if let Some((wait, finished)) = wait.zip(finished) {
-            // Boxed, so that the timer does not enlarge the future of each plain request.
-            let _ = Box::pin(tokio::time::timeout(wait, finished)).await;
-        }
+    pub(super) async fn slot(&self) -> Slot<'_> {
+        Slot { room: self.0.inbox.reserve().await.ok(), pending: &self.0.pending }
     }
 
     /// Cancels the session's calls with this id. The specification exempts `initialize`.
     pub(super) fn cancel(&self, session: &Arc<Session>, id: &Id) {
-        for (_, PendingCall { call: Call { request, .. }, .. }) in &*self.pending.0.lock() {
+        for (_, PendingCall { call: Call { request, .. }, .. }) in &*self.0.pending.0.lock() {
             let is_target =
                 Arc::ptr_eq(&request.session, session) && request.id.as_ref() == Some(id);
             if is_target && request.method != "initialize" {

@@ -3,7 +3,7 @@
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use rust_mcp_schema::{
     JsonrpcNotification, RpcError, ServerResult,
     schema_utils::{ClientJsonrpcNotification, ClientJsonrpcRequest},
@@ -38,26 +38,27 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     /// Runs the handler, and again with the answers whenever a client with a handshake is asked.
-    async fn run(
-        &self,
+    async fn run<'a>(
+        &'a self,
         mut call: Call,
-        mut request: ClientJsonrpcRequest,
+        mut handling: BoxFuture<'a, Result<ServerResult, RpcError>>,
         runtime: Arc<dyn McpServer>,
-    ) -> Result<ServerResult, RpcError> {
+    ) -> Result<Object, RpcError> {
         // The rarer paths are boxed, so that the future of a plain request stays small.
         if call.request.id.is_none() {
             let _ = Box::pin(CALL.scope(call.clone(), self.deliver(&call, runtime))).await;
-            return Ok(to_sdk(Object::new()));
+            return Ok(Object::new());
         }
         for _ in 0..MAX_INPUT_ROUNDS {
-            let handling = self.handler.handle_request(request, runtime.clone());
-            let result = from_sdk(CALL.scope(call.clone(), handling).await?);
-            let needs_input = result.get("resultType").is_some_and(|kind| kind == "input_required");
-            if !needs_input || !call.revision().has_handshake() {
-                return Ok(to_sdk(result));
+            let result = CALL.scope(call.clone(), handling.map_ok(from_sdk)).await?;
+            let needs_input = || result.get("resultType").is_some_and(|it| it == "input_required");
+            if !call.revision().has_handshake() || !needs_input() {
+                return Ok(result);
             }
-            let asking = Box::pin(questions::next_round(&call, result.into()));
-            (call, request) = asking.await.map_err(|error| error.0.rpc)?;
+            let again =
+                |(call, request)| (call, self.handler.handle_request(request, runtime.clone()));
+            let asking = Box::pin(questions::next_round(&call, result.into()).map_ok(again));
+            (call, handling) = asking.await.map_err(|error| error.0.rpc)?;
         }
         let message = format!("The request still needs input after {MAX_INPUT_ROUNDS} rounds");
         Err(internal(message))
@@ -88,10 +89,12 @@ impl McpServerHandler for Supervisor {
         runtime: Arc<dyn McpServer>,
     ) -> Result<ServerResult, RpcError> {
         let call = self.pending.call(request.request_id()).ok_or_else(RpcError::internal_error)?;
-        let work = pin!(AssertUnwindSafe(self.run(call.clone(), request, runtime)).catch_unwind());
+        // The SDK's request is large, so it goes into the handler's box before any future holds it.
+        let handling = self.handler.handle_request(request, runtime.clone());
+        let work = pin!(AssertUnwindSafe(self.run(call.clone(), handling, runtime)).catch_unwind());
         let failure = match call.request.cancel.run_until_cancelled(run_in_turn(&call, work)).await
         {
-            Some(Ok(Ok(outcome))) => return outcome,
+            Some(Ok(Ok(outcome))) => return outcome.map(to_sdk),
             Some(Err(no_room)) => return Err(no_room.0.rpc),
             Some(Ok(Err(_))) => "The handler panicked; the server's stderr says where",
             None => "The request was cancelled",

@@ -18,7 +18,7 @@ pub use self::{
         MAX_VALUES, Size, brackets, has_too_many_values, nests_past, skim, string_content,
         structure,
     },
-    write::write,
+    write::{write, write_object},
 };
 
 /// The type of a JSON value. Displays as it reads in a sentence: "an object".
@@ -70,18 +70,24 @@ pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
 
 /// The items of an array, undecoded; `None` for any other value.
 pub fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
-    (Kind::of(value) == Kind::Array).then(|| parts(value, &mut Size::default()).collect())
+    let mut items = (Kind::of(value) == Kind::Array).then(Vec::new)?;
+    split(value, |item| items.push(item));
+    Some(items)
 }
 
-/// The items of an array, or the keys and values of an object in turn. It adds up their `size`.
-fn parts<'a>(parent: &'a RawValue, size: &mut Size) -> impl Iterator<Item = &'a RawValue> {
-    let (text, mut start) = (parent.get(), 1);
-    structure(text.as_bytes()).filter_map(move |(at, byte)| {
+/// Gives `take` the items of an array, or the keys and values of an object in turn.
+fn split<'a>(parent: &'a RawValue, mut take: impl FnMut(&'a RawValue)) -> Size {
+    let (text, mut start, mut size) = (parent.get(), 1, Size::default());
+    for (at, byte) in structure(text.as_bytes()) {
         size.add(byte);
-        let ends_part = size.open == 0 || size.open == 1 && matches!(byte, b':' | b',');
-        let part = ends_part.then(|| text[mem::replace(&mut start, at + 1)..at].trim_ascii())?;
-        (!part.is_empty()).then(|| RawValue::of_valid(part))
-    })
+        if size.open == 0 || size.open == 1 && matches!(byte, b':' | b',') {
+            let part = text[mem::replace(&mut start, at + 1)..at].trim_ascii();
+            if !part.is_empty() {
+                take(RawValue::of_valid(part));
+            }
+        }
+    }
+    size
 }
 
 /// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
@@ -131,14 +137,13 @@ impl<'a> Members<'a> {
 
     /// The members, and the size of the whole object.
     pub fn measured(value: &'a RawValue) -> Option<(Self, Size)> {
-        let (mut members, mut size) = (Vec::new(), Size::default());
-        {
-            let mut parts = (Kind::of(value) == Kind::Object).then(|| parts(value, &mut size))?;
-            while let Some(key) = parts.next() {
-                // Half of a surrogate pair cannot be decoded, so such a key stays as it is spelled.
-                members.push((string(key).unwrap_or(key.get().into()), parts.next()?));
-            }
-        }
+        let mut members = (Kind::of(value) == Kind::Object).then(Vec::new)?;
+        let mut key = None;
+        let size = split(value, |part| match key.take() {
+            // Half of a surrogate pair cannot be decoded, so such a key stays as it is spelled.
+            None => key = Some(string(part).unwrap_or(part.get().into())),
+            Some(key) => members.push((key, part)),
+        });
         Some((Self(members), size))
     }
 
@@ -158,6 +163,7 @@ impl<'a> Members<'a> {
     }
 
     /// The value under `key`. Of repeated keys the last counts, as in most JSON parsers.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {
         let (_, value) = self.0.iter().rfind(|(name, _)| name == key)?;
         Some(value)

@@ -60,8 +60,12 @@ impl RawBuf {
         RawValue::parse(text).map(RawValue::to_owned)
     }
 
+    /// The value on one line.
     pub fn encode(value: &impl Serialize) -> serde_json::Result<Self> {
-        Ok(Self(serde_json::to_string(value)?.into()))
+        let text = serde_json::to_string(value)?;
+        // A value may hold JSON text, which is written as it is spelled.
+        let has_lines = memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some();
+        Ok(Self(if has_lines { super::compact(&text) } else { text }.into()))
     }
 }
 

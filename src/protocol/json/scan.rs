@@ -15,9 +15,10 @@ pub fn structure(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 }
 
 /// The content of the string that opens at `quote`. One that is never closed takes all the rest.
+#[inline]
 pub fn string_content(text: &[u8], quote: usize) -> Range<usize> {
     let mut end = quote;
-    while let Some(next) = memchr::memchr(b'"', &text[end + 1..]) {
+    while let Some(next) = next_quote(&text[end + 1..]) {
         end += 1 + next;
         let backslashes = text[..end].iter().rev().take_while(|byte| **byte == b'\\');
         if backslashes.count() % 2 == 0 {
@@ -25,6 +26,18 @@ pub fn string_content(text: &[u8], quote: usize) -> Range<usize> {
         }
     }
     quote + 1..text.len()
+}
+
+/// Most strings end within 16 bytes, which are compared at once for less than the call of a search.
+#[inline]
+fn next_quote(text: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::from_le_bytes([1; 16]);
+    let start = text.first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes));
+    let quotes_as_zeros = start ^ (ONES * u128::from(b'"'));
+    match quotes_as_zeros.wrapping_sub(ONES) & !quotes_as_zeros & (ONES << 7) {
+        0 => memchr::memchr(b'"', text),
+        high_bits => Some(high_bits.trailing_zeros() as usize / 8),
+    }
 }
 
 /// The keys of an object, or of its start, as they are spelled, each with the text from its value
@@ -81,6 +94,7 @@ impl Size {
     }
 
     /// Takes the next byte of the [`structure`].
+    #[inline]
     pub(super) fn add(&mut self, byte: u8) {
         match byte {
             b',' => self.values += 1,

@@ -1,6 +1,6 @@
 //! Writes values as JSON text.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::text;
 
@@ -9,14 +9,18 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::String(text) => write_string(text, out),
         Value::Array(items) => write_each(*b"[]", items, out, write),
-        Value::Object(members) => write_each(*b"{}", members, out, |(key, value), out| {
-            json_escape_simd::escape_into(key, out);
-            out.push(b':');
-            write(value, out);
-        }),
+        Value::Object(members) => write_object(members, out),
         // Neither a scalar nor a vector can fail.
         scalar => serde_json::to_writer(out, scalar).unwrap_or_default(),
     }
+}
+
+pub fn write_object(members: &Map<String, Value>, out: &mut Vec<u8>) {
+    write_each(*b"{}", members, out, |(key, value), out| {
+        json_escape_simd::escape_into(key, out);
+        out.push(b':');
+        write(value, out);
+    });
 }
 
 /// The escaper reserves six times the text's length, so long text is given to it in pieces.

@@ -8,7 +8,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::schema;
-use crate::server::{Object, Result, object};
+use crate::{
+    protocol::{
+        Revision,
+        json::{self, Kind, RawBuf},
+    },
+    server::{Call, Object, Result, call::Spelled, object},
+};
 
 /// The content of a tool's result or of a prompt. A string converts to one text block.
 ///
@@ -21,7 +27,7 @@ use crate::server::{Object, Result, object};
 #[must_use]
 pub struct Output {
     blocks: Vec<Value>,
-    structured: Option<Value>,
+    structured: Option<RawBuf>,
     raw: Option<Object>,
 }
 
@@ -34,17 +40,18 @@ impl Output {
     /// A value as JSON text and, if it is an object, as structured content too. A string is just its
     /// text, and `()` or `None` is no content.
     pub fn json(value: impl Serialize) -> Result<Self> {
-        Ok(match serde_json::to_value(value)? {
-            Value::Null => Self::default(),
-            Value::String(text) => text.into(),
-            object @ Value::Object(_) => Self::from(object.to_string()).structured(object),
-            other => other.to_string().into(),
+        let encoded = RawBuf::encode(&value)?;
+        Ok(match Kind::of(&encoded) {
+            Kind::Null => Self::default(),
+            Kind::String => encoded.decode::<String>()?.into(),
+            Kind::Object => Self { structured: Some(encoded.clone()), ..encoded.get().into() },
+            _ => encoded.get().into(),
         })
     }
 
     /// A struct as structured content, with its `Display` form as the text in place of JSON.
     pub fn readable(value: impl Display + Serialize) -> Result<Self> {
-        Ok(Self::from(value.to_string()).structured(serde_json::to_value(value)?))
+        Ok(Self { structured: Some(RawBuf::encode(&value)?), ..value.to_string().into() })
     }
 
     /// Adds text.
@@ -68,7 +75,7 @@ impl Output {
 
     /// Sets a tool's `structuredContent`. Clients before 2025-06-18 see only the blocks.
     pub fn structured(mut self, content: Value) -> Self {
-        self.structured = Some(content);
+        self.structured = RawBuf::encode(&content).ok();
         self
     }
 
@@ -77,10 +84,19 @@ impl Output {
         self.raw.unwrap_or_else(|| {
             let mut result = object([("content", self.blocks.into())]);
             if let Some(content) = self.structured {
-                result.insert("structuredContent".into(), content);
+                result.insert("structuredContent".into(), json::to_value(&content));
             }
             result
         })
+    }
+
+    /// Like [`Output::into_result`]. Structured content that every revision since its introduction
+    /// takes as it is goes to the reply as text, since making a value of it costs most of a call.
+    pub(super) fn into_reply(mut self, call: &Call) -> Object {
+        let is_kept = self.raw.is_none() && call.revision() >= Revision::V2025_06_18;
+        let content = self.structured.take_if(|it| is_kept && Kind::of(it) == Kind::Object);
+        *call.request.spelled.lock() = content.map(Spelled::Structured);
+        self.into_result()
     }
 
     /// The result of `prompts/get`, with each block as a message from the user.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use rust_mcp_schema::CallToolRequestParams;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -138,8 +137,7 @@ pub fn list(call: &Call, cursor: Option<String>) -> Result<Object> {
     page(call, "tools", fresh_for, cursor, listed, Object::clone)
 }
 
-pub async fn call(call: &Call, params: CallToolRequestParams) -> Result<Object> {
-    let CallToolRequestParams { name, arguments, .. } = params;
+pub async fn call(call: &Call, name: String, arguments: Option<Object>) -> Result<Object> {
     let unknown = || Error::unknown("tool", &name, "tools/list");
     let tool = call.changes().tool(&name).ok_or_else(unknown)?;
     if !call.is_granted(&tool) {
@@ -150,7 +148,7 @@ pub async fn call(call: &Call, params: CallToolRequestParams) -> Result<Object> 
         Ok(()) => (tool.run)(arguments, call.clone()).await,
         Err(error) => Err(error),
     };
-    outcome.map(Output::into_result).or_else(Error::into_tool_result)
+    outcome.map(|output| output.into_reply(call)).or_else(Error::into_tool_result)
 }
 
 impl Error {
