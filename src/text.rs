@@ -31,7 +31,8 @@ pub struct Escaped<'a>(pub &'a str);
 impl Escaped<'_> {
     /// Whether the text is printable ASCII, and so needs no escaping.
     pub fn is_plain(&self) -> bool {
-        self.0.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+        // With no early exit, this loop runs on whole vectors of bytes.
+        self.0.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
     }
 }
 

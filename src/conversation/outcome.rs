@@ -41,6 +41,10 @@ impl Outcome {
     /// The outcome that a `result` or an `error` gives.
     pub fn of_response(outcome: Result<&RawValue, &RawValue>) -> Self {
         let Ok(result) = outcome else { return Self::Error };
+        // Most results have none of these words, and a search is much quicker than skimming them.
+        if !["isError", "input_required", "\"task\""].iter().any(|it| result.get().contains(it)) {
+            return Self::Ok;
+        }
         let unusual = json::skim(result.get()).find_map(|(key, value)| match key {
             "isError" if value.starts_with("true") => Some(Self::ToolError),
             "resultType" if value.starts_with("\"input_required\"") => Some(Self::InputRequired),

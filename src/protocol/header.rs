@@ -11,7 +11,7 @@ pub static NAME: HeaderName = HeaderName::from_static("mcp-name");
 pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     let lists = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     let items = lists.flat_map(|list| list.split(','));
-    items.filter_map(|item| item.split(';').next()).map(str::trim)
+    items.filter_map(|item| item.split(';').next()).map(str::trim_ascii)
 }
 
 /// Whether that header lists this very type, in any letter case.

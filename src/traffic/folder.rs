@@ -83,19 +83,25 @@ pub fn pid_in_name(path: &Path) -> Option<u32> {
 /// Whether the file is as a recorder left it: finished, and neither edited nor a copy. A recorder
 /// gives its file the time of the last entry as the time of modification.
 fn is_untouched(path: &Path) -> io::Result<bool> {
-    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    let (file, mut start) = (File::open(path)?, Vec::new());
     file.try_lock()?;
     (&file).take(format::HEADER_START.len() as u64).read_to_end(&mut start)?;
-    let metadata = file.metadata()?;
-    file.seek(SeekFrom::Start(metadata.len().saturating_sub(2 * MAX_FRAME_BYTES as u64)))?;
-    let mut reader = Reader::new(BufReader::new(file));
-    let last = reader.by_ref().map_while(|item| match item {
-        Err(Mistake { cause: Cause::Io(_), .. }) => None,
-        item => Some(item.ok().and_then(|found| found.entry.time)),
-    });
+    let read_from = |offset| {
+        let mut file = BufReader::new(&file);
+        file.seek(SeekFrom::Start(offset)).map(|_| Reader::new(file))
+    };
+    let mut head = read_from(0)?;
+    head.next();
+    let (pid, metadata) = (head.header()["pid"].as_u64(), file.metadata()?);
+    // The last entry is seldom large, so a short end of the file is tried first.
+    let mut last = None;
+    for bytes in [64 << 10, 2 * MAX_FRAME_BYTES as u64] {
+        let tail = read_from(metadata.len().saturating_sub(bytes))?;
+        let items = tail.take_while(|it| !matches!(it, Err(Mistake { cause: Cause::Io(_), .. })));
+        last = last.or_else(|| items.flatten().filter_map(|found| found.entry.time).last());
+    }
     let modified = Timestamp::try_from(metadata.modified()?).map_err(io::Error::other)?;
-    let delay = last.flatten().last().map(|last| modified.duration_since(last).as_millis());
-    let pid = reader.header()["pid"].as_u64();
+    let delay = last.map(|last| modified.duration_since(last).as_millis());
     Ok(format::HEADER_START.starts_with(&start)
         && pid.is_none_or(|pid| pid_in_name(path).map(u64::from) == Some(pid))
         && delay.is_none_or(|delay| WRITE_DELAY_MS.contains(&delay)))

@@ -1,11 +1,11 @@
 //! The capture format: one entry as one line of JSON, and back.
 
-use std::{borrow::Cow, error::Error, io::Write};
+use std::{borrow::Cow, error::Error};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use jiff::Timestamp;
+use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -52,10 +52,13 @@ pub struct Remarks<'a> {
 
 /// Appends an entry to `out` as one line, from which every byte of its frame can be recovered.
 pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
-    // Writing to a vector cannot fail.
-    let _ = write!(out, r#"{{"from":"{}""#, entry.from.as_str());
-    if let Some(time) = entry.time {
-        let _ = write!(out, r#","time":"{time:.6}""#);
+    out.extend_from_slice(ENTRY_START);
+    let _ = serde_json::to_writer(&mut *out, &entry.from);
+    if let Some(time) = &entry.time {
+        out.extend(br#","time":""#);
+        // Writing to a vector cannot fail.
+        let _ = DateTimePrinter::new().precision(Some(6)).print_timestamp(time, &mut *out);
+        out.push(b'"');
     }
     member(out, "conn", entry.conn.as_ref());
     match &entry.event {
@@ -75,7 +78,8 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
         Event::Gap(reason) => member(out, "gap", Some(reason)),
     }
     if let Some(http) = &entry.http {
-        let _ = write!(out, r#","http":{{"exchange":{}"#, http.exchange);
+        out.extend(br#","http":{"exchange":"#);
+        let _ = serde_json::to_writer(&mut *out, &http.exchange);
         member(out, "method", http.method.as_ref().map(Method::as_str));
         member(out, "path", http.path.as_ref());
         member(out, "event_id", http.event_id.as_ref());

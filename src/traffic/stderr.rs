@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
+use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
 use tracing::{Event, Metadata, Subscriber, field::Field, level_filters::LevelFilter, span};
 use tracing_subscriber::filter::Targets;
 
@@ -70,7 +70,9 @@ impl Subscriber for LineSubscriber {
 
     fn event(&self, event: &Event<'_>) {
         let mut line = String::with_capacity(256);
-        let _ = write!(line, "{:.3} {}", Timestamp::now(), event.metadata().level());
+        let _ =
+            DateTimePrinter::new().precision(Some(3)).print_timestamp(&Timestamp::now(), &mut line);
+        line.extend([" ", event.metadata().level().as_str()]);
         event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
             "message" => _ = write!(line, " {value:?}"),
             name => _ = write!(line, " {name}={value:?}"),

@@ -14,6 +14,9 @@ use super::{
 /// How much other text may stand between two lines of a private key, as a logger's prefix does.
 const MAX_LINE_PREFIX: usize = 160;
 
+/// No token of the shapes below is shorter, with its prefix.
+const SHORTEST_TOKEN: usize = 19;
+
 /// The name of the mask, how the group that matches has to look, and the pattern.
 const SHAPES: [(&str, Look, &str); 6] = [
     // A prefix that also starts ordinary names, such as `sk-learn-pipeline-example`.
@@ -48,13 +51,23 @@ const SHAPES: [(&str, Look, &str); 6] = [
 /// Whether the text, or a string inside it, may hold a token, a command with a password, a JSON
 /// Web Key or a request state.
 pub fn may_occur(text: &[u8]) -> bool {
-    // A pattern with few enough prefixes is searched for with vector instructions, so there are two.
-    static ANY: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let [first, others @ ..] = SHAPES.map(|(.., shape)| shape.replace(r"\b", ""));
-        let others = others.join("|");
-        [pattern(&first), pattern(&format!("{others}|{}|kty|requestState", login::COMMAND_HINTS))]
-    });
-    ANY.iter().any(|pattern| pattern.is_match(text))
+    static TOKENS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&SHAPES.map(|(.., shape)| shape.replace(r"\b", "")).join("|")));
+    static OTHERS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!("{}|kty|requestState", login::COMMAND_HINTS)));
+    OTHERS.is_match(text) || long_words(text).any(|word| TOKENS.is_match(word))
+}
+
+/// The runs without a blank or a quote that are long enough for a token. Most text is skipped unread,
+/// whereas a search for so many prefixes would stop at every few letters.
+fn long_words(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_gap = |byte: &u8| *byte <= b'"';
+    std::iter::from_fn(move || {
+        while let Some(gap) = text.get(..SHORTEST_TOKEN)?.iter().rposition(is_gap) {
+            text = &text[gap + 1..];
+        }
+        text.split_off(..text.iter().position(is_gap).unwrap_or(text.len()))
+    })
 }
 
 pub fn find(text: &[u8]) -> Vec<Secret> {
