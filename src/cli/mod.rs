@@ -100,7 +100,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    // One conversation is fastest on one thread; many clients at once get every core.
+    // One conversation is fastest on one thread; many clients at once get every core but the
+    // recorder's.
     let listens = match &command {
         Command::Serve(serve::Args { listen, .. }) | Command::Mock(mock::Args { listen, .. }) => {
             listen.http.is_given()
@@ -108,9 +109,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Tap(args) => args.http.is_given(),
         _ => false,
     };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = if listens { cores - 1 } else { 1 };
     let mut runtime =
-        if listens { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let runtime = runtime.enable_all().build()?;
+        if workers > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let runtime = runtime.worker_threads(workers.max(1)).enable_all().build()?;
     crate::text::NAMES_FLAGS.store(true, std::sync::atomic::Ordering::Relaxed);
     let outcome = runtime.block_on(async {
         match command {
