@@ -99,7 +99,9 @@ impl Estimate<'_> {
             "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
                 self.apply(own, value, depth)
             }
-            "dependentSchemas" | "dependencies" => {
+            "required" => self.spend(lookup_steps(own, value)),
+            "dependentSchemas" | "dependentRequired" | "dependencies" => {
+                named().try_for_each(|keys| self.spend(lookup_steps(keys, value)))?;
                 named().try_for_each(|schema| self.apply(schema, value, depth))
             }
             "properties" => {
@@ -127,6 +129,12 @@ impl Estimate<'_> {
             _ => self.spend(own.as_array().map_or(0, Vec::len) / 8 + text_len / 1024),
         }
     }
+}
+
+/// Each of a list of keys is looked for in a pass over the object's members.
+fn lookup_steps(keys: &Value, object: &Json<'_>) -> usize {
+    let members = object.as_object().map_or(0, |members| members.len());
+    keys.as_array().map_or(1, Vec::len).saturating_mul(2 + members) / 16
 }
 
 /// A longer text keeps more of a pattern's states alive at once.

@@ -3,6 +3,7 @@
 //! `checks` takes each entry, as the tracker saw it, through `rules`, where a rule's description, its
 //! examples, its check and the state that it needs stand together in one file.
 
+mod borrowed;
 mod catalogue;
 mod checks;
 mod cost;

@@ -9,7 +9,10 @@ use jsonschema::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::tree;
+use super::{
+    borrowed::Borrowed,
+    tree::{self, Json},
+};
 use crate::conversation::Recent;
 
 /// The limit on a pattern's automaton, and again on its cache.
@@ -37,7 +40,7 @@ struct Cache {
 }
 
 struct Matcher {
-    validator: Validator,
+    validator: Validator<Borrowed>,
     backtracks: bool,
 }
 
@@ -56,7 +59,7 @@ impl Patterns {
 }
 
 impl Cache {
-    fn matches(&mut self, pattern: &Pattern, string: &Value) -> Option<bool> {
+    fn matches(&mut self, pattern: &Pattern, string: &Json<'_>) -> Option<bool> {
         let can_spend = self.costly_steps < MAX_COSTLY_STEPS;
         if can_spend && self.matchers.get(pattern.key).is_none() {
             self.costly_steps += 1;
@@ -77,7 +80,8 @@ impl Cache {
 
 impl Matcher {
     fn new(pattern: &str) -> Option<Self> {
-        let (schema, options) = (json!({ "pattern": pattern }), jsonschema::options);
+        let (schema, options) =
+            (json!({ "pattern": pattern }), jsonschema::options_for::<Borrowed>);
         if let Ok(validator) = options().with_pattern_options(linear_engine()).build(&schema) {
             return Some(Self { validator, backtracks: false });
         }
@@ -95,12 +99,12 @@ pub struct Pattern {
     all: Patterns,
 }
 
-impl<'i> Keyword<'i> for Pattern {
-    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+impl<'i> Keyword<'i, Borrowed> for Pattern {
+    fn validate(&self, value: &'i Json<'i>) -> Result<(), ValidationError<'i>> {
         self.is_valid(value).then_some(()).ok_or_else(|| ValidationError::custom("no match"))
     }
 
-    fn is_valid(&self, value: &'i Value) -> bool {
+    fn is_valid(&self, value: &'i Json<'i>) -> bool {
         if !value.is_string() {
             return true;
         }

@@ -4,6 +4,7 @@ use jsonschema::{Validator, error::ValidationErrorKind as Kind};
 use serde_json::Value;
 
 use super::{
+    borrowed::Borrowed,
     cost,
     patterns::{self, Patterns},
     schema::{self, Fault},
@@ -81,7 +82,7 @@ pub fn mismatch(schema: &Value, value: &Value) -> Verdict {
 
 struct Compiled {
     source: Value,
-    validator: Validator,
+    validator: Validator<Borrowed>,
     bytes: usize,
     work_per_byte: usize,
     /// It has a keyword under which a part that fits can make the whole fail.
@@ -111,7 +112,7 @@ impl Compiled {
         if bytes > MAX_COMPILED_BYTES {
             return Err(TOO_LARGE);
         }
-        let validator = jsonschema::options()
+        let validator = jsonschema::options_for()
             .offline()
             .with_draft(draft)
             .with_pattern_options(patterns::linear_engine())
@@ -129,8 +130,7 @@ impl Compiled {
         if self.work_per_byte.saturating_mul(tree::size(value)) > CHEAP_WORK {
             cost::afford(&self.source, value, false)?;
         }
-        let owned = Value::from(value);
-        let is_valid = self.validator.is_valid(&owned);
+        let is_valid = self.validator.is_valid(value);
         // A pattern that is skipped lets any string pass.
         if patterns.take_skipped() && (is_valid || self.negates) {
             return Err("a pattern of its schema is invalid, or too costly to match");
@@ -139,7 +139,7 @@ impl Compiled {
             return Ok(None);
         }
         let can_locate = cost::afford(&self.source, value, true).is_ok();
-        let located = can_locate.then(|| self.validator.validate(&owned));
+        let located = can_locate.then(|| self.validator.validate(value));
         patterns.take_skipped();
         let Some(Err(error)) = located else {
             return Ok(Some((String::new(), "some part does not fit the schema".into())));
@@ -269,5 +269,9 @@ mod tests {
         let choices = json!({ "items": { "anyOf": vec![json!({ "type": "null" }); 300] } });
         assert!(matches!(outcome(&choices, &json!([1])), Ok(Some(_))));
         assert!(outcome(&choices, &numbers).is_err());
+        let keys = Vec::from_iter((0..20_000).map(|n| n.to_string()));
+        let wide = Value::from_iter(keys.iter().map(|key| (key.as_str(), 1)));
+        assert_eq!(outcome(&json!({ "required": keys[..100] }), &wide), Ok(None));
+        assert!(outcome(&json!({ "required": keys }), &wide).is_err());
     }
 }

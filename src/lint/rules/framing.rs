@@ -78,9 +78,11 @@ rules! {
     }
 }
 
-/// For each side, whether the lines that come next belong to a fault that was already reported.
 #[derive(Default)]
-pub struct Framing([bool; 2]);
+pub struct Framing {
+    /// For each side, whether the lines that come next belong to a fault that was already reported.
+    is_in_fault: [bool; 2],
+}
 
 impl Framing {
     /// The entry's payload, unless it is not worth reading as messages.
@@ -96,7 +98,8 @@ impl Framing {
             return None;
         }
         let is_line = entry.http.is_none();
-        let continues = std::mem::take(&mut self.0[entry.from as usize]);
+        let is_in_fault = &mut self.is_in_fault[entry.from as usize];
+        let continues = std::mem::take(is_in_fault);
         let is_meant = |payload: &Payload<'_>| {
             if continues {
                 payload.envelopes().any(|envelope| envelope.message().is_ok())
@@ -112,7 +115,7 @@ impl Framing {
         let opens = frame.starts_with(b"{") || frame.trim_ascii_end() == b"[";
         let (rule, message) = match payload {
             Err(Malformed::Incomplete(_)) if is_line && opens => {
-                self.0[entry.from as usize] = true;
+                *is_in_fault = true;
                 report.add(SPLIT_MESSAGE, "", "the line ends in the middle of a JSON value");
                 return None;
             }
@@ -121,11 +124,11 @@ impl Framing {
                     || !frame.starts_with(b" ")
                         && !frame.starts_with(b"\t")
                         && frame.trim_ascii_end().ends_with(b"}");
-                self.0[entry.from as usize] = !is_last;
+                *is_in_fault = !is_last;
                 return None;
             }
             Err(Malformed::LspHeader) if is_line => {
-                self.0[entry.from as usize] = true;
+                *is_in_fault = true;
                 (LSP_FRAMING, "this is a header of LSP framing, which MCP does not use")
             }
             Err(Malformed::TooDeep(_)) => (OVERSIZED_FRAME, "the frame nests too deeply"),
