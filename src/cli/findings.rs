@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use anstream::adapter::strip_str;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{hosts::Outlook, junit, target::TargetArgs, terminal::print_line};
+use super::{hosts::HostReport, junit, target::TargetArgs, terminal::print_line};
 use crate::{
     client::Examination,
     diagnostics::{Diagnostics, Excerpt, Shown},
@@ -58,8 +58,8 @@ pub fn print(
     TargetArgs { host, server, .. }: &TargetArgs,
     options: &Options,
 ) -> io::Result<ExitCode> {
-    let outlooks = Vec::from_iter(all.iter().filter_map(|it| {
-        Some(Outlook::new(it.source.clone(), it.catalogue.as_ref()?, *host, server.as_deref()))
+    let hosts = Vec::from_iter(all.iter().filter_map(|it| {
+        Some(HostReport::new(it.source.clone(), it.catalogue.as_ref()?, *host, server.as_deref()))
     }));
     let mut shown: Vec<_> = all.iter().flat_map(Diagnostics::by_line).collect();
     shown.retain(|shown| !options.allow.contains(&shown.finding.rule));
@@ -70,8 +70,8 @@ pub fn print(
             if let Some(examination) = examination {
                 report["server"] = serde_json::json!(examination);
             }
-            if !outlooks.is_empty() {
-                report["hosts"] = serde_json::json!(outlooks);
+            if !hosts.is_empty() {
+                report["hosts"] = serde_json::json!(hosts);
             }
             report.to_string()
         }
@@ -84,7 +84,7 @@ pub fn print(
             let errors = counted(errors as u64, "error");
             let findings: String = shown.iter().map(|shown| render(shown) + "\n\n").collect();
             let examination = examination.map(table).unwrap_or_default();
-            let hosts: String = outlooks.iter().map(|outlook| outlook.to_string()).collect();
+            let hosts: String = hosts.iter().map(ToString::to_string).collect();
             format!("{examination}{hosts}{findings}{errors} and {warnings} in {frames}")
         }
     };

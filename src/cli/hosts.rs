@@ -16,7 +16,7 @@ const MAX_NAME_BYTES: usize = 200;
 
 /// What hosts make of one server's tools.
 #[derive(Serialize)]
-pub struct Outlook {
+pub struct HostReport {
     /// The capture or server that listed them.
     file: String,
     tools: usize,
@@ -29,7 +29,7 @@ pub struct Outlook {
     chosen: Option<&'static Host>,
 }
 
-impl Outlook {
+impl HostReport {
     /// `server` is the server's name in the hosts' settings, if that is known.
     pub fn new(
         file: String,
@@ -48,7 +48,7 @@ impl Outlook {
     }
 }
 
-impl fmt::Display for Outlook {
+impl fmt::Display for HostReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.tools == 0 {
             let Some(Host { title, .. }) = self.chosen else { return Ok(()) };

@@ -4,10 +4,9 @@ use http::{Method, header};
 use reqwest::Url;
 
 use super::{
-    Examiner, SHORT_TIMEOUT,
-    browser::text,
-    finding, finding_with,
-    trail::{Evidence, Exchange},
+    Examiner, SHORT_TIMEOUT, finding, finding_with,
+    http_probes::text,
+    monitor::{Evidence, Exchange},
 };
 use crate::{
     client::{Target, remote::Remote, web::bare},
@@ -33,7 +32,7 @@ impl Examiner {
                 continue;
             }
             let address = shown(&other.url);
-            let dialogue = self.bystander(Target::Url(other.into())).within(SHORT_TIMEOUT);
+            let dialogue = self.unmonitored(Target::Url(other.into())).within(SHORT_TIMEOUT);
             let reply = dialogue.initialize(Revision::LATEST_HANDSHAKE, "{}").await;
             dialogue.end().await;
             if reply.is_ok_and(|reply| !reply.is_error) {

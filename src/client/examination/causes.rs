@@ -7,8 +7,8 @@ use super::{
     Examiner, SHORT_TIMEOUT,
     addresses::{shown, wrong_address},
     finding, finding_with, first_line,
+    monitor::{Evidence, Exchange},
     refusals::refusal,
-    trail::{Evidence, Exchange},
 };
 use crate::{
     client::{

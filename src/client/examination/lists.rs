@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Examiner, SHORT_TIMEOUT, first_line, trail::Phase};
+use super::{Examiner, SHORT_TIMEOUT, first_line, monitor::Phase};
 use crate::{
     client::{Failure, List, catalog::Kind},
     lint::proxies::FAILED_LIST,

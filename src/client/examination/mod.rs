@@ -5,12 +5,12 @@
 //! ends with bad requests.
 
 mod addresses;
-mod browser;
 mod causes;
+mod http_probes;
 mod lists;
+mod monitor;
 mod probes;
 mod refusals;
-mod trail;
 
 use std::{collections::BTreeSet, mem, pin::pin, sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::time::{self, Instant};
 
-use self::trail::{Evidence, Phase, Trail};
+use self::monitor::{Evidence, Monitor, Phase};
 use super::{
     Dialogue, Failure, Reply, Target,
     dialogue::initialize_params,
@@ -74,7 +74,7 @@ pub struct Examination {
 struct Examiner {
     target: Target,
     dialogue: Dialogue,
-    trail: Arc<Mutex<Trail>>,
+    monitor: Arc<Mutex<Monitor>>,
     timeout: Duration,
     found: Examination,
     /// The faults that no single entry shows to the linter.
@@ -91,7 +91,7 @@ impl Examination {
     pub async fn of(plan: Plan, mut progress: impl FnMut(&str)) -> (Self, Diagnostics) {
         let Plan { target, timeout, revision, contract } = plan;
         let diagnostics = Diagnostics::live(target.to_string());
-        let trail = Arc::new(Mutex::new(Trail { contract, diagnostics, ..Trail::default() }));
+        let monitor = Arc::new(Mutex::new(Monitor { contract, diagnostics, ..Monitor::default() }));
         let mut unpooled = target.clone();
         if let Target::Url(remote) = &mut unpooled {
             // A load balancer may keep all requests of a connection on one instance.
@@ -99,8 +99,8 @@ impl Examination {
         }
         let examiner = Examiner {
             target,
-            dialogue: Dialogue::new(unpooled, None, timeout, trail.clone()),
-            trail: trail.clone(),
+            dialogue: Dialogue::new(unpooled, None, timeout, monitor.clone()),
+            monitor: monitor.clone(),
             timeout,
             found: Self::default(),
             findings: Vec::new(),
@@ -111,7 +111,7 @@ impl Examination {
         loop {
             match time::timeout(PROGRESS_INTERVAL, &mut examining).await {
                 Ok(outcome) => return outcome,
-                Err(_) => progress(&trail.lock().last_method),
+                Err(_) => progress(&monitor.lock().last_method),
             }
         }
     }
@@ -150,7 +150,7 @@ impl Examiner {
         }
         self.examine_sign_in().await;
 
-        let mut diagnostics = mem::take(&mut self.trail.lock().diagnostics);
+        let mut diagnostics = mem::take(&mut self.monitor.lock().diagnostics);
         let has_crashed = diagnostics.findings.iter().any(|it| it.rule == SERVER_CRASH.name);
         let is_explained = has_crashed || !self.findings.is_empty();
         let cause = self.found.failure.as_ref().filter(|_| !is_explained).map(first_line);
@@ -173,7 +173,8 @@ impl Examiner {
         }
         self.enter(if opening.is_ok() { Phase::Contract } else { Phase::Failed });
         self.dialogue.end().await;
-        self.dialogue = Dialogue::new(self.target.clone(), None, self.timeout, self.trail.clone());
+        self.dialogue =
+            Dialogue::new(self.target.clone(), None, self.timeout, self.monitor.clone());
         opening
     }
 
@@ -255,7 +256,7 @@ impl Examiner {
     async fn open(&mut self, asked: Revision, is_exact: bool) -> Result<(), Failure> {
         let (started, is_first) = (Instant::now(), self.found.revisions.is_empty());
         self.untried.remove(&asked);
-        self.trail.lock().is_capable = is_first;
+        self.monitor.lock().is_capable = is_first;
         if asked.has_handshake() {
             self.shake_hands(asked, is_exact).await?;
         } else if !self.dialogue.discover().await? {
@@ -285,16 +286,16 @@ impl Examiner {
     }
 
     fn evidence(&self) -> Evidence {
-        self.trail.lock().evidence.clone()
+        self.monitor.lock().evidence.clone()
     }
 
     /// A client whose entries are not examined.
-    fn bystander(&self, target: Target) -> Dialogue {
+    fn unmonitored(&self, target: Target) -> Dialogue {
         Dialogue::new(target, None, self.timeout, Arc::new(Unattended))
     }
 
     fn enter(&self, phase: Phase) {
-        self.trail.lock().judge.phase = phase;
+        self.monitor.lock().filter.phase = phase;
     }
 
     fn note(&mut self, name: &str, answer: impl Into<String>) {

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::{
     Examiner, SHORT_TIMEOUT, causes, finding, first_line,
-    trail::{Exchange, Phase},
+    monitor::{Exchange, Phase},
 };
 use crate::{
     client::{Failure, Reply, Target},
@@ -179,7 +179,7 @@ impl Examiner {
     pub(super) async fn probe_sessions(&mut self) {
         // The linter tells from these requests what becomes of a session that is refused.
         self.enter(Phase::Ordinary);
-        let has_session = self.trail.lock().evidence.has_session;
+        let has_session = self.monitor.lock().evidence.has_session;
         let mut served = Vec::new();
         // After a refusal, as many again show whether the session is accepted once more.
         let pings = |served: &[bool]| {
@@ -214,7 +214,7 @@ impl Examiner {
     }
 
     async fn admit_second_client(&self) -> Result<(), String> {
-        let other = self.bystander(self.target.clone());
+        let other = self.unmonitored(self.target.clone());
         let opening = other.initialize(self.dialogue.revision(), "{}").await;
         let survives_arrival = is_served(&self.ping("{}").await);
         other.end().await;

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::{
     Examiner,
     addresses::shown,
-    browser::{ORIGIN, cors_lists, text},
     finding, finding_with,
-    trail::Exchange,
+    http_probes::{ORIGIN, cors_lists, text},
+    monitor::Exchange,
 };
 use crate::{
     client::{
@@ -97,9 +97,9 @@ pub fn refusal(remote: &Remote, response: &Exchange) -> Option<Finding> {
 impl Examiner {
     /// Walks the chain that starts at a 401, if one has kept something from being examined.
     pub(super) async fn examine_sign_in(&mut self) {
-        let denial = self.trail.lock().denial.take().filter(|_| self.found.has_failed());
+        let denial = self.monitor.lock().denial.take().filter(|_| self.found.has_failed());
         let (Target::Url(remote), Some(denial)) = (&self.target, denial) else { return };
-        let agent = Agent::alone(&remote.url, self.trail.lock().contract.clone());
+        let agent = Agent::alone(&remote.url, self.monitor.lock().contract.clone());
         let found = Discovery::of(&agent, Some(&denial), Some(ORIGIN)).await;
         // A server with keys of its own need not know OAuth.
         if !found.has_metadata && has_credentials(remote) {

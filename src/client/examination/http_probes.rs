@@ -37,7 +37,7 @@ const FLUSH: &[u8] = &[0, 0, 0xff, 0xff];
 const MAX_STREAM_BYTES: usize = 1 << 20;
 
 /// Sends the request that opens a conversation, with one more header.
-struct Opener {
+struct HttpProber {
     client: reqwest::Client,
     remote: Remote,
     is_sse: bool,
@@ -66,24 +66,24 @@ impl Examiner {
         }
         let Ok(client) = remote.client() else { return };
         let timeout = self.timeout.min(5 * SHORT_TIMEOUT);
-        let mut opener = Opener { client, remote: remote.with_token(), is_sse, timeout };
-        let slash = opener.probe_slash().await;
-        let moved = evidence.redirect().and_then(|(_, to)| opener.remote.url.join(to).ok());
-        if let Some(moved) = moved.filter(|it| it.origin() == opener.remote.url.origin()) {
-            opener.remote.url = moved;
+        let mut prober = HttpProber { client, remote: remote.with_token(), is_sse, timeout };
+        let slash = prober.probe_slash().await;
+        let moved = evidence.redirect().and_then(|(_, to)| prober.remote.url.join(to).ok());
+        if let Some(moved) = moved.filter(|it| it.origin() == prober.remote.url.origin()) {
+            prober.remote.url = moved;
         }
-        let (pages, cors) = opener.probe_cors(evidence.has_session).await;
+        let (pages, cors) = prober.probe_cors(evidence.has_session).await;
         self.note("web pages", pages);
-        let gzip = opener.probe_compression().await;
+        let gzip = prober.probe_compression().await;
         let charset =
-            opener.probe_header(proxies::REFUSED_CHARSET, header::CONTENT_TYPE, WITH_CHARSET).await;
-        let agent = opener.probe_header(proxies::NEEDS_USER_AGENT, header::USER_AGENT, "").await;
-        let stream = opener.probe_stream(self.dialogue.revision()).await;
+            prober.probe_header(proxies::REFUSED_CHARSET, header::CONTENT_TYPE, WITH_CHARSET).await;
+        let agent = prober.probe_header(proxies::NEEDS_USER_AGENT, header::USER_AGENT, "").await;
+        let stream = prober.probe_stream(self.dialogue.revision()).await;
         self.findings.extend([slash, cors, gzip, charset, agent, stream].into_iter().flatten());
     }
 }
 
-impl Opener {
+impl HttpProber {
     /// People type a URL with and without a final slash, and servers redirect one to the other.
     async fn probe_slash(&self) -> Option<Finding> {
         let mut url = self.remote.url.clone();

@@ -40,7 +40,7 @@ pub enum Phase {
 
 /// Tells the server's own faults from those that the examination causes on purpose.
 #[derive(Default)]
-pub struct Judge {
+pub struct FindingFilter {
     pub phase: Phase,
     /// The current entry is a result that opens a conversation.
     is_opening: bool,
@@ -53,9 +53,9 @@ pub struct Judge {
     found_in: HashMap<(&'static str, String), usize>,
 }
 
-impl Judge {
+impl FindingFilter {
     /// The finding as it should be reported, if at all.
-    fn judge(&mut self, finding: Finding) -> Option<Finding> {
+    fn apply(&mut self, finding: Finding) -> Option<Finding> {
         let key = (finding.rule, finding.message.clone());
         // Later conversations ask for old revisions on purpose, and only the first start is timed.
         let is_for_first = self.conversation > 0
@@ -186,8 +186,8 @@ impl Evidence {
 
 /// The examination's frontend.
 #[derive(Default)]
-pub struct Trail {
-    pub judge: Judge,
+pub struct Monitor {
+    pub filter: FindingFilter,
     pub evidence: Evidence,
     pub is_capable: bool,
     /// The headers of the latest 401 to a request that a host would make.
@@ -197,13 +197,13 @@ pub struct Trail {
     pub last_method: String,
 }
 
-impl Frontend for Mutex<Trail> {
+impl Frontend for Mutex<Monitor> {
     fn capabilities(&self) -> Value {
         if self.lock().is_capable { all_capabilities() } else { json!({}) }
     }
 
     fn watch(&self, entry: &Entry) {
-        let Trail { judge, evidence, denial, contract, diagnostics, last_method, .. } =
+        let Monitor { filter, evidence, denial, contract, diagnostics, last_method, .. } =
             &mut *self.lock();
         if let (Side::Client, Some(frame)) = (entry.from, entry.frame())
             && let Ok(Payload::Single(envelope)) = Payload::parse(frame)
@@ -212,8 +212,8 @@ impl Frontend for Mutex<Trail> {
             *last_method = method.into();
         }
         if !entry.is_sign_in() {
-            evidence.observe(entry, judge.phase);
-            let http = entry.http.as_ref().filter(|_| judge.phase == Phase::Contract);
+            evidence.observe(entry, filter.phase);
+            let http = entry.http.as_ref().filter(|_| filter.phase == Phase::Contract);
             if let Some(http) = http.filter(|it| it.status == Some(StatusCode::UNAUTHORIZED)) {
                 *denial = Some(http.headers.clone());
             }
@@ -225,22 +225,23 @@ impl Frontend for Mutex<Trail> {
             Message::Notification { .. } => false,
         };
         if let Some(contract) = contract
-            && (matches!(judge.phase, Phase::Contract | Phase::Failed)
-                || judge.conversation == 0
+            && (matches!(filter.phase, Phase::Contract | Phase::Failed)
+                || filter.conversation == 0
                     && entry.frame().is_some_and(|frame| holds_message(frame, is_question)))
         {
             contract.record(entry.clone());
         }
         let is_opening =
             |frame: &Bytes| holds(frame, "\"capabilities\"") && holds(frame, "\"result\"");
-        judge.is_opening = judge.phase == Phase::Discovery && entry.frame().is_some_and(is_opening);
-        judge.line += 1;
-        if judge.phase == Phase::Unjudged {
-            judge.unjudged_from.get_or_insert(judge.line);
+        filter.is_opening =
+            filter.phase == Phase::Discovery && entry.frame().is_some_and(is_opening);
+        filter.line += 1;
+        if filter.phase == Phase::Unjudged {
+            filter.unjudged_from.get_or_insert(filter.line);
         }
-        diagnostics.observe(judge.line, entry, &[], |finding| judge.judge(finding));
+        diagnostics.observe(filter.line, entry, &[], |finding| filter.apply(finding));
         if let Event::Closed(_) = entry.event {
-            (judge.conversation, judge.unjudged_from) = (judge.conversation + 1, None);
+            (filter.conversation, filter.unjudged_from) = (filter.conversation + 1, None);
         }
     }
 }
