@@ -63,8 +63,7 @@ impl Agent {
 
     /// The addresses of `url`, if the endpoint's metadata may lead there.
     pub async fn admit(&self, url: &Url) -> Result<Vec<SocketAddr>, Unanswered> {
-        let (zone, addresses) =
-            (Zone::of_server(&resolve(&self.endpoint).await), resolve(url).await);
+        let (zone, addresses) = (Zone::of_endpoint(&self.endpoint).await, resolve(url).await);
         match zone.refusal(url, &addresses) {
             Some(reason) => Err(Unanswered::Unsafe(url.to_string(), reason)),
             None => Ok(addresses),

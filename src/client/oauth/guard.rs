@@ -1,8 +1,18 @@
 //! Which addresses a server's metadata may lead to.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::{
+    collections::BTreeMap,
+    io,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+};
 
 use oauth2::url::{Host, Url};
+use parking_lot::Mutex;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+
+/// The outermost zone that each name has led to. A public server could otherwise have its name
+/// stand for loopback at the next lookup, and be trusted as a local one.
+static OUTERMOST: Mutex<BTreeMap<String, Zone>> = Mutex::new(BTreeMap::new());
 
 /// How far inside the user's surroundings an address is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,8 +44,14 @@ impl Zone {
         if is_private { Self::Private } else { Self::Public }
     }
 
+    /// The zone of the server at `endpoint`, by all that its name has stood for.
+    pub async fn of_endpoint(endpoint: &Url) -> Self {
+        let now = Self::of_server(&resolve(endpoint).await);
+        endpoint.domain().and_then(|name| OUTERMOST.lock().get(name).copied()).unwrap_or(now)
+    }
+
     /// The zone of a server with these addresses. In doubt it is public, which is trusted least.
-    pub fn of_server(addresses: &[SocketAddr]) -> Self {
+    fn of_server(addresses: &[SocketAddr]) -> Self {
         addresses.iter().map(|address| Self::of(address.ip())).min().unwrap_or(Self::Public)
     }
 
@@ -60,8 +76,8 @@ pub async fn resolve(url: &Url) -> Vec<SocketAddr> {
     match url.host() {
         Some(Host::Ipv4(address)) => vec![(address, port).into()],
         Some(Host::Ipv6(address)) => vec![(address, port).into()],
-        Some(Host::Domain(name)) => match tokio::net::lookup_host((name, port)).await {
-            Ok(addresses) => addresses.collect(),
+        Some(Host::Domain(name)) => match look_up(name, port).await {
+            Ok(addresses) => addresses,
             // Browsers take these names for loopback without asking.
             Err(_) if name.trim_end_matches('.').ends_with(".localhost") => {
                 vec![(Ipv4Addr::LOCALHOST, port).into()]
@@ -69,6 +85,22 @@ pub async fn resolve(url: &Url) -> Vec<SocketAddr> {
             Err(_) => Vec::new(),
         },
         None => Vec::new(),
+    }
+}
+
+async fn look_up(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let addresses = Vec::from_iter(tokio::net::lookup_host((name, port)).await?);
+    let zone = Zone::of_server(&addresses);
+    OUTERMOST.lock().entry(name.into()).and_modify(|it| *it = zone.min(*it)).or_insert(zone);
+    Ok(addresses)
+}
+
+/// Looks up the names of MCP servers, so that the guard knows where their connections went.
+pub struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move { Ok(Box::new(look_up(name.as_str(), 0).await?.into_iter()) as Addrs) })
     }
 }
 
@@ -114,5 +146,13 @@ mod tests {
             let refusal = server.refusal(&url.parse().unwrap(), &addresses(list));
             assert_eq!(refusal.is_none(), is_allowed, "{url}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_name_that_has_been_public_is_not_trusted_once_it_stands_for_loopback() {
+        let endpoint = Url::parse("http://localhost/mcp").unwrap();
+        assert_eq!(Zone::of_endpoint(&endpoint).await, Zone::Loopback);
+        OUTERMOST.lock().insert("localhost".into(), Zone::Public);
+        assert_eq!(Zone::of_endpoint(&endpoint).await, Zone::Public);
     }
 }

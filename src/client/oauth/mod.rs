@@ -18,6 +18,7 @@ pub use self::{
     account::{Account, Attempts, Browser},
     agent::Agent,
     discovery::{Discovery, Step},
+    guard::Resolver,
     store::Client,
 };
 use super::{Dialogue, Failure, Frontend, Target};

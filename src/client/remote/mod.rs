@@ -12,7 +12,10 @@ use http::{HeaderMap, header::AUTHORIZATION};
 use reqwest::{Client, Url};
 
 pub(super) use self::link::connect;
-use super::{oauth::Account, web};
+use super::{
+    oauth::{Account, Resolver},
+    web,
+};
 use crate::traffic::redact;
 
 /// Where an HTTP server is, and the headers that every request to it gets.
@@ -44,7 +47,7 @@ impl Remote {
         for (name, value) in &self.headers {
             redact::declare_header(name.as_str(), value.as_bytes());
         }
-        let client = web::client_for(&self.url).build();
+        let client = web::client_for(&self.url).dns_resolver(Resolver).build();
         client.map_err(|error| io::Error::other(web::unreachable(&self.url, error)))
     }
 }

@@ -113,6 +113,13 @@ fn a_notification_that_is_refused_fails_the_command() {
 }
 
 #[test]
+fn a_server_is_reached_by_its_name() {
+    let sandbox = Sandbox::new();
+    let server = Listening::start(&sandbox, &["serve"]);
+    printed(&call(&sandbox, &server.url.replace("127.0.0.1", "localhost"), ECHO, &[]), 0);
+}
+
+#[test]
 fn an_open_server_is_reached_without_a_usable_home_folder() {
     let sandbox = Sandbox::new();
     let server = Listening::start(&sandbox, &["serve"]);
