@@ -1,7 +1,7 @@
 //! Each feature at a usual size and at ten times that.
 
 use std::{
-    fs,
+    env, fs,
     io::{self, BufRead, BufReader, Write},
     net::TcpStream,
     process::Stdio,
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::{
     Report, millis,
-    peers::{Era, Home, peak_mib},
+    peers::{Era, Home, ROLE, peak_mib},
     stdio::Pipe,
     synthetic,
 };
@@ -29,9 +29,21 @@ pub fn run(report: &Report) {
         row("calendar, N events", 5000, &|events| calendar(&synthetic::calendar(events)));
         row("calendar, N birthdays", 5000, &|events| calendar(&synthetic::birthdays(events)));
         row("a change for N subscribers", 100, &subscribers);
-        for command in ["check", "show", "replay"] {
-            row(&format!("{command}, N calls"), 10_000, &|calls| batch(&captures, command, calls));
+        for command in ["check", "show", "replay", "replay --learn"] {
+            row(&format!("{command}, N calls"), 10_000, &|calls| {
+                let (home, capture) = (Home::new(), synthetic::capture(&captures, calls));
+                fs::copy(capture, home.path("copy.jsonl")).unwrap();
+                batch(&home, command, &[&home.path("copy.jsonl")], "")
+            });
         }
+        for command in ["list", "run tool_7 message=hi", "check", "check --host claude-code"] {
+            row(&format!("{command}, a server of N tools"), 100, &|tools| {
+                against(command, tools, "")
+            });
+        }
+        row("shell, N commands", 1000, &|lines| {
+            against("shell", 100, &"tool_7 message=hi\n".repeat(lines))
+        });
         row("mock, N calls recorded", 10_000, &|calls| mock(&captures, calls));
         row("view, N calls", 10_000, &|calls| view(&captures, calls));
     }
@@ -95,12 +107,21 @@ fn subscribers(count: usize) -> String {
     format!("{told:.1} ms until all are told")
 }
 
-/// A command that reads a capture and ends. Its memory is sampled while it runs.
-fn batch(home: &Home, command: &str, calls: usize) -> String {
-    let capture = synthetic::capture(home, calls);
+/// A command whose target is a server with this many tools.
+fn against(command: &str, tools: usize, input: &str) -> String {
+    let server = env::current_exe().unwrap();
+    let target = ["--", server.to_str().unwrap(), ROLE, "tools", &tools.to_string()];
+    batch(&Home::new(), command, &target, input)
+}
+
+/// A command that ends by itself. Its memory is sampled while it runs.
+fn batch(home: &Home, command: &str, args: &[&str], input: &str) -> String {
+    fs::write(home.path("input"), input).unwrap();
+    let args = Vec::from_iter(command.split(' ').chain(args.iter().copied()));
     let mut peak = 0.0_f64;
     let time = millis(3, || {
-        let mut child = home.loupe(&[command, &capture]).stdout(Stdio::null()).spawn().unwrap();
+        let input = fs::File::open(home.path("input")).unwrap();
+        let mut child = home.loupe(&args).stdin(input).stdout(Stdio::null()).spawn().unwrap();
         while child.try_wait().unwrap().inspect(|status| assert!(status.success())).is_none() {
             peak = peak.max(peak_mib(&child));
             std::thread::sleep(std::time::Duration::from_millis(2));
