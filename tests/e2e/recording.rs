@@ -64,7 +64,10 @@ fn several_processes_append_whole_lines_to_one_file() {
             scope.spawn(|| sandbox.feed(&["serve", "-q", "--log", "shared.jsonl"], echoes(500)));
         }
     });
-    let frames = frames(&sandbox.read("shared.jsonl"));
+    let capture = sandbox.read("shared.jsonl");
+    // A process that starts while another is writing ends that line too, to be safe.
+    let frames =
+        frames(&Vec::from_iter(capture.lines().filter(|line| !line.is_empty())).join("\n"));
     let conversations: std::collections::HashSet<_> =
         frames.iter().map(|entry| &entry["conn"]).collect();
     assert_eq!((frames.len(), conversations.len()), (4000, 4));
