@@ -14,7 +14,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -54,8 +54,10 @@ pub struct Observation<'a> {
 }
 
 impl<'a> Observation<'a> {
-    pub fn messages(&self) -> impl Iterator<Item = (Cow<'_, Envelope<'a>>, Role)> {
-        self.payload.iter().flatten().flat_map(Payload::envelopes).zip(self.roles.iter().copied())
+    pub fn messages(&self) -> impl Iterator<Item = (&Envelope<'a>, Role)> {
+        let envelopes =
+            self.payload.as_ref().and_then(|it| it.as_ref().ok()).map(Payload::envelopes);
+        envelopes.unwrap_or_default().zip(self.roles.iter().copied())
     }
 }
 

@@ -41,8 +41,7 @@ impl Outcome {
     /// The outcome that a `result` or an `error` gives.
     pub fn of_response(outcome: Result<&RawValue, &RawValue>) -> Self {
         let Ok(result) = outcome else { return Self::Error };
-        // Most results have none of these words, and a search is much quicker than skimming them.
-        if !["isError", "input_required", "\"task\""].iter().any(|it| result.get().contains(it)) {
+        if !result.mentions(&["isError", "input_required", "\"task\""]) {
             return Self::Ok;
         }
         let unusual = json::skim(result.get()).find_map(|(key, value)| match key {

@@ -95,7 +95,7 @@ impl Conversation {
             }
             Some(Ok(payload)) => {
                 for envelope in payload.envelopes() {
-                    roles.push(self.message(entry.from, &envelope, next));
+                    roles.push(self.message(entry.from, envelope, next));
                 }
             }
             Some(Err(Malformed::TooDeep(id))) => {
@@ -367,11 +367,9 @@ impl Conversation {
 
 /// The id or token under this key of `_meta`.
 fn in_meta(params: Option<&RawValue>, key: &str) -> Option<Id> {
-    // Most params have neither, and a search is much quicker than parsing them.
     let word = key.rsplit('/').next().unwrap_or(key);
-    let may_have =
-        |params: &&RawValue| params.get().contains(word) || params.get().contains("\\u00");
-    Id::new(json::at(params.filter(may_have)?, &["_meta", key])?)
+    let params = params.filter(|params| params.mentions(&[word, "\\u00"]))?;
+    Id::new(json::at(params, &["_meta", key])?)
 }
 
 /// How many messages a frame that is not JSON seems to hold.

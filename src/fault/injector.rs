@@ -62,7 +62,7 @@ impl Injector {
         let (text, payload) = (str::from_utf8(frame).ok()?, Payload::parse(frame).ok()?);
         let (mut edited, mut rest, mut acting) = (String::new(), 0, Vec::new());
         for envelope in payload.envelopes() {
-            let mut rules = self.rules_for(&envelope);
+            let mut rules = self.rules_for(envelope);
             let start = envelope.text.as_ptr().addr() - text.as_ptr().addr();
             edited += &text[rest..start];
             edited += &edit::apply(envelope.text, &mut rules);

@@ -1,6 +1,6 @@
 //! From a frame's bytes to JSON-RPC messages. Params and results stay undecoded.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, slice};
 
 use super::{
     Id,
@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 128;
 #[derive(Debug)]
 pub enum Payload<'a> {
     Single(Envelope<'a>),
-    Batch(Vec<&'a RawValue>),
+    Batch(Vec<Envelope<'a>>),
 }
 
 /// Why a frame is not JSON that can be read.
@@ -60,18 +60,19 @@ impl<'a> Payload<'a> {
         match Kind::of(value) {
             Kind::Array if envelope.size.has_too_many_values() => Err(Malformed::TooManyValues),
             _ if envelope.size.depth > MAX_DEPTH => Err(Malformed::TooDeep(envelope.request_id())),
-            _ => Ok(json::items(value).map_or(Self::Single(envelope), Self::Batch)),
+            Kind::Array => Ok(Self::Batch(
+                json::items(value).into_iter().flatten().map(Envelope::new).collect(),
+            )),
+            _ => Ok(Self::Single(envelope)),
         }
     }
 
     /// The one envelope, or each of a batch.
-    pub fn envelopes(&self) -> impl Iterator<Item = Cow<'_, Envelope<'a>>> {
-        let (single, batch) = match self {
-            Self::Single(envelope) => (Some(Cow::Borrowed(envelope)), &[][..]),
-            Self::Batch(items) => (None, &items[..]),
-        };
-        let batch = batch.iter().map(|item| Cow::Owned(Envelope::new(item)));
-        single.into_iter().chain(batch)
+    pub fn envelopes(&self) -> slice::Iter<'_, Envelope<'a>> {
+        match self {
+            Self::Single(envelope) => slice::from_ref(envelope).iter(),
+            Self::Batch(envelopes) => envelopes.iter(),
+        }
     }
 }
 

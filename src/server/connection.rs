@@ -313,7 +313,7 @@ impl Connection {
     }
 
     /// Gathers the replies into one array, and passes all other frames on as they come.
-    async fn dispatch_batch(&self, frame: &Bytes, items: Vec<&RawValue>, route: &Route) {
+    async fn dispatch_batch(&self, frame: &Bytes, items: Vec<Envelope<'_>>, route: &Route) {
         let (batch, mut frames) = route.sender.for_batch();
         let sender = route.sender.clone();
         // Held until the replies are queued, so that unread batches cannot pile up.
@@ -339,7 +339,7 @@ impl Connection {
         });
         let route = Route { sender: batch, ..route.clone() };
         for item in items {
-            self.receive_split(frame, &Envelope::new(item), None, &route).await;
+            self.receive_split(frame, &item, None, &route).await;
         }
     }
 }

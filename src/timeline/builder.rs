@@ -59,7 +59,7 @@ impl Timeline {
                 for (index, (envelope, role)) in seen.messages().enumerate() {
                     let item = matches!(payload, Payload::Batch(_)).then_some(index);
                     let size = item.map_or(size, |_| envelope.text.len() as u64);
-                    self.message(seen, Part { item, size, ..part.clone() }, &envelope, role);
+                    self.message(seen, Part { item, size, ..part.clone() }, envelope, role);
                 }
             }
             (_, Some(Err(Malformed::Blank))) if entry.http.is_some() => self.http(seen, part, None),

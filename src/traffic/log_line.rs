@@ -66,7 +66,7 @@ impl EntryLogger {
             Event::Frame(_) if entry.cut.is_some() => line.push_str(" a frame over the size limit"),
             Event::Frame(_) if matches!(seen.payload, Some(Ok(_))) => {
                 for (envelope, role) in seen.messages().take(MAX_OF_BATCH) {
-                    self.describe_message(entry, &envelope, role);
+                    self.describe_message(entry, envelope, role);
                 }
             }
             Event::Frame(frame) => excerpt(line, " malformed: ", frame, MAX_NAME),

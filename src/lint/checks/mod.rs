@@ -173,7 +173,7 @@ impl Checks {
             for (index, (envelope, role)) in observed.messages().enumerate() {
                 report.batch_index = is_batch.then_some(index);
                 let seen = Seen { role, state: self.judged(state), ..seen };
-                self.message(&envelope, seen, shared, report);
+                self.message(envelope, seen, shared, report);
             }
         }
         swap(&mut self.history, &mut shared.sessionless);

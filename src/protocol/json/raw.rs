@@ -26,6 +26,11 @@ impl RawValue {
         &self.0
     }
 
+    /// Whether any of these stands anywhere in the text. That is quicker to learn than its members.
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| memchr::memmem::find(self.0.as_bytes(), word.as_bytes()).is_some())
+    }
+
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_str(&self.0)
     }

@@ -55,7 +55,11 @@ pub fn may_occur(text: &[u8]) -> bool {
         LazyLock::new(|| pattern(&SHAPES.map(|(.., shape)| shape.replace(r"\b", "")).join("|")));
     static OTHERS: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!("{}|kty|requestState", login::COMMAND_HINTS)));
-    OTHERS.is_match(text) || long_words(text).any(|word| TOKENS.is_match(word))
+    // Most long words are the protocol's own keys, and it is only their prefix that makes them long.
+    let is_own = |word: &[u8]| {
+        word.strip_prefix(b"io.modelcontextprotocol/").is_some_and(|it| it.len() < SHORTEST_TOKEN)
+    };
+    OTHERS.is_match(text) || long_words(text).any(|word| !is_own(word) && TOKENS.is_match(word))
 }
 
 /// The runs without a blank or a quote that are long enough for a token. Most text is skipped unread,
