@@ -28,7 +28,7 @@ impl RawValue {
 
     /// Whether any of these stands anywhere in the text. That is quicker to learn than its members.
     pub fn mentions(&self, words: &[&str]) -> bool {
-        words.iter().any(|word| memchr::memmem::find(self.0.as_bytes(), word.as_bytes()).is_some())
+        words.iter().any(|word| self.0.contains(word))
     }
 
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
