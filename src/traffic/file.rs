@@ -60,7 +60,7 @@ impl CaptureFile {
         let start = self.buffer.len();
         if start == 0 && self.written == 0 && self.lost == 0 {
             // The file is named on stderr ahead of its first entry. `flush` reports any failure.
-            let _ = self.write();
+            let _ = self.start_file();
         }
         format::encode(entry, remarks, &mut self.buffer);
         self.latest = entry.time;
@@ -78,18 +78,25 @@ impl CaptureFile {
         self.buffer.shrink_to(BUFFER_BYTES);
     }
 
+    /// In a folder, makes the next file unless one is open.
+    fn start_file(&mut self) -> io::Result<()> {
+        match &self.log.destination {
+            _ if self.file.is_some() => {}
+            Destination::Folder(path) => self.file = Some(start_in(path)?),
+            Destination::DefaultFolder => self.file = Some(start_in(&folder::default()?)?),
+            Destination::File(_) | Destination::Nowhere => {}
+        }
+        Ok(())
+    }
+
     fn write(&mut self) -> io::Result<()> {
-        let destination = &self.log.destination;
-        if self.written > folder::FILE_BYTES && !matches!(destination, Destination::File(_)) {
+        let is_in_folder = !matches!(self.log.destination, Destination::File(_));
+        if is_in_folder && self.written > folder::FILE_BYTES {
             (self.file, self.written, self.filled) = (None, 0, self.filled + 1);
         }
         let continues = self.filled > 0 && self.file.is_none();
-        let file = match (&mut self.file, destination) {
-            (Some(file), _) => file,
-            (_, Destination::Nowhere) => return Ok(()),
-            (none, Destination::Folder(path)) => none.insert(start_in(path)?),
-            (none, _) => none.insert(start_in(&folder::default()?)?),
-        };
+        self.start_file()?;
+        let Some(file) = &mut self.file else { return Ok(()) };
         if self.written == 0 {
             // A crash or a full disk may have left the last line unfinished.
             let ends_mid_line = tail(file, 1).iter().any(|last| *last != b'\n');
@@ -107,7 +114,7 @@ impl CaptureFile {
             self.written = opening.len() as u64;
         }
         file.write_all(&self.buffer)?;
-        if let Some(time) = self.latest.filter(|_| !matches!(destination, Destination::File(_))) {
+        if let Some(time) = self.latest.filter(|_| is_in_folder) {
             // By this the folder's bound tells that nobody has edited the file.
             let _ = time.try_into().map(|time| file.set_modified(time));
         }

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// The newest format. It adds `started` and `dropped` entries, and learned wildcards, to format 1.
+/// The newest format. It adds `started` entries and learned wildcards to format 1.
 pub const VERSION: u64 = 2;
 
 pub(super) const HEADER_START: &[u8] = br#"{"loupe":"#;
@@ -27,8 +27,7 @@ pub(super) const ENTRY_START: &[u8] = br#"{"from":"#;
 /// is 1 unless the run began in another file. It names format 1 if that has all of the
 /// `entries` that come first, so that version 0.1.0 can read them.
 pub fn header(server: Option<&Value>, part: u64, entries: &[u8]) -> String {
-    let has = |member: &str| memchr::memmem::find(entries, member.as_bytes()).is_some();
-    let version = if has(r#","started":{"#) || has(r#","dropped":""#) { VERSION } else { 1 };
+    let version = memchr::memmem::find(entries, br#","started":{"#).map_or(1, |_| VERSION);
     let (release, time, pid) = (env!("CARGO_PKG_VERSION"), Timestamp::now(), std::process::id());
     let mut header = json!({ "loupe": version, "release": release, "time": time, "pid": pid });
     if part > 1 {
