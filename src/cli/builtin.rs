@@ -19,6 +19,8 @@ use crate::{
     traffic::Reader,
 };
 
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Built-in server")]
 pub struct BuiltinArgs {
@@ -67,7 +69,7 @@ impl BuiltinArgs {
         let notes = notes
             .or_else(|| Some(data.as_ref()?.join("notes")))
             .context("there is no home folder; set HOME, or give --notes-dir and --calendar")?;
-        let server = core(&notes, self.settings);
+        let server = core(&notes, self.settings, RELEASE);
         self.assistant.extend(server, &data.unwrap_or(notes)).map_err(anyhow::Error::msg)
     }
 }
@@ -75,15 +77,17 @@ impl BuiltinArgs {
 /// The server for a fixture: set up as its header says, and with its data in `scratch` whatever
 /// the environment says.
 pub fn for_fixture(fixture: &Path, scratch: &Path) -> anyhow::Result<Server> {
-    let server = core(&scratch.join("notes"), noted_settings(fixture)?);
-    Ok(AssistantArgs::default().extend(server, scratch).map_err(anyhow::Error::msg)?.build()?)
-}
-
-fn noted_settings(fixture: &Path) -> anyhow::Result<Settings> {
     let mut reader = Reader::new(BufReader::new(File::open(fixture)?));
     // The header stands before the first entry. A mistake in the file is for the replay to report.
     reader.next();
     let header = reader.header();
+    // Replies name the server's version, and a recording should outlast an upgrade.
+    let release = header["release"].as_str().unwrap_or(RELEASE);
+    let server = core(&scratch.join("notes"), noted_settings(header)?, release);
+    Ok(AssistantArgs::default().extend(server, scratch).map_err(anyhow::Error::msg)?.build()?)
+}
+
+fn noted_settings(header: &Value) -> anyhow::Result<Settings> {
     let example = r#"write it like {"loupe":1,"server":{"testkit":true,"page_size":100}}"#;
     let mut keys = header.as_object().into_iter().flat_map(|members| members.keys());
     let stray = keys.find(|key| !["loupe", "server", "comment"].contains(&key.as_str()));
@@ -94,8 +98,8 @@ fn noted_settings(fixture: &Path) -> anyhow::Result<Settings> {
     settings.map_err(|error| anyhow::anyhow!("its header cannot be read ({error}); {example}"))
 }
 
-fn core(notes: &Path, settings: Settings) -> Builder {
-    Server::builder("mcp-loupe", env!("CARGO_PKG_VERSION"))
+fn core(notes: &Path, settings: Settings, release: &str) -> Builder {
+    Server::builder("mcp-loupe", release)
         .page_size(settings.page_size)
         .with(Debugging)
         .with(Notes::new(notes))

@@ -37,6 +37,27 @@ fn by_default_every_frame_goes_to_a_private_file_and_to_stderr() {
 }
 
 #[test]
+fn a_capture_that_says_how_its_server_started_is_in_format_2() {
+    let sandbox = Sandbox::new();
+    let server = env!("CARGO_BIN_EXE_mcp-loupe");
+    sandbox.feed(&["call", "tools/list", "--log", "new.jsonl", "--", server, "serve"], "");
+    let capture = json_lines(&sandbox.read("new.jsonl"));
+    assert_eq!((&capture[0]["loupe"], capture[1]["started"].is_object()), (&json!(2), true));
+}
+
+#[test]
+fn a_recording_of_the_built_in_server_outlasts_its_release() {
+    let sandbox = Sandbox::new();
+    sandbox.feed(&["serve", "--log", "now.jsonl"], echoes(1));
+    let (now, old) = (env!("CARGO_PKG_VERSION"), "0.0.7");
+    let capture = sandbox.read("now.jsonl").replace(&format!("\"{now}\""), &format!("\"{old}\""));
+    assert_eq!(capture.matches(old).count(), 2, "{capture}");
+    sandbox.write("old.jsonl", capture);
+    let ran = sandbox.feed(&["replay", "old.jsonl"], "");
+    assert_eq!(ran.status, Some(0), "{}", ran.stdout);
+}
+
+#[test]
 fn secrets_are_masked_in_all_that_is_written_unless_asked() {
     let call =
         tool_call(1, "echo", json!({ "api_key": "s3cr3t-value", "message": "it is s3cr3t-value" }));
