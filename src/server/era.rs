@@ -116,9 +116,7 @@ pub(super) fn outgoing(
     method: &str,
     mut params: Object,
 ) -> Bytes {
-    if revision.has_handshake() {
-        shapes::downgrade_params(method, &mut params, revision);
-    }
+    shapes::downgrade_params(method, &mut params, revision);
     let params = (!params.is_empty()).then_some(Value::Object(params));
     frame::call(id.map(Id::as_json), method, params.as_ref().map(Body::Value))
 }
@@ -130,18 +128,16 @@ pub(super) fn reply(call: &Call, outcome: Result<Object, RpcError>) -> (Bytes, F
     let kind =
         outcome.as_ref().map_or_else(|error| FrameKind::Error(error.code), |_| FrameKind::Result);
     let frame = match (outcome, &spelled) {
-        (Err(_), Some(Spelled::Whole(raw))) => {
-            frame::response(id_text, Err(Body::Text(&json::compact(raw.get()))))
-        }
-        (Err(error), _) => return refusal(Some(call.revision()), id, error),
-        (Ok(_), Some(Spelled::Whole(raw))) if Kind::of(raw) != Kind::Object => {
-            frame::response(id_text, Ok(Body::Text(&json::compact(raw.get()))))
-        }
-        (Ok(mut result), Some(Spelled::Whole(raw))) => {
+        (Ok(mut result), Some(Spelled::Whole(raw))) if Kind::of(raw) == Kind::Object => {
             let added = adapt(call, &mut result).into_iter().flatten();
             result.extend(added.map(|(key, text)| (key.into(), text.parse().unwrap_or_default())));
             frame::response(id_text, Ok(Body::Text(&edit::respell(&result.into(), Some(raw)))))
         }
+        (outcome, Some(Spelled::Whole(raw))) => {
+            let text = Body::Text(&json::compact(raw.get()));
+            frame::response(id_text, outcome.and(Ok(text)).or(Err(text)))
+        }
+        (Err(error), _) => return refusal(Some(call.revision()), id, error),
         (Ok(mut result), _) => {
             let [kind, meta] = adapt(call, &mut result);
             let structured = match &spelled {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use super::{
     Call, Object,
+    connection::NO_METHOD,
     error::internal,
     handler::{from_sdk, to_sdk},
     limits::MAX_INPUT_ROUNDS,
@@ -67,7 +68,7 @@ impl Supervisor {
     /// Gives the handler a notification or an error response, decoded from what the client sent.
     async fn deliver(&self, call: &Call, runtime: Arc<dyn McpServer>) -> SdkResult<()> {
         let message = json::find(call.envelope(), "").map(json::to_value).unwrap_or_default();
-        if let Some(error) = message.get("error").filter(|_| call.method().is_empty()) {
+        if let Some(error) = message.get("error").filter(|_| call.method() == NO_METHOD) {
             let error = RpcError::deserialize(error).unwrap_or_else(|_| RpcError::parse_error());
             return self.handle_error(&error, runtime).await;
         }

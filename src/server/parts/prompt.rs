@@ -57,8 +57,8 @@ impl Prompt {
             ("description", description.into()),
             ("arguments", arguments(&schema)),
         ]);
-        let validator = Validator::new(&schema).map_err(|fault| format!("'{name}' {fault}"));
-        let (mistake, validator) = (validator.as_ref().err().cloned(), validator.ok());
+        let validator = Validator::new(&schema);
+        let mistake = validator.as_ref().err().map(|fault| format!("'{name}' {fault}"));
         let check = move |given: &Value| validator.iter().try_for_each(|it| it.check(given));
         let run = boxed(move |given, _| decode::texts(given, &check), handler, |it| Ok(it.into()));
         Self {

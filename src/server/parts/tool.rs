@@ -7,12 +7,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Boxed, IntoOutput, Output, boxed, schema, validate::Validator};
-use crate::protocol::mirror::Mirror;
-use crate::server::{
-    Builder, Call, Error, Extension, Object, Result, decode,
-    error::Kind,
-    object,
-    page::{FIXED, page},
+use crate::{
+    protocol::mirror::Mirror,
+    server::{
+        Builder, Call, Error, Extension, Object, Result, decode,
+        error::Kind,
+        object,
+        page::{FIXED, page},
+    },
 };
 
 /// A function that the model can call. Its schemas come from the types of its arguments and its

@@ -139,7 +139,7 @@ async fn stateless(
         }
         (None, Ok(Payload::Single(envelope))) if is_well_formed => {
             let split = Split { params: post.params, meta: post.meta };
-            connection.receive_split(post.frame, &envelope, split, &route).await;
+            connection.receive_message(post.frame, &envelope, Some(split), &route).await;
         }
         (_, payload) if matches!(post.message, Some(Message::Notification { .. })) => {
             let connection = exchange.account.notifications.get_or_init(connect);

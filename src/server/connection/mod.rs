@@ -2,10 +2,12 @@
 //!
 //! The rarer paths are boxed, so that the future of a plain request stays small.
 
+mod batch;
+mod refusal;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::{
@@ -14,26 +16,28 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use self::refusal::invalid_request;
 use super::{
-    Call, Caller, Error, FrameKind, FrameSender, Result, Runtime, Server,
+    Call, Caller, Error, FrameSender, Result, Runtime, Server,
     call::Request,
     decode::Fields,
     era::{self, Client},
-    limits::{MAX_BATCH, MAX_HANDSHAKE_DELAY, MAX_READ_DELAY},
+    limits::{MAX_HANDSHAKE_DELAY, MAX_READ_DELAY},
     questions, request,
     session::Session,
 };
 use crate::{
     protocol::{
         Envelope, Id, Malformed, Message, Payload, Revision, code,
-        json::{self, Members, RawValue},
+        json::{Members, RawValue},
         meta,
     },
-    text::setting,
     traffic::Recording,
 };
 
 const CANCELLED: &str = "notifications/cancelled";
+/// What stands for the method of an error response, which has none.
+pub(super) const NO_METHOD: &str = "";
 
 /// What a transport knows of a client when it connects.
 #[derive(Default)]
@@ -67,6 +71,14 @@ pub struct Split<'a> {
     pub meta: Members<'a>,
 }
 
+/// One message, the frame that holds it, and how that came.
+#[derive(Clone, Copy)]
+struct Incoming<'a> {
+    frame: &'a Bytes,
+    envelope: &'a Envelope<'a>,
+    route: &'a Route,
+}
+
 /// The server's end of a conversation. Dropping it is [`Connection::close`].
 pub struct Connection {
     runtime: Runtime,
@@ -97,12 +109,11 @@ impl Connection {
     ) {
         let (id, error) = match payload {
             Ok(Payload::Single(ref envelope)) => {
-                return self.receive_split(frame, envelope, None, route).await;
+                return self.receive_message(frame, envelope, None, route).await;
             }
-            Ok(Payload::Batch(items)) => match self.check_batch(items.len()) {
-                Ok(()) => return Box::pin(self.dispatch_batch(frame, items, route)).await,
-                Err(error) => (None, error),
-            },
+            Ok(Payload::Batch(ref items)) => {
+                return Box::pin(self.receive_batch(frame, items, route)).await;
+            }
             Err(Malformed::Blank) => return,
             Err(ref fault @ Malformed::TooDeep(ref id)) => (id.clone(), invalid_request(fault)),
             Err(fault @ Malformed::TooManyValues) => (None, invalid_request(fault)),
@@ -112,21 +123,20 @@ impl Connection {
     }
 
     /// Takes in one message of a frame. A transport that has split its params passes them on.
-    pub async fn receive_split(
+    pub async fn receive_message(
         &self,
         frame: &Bytes,
         envelope: &Envelope<'_>,
-        split: impl Into<Option<Split<'_>>>,
+        split: Option<Split<'_>>,
         route: &Route,
     ) {
-        let text = frame.slice_ref(envelope.text.as_bytes());
-        let values = envelope.size.values;
         if envelope.size.has_too_many_values() {
-            return Box::pin(self.refuse_undecoded(envelope, route)).await;
+            return Box::pin(self.refuse_undecoded(envelope, &route.sender)).await;
         }
+        let incoming = Incoming { frame, envelope, route };
         let outcome = match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                self.request((text, values), id, &method, params, split.into(), route).await
+                self.request(incoming, id, &method, params, split).await
             }
             Ok(Message::Notification { method, params }) => {
                 if method == CANCELLED
@@ -134,14 +144,14 @@ impl Connection {
                 {
                     self.runtime.cancel(&self.session, &id);
                 }
-                return Box::pin(self.notification(text, values, &method, route)).await;
+                return Box::pin(self.notification(incoming, &method)).await;
             }
             Ok(Message::Response { id, outcome }) => {
                 if let Some(id) = id {
                     self.session.questions.answer(Some(&id), questions::read_answer(outcome));
                 }
                 let Err(_) = outcome else { return };
-                return Box::pin(self.notification(text, values, "", route)).await;
+                return Box::pin(self.notification(incoming, NO_METHOD)).await;
             }
             Err(fault) => Err(invalid_request(fault)),
         };
@@ -152,13 +162,13 @@ impl Connection {
 
     async fn request(
         &self,
-        (envelope, values): (Bytes, usize),
+        incoming: Incoming<'_>,
         id: Id,
         method: &str,
         params: Option<&RawValue>,
         split: Option<Split<'_>>,
-        route: &Route,
     ) -> Result<()> {
+        let Route { sender, stateless, .. } = incoming.route;
         let (params, request_meta) = match split {
             Some(Split { params, meta }) => {
                 (Fields("params", params), Fields("params._meta", meta))
@@ -169,16 +179,16 @@ impl Connection {
                 (params, meta)
             }
         };
-        let client = era::identify(&self.session, method, &params, &request_meta, route.stateless)?;
+        let client = era::identify(&self.session, method, &params, &request_meta, *stateless)?;
         let log_level = request_meta.optional(meta::LOG_LEVEL)?;
-        let permit = self.permit(&envelope, values, route).await?;
+        let permit = self.permit(incoming).await?;
         let slot = self.runtime.slot().await;
         let call = Call::from(Request {
             id: Some(id),
             progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
             log_level,
-            sender: Mutex::new(Some(route.sender.clone())),
-            ..self.context(envelope, client, method, route, route.sender.cancellation())
+            sender: Mutex::new(Some(sender.clone())),
+            ..self.context(incoming, client, method, sender.cancellation())
         });
         let (done, finished) = (method == "initialize").then(oneshot::channel).unzip();
         slot.submit(call.clone(), request::decode(&call, &params)?, Some(permit), done);
@@ -189,13 +199,13 @@ impl Connection {
         Ok(())
     }
 
-    /// Takes in a notification or, with an empty method, an error response. The SDK gives an id only
-    /// to a request, so it carries these as requests, and the supervisor restores what they were.
-    async fn notification(&self, envelope: Bytes, values: usize, method: &str, route: &Route) {
+    /// Takes in a notification or an error response. The SDK gives an id only to a request, so it
+    /// carries these as requests, and the supervisor restores what they were.
+    async fn notification(&self, incoming: Incoming<'_>, method: &str) {
         let permit = match method {
             // Cancellations and answers must get through when no permit is left.
-            CANCELLED | "" => None,
-            _ => match self.permit(&envelope, values, route).await {
+            CANCELLED | NO_METHOD => None,
+            _ => match self.permit(incoming).await {
                 Ok(permit) => Some(permit),
                 Err(error) => return tracing::warn!("a notification was dropped: {error}"),
             },
@@ -203,29 +213,27 @@ impl Connection {
         let handshake = self.session.handshake.lock().clone();
         let client = handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST));
         // Its handler outlives the HTTP exchange that brought it, so nothing cancels it.
-        let call = Call::from(self.context(envelope, client, method, route, Default::default()));
+        let call = Call::from(self.context(incoming, client, method, Default::default()));
         let (done, finished) = oneshot::channel();
         self.runtime.slot().await.submit(call.clone(), request::custom(&call), permit, Some(done));
         // The client's next message may count on this one having been handled.
         let _ = timeout(MAX_READ_DELAY, finished).await;
     }
 
-    async fn permit(
+    fn permit(
         &self,
-        text: &[u8],
-        values: usize,
-        route: &Route,
-    ) -> Result<OwnedSemaphorePermit> {
-        self.session.permits.acquire(text.len(), values, || route.sender.is_full()).await
+        Incoming { envelope, route, .. }: Incoming<'_>,
+    ) -> impl Future<Output = Result<OwnedSemaphorePermit>> {
+        let is_behind = || route.sender.is_full();
+        self.session.permits.acquire(envelope.text.len(), envelope.size.values, is_behind)
     }
 
     /// The context of a message that gets no reply. A request adds to it.
     fn context(
         &self,
-        envelope: Bytes,
+        Incoming { frame, envelope, route }: Incoming<'_>,
         client: Arc<Client>,
         method: &str,
-        route: &Route,
         cancel: CancellationToken,
     ) -> Request {
         Request {
@@ -235,7 +243,7 @@ impl Connection {
             client,
             id: None,
             method: method.into(),
-            envelope,
+            envelope: frame.slice_ref(envelope.text.as_bytes()),
             headers: route.headers.clone(),
             progress_token: None,
             progress_sink: Default::default(),
@@ -247,100 +255,10 @@ impl Connection {
         }
     }
 
-    /// Answers a frame with an error, without the handler.
-    pub async fn refuse(&self, id: Option<&Id>, error: Error, sender: &FrameSender) {
-        // Lets the quick calls that came earlier answer first, which is what a reader expects.
-        tokio::task::yield_now().await;
-        let revision = *self.session.revision.lock();
-        let (frame, kind) = era::refusal(revision, id, error.0.rpc);
-        sender.send(frame, kind).await;
-    }
-
-    /// Refuses a message of too many values. If it is an answer, the call that asked fails instead.
-    async fn refuse_undecoded(&self, envelope: &Envelope<'_>, route: &Route) {
-        let fault = Malformed::TooManyValues;
-        if let Some(Message::Response { id, .. }) = envelope.intent() {
-            return self.session.questions.answer(id.as_ref(), Err(fault.to_string()));
-        }
-        self.refuse(envelope.request_id().as_ref(), invalid_request(fault), &route.sender).await;
-    }
-
-    /// Refuses a frame that is over the size limit and starts with `head`. A response gets no reply.
-    pub async fn refuse_oversized(&self, head: &[u8], id: Option<Id>, sender: &FrameSender) {
-        if !self.fail_oversized_answer(head, id.as_ref()) {
-            let fault = format!("the frame is {}", self.over_limit());
-            self.refuse(id.as_ref(), invalid_request(fault), sender).await;
-        }
-    }
-
-    /// If a frame over the size limit is a response, fails the call that waits for it and returns
-    /// true. Without its id, every call that waits for an answer fails.
-    pub fn fail_oversized_answer(&self, head: &[u8], id: Option<&Id>) -> bool {
-        let head = String::from_utf8_lossy(head);
-        let mut keys = json::skim(&head).map(|(key, _)| key);
-        let first = keys.find(|key| matches!(*key, "method" | "params" | "result" | "error"));
-        let is_response = matches!(first, Some("result" | "error"));
-        if is_response {
-            self.session.questions.answer(id, Err(format!("its answer is {}", self.over_limit())));
-        }
-        is_response
-    }
-
-    fn over_limit(&self) -> String {
-        let limit = self.runtime.server().max_frame_bytes();
-        format!(
-            "over {limit} bytes; send less, or raise the server's {}",
-            setting("max_frame_bytes")
-        )
-    }
-
     /// Nothing more will come from the client. Subscriptions end, and other calls are finished.
     pub fn close(&self) {
         self.session.closing.cancel();
         self.session.unprompted.lock().take();
-    }
-
-    fn check_batch(&self, length: usize) -> Result<()> {
-        Err(invalid_request(if length == 0 {
-            "the batch is empty".into()
-        } else if !self.handshake().is_some_and(Revision::has_batches) {
-            "only revision 2025-03-26 has batches; send each message by itself".into()
-        } else if length > MAX_BATCH {
-            format!("a batch holds at most {MAX_BATCH} messages; split it")
-        } else {
-            return Ok(());
-        }))
-    }
-
-    /// Gathers the replies into one array, and passes all other frames on as they come.
-    async fn dispatch_batch(&self, frame: &Bytes, items: Vec<Envelope<'_>>, route: &Route) {
-        let (batch, mut frames) = route.sender.for_batch();
-        let sender = route.sender.clone();
-        // Held until the replies are queued, so that unread batches cannot pile up.
-        let permit = self.permit(frame, 0, route).await;
-        tokio::spawn(async move {
-            let (gone, mut array, mut charges) = (sender.cancellation(), Vec::new(), Vec::new());
-            while let Some(Some(next)) = gone.run_until_cancelled(frames.next()).await {
-                if let FrameKind::Interim | FrameKind::Pause = next.kind {
-                    sender.send(next.frame, next.kind).await;
-                } else {
-                    // The array takes twice its size while it grows.
-                    charges.push(sender.charge(2 * next.frame.len()));
-                    array.push(if array.is_empty() { b'[' } else { b',' });
-                    array.extend(next.frame);
-                }
-            }
-            drop(charges);
-            if !array.is_empty() {
-                array.push(b']');
-                sender.send(array.into(), FrameKind::Result).await;
-            }
-            drop(permit);
-        });
-        let route = Route { sender: batch, ..route.clone() };
-        for item in items {
-            self.receive_split(frame, &item, None, &route).await;
-        }
     }
 }
 
@@ -348,8 +266,4 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-fn invalid_request(fault: impl std::fmt::Display) -> Error {
-    Error::rpc(code::INVALID_REQUEST, format!("Invalid request: {fault}"))
 }
