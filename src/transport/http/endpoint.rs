@@ -36,7 +36,7 @@ pub struct Endpoint {
 pub enum Paths {
     /// The server has the address to itself, and answers only at `/mcp`, `/sse` and `/messages`.
     Own,
-    /// An app has mounted it at some path, so only the last segment counts.
+    /// An app has mounted it at some path, of which only the last segment counts.
     Mounted,
 }
 
@@ -95,9 +95,7 @@ impl Endpoint {
         let path = exchange.uri.path().trim_end_matches('/');
         let path = match self.paths {
             Paths::Own => path,
-            Paths::Mounted => {
-                ["/sse", "/messages"].into_iter().find(|own| path.ends_with(own)).unwrap_or("/mcp")
-            }
+            Paths::Mounted => own_path(path, exchange),
         };
         match (path, &exchange.method) {
             ("/mcp", &Method::POST) => post::answer(self, exchange).await,
@@ -195,6 +193,18 @@ impl Endpoint {
         session.state.connection.close();
         streams.end();
         Ok(Reply::Plain(StatusCode::OK, Bytes::new()))
+    }
+}
+
+/// The path that a request to a mounted server stands for. The app may have mounted it at `/sse` or
+/// `/messages`, so these are the older transport's only for a request of that transport.
+fn own_path(path: &str, exchange: &Exchange) -> &'static str {
+    match exchange.method {
+        Method::GET if path.ends_with("/sse") && session_id(exchange).is_none() => "/sse",
+        Method::POST if path.ends_with("/messages") && old_sse::session_id(exchange).is_some() => {
+            "/messages"
+        }
+        _ => "/mcp",
     }
 }
 

@@ -21,6 +21,9 @@ use crate::{
     transport::lines::EXCERPT_BYTES,
 };
 
+/// Why conversations end when a signal or the app stops the server.
+pub(super) const STOPPED: &str = "the server was stopped";
+
 /// The recording that the exchanges of a session or connection share. The last of them closes it.
 pub struct SharedRecording {
     pub recording: Recording,

@@ -24,7 +24,9 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use super::{Exchange, HttpOptions, ServiceState, connection::HttpConnection, tls};
+use super::{
+    Exchange, HttpOptions, ServiceState, connection::HttpConnection, exchange::STOPPED, tls,
+};
 use crate::server::limits;
 
 /// How often idle connections are looked for.
@@ -102,7 +104,7 @@ impl Listener {
             }
         }
         drop(self.socket);
-        open.values().for_each(|(connection, _)| connection.set_ending("stopped by a signal"));
+        open.values().for_each(|(connection, _)| connection.set_ending(STOPPED));
         let _ = timeout(limits::DRAIN_TIMEOUT, graceful.shutdown()).await;
         tasks.shutdown().await;
     }

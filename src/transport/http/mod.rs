@@ -41,7 +41,10 @@ pub use tokens::bearer_token;
 use tracing::level_filters::LevelFilter;
 
 use super::stop_signal;
-use crate::{Log, Server, traffic::stderr};
+use crate::{
+    Log, Server,
+    traffic::{Recorder, stderr},
+};
 
 impl Server {
     /// Serves clients of every revision at `/mcp`, and those of the older HTTP+SSE transport at
@@ -81,8 +84,10 @@ impl Server {
         stop: impl FnOnce(SocketAddr) -> Stop,
     ) -> io::Result<()> {
         let options = options.within_file_limit();
-        let service = HttpService::start(self, &options, log, Paths::Own)?;
+        let state = ServiceState::new(&options, Some(&self), Recorder::embedded(log)?)?;
+        // Bound first, so that a server which cannot listen starts no background task.
         let listener = Listener::bind(&options)?;
+        let service = HttpService::start(self, state, &options, Paths::Own);
         let stop = stop(listener.address);
         service.serve(listener, stop).await;
         Ok(())

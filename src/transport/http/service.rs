@@ -67,22 +67,22 @@ impl Server {
                 "a mounted server has no connections of its own; serve TLS in the app",
             ));
         }
-        HttpService::start(self, &options, log, Paths::Mounted)
+        let state = ServiceState::new(&options, Some(&self), Recorder::embedded(log)?)?;
+        Ok(HttpService::start(self, state, &options, Paths::Mounted))
     }
 }
 
 impl HttpService {
     pub(super) fn start(
         server: Server,
+        state: Arc<ServiceState>,
         options: &HttpOptions,
-        log: Log,
         paths: Paths,
-    ) -> io::Result<Self> {
-        let state = ServiceState::new(options, Some(&server), Recorder::embedded(log)?)?;
+    ) -> Self {
         let endpoint = Arc::new(Endpoint::new(Runtime::start(server), options, paths));
         tokio::spawn(endpoint.clone().expire_sessions());
         let _stop = endpoint.stopping.clone().drop_guard();
-        Ok(Self(Arc::new(Running { state, endpoint, requests: TaskTracker::new(), _stop })))
+        Self(Arc::new(Running { state, endpoint, requests: TaskTracker::new(), _stop }))
     }
 
     /// Answers the listener's connections until `stop`, and then shuts down.

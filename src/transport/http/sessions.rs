@@ -8,7 +8,11 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, interval};
 use tokio_stream::wrappers::IntervalStream;
 
-use super::{Exchange, HttpOptions, Refusal, account::Account, exchange::SharedRecording};
+use super::{
+    Exchange, HttpOptions, Refusal,
+    account::Account,
+    exchange::{STOPPED, SharedRecording},
+};
 use crate::{protocol::Side, text::setting, traffic::Recording};
 
 /// The open sessions by id. `T` is what the service keeps for each.
@@ -76,7 +80,7 @@ impl<T> Sessions<T> {
     /// Empties the table, as the server stops.
     pub fn remove_all(&self) -> Vec<Arc<Session<T>>> {
         let all = Vec::from_iter(self.open.lock().drain().map(|(_, session)| session));
-        all.iter().for_each(|it| it.recording.set_ending(Side::Server, "stopped by a signal"));
+        all.iter().for_each(|it| it.recording.set_ending(Side::Server, STOPPED));
         all
     }
 

@@ -1,11 +1,15 @@
 //! The library's server inside an axum app, with an auth hook.
 
-use std::{future::pending, net::SocketAddr, sync::Arc};
+use std::{
+    future::{Pending, pending},
+    net::SocketAddr,
+    sync::Arc,
+};
 
 use axum::{Extension, Router};
 use mcp_loupe::{
-    Call, Caller, Error, HttpOptions, HttpService, Log, NoArgs, Output, Result, Server, Tool, bind,
-    extensions::Tasks,
+    Background, Call, Caller, Error, HttpOptions, HttpService, Log, NoArgs, Output, Result, Server,
+    Tool, bind, extensions::Tasks,
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -85,6 +89,8 @@ impl App {
         let (address, mcp) = runtime.block_on(async {
             let mcp = server(&release).into_service(options(), log).unwrap();
             let api = Router::new().nest_service("/rpc", mcp.clone());
+            let api =
+                api.route_service("/sse", mcp.clone()).route_service("/messages", mcp.clone());
             let app = Router::new().nest("/api", api).layer(Extension(Region("north")));
             let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
             let address = listener.local_addr().unwrap();
@@ -157,9 +163,22 @@ fn the_older_transport_is_told_the_whole_path() {
 }
 
 #[test]
+fn it_may_be_mounted_at_a_path_that_the_older_transport_uses() {
+    let app = App::start(Log::off());
+    for path in ["/api/sse", "/api/messages"] {
+        let opened = Request::post(initialize("2025-11-25")).at(path).by("ann").send(&app.address);
+        assert_eq!(opened.status, 200, "{path}: {}", opened.body);
+        let request = Request::new("DELETE", path).by("ann");
+        let request = request.with("mcp-session-id", &opened.headers["mcp-session-id"]);
+        assert_eq!(request.send(&app.address).status, 200, "{path}");
+    }
+}
+
+#[test]
 fn a_shutdown_ends_subscriptions_finishes_calls_and_completes_the_capture() {
     let sandbox = Sandbox::new();
     let app = App::start(Log::file(sandbox.path("capture.jsonl")));
+    Request::post(initialize("2025-11-25")).at(PATH).by("ann").send(&app.address);
     let mut changes = listen(1).at(PATH).by("ann").send(&app.address);
     let mut waiting = app.ask("ann", tool_call(2, "wait", json!({})));
     assert!(changes.message().is_some() && waiting.message().is_some());
@@ -172,7 +191,8 @@ fn a_shutdown_ends_subscriptions_finishes_calls_and_completes_the_capture() {
     app.release.notify_one();
     assert_eq!(text(&waiting.message().unwrap()), "released");
     app.runtime.block_on(shutdown).unwrap().unwrap();
-    assert!(sandbox.read("capture.jsonl").contains("released"));
+    let capture = sandbox.read("capture.jsonl");
+    assert!(capture.contains("released") && capture.contains("the server was stopped"));
     assert!(!tracing::dispatcher::has_been_set());
 }
 
@@ -192,4 +212,14 @@ fn a_server_of_its_own_reports_its_address_publishes_and_stops() {
     assert_eq!(Request::new("GET", "/.well-known/other").send(&address).status, 401);
     drop(stop);
     runtime.block_on(async { timeout(TIMEOUT, serving).await }).unwrap().unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_listen_starts_nothing() {
+    let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let task = Background::new(|_| -> Pending<()> { panic!("the background task was started") });
+    let server = Server::builder("test", "1").with(task).build().unwrap();
+    let options = HttpOptions::new(taken.local_addr().unwrap());
+    let error = server.serve_http_until(options, Log::off(), async |_| {}).await.unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::AddrInUse);
 }
