@@ -135,11 +135,17 @@ mod tests {
         let capture = format!(
             "{{\"loupe\":1,\"pid\":7}}\n{{\"from\":\"client\",\"time\":\"{time}\",\"raw\":\"\"}}\n"
         );
+        // Its last entry is longer than the end of the file that is read first.
+        let large =
+            capture.replace(r#""raw":"""#, &format!(r#""raw":"{}""#, "x".repeat(100 << 10)));
         let files = [
             ("capture-20270102T030401.000Z-7", &*capture, 0, cfg!(unix)),
             ("capture-20270102T030402.000Z-7", &*capture, 0, false),
             ("capture-20270102T030403.000Z-7", "", 0, false),
             ("capture-20270102T030404.000Z-7", &*capture, 1, true),
+            ("capture-20270102T030406.000Z-7", &*large, 0, false),
+            ("capture-20270102T030407.000Z-7", &*large, 1, true),
+            ("capture-20270102T030408.000Z-8", &*large, 0, true),
             ("capture-20270102T030405.000Z-7", "someone else's", 0, true),
             ("capture-20270102T030402.000Z-72", &*capture, 0, true),
             ("capture-20270102T030402.000Z-7 copy", &*capture, 0, true),

@@ -19,6 +19,7 @@ mod mock;
 mod notes;
 mod recording;
 mod replay;
+mod results;
 mod secrets;
 mod serve;
 mod show;

@@ -117,3 +117,31 @@ pub fn private_keys(text: &[u8], is_open: &mut bool) -> Vec<Secret> {
     *is_open &= last_end > 0 || text.trim_ascii().is_empty() || text.contains(&b':');
     bodies.into_iter().map(|at| Secret::new(text, at, b"private_key")).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_words_are_those_that_a_split_finds() {
+        let mut rng = fastrand::Rng::with_seed(9);
+        for _ in 0..2000 {
+            let part = |_| "x".repeat(rng.usize(..30)) + rng.choice(["", " ", "\"", "\n"]).unwrap();
+            let text: String = (0..5).map(part).collect();
+            let words = text.split([' ', '"', '\n']).filter(|word| word.len() >= SHORTEST_TOKEN);
+            assert!(long_words(text.as_bytes()).eq(words.map(str::as_bytes)), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn the_shortest_token_is_found_wherever_it_stands() {
+        let token = "sk-4f9Qz2Lm8Xc1Vb7K";
+        assert_eq!(token.len(), SHORTEST_TOKEN);
+        for before in ["", "a ", "\"", "io.modelcontextprotocol/"] {
+            for after in ["", " a", "\""] {
+                let found = find(format!("{before}{token}{after}").as_bytes());
+                assert!(found.iter().any(|it| it.value == token.as_bytes()), "{before}…{after}");
+            }
+        }
+    }
+}
