@@ -14,7 +14,7 @@ use crate::protocol::MASK_START;
 
 /// Every one of `COMMANDS` has one of these in it, and so has a list of arguments with a login.
 pub const COMMAND_HINTS: &str = r#"\ -(?:[aPpUuw]|su|-user|-proxy-user)|"-(?:u|-user)[\\"]
-    |IDENTIFIED|requirepass|masterauth|[aA]uth=?\(|:543\d:"#;
+    |IDENTIFIED|requirepass|masterauth|[aA]uth=?\(|:543\d:|[th]passwd|net\ use"#;
 
 /// Forms of an address that only a login stands before, and how the group has to look.
 const ADDRESSES: [(&str, Look, &str); 6] = [
@@ -43,12 +43,14 @@ const ADDRESSES: [(&str, Look, &str); 6] = [
     ),
 ];
 
-/// What stands before a password in a command, a setting or a call, and how that has to look.
-const COMMANDS: [(Look, &str); 2] = [
+/// How a password in a command, a setting or a call has to look, and what stands before and after it.
+const COMMANDS: [(Look, &str, &str); 3] = [
     (
         Look::Plain,
         r#"curl(?:\ (?:[^\n|;]|\\\r?\n)*?)??\ -(?:s?u|-user|-proxy-user)[\ =]?['"]?[\w.@\\-]*:"#,
+        "",
     ),
+    (Look::Plain, r#"(?:echo|printf)\ ['"]?[\w.-]+:"#, r#"['"]?\ ?\|\ ?(?:sudo\ )?chpasswd"#),
     (
         Look::Mixed,
         r#"\ (?:-[ua]|--user)[\ =]['"]?[a-zA-Z][\w.@-]*:|\ -U\ ?['"]?[\w./\\-]+%|lftp\ -u\ [\w.@-]+,
@@ -57,7 +59,10 @@ const COMMANDS: [(Look, &str); 2] = [
             |redis-cli(?:\ \S+){0,8}\ -a\ +|ldap\w+(?:\ \S+){0,8}\ -w\ +
             |(?:IDENTIFIED\ (?:WITH\ \w+\ )?BY|requirepass|masterauth)\ +
             |(?:auth=|(?:Basic|Digest)Auth)\(['"][^'"]*['"],\ ?['"]
+            |htpasswd\ -(?:\w*(?:n\w*b|b\w*n)\w*|\w*b\w*\ \S+)\ [\w.@-]+\ +
+            |net\ use\ (?:\w:\ )?\\\S+\ (?:/user:\S+\ )?|net\ user\ [\w.-]+\ +
             |:543\d:[\w*-]+:[\w.-]+:  # a line of .pgpass"#,
+        "",
     ),
 ];
 
@@ -138,10 +143,10 @@ fn is_unlike_a_name(word: &[u8]) -> bool {
 pub fn in_commands(text: &[u8]) -> impl Iterator<Item = Secret> {
     static PATTERNS: LazyLock<[Regex; COMMANDS.len()]> = LazyLock::new(|| {
         let value = r#"['"]?([^\s'"`]*[^\s'"`;])"#;
-        COMMANDS.map(|(_, before)| pattern(&format!("(?:{before}\n){value}")))
+        COMMANDS.map(|(_, before, after)| pattern(&format!("(?:{before}\n){value}{after}")))
     });
     let patterns = PATTERNS.iter().zip(COMMANDS);
-    patterns.flat_map(|(pattern, (look, _))| in_groups(text, pattern, "password", look))
+    patterns.flat_map(|(pattern, (look, ..))| in_groups(text, pattern, "password", look))
 }
 
 fn in_groups(text: &[u8], pattern: &Regex, name: &str, look: Look) -> Vec<Secret> {

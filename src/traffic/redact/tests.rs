@@ -142,6 +142,9 @@ fn a_password_in_a_known_command_is_masked() {
         sqlcmd -S db -U sa -P '«hunter2»'; smbclient //fs/a -U bob%«hunter3»
         mosquitto_pub -u dev -P «hunter2»; http -a ann:«hunter3» h; curl h -u «{K}»:
         psql -U app -h db -p 5432
+        htpasswd -bc .htpasswd ann «hunter2»; htpasswd -nbB bob «hunter3» > users; htpasswd -c f ann2
+        RUN echo 'root:«swordfish»' | chpasswd && echo step:two2 | tee log
+        net use Z: \\fs\a /user:ann «hunter2»; net user bob «hunter3» /add; net user bob /delete
         keytool -list -storepass «hunter2»
         requirepass «hunter2»
         db.example.com:5432:shop:app:«hunter2»
