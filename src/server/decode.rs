@@ -65,7 +65,7 @@ fn only_object<'a>(
 pub const ENCODED_TWICE: &str =
     "a string; the string holds JSON, so it was probably encoded twice: send the value itself";
 
-/// Decodes the arguments of a tool.
+/// Decodes the arguments of a tool or prompt, or the variables of a URI.
 pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         let (path, fault) = explain("arguments", &error);
@@ -73,30 +73,24 @@ pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     })
 }
 
-/// Decodes the arguments of a prompt or the variables of a URI, which all come as strings. One that
-/// `T` refuses as a string is read as a number or boolean. `check` sees the result of that.
-pub fn texts<T: DeserializeOwned>(
-    mut given: Value,
-    check: impl Fn(&Value) -> Result<()>,
-) -> Result<T> {
+/// The arguments of a prompt or the variables of a URI all come as strings. This retypes each that
+/// `T` refuses as a string.
+pub fn retyped<T: DeserializeOwned>(mut given: Value) -> Value {
     while let Err(error) = serde_path_to_error::deserialize::<_, T>(&given)
-        && let Some(refused) = given.get_mut(error.path().to_string())
-        && let Some(parsed) = refused.as_str().and_then(scalar)
-    {
-        *refused = parsed;
-    }
-    check(&given)?;
-    arguments(given)
+        && retype(&mut given, &error.path().to_string()).is_some()
+    {}
+    given
 }
 
-fn scalar(text: &str) -> Option<Value> {
+/// Makes the string under this key the number or boolean that it spells; `None` if it spells none.
+pub fn retype(given: &mut Value, key: &str) -> Option<()> {
+    let text = given.get(key)?.as_str()?.trim();
     // A host sends the field of its form even when that is left blank.
-    if text.trim().is_empty() {
-        return Some(Value::Null);
+    if text.is_empty() {
+        return given.as_object_mut()?.shift_remove(key).map(drop);
     }
-    let integer = text.trim().parse::<i64>().map(Value::from);
-    let parsed = integer.or_else(|_| serde_json::from_str(text)).ok()?;
-    matches!(parsed, Value::Number(_) | Value::Bool(_)).then_some(parsed)
+    let parsed = text.parse::<i64>().map(Value::from).or_else(|_| text.parse()).ok()?;
+    matches!(parsed, Value::Number(_) | Value::Bool(_)).then(|| given[key] = parsed)
 }
 
 pub fn bad_arguments(path: &str, fault: &str) -> Error {

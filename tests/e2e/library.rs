@@ -139,6 +139,30 @@ async fn prompts_and_templates_parse_numbers_and_leave_strings_alone() -> Result
 }
 
 #[tokio::test]
+async fn a_prompt_parses_flattened_numbers_and_takes_a_blank_for_absent() -> Result<()> {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Search {
+        text: String,
+        #[serde(default)]
+        page: u32,
+        exact: bool,
+        #[serde(flatten)]
+        paging: Paging,
+    }
+    let show = async |search: Search, _| Ok(json!(search).to_string());
+    let client = Client::new(&server(Prompt::new("p", "", show)));
+    let get = |exact| {
+        let arguments = json!({ "text": "5", "page": " ", "exact": exact, "limit": "5" });
+        client.request::<Value>("prompts/get", json!({ "name": "p", "arguments": arguments }))
+    };
+    let shown = r#"{"text":"5","page":0,"exact":true,"limit":5}"#;
+    assert_eq!(get("true").await?["messages"][0]["content"]["text"], shown);
+    let error = get("").await.unwrap_err().to_string();
+    assert!(error.contains("arguments.exact is required"), "{error}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn any_error_converts_with_its_secrets_masked() -> anyhow::Result<()> {
     const TEXT: &str = "cannot reach postgres://app:k3Jx9vQ2mZp7@db/main";
     let failures: [fn() -> Result<()>; 5] = [

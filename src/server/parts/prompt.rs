@@ -6,9 +6,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Boxed, Output, boxed, completion::Completers, schema, validate::Validator};
-use crate::server::{
-    Access, Builder, Call, Error, Extension, Object, Result, decode, object,
-    page::{FIXED, page},
+use crate::{
+    protocol::subschemas::types,
+    server::{
+        Access, Builder, Call, Error, Extension, Object, Result, decode, object,
+        page::{FIXED, page},
+    },
 };
 
 /// Messages that the user can pick to start with. Its arguments come from a struct of strings,
@@ -59,8 +62,12 @@ impl Prompt {
         ]);
         let validator = Validator::new(&schema);
         let mistake = validator.as_ref().err().map(|fault| format!("'{name}' {fault}"));
-        let check = move |given: &Value| validator.iter().try_for_each(|it| it.check(given));
-        let run = boxed(move |given, _| decode::texts(given, &check), handler, |it| Ok(it.into()));
+        let decode = move |given, _: &Call| {
+            let given = decode::retyped::<A>(retyped_by(&schema, given));
+            validator.iter().try_for_each(|it| it.check(&given))?;
+            decode::arguments(given)
+        };
+        let run = boxed(decode, handler, |it| Ok(it.into()));
         Self {
             name,
             definition,
@@ -88,6 +95,16 @@ impl Prompt {
     pub fn access(self, access: Access) -> Self {
         Self { access, ..self }
     }
+}
+
+/// Serde cannot say which field of a flattened struct it refuses as a string, but the schema can.
+fn retyped_by(schema: &Value, mut given: Value) -> Value {
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        if types(property).any(|kind| matches!(kind, "integer" | "number" | "boolean")) {
+            decode::retype(&mut given, name);
+        }
+    }
+    given
 }
 
 fn arguments(schema: &Value) -> Value {

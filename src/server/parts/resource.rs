@@ -53,14 +53,11 @@ impl Resource {
     {
         let uri = Template(uri.into());
         let member = if uri.variable_count() == 0 { "uri" } else { "uriTemplate" };
+        let decode = |variables, _: &Call| decode::arguments(decode::retyped::<A>(variables));
         Self {
             definition: object([(member, json!(uri.0)), ("name", name.into())]),
             uri,
-            read: boxed(
-                |variables, _| decode::texts(variables, |_| Ok(())),
-                read,
-                |it| Ok(it.into()),
-            ),
+            read: boxed(decode, read, |it| Ok(it.into())),
             list: None,
             fresh_for: Duration::ZERO,
             completers: Completers::new(),
