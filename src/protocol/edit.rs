@@ -62,8 +62,7 @@ pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>)
 
 /// The members of two objects, with those of the second winning.
 pub fn merge(first: &str, second: &str) -> String {
-    let [first, second]: [Members; 2] =
-        [first, second].map(|text| serde_json::from_str(text).unwrap_or_default());
+    let [first, second] = [first, second].map(|text| Members::parse(text).unwrap_or_default());
     let kept = first.iter().filter(|(key, _)| second.get(key).is_none());
     object(kept.chain(second.iter()).map(|(key, value)| (key, value.get())))
 }

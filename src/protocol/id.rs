@@ -41,7 +41,7 @@ impl Id {
 
     /// The id as a value, for use inside a message. Null if no value can hold it, as with `1e999`.
     pub fn to_value(&self) -> serde_json::Value {
-        serde_json::from_str(self.as_json()).unwrap_or_default()
+        self.json.decode().unwrap_or_default()
     }
 
     /// The same id in the other type: `"1"` for `1`, and `1` for `"1"`.

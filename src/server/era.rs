@@ -172,8 +172,6 @@ pub(super) fn refusal(
 ) -> (Bytes, FrameKind) {
     let id = id.map(Id::as_json).or((revision < Some(Revision::V2025_11_25)).then_some("null"));
     let mut body = object([("code", error.code.into()), ("message", error.message.into())]);
-    if let Some(data) = error.data {
-        body.insert("data".into(), data);
-    }
+    body.extend(error.data.map(|data| ("data".into(), data)));
     (frame::response(id, Err(Body::Value(&body.into()))), FrameKind::Error(error.code))
 }

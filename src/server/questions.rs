@@ -62,9 +62,9 @@ impl Drop for CancelOnDrop<'_> {
 pub(super) fn read_answer(outcome: Result<&RawValue, &RawValue>) -> Answer {
     let unreadable = |error| format!("its answer cannot be read: {error}");
     match outcome {
-        Ok(result) => serde_json::from_str(result.get()).map_err(unreadable),
+        Ok(result) => result.decode().map_err(unreadable),
         Err(error) => {
-            let error: RpcError = serde_json::from_str(error.get()).map_err(unreadable)?;
+            let error: RpcError = error.decode().map_err(unreadable)?;
             Err(format!("answered with error {}: {}", error.code, error.message))
         }
     }

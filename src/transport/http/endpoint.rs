@@ -9,7 +9,7 @@ use tokio::sync::mpsc::WeakUnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Exchange, HttpOptions, Refusal, Reply, Session, Sessions, old_sse, post,
+    Exchange, Refusal, Reply, Session, Sessions, old_sse, post,
     reply::{JSON, has_content_type, holding},
     resume::{Frames, Reader, Streams},
 };
@@ -29,7 +29,7 @@ pub struct Endpoint {
     pub runtime: Runtime,
     pub sessions: Sessions<SessionState>,
     pub stopping: CancellationToken,
-    paths: Paths,
+    pub paths: Paths,
 }
 
 /// Which paths lead to the endpoint.
@@ -70,15 +70,6 @@ impl SessionState {
 }
 
 impl Endpoint {
-    pub fn new(runtime: Runtime, options: &HttpOptions, paths: Paths) -> Self {
-        Self {
-            runtime,
-            sessions: Sessions::new(options),
-            stopping: CancellationToken::new(),
-            paths,
-        }
-    }
-
     /// Expires sessions until the endpoint is stopping, and then ends the rest.
     pub async fn expire_sessions(self: Arc<Self>) {
         self.sessions.expire_until(self.stopping.cancelled()).await;

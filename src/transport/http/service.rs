@@ -20,7 +20,7 @@ use http::{Request, header::HOST};
 use tokio_util::{sync::DropGuard, task::TaskTracker};
 
 use super::{
-    Exchange, HttpOptions, Listener, Refusal, ServiceState,
+    Exchange, HttpOptions, Listener, Refusal, ServiceState, Sessions,
     connection::HttpConnection,
     endpoint::{Endpoint, Paths},
     invalid,
@@ -79,7 +79,9 @@ impl HttpService {
         options: &HttpOptions,
         paths: Paths,
     ) -> Self {
-        let endpoint = Arc::new(Endpoint::new(Runtime::start(server), options, paths));
+        let (runtime, sessions) = (Runtime::start(server), Sessions::new(options));
+        let endpoint =
+            Arc::new(Endpoint { runtime, sessions, stopping: Default::default(), paths });
         tokio::spawn(endpoint.clone().expire_sessions());
         let _stop = endpoint.stopping.clone().drop_guard();
         Self(Arc::new(Running { state, endpoint, requests: TaskTracker::new(), _stop }))
