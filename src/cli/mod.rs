@@ -109,11 +109,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Tap(args) => args.http.is_given(),
         _ => false,
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = if listens { cores - 1 } else { 1 };
-    let mut runtime =
-        if workers > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let runtime = runtime.worker_threads(workers.max(1)).enable_all().build()?;
+    let cores = listens.then(std::thread::available_parallelism).and_then(Result::ok);
+    let runtime = match cores.map(usize::from) {
+        Some(cores @ 3..) => {
+            Builder::new_multi_thread().worker_threads(cores - 1).enable_all().build()?
+        }
+        _ => Builder::new_current_thread().enable_all().build()?,
+    };
     crate::text::NAMES_FLAGS.store(true, std::sync::atomic::Ordering::Relaxed);
     let outcome = runtime.block_on(async {
         match command {
