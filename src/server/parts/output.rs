@@ -90,11 +90,12 @@ impl Output {
         })
     }
 
-    /// Like [`Output::into_result`]. Structured content that every revision since its introduction
-    /// takes as it is goes to the reply as text, since making a value of it costs most of a call.
+    /// Like [`Output::into_result`], but leaves structured content with the call as text, since
+    /// making a value of it costs most of a call. Content that an older client may need rewritten
+    /// stays in the result: any before 2025-06-18, and any that is no object.
     pub(super) fn into_reply(mut self, call: &Call) -> Object {
-        let is_kept = self.raw.is_none() && call.revision() >= Revision::V2025_06_18;
-        let content = self.structured.take_if(|it| is_kept && Kind::of(it) == Kind::Object);
+        let can_stay_text = self.raw.is_none() && call.revision() >= Revision::V2025_06_18;
+        let content = self.structured.take_if(|it| can_stay_text && Kind::of(it) == Kind::Object);
         *call.request.spelled.lock() = content.map(Spelled::Structured);
         self.into_result()
     }
