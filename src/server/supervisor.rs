@@ -21,7 +21,7 @@ use super::{
     questions,
     runtime::PendingCalls,
 };
-use crate::protocol::json;
+use crate::protocol::json::{self, RawValue};
 
 tokio::task_local! {
     static CALL: Call;
@@ -67,7 +67,7 @@ impl Supervisor {
 
     /// Gives the handler a notification or an error response, decoded from what the client sent.
     async fn deliver(&self, call: &Call, runtime: Arc<dyn McpServer>) -> SdkResult<()> {
-        let message = json::find(call.envelope(), "").map(json::to_value).unwrap_or_default();
+        let message = RawValue::parse(call.envelope()).map(json::to_value).unwrap_or_default();
         if let Some(error) = message.get("error").filter(|_| call.method() == NO_METHOD) {
             let error = RpcError::deserialize(error).unwrap_or_else(|_| RpcError::parse_error());
             return self.handle_error(&error, runtime).await;

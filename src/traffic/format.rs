@@ -243,7 +243,7 @@ fn message_frame(message: &RawValue) -> Bytes {
 fn decode_http(http: Members<'_>) -> Result<Box<Http>, Box<dyn Error>> {
     let mut headers = HeaderMap::new();
     for (name, values) in field::<Members>(&http, "headers")?.unwrap_or_default().iter() {
-        let texts = match serde_json::from_str(values.get())? {
+        let texts = match values.decode()? {
             Values::One(text) => vec![text],
             Values::Many(texts) => texts,
         };
@@ -264,7 +264,7 @@ fn decode_http(http: Members<'_>) -> Result<Box<Http>, Box<dyn Error>> {
 
 fn field<'a, T: Deserialize<'a>>(members: &Members<'a>, key: &str) -> Result<Option<T>, String> {
     let Some(value) = members.get(key) else { return Ok(None) };
-    serde_json::from_str(value.get()).map_err(|error| format!(r#""{key}" cannot be read: {error}"#))
+    value.decode().map_err(|error| format!(r#""{key}" cannot be read: {error}"#))
 }
 
 #[cfg(test)]

@@ -48,8 +48,8 @@ impl RecentEntries {
 
 /// A message that no `Value` can hold, as with half a surrogate pair, is given as `raw`.
 fn decode(line: &[u8]) -> Option<Value> {
-    let members: Members = serde_json::from_slice(line).ok()?;
-    let decoded = members.iter().map(|(key, value)| match serde_json::from_str(value.get()) {
+    let members = Members::parse(str::from_utf8(line).ok()?).ok()?;
+    let decoded = members.iter().map(|(key, value)| match value.decode() {
         Ok(value) => (key, value),
         Err(_) => ("raw", Value::from(value.get())),
     });

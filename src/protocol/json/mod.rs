@@ -92,7 +92,7 @@ fn split<'a>(parent: &'a RawValue, mut take: impl FnMut(&'a RawValue)) -> Size {
 
 /// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
 pub fn to_value(text: &RawValue) -> Value {
-    serde_json::from_str(text.get()).unwrap_or_else(|_| match Members::of(text) {
+    text.decode().unwrap_or_else(|_| match Members::of(text) {
         Some(members) => members.iter().map(|(key, value)| (key, to_value(value))).collect(),
         None => items(text).map_or(Value::Null, |items| items.into_iter().map(to_value).collect()),
     })

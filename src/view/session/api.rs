@@ -147,7 +147,7 @@ fn answer(session: &Session, Params { number, action, text, .. }: Params) -> Ans
 /// A recorded message as something to edit and send again: as a raw request and, if it only runs an
 /// item, as that item's arguments.
 pub fn draft(message: &str) -> Value {
-    let envelope = serde_json::from_str(message).ok().map(Envelope::new);
+    let envelope = RawValue::parse(message).ok().map(Envelope::new);
     let Some(Ok(
         Message::Request { method, params, .. } | Message::Notification { method, params },
     )) = envelope.as_ref().map(Envelope::message)
