@@ -88,7 +88,7 @@ pub fn params(text: &str) -> anyhow::Result<String> {
         anyhow!("the params are not JSON: {error}\n{hint}, as in {EXAMPLE}")
     })?;
     let envelope = Envelope::new(value);
-    let mistake = match (Kind::of(value), envelope.members.get("_meta").map(Kind::of)) {
+    let mistake = match (Kind::of(value), envelope.json.member("_meta").map(|it| it.kind())) {
         _ if envelope.message().is_ok() => "that is a whole message; give only its params",
         (Kind::Object, None | Some(Kind::Object)) => return Ok(text.into()),
         (Kind::Object, _) => "`_meta` is not an object; make it one, or leave it out",

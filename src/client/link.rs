@@ -92,7 +92,9 @@ impl Refusal {
     pub fn reply(&self) -> Option<(Option<Id>, Reply)> {
         let payload = Payload::parse(self.response.as_ref()?.frame()?).ok()?;
         match payload.envelopes().next()?.message() {
-            Ok(Message::Response { id, outcome: error @ Err(_) }) => Some((id, error.into())),
+            Ok(Message::Response { id, outcome: Err(error) }) => {
+                Some((id.cloned(), Err(error.raw()).into()))
+            }
             _ => None,
         }
     }

@@ -19,7 +19,7 @@ use super::{Failure, Frontend, Link, Refusal, Reply, Report, frontend::ask};
 use crate::protocol::{
     Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code,
     frame::{self, Body},
-    json::{self, RawValue},
+    json::{self, Json, RawValue},
     meta,
 };
 
@@ -174,9 +174,16 @@ impl RouterTask {
         let payload = Payload::parse(frame);
         for message in payload.iter().flat_map(Payload::envelopes).flat_map(|it| it.message()) {
             match message {
-                Message::Response { id, outcome } => self.complete(&id, Ok(outcome.into())),
-                Message::Request { id, method, params } => self.on_question(id, &method, params),
-                Message::Notification { method, params } => self.on_notification(&method, params),
+                Message::Response { id, outcome } => {
+                    let outcome = outcome.map(Json::raw).map_err(Json::raw);
+                    self.complete(&id.cloned(), Ok(outcome.into()))
+                }
+                Message::Request { id, method, params } => {
+                    self.on_question(id.clone(), method, params.map(Json::raw))
+                }
+                Message::Notification { method, params } => {
+                    self.on_notification(method, params.map(Json::raw))
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use crate::protocol::json::{self, RawValue};
+use crate::protocol::json::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -39,15 +39,12 @@ impl Outcome {
     }
 
     /// The outcome that a `result` or an `error` gives.
-    pub fn of_response(outcome: Result<&RawValue, &RawValue>) -> Self {
+    pub fn of_response(outcome: Result<&Json<'_>, &Json<'_>>) -> Self {
         let Ok(result) = outcome else { return Self::Error };
-        if !result.mentions(&["isError", "input_required", "\"task\""]) {
-            return Self::Ok;
-        }
-        let unusual = json::skim(result.get()).find_map(|(key, value)| match key {
-            "isError" if value.starts_with("true") => Some(Self::ToolError),
-            "resultType" if value.starts_with("\"input_required\"") => Some(Self::InputRequired),
-            "resultType" if value.starts_with("\"task\"") => Some(Self::Task),
+        let unusual = result.members().find_map(|(key, value)| match key {
+            "isError" if value.is_true() => Some(Self::ToolError),
+            "resultType" if value.as_str() == Some("input_required") => Some(Self::InputRequired),
+            "resultType" if value.as_str() == Some("task") => Some(Self::Task),
             _ => None,
         });
         unusual.unwrap_or(Self::Ok)

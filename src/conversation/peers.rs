@@ -3,11 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    protocol::{
-        Revision, Side,
-        json::{Members, RawValue},
-        meta,
-    },
+    protocol::{Revision, Side, json::Json, meta},
     text::{Escaped, clip},
 };
 
@@ -47,23 +43,22 @@ impl Peers {
     }
 
     /// Learns what a side says of itself in params or a result, or else in their `_meta`.
-    pub(super) fn learn(&mut self, side: Side, body: Option<&RawValue>) {
+    pub(super) fn learn(&mut self, side: Side, body: &Json<'_>) {
         let (peer, info, meta_info) = match side {
             Side::Client => (&mut self.client, "clientInfo", meta::CLIENT_INFO),
             Side::Server => (&mut self.server, "serverInfo", meta::SERVER_INFO),
         };
-        let body = Members::or_empty(body);
-        let meta = Members::or_empty(body.get("_meta"));
-        if let Some(version) = body.string("protocolVersion").or(meta.string(meta::VERSION)) {
-            self.version = joined([&*version].into_iter(), "");
+        let find = |key, meta_key| body.member(key).unwrap_or(body.get("_meta").get(meta_key));
+        if let Some(version) = find("protocolVersion", meta::VERSION).as_str() {
+            self.version = joined([version].into_iter(), "");
         }
-        if let Some(info) = body.get(info).or(meta.get(meta_info)).and_then(Members::of) {
-            let words = ["name", "version"].map(|key| info.string(key));
-            peer.name = joined(words.iter().flatten().map(AsRef::as_ref), " ");
+        let (info, declared) = (find(info, meta_info), find("capabilities", meta::CAPABILITIES));
+        if info.is_object() {
+            let words = ["name", "version"].map(|key| info.get(key).as_str());
+            peer.name = joined(words.into_iter().flatten(), " ");
         }
-        let declared = body.get("capabilities").or(meta.get(meta::CAPABILITIES));
-        if let Some(declared) = declared.and_then(Members::of) {
-            peer.capabilities = joined(declared.iter().map(|(name, _)| name), ", ");
+        if declared.is_object() {
+            peer.capabilities = joined(declared.members().map(|(name, _)| name), ", ");
         }
     }
 }

@@ -12,9 +12,7 @@ use super::{
     route::Routes,
 };
 use crate::protocol::{
-    Entry, Envelope, Http, Id, Malformed, Message, Payload, Revision, Side,
-    json::{self, Members, RawValue},
-    meta,
+    Entry, Envelope, Http, Id, Malformed, Message, Payload, Revision, Side, json::Json, meta,
 };
 
 /// How a conversation stands.
@@ -99,7 +97,7 @@ impl Conversation {
                 }
             }
             Some(Err(Malformed::TooDeep(id))) => {
-                let request = |id| self.request(entry.from, id, None, next);
+                let request = |id| self.request(entry.from, id, "", Json::null(), next);
                 (roles, unreadable) = (id.iter().map(request).collect(), 1);
             }
             Some(Err(fault)) => unreadable = messages_in_malformed(entry, fault, &self.route),
@@ -163,7 +161,7 @@ impl Conversation {
     fn message(&mut self, from: Side, envelope: &Envelope<'_>, next: &mut RequestKey) -> Role {
         let mut is_bare_reply = |id: &Id| {
             from == Side::Server
-                && envelope.members.get("method").is_none()
+                && envelope.json.member("method").is_none()
                 && self
                     .requests
                     .find(Name::id(Side::Client, id), Side::Client, &self.route)
@@ -172,32 +170,32 @@ impl Conversation {
         match envelope.intent() {
             _ if from == Side::Client && self.route.carrier == Carrier::Other => Role::Other,
             // A server that means `"result": undefined` sends only the id.
-            Some(Message::Request { id, .. }) if is_bare_reply(&id) => {
-                self.response(Side::Client, Some(&id), Err(RawValue::NULL))
+            Some(Message::Request { id, .. }) if is_bare_reply(id) => {
+                self.response(Side::Client, Some(id), Err(Json::null()))
             }
             Some(Message::Request { id, method, params }) => {
-                self.request(from, &id, Some((&method, params)), next)
+                self.request(from, id, method, params.unwrap_or(Json::null()), next)
             }
             Some(Message::Notification { method, params }) => {
-                self.notification(from, &method, params)
+                self.notification(from, method, params.unwrap_or(Json::null()))
             }
             Some(Message::Response { id, outcome }) => {
-                let outcome = envelope.validate().map_or(Err(RawValue::NULL), |()| outcome);
-                self.response(from.other(), id.as_ref(), outcome)
+                let outcome = envelope.fault.map_or(outcome, |_| Err(Json::null()));
+                self.response(from.other(), id, outcome)
             }
             None => Role::Other,
         }
     }
 
-    /// `call` is the method and the params, if they can be read.
+    /// The method is empty if it cannot be read.
     fn request(
         &mut self,
         asker: Side,
         id: &Id,
-        call: Option<(&str, Option<&RawValue>)>,
+        method: &str,
+        params: &Json<'_>,
         next: &mut RequestKey,
     ) -> Role {
-        let (method, params) = call.unwrap_or_default();
         let purpose = match (asker, method) {
             (Side::Client, "initialize") => Purpose::Initialize,
             (Side::Client, "server/discover") => Purpose::Discover,
@@ -228,7 +226,7 @@ impl Conversation {
     }
 
     /// Notes what a client's request says about the conversation.
-    fn note_request(&mut self, purpose: Purpose, params: Option<&RawValue>) {
+    fn note_request(&mut self, purpose: Purpose, params: &Json<'_>) {
         let is_opening = matches!(purpose, Purpose::Initialize | Purpose::Discover);
         // Whatever is missing before a conversation opens is not part of it.
         if !std::mem::replace(&mut self.has_asked, true) && is_opening {
@@ -249,11 +247,11 @@ impl Conversation {
         }
     }
 
-    fn notification(&mut self, from: Side, method: &str, params: Option<&RawValue>) -> Role {
+    fn notification(&mut self, from: Side, method: &str, params: &Json<'_>) -> Role {
         let mut find = |name, asker| Some(self.requests.find(name?, asker, &self.route)?.0);
         match method {
             "notifications/progress" => {
-                let token = Members::or_empty(params).get(meta::PROGRESS_TOKEN).and_then(Id::new);
+                let token = Id::new(params.get(meta::PROGRESS_TOKEN).raw());
                 let asker = from.other();
                 Role::Progress(find(token.map(|token| Name::token(asker, &token)), asker))
             }
@@ -265,9 +263,8 @@ impl Conversation {
         }
     }
 
-    fn cancel(&mut self, from: Side, params: Option<&RawValue>) -> Cancelled {
-        let members = Members::or_empty(params);
-        let Some(id) = members.get("requestId").and_then(Id::new) else {
+    fn cancel(&mut self, from: Side, params: &Json<'_>) -> Cancelled {
+        let Some(id) = Id::new(params.get("requestId").raw()) else {
             return Cancelled::Nothing;
         };
         // A stateless server makes no requests. What it cancels is a client's subscription.
@@ -282,9 +279,9 @@ impl Conversation {
                 Cancelled::Foreign
             }
             Some((key, request)) => {
-                let reason = members.string("reason").unwrap_or_default();
+                let reason = params.get("reason").as_str().unwrap_or_default();
                 if !std::mem::replace(&mut request.is_cancelled, true) {
-                    request.unanswered = Outcome::of_cancellation(&reason);
+                    request.unanswered = Outcome::of_cancellation(reason);
                 }
                 Cancelled::Request(key, request.unanswered)
             }
@@ -297,7 +294,7 @@ impl Conversation {
         &mut self,
         asker: Side,
         id: Option<&Id>,
-        body: Result<&RawValue, &RawValue>,
+        body: Result<&Json<'_>, &Json<'_>>,
     ) -> Role {
         let named =
             id.and_then(|id| Some(self.requests.find(Name::id(asker, id), asker, &self.route)?.0));
@@ -324,10 +321,10 @@ impl Conversation {
         Role::Reply { request, outcome }
     }
 
-    fn note_result(&mut self, purpose: Purpose, result: &RawValue) {
+    fn note_result(&mut self, purpose: Purpose, result: &Json<'_>) {
         let is_first = !std::mem::replace(&mut self.has_served, true);
         if is_first || matches!(purpose, Purpose::Initialize | Purpose::Discover) {
-            self.peers.learn(Side::Server, Some(result));
+            self.peers.learn(Side::Server, result);
         }
         if purpose == Purpose::Initialize {
             self.state.handshake = Handshake::Answered;
@@ -366,10 +363,8 @@ impl Conversation {
 }
 
 /// The id or token under this key of `_meta`.
-fn in_meta(params: Option<&RawValue>, key: &str) -> Option<Id> {
-    let word = key.rsplit('/').next().unwrap_or(key);
-    let params = params.filter(|params| params.mentions(&[word, "\\u00"]))?;
-    Id::new(json::at(params, &["_meta", key])?)
+fn in_meta(params: &Json<'_>, key: &str) -> Option<Id> {
+    Id::new(params.get("_meta").get(key).raw())
 }
 
 /// How many messages a frame that is not JSON seems to hold.

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{Action, Faults, Plan, Rule, edit};
 use crate::{
-    protocol::{Envelope, Id, Message, Payload, json::Members},
+    protocol::{Envelope, Id, Message, Payload},
     traffic::Recording,
 };
 
@@ -34,23 +34,23 @@ impl Injector {
         for envelope in Payload::parse(frame).ok()?.envelopes() {
             let (id, rules) = match envelope.message() {
                 Ok(Message::Request { id, method, params }) => {
-                    let params = params.filter(|_| method == "tools/call").and_then(Members::of);
-                    let tool = params.and_then(|params| params.string("name"));
-                    (Some(id), self.faults.due(|rule| rule.matches(&method, tool.as_deref())))
+                    let params = params.filter(|_| method == "tools/call");
+                    let tool = params.and_then(|params| params.get("name").as_str());
+                    (Some(id), self.faults.due(|rule| rule.matches(method, tool)))
                 }
                 Ok(Message::Notification { method, .. }) => {
-                    (None, self.faults.due(|rule| rule.is_status() && rule.matches(&method, None)))
+                    (None, self.faults.due(|rule| rule.is_status() && rule.matches(method, None)))
                 }
                 _ => continue,
             };
             if rules.iter().any(Rule::is_status) {
-                status_plan = Some(Plan::of_status(self, id.as_ref(), &rules));
+                status_plan = Some(Plan::of_status(self, id, &rules));
             } else if let Some(id) = id {
                 // An earlier request with this id may never have been answered.
                 let mut awaited = self.awaited.lock();
-                awaited.remove(&id);
+                awaited.remove(id);
                 if !rules.is_empty() {
-                    awaited.insert(id, rules);
+                    awaited.insert(id.clone(), rules);
                 }
             }
         }
@@ -63,10 +63,10 @@ impl Injector {
         let (mut edited, mut rest, mut acting) = (String::new(), 0, Vec::new());
         for envelope in payload.envelopes() {
             let mut rules = self.rules_for(envelope);
-            let start = envelope.text.as_ptr().addr() - text.as_ptr().addr();
+            let start = envelope.text().as_ptr().addr() - text.as_ptr().addr();
             edited += &text[rest..start];
-            edited += &edit::apply(envelope.text, &mut rules);
-            rest = start + envelope.text.len();
+            edited += &edit::apply(envelope.text(), &mut rules);
+            rest = start + envelope.text().len();
             acting.append(&mut rules);
         }
         let edited = edited + &text[rest..];
@@ -76,15 +76,15 @@ impl Injector {
     fn rules_for(&self, envelope: &Envelope<'_>) -> Vec<Rule> {
         match envelope.message() {
             Ok(Message::Response { id: Some(id), .. }) => {
-                self.awaited.lock().remove(&id).unwrap_or_default()
+                self.awaited.lock().remove(id).unwrap_or_default()
             }
             Ok(Message::Request { method, .. }) => {
-                self.faults.due(|rule| !rule.needs_request() && rule.matches(&method, None))
+                self.faults.due(|rule| !rule.needs_request() && rule.matches(method, None))
             }
             Ok(Message::Notification { method, .. }) => self.faults.due(|rule| {
                 !rule.needs_request()
                     && rule.action != Action::WrongId
-                    && rule.matches(&method, None)
+                    && rule.matches(method, None)
             }),
             _ => Vec::new(),
         }

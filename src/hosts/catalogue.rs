@@ -39,7 +39,7 @@ impl Catalogue {
             if let (Role::Reply { .. }, Ok(Message::Response { outcome: Ok(result), .. })) =
                 (role, envelope.message())
             {
-                self.add_result(result, seen.state.revision);
+                self.add_result(result.raw(), seen.state.revision);
             }
         }
     }

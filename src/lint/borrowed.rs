@@ -1,16 +1,15 @@
 //! Lets a validator read the tree that borrows from a frame. Copying it into a `serde_json::Value`
 //! would take longer than all other checks of a structured result together.
 
-use std::{borrow::Cow, iter, ptr, slice};
+use std::{borrow::Cow, iter, ptr};
 
 use jsonschema::{
     JsonType,
     json::{self, NodeIdentity, cmp},
 };
 use serde_json::{Number, Value};
-use serde_json_borrow::{KeyStrType, Map};
 
-use super::tree::Json;
+use crate::protocol::json::{Children, Json, Kind, Tree};
 
 pub struct Borrowed;
 
@@ -27,21 +26,21 @@ impl json::Json for Borrowed {
     }
 
     fn with_string_node<T>((): &mut (), text: &str, f: impl FnOnce(Self::Node<'_>) -> T) -> T {
-        f(&text.into())
+        Tree::with_value(&text.into(), |string| f(string))
     }
 }
 
 impl<'a> json::Node<'a, Borrowed> for &'a Json<'a> {
-    type Object = &'a Map<'a>;
-    type Array = &'a [Json<'a>];
+    type Object = Self;
+    type Array = Self;
     type Number = Number;
 
-    fn as_object(&self) -> Option<Self::Object> {
-        Json::as_object(self)
+    fn as_object(&self) -> Option<Self> {
+        self.is_object().then_some(self)
     }
 
-    fn as_array(&self) -> Option<Self::Array> {
-        Json::as_array(self)
+    fn as_array(&self) -> Option<Self> {
+        (self.kind() == Kind::Array).then_some(self)
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
@@ -49,39 +48,44 @@ impl<'a> json::Node<'a, Borrowed> for &'a Json<'a> {
     }
 
     fn as_number(&self) -> Option<Number> {
-        if let Json::Number(number) = self { Some((*number).into()) } else { None }
+        self.number::<u64>().map(Number::from).or_else(|| self.number())
     }
 
     fn as_boolean(&self) -> Option<bool> {
-        self.as_bool()
+        (self.kind() == Kind::Boolean).then(|| self.is_true())
     }
 
     fn is_null(&self) -> bool {
         Json::is_null(self)
     }
 
+    fn is_number(&self) -> bool {
+        self.kind() == Kind::Number
+    }
+
     fn json_type(&self) -> JsonType {
-        match self {
-            Json::Null => JsonType::Null,
-            Json::Bool(_) => JsonType::Boolean,
-            Json::Number(_) => JsonType::Number,
-            Json::Str(_) => JsonType::String,
-            Json::Array(_) => JsonType::Array,
-            Json::Object(_) => JsonType::Object,
+        match self.kind() {
+            Kind::Null => JsonType::Null,
+            Kind::Boolean => JsonType::Boolean,
+            Kind::Number => JsonType::Number,
+            Kind::String => JsonType::String,
+            Kind::Array => JsonType::Array,
+            Kind::Object => JsonType::Object,
         }
     }
 
     /// The default would copy the value for each choice of an `enum`.
     fn equals_value(&self, other: &Value) -> bool {
-        match (self, other) {
-            (Json::Array(own), Value::Array(other)) if own.len() == other.len() => {
-                iter::zip(own, other).all(|(own, other)| own.equals_value(other))
+        match (self.kind(), other) {
+            (Kind::Array, Value::Array(other)) if self.len() == other.len() => {
+                iter::zip(self.items(), other).all(|(own, other)| own.equals_value(other))
             }
-            (Json::Object(own), Value::Object(other)) if own.len() == other.len() => {
-                own.iter().all(|(key, own)| other.get(key).is_some_and(|it| own.equals_value(it)))
+            (Kind::Object, Value::Object(other)) if self.len() == other.len() => {
+                let mut members = Json::members(self);
+                members.all(|(key, own)| other.get(key).is_some_and(|it| own.equals_value(it)))
             }
-            (Json::Array(_) | Json::Object(_), _) => false,
-            (Json::Str(own), _) => other.as_str() == Some(own),
+            (Kind::Array | Kind::Object, _) => false,
+            (Kind::String, _) => other.as_str() == self.as_str(),
             _ => cmp::equal(&self.to_value(), other),
         }
     }
@@ -95,37 +99,34 @@ impl<'a> json::Node<'a, Borrowed> for &'a Json<'a> {
     }
 }
 
-type Member<'a> = (KeyStrType<'a>, Json<'a>);
-
-impl<'a> json::Object<'a, Borrowed> for &'a Map<'a> {
-    type Node = &'a Json<'a>;
+impl<'a> json::Object<'a, Borrowed> for &'a Json<'a> {
+    type Node = Self;
     type MemberName = &'a str;
-    type MembersIter =
-        iter::Map<slice::Iter<'a, Member<'a>>, fn(&'a Member<'a>) -> (&'a str, Self::Node)>;
+    type MembersIter = iter::Map<Children<'a, 'a>, fn(Self) -> (&'a str, Self)>;
 
     fn len(&self) -> usize {
-        Map::len(self)
+        Json::len(self)
     }
 
-    fn get(&self, key: &Box<str>) -> Option<Self::Node> {
-        Map::get(self, key)
+    fn get(&self, key: &Box<str>) -> Option<Self> {
+        self.member(key)
     }
 
     fn members(&self) -> Self::MembersIter {
-        Map::as_vec(self).iter().map(|(key, member)| (key, member))
+        self.children().map(|member| (member.key(), member))
     }
 }
 
-impl<'a> json::Array<'a, Borrowed> for &'a [Json<'a>] {
-    type Node = &'a Json<'a>;
-    type ElementsIter = slice::Iter<'a, Json<'a>>;
+impl<'a> json::Array<'a, Borrowed> for &'a Json<'a> {
+    type Node = Self;
+    type ElementsIter = Children<'a, 'a>;
 
     fn len(&self) -> usize {
-        <[_]>::len(self)
+        Json::len(self)
     }
 
     fn elements(&self) -> Self::ElementsIter {
-        self.iter()
+        self.children()
     }
 }
 
@@ -154,7 +155,7 @@ mod tests {
                 let owned = jsonschema::validator_for(&schema).unwrap();
                 let borrowed = jsonschema::options_for::<Borrowed>().build(&schema).unwrap();
                 for value in values.iter().chain([&json!(1)]) {
-                    let is_valid = borrowed.is_valid(&value.into());
+                    let is_valid = Tree::with_value(value, |value| borrowed.is_valid(value));
                     assert_eq!(is_valid, owned.is_valid(value), "{schema} {value}");
                     verdicts[usize::from(is_valid)] += 1;
                 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde_json::{Map, Value};
 
 use super::tree::{self, Json};
-use crate::protocol::subschemas::resolve;
+use crate::protocol::{json::Tree, subschemas::resolve};
 
 /// About how many times validation may apply a subschema to a part of the value.
 const MAX_STEPS: usize = 1 << 22;
@@ -105,22 +105,24 @@ impl Estimate<'_> {
                 named().try_for_each(|schema| self.apply(schema, value, depth))
             }
             "properties" => {
-                tree::members(value).try_for_each(|(key, it)| self.apply(&own[key], it, depth))
+                value.members().try_for_each(|(key, it)| self.apply(&own[key], it, depth))
             }
-            "patternProperties" => tree::members(value).try_for_each(|(key, member)| {
+            "patternProperties" => value.members().try_for_each(|(key, member)| {
                 self.spend(named().count() * matching_steps(key.len()))?;
                 named().try_for_each(|schema| self.apply(schema, member, depth))
             }),
             "additionalProperties" | "unevaluatedProperties" => {
-                tree::members(value).try_for_each(|(_, member)| self.apply(own, member, depth))
+                value.members().try_for_each(|(_, member)| self.apply(own, member, depth))
             }
             // A key has no address of its own, so the estimate starts with no memory for each.
-            "propertyNames" => tree::members(value).try_for_each(|(key, _)| {
+            "propertyNames" => value.members().try_for_each(|(key, _)| {
                 let met = std::mem::take(&mut self.met);
-                self.apply(own, &Json::Str(key.into()), depth).map(|()| self.met = met)
+                Tree::with_value(&key.into(), |key| self.apply(own, key, depth))?;
+                self.met = met;
+                Ok(())
             }),
             "items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "contains" => {
-                tree::items(value).iter().enumerate().try_for_each(|(index, item)| {
+                value.items().enumerate().try_for_each(|(index, item)| {
                     self.apply(if own.is_array() { &own[index] } else { own }, item, depth)
                 })
             }
@@ -133,7 +135,7 @@ impl Estimate<'_> {
 
 /// Each of a list of keys is looked for in a pass over the object's members.
 fn lookup_steps(keys: &Value, object: &Json<'_>) -> usize {
-    let members = object.as_object().map_or(0, |members| members.len());
+    let members = if object.is_object() { object.len() } else { 0 };
     keys.as_array().map_or(1, Vec::len).saturating_mul(2 + members) / 16
 }
 

@@ -34,6 +34,7 @@ use crate::{
     conversation::{Conn, Ended, Observation},
     protocol::{
         Revision, Side,
+        json::Tree,
         shapes::{self, Method, Shape},
     },
 };
@@ -96,7 +97,7 @@ pub fn shape_errors(method: &str, revision: Option<Revision>, result: &str) -> V
     let revision = revision.unwrap_or(Revision::LATEST_HANDSHAKE);
     let method = Method::find(method, revision);
     report.revision = method.map_or(revision, |it| revision.max(it.revisions.first));
-    let result = serde_json::from_str(result).unwrap_or_default();
+    let result = Tree::parse(result).unwrap_or_default();
     for fields in [shapes::RESULT].into_iter().chain(method.and_then(|it| it.result)) {
         rules::shape::check(&Shape::Object(fields), &result, &Path::RESULT, &mut report);
     }

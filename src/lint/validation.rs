@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     conversation::Recent,
-    protocol::subschemas::Subschemas,
+    protocol::{json::Tree, subschemas::Subschemas},
     text::{Name, listed},
 };
 
@@ -76,8 +76,9 @@ impl Schemas {
 /// Validates one value by itself. The verdict quotes none of it.
 pub fn mismatch(schema: &Value, value: &Value) -> Verdict {
     let mut schemas = Schemas::default();
-    let key = schemas.keep(&schema.into()).ok_or("its schema is no object, or is masked")?;
-    schemas.validate(key, &value.into())
+    let key = Tree::with_value(schema, |schema| schemas.keep(schema));
+    let key = key.ok_or("its schema is no object, or is masked")?;
+    Tree::with_value(value, |value| schemas.validate(key, value))
 }
 
 struct Compiled {

@@ -1,14 +1,11 @@
-//! From a frame's bytes to JSON-RPC messages. Params and results stay undecoded.
+//! From a frame's bytes to JSON-RPC messages.
 
-use std::{borrow::Cow, slice};
+use std::slice;
 
 use super::{
     Id,
-    json::{self, Kind, Members, RawValue, Size},
+    json::{self, Json, Kind, MAX_DEPTH, Place, RawValue, Tree},
 };
-
-/// How deeply a frame's objects and arrays may nest.
-const MAX_DEPTH: usize = 128;
 
 /// What a frame of valid JSON holds.
 #[derive(Debug)]
@@ -50,19 +47,19 @@ impl<'a> Payload<'a> {
         let text =
             str::from_utf8(frame).map_err(|error| Malformed::NotUtf8(error.valid_up_to()))?;
         let text = text.trim_start_matches('\u{feff}').trim_matches([' ', '\t', '\r', '\n']);
-        let value = RawValue::parse(text).map_err(|error| match text {
+        let tree = Tree::parse(text).map_err(|error| match text {
             "" => Malformed::Blank,
             _ if is_lsp_header(text) => Malformed::LspHeader,
             _ if error.is_eof() => Malformed::Incomplete(error),
             _ => Malformed::NotJson(error),
         })?;
-        let envelope = Envelope::new(value);
-        match Kind::of(value) {
-            Kind::Array if envelope.size.has_too_many_values() => Err(Malformed::TooManyValues),
-            _ if envelope.size.depth > MAX_DEPTH => Err(Malformed::TooDeep(envelope.request_id())),
-            Kind::Array => Ok(Self::Batch(
-                json::items(value).into_iter().flatten().map(Envelope::new).collect(),
-            )),
+        let (kind, size, envelope) = (tree.kind(), tree.size, Envelope::of(tree));
+        match kind {
+            Kind::Array if size.has_too_many_values() => Err(Malformed::TooManyValues),
+            _ if size.depth > MAX_DEPTH => Err(Malformed::TooDeep(envelope.request_id().cloned())),
+            Kind::Array => {
+                Ok(Self::Batch(envelope.json.items().map(Json::raw).map(Envelope::new).collect()))
+            }
             _ => Ok(Self::Single(envelope)),
         }
     }
@@ -92,29 +89,41 @@ fn is_lsp_header(text: &str) -> bool {
 /// One JSON value that is meant to be a message.
 #[derive(Clone, Debug)]
 pub struct Envelope<'a> {
-    /// The value as it was spelled.
-    pub text: &'a str,
-    /// Empty if the value is not an object.
-    pub members: Members<'a>,
-    pub size: Size,
+    pub json: Tree<'a>,
+    /// The id, if it is a string or a number, whether or not the message is valid.
+    pub id: Option<Id>,
+    /// Why the message is not valid.
+    pub fault: Option<Invalid>,
+    /// Where the members that make a message are in the tree.
+    places: Places,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Places {
+    jsonrpc: Option<Place>,
+    id: Option<Place>,
+    method: Option<Place>,
+    params: Option<Place>,
+    result: Option<Place>,
+    error: Option<Place>,
 }
 
 /// A JSON-RPC message. Null params count as absent.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Message<'a> {
     Request {
-        id: Id,
-        method: Cow<'a, str>,
-        params: Option<&'a RawValue>,
+        id: &'a Id,
+        method: &'a str,
+        params: Option<&'a Json<'a>>,
     },
     Notification {
-        method: Cow<'a, str>,
-        params: Option<&'a RawValue>,
+        method: &'a str,
+        params: Option<&'a Json<'a>>,
     },
     /// The outcome is the `result` or the `error`. The id is `None` where it is null or absent.
     Response {
-        id: Option<Id>,
-        outcome: Result<&'a RawValue, &'a RawValue>,
+        id: Option<&'a Id>,
+        outcome: Result<&'a Json<'a>, &'a Json<'a>>,
     },
 }
 
@@ -139,18 +148,40 @@ pub enum Invalid {
 
 impl<'a> Envelope<'a> {
     pub fn new(value: &'a RawValue) -> Self {
-        let no_object = || (Members::default(), Size::of(value.get().as_bytes()));
-        let (members, size) = Members::measured(value).unwrap_or_else(no_object);
-        Self { text: value.get(), members, size }
+        Self::of(Tree::of(value))
     }
 
-    /// The id, if it is a string or a number, whether or not the message is valid.
-    pub fn id(&self) -> Option<Id> {
-        Id::new(self.members.get("id")?)
+    fn of(json: Tree<'a>) -> Self {
+        let mut places = Places::default();
+        for (key, member) in json.members() {
+            *match key {
+                "jsonrpc" => &mut places.jsonrpc,
+                "id" => &mut places.id,
+                "method" => &mut places.method,
+                "params" => &mut places.params,
+                "result" => &mut places.result,
+                "error" => &mut places.error,
+                _ => continue,
+            } = json.place(member);
+        }
+        let mut envelope = Self { json, id: None, fault: None, places };
+        envelope.id = envelope.at(places.id).and_then(|id| Id::new(id.raw()));
+        envelope.fault = envelope.validate().err();
+        envelope
+    }
+
+    /// The value as it was spelled.
+    pub fn text(&self) -> &'a str {
+        self.json.raw().get()
+    }
+
+    /// The method, if it is a string, whether or not the message is valid.
+    pub fn method(&self) -> Option<&str> {
+        self.at(self.places.method)?.as_str()
     }
 
     /// The id of a request, valid or not, to refuse it under. A response has the other side's id.
-    pub fn request_id(&self) -> Option<Id> {
+    pub fn request_id(&self) -> Option<&Id> {
         match self.intent()? {
             Message::Request { id, .. } => Some(id),
             Message::Notification { .. } | Message::Response { .. } => None,
@@ -158,56 +189,57 @@ impl<'a> Envelope<'a> {
     }
 
     /// The message that its sender meant, valid or not. A method that is no string is empty.
-    pub fn intent(&self) -> Option<Message<'a>> {
-        let (id, method) = (self.id(), self.members.get("method"));
-        let result = || self.members.get("result").map(Ok);
-        let null_error = || self.members.get("error").map(Err);
+    pub fn intent(&self) -> Option<Message<'_>> {
+        let (id, Places { method, params, result, error, .. }) = (self.id.as_ref(), self.places);
+        let (result, null_error) = (|| self.at(result).map(Ok), || self.at(error).map(Err));
         if method.is_none()
-            && let Some(outcome) = self.given("error").map(Err).or_else(result).or_else(null_error)
+            && let Some(outcome) = self.given(error).map(Err).or_else(result).or_else(null_error)
         {
             return Some(Message::Response { id, outcome });
         }
-        let params = self.given("params");
-        match (id, method.and_then(json::string)) {
-            (Some(id), method) => {
-                Some(Message::Request { id, method: method.unwrap_or_default(), params })
-            }
-            (None, method) => Some(Message::Notification { method: method?, params }),
-        }
+        let (method, params) = (self.method(), self.given(params));
+        Some(match id {
+            Some(id) => Message::Request { id, method: method.unwrap_or_default(), params },
+            None => Message::Notification { method: method?, params },
+        })
     }
 
     /// The message, if it is valid.
-    pub fn message(&self) -> Result<Message<'a>, Invalid> {
-        self.validate()?;
-        self.intent().ok_or(Invalid::Empty)
+    pub fn message(&self) -> Result<Message<'_>, Invalid> {
+        self.fault.map_or_else(|| self.intent().ok_or(Invalid::Empty), Err)
     }
 
-    pub fn validate(&self) -> Result<(), Invalid> {
-        if self.text.starts_with("\"{") {
+    fn validate(&self) -> Result<(), Invalid> {
+        let Places { jsonrpc, id, method, result, error, .. } = self.places;
+        if self.text().starts_with("\"{") {
             return Err(Invalid::EncodedTwice);
         }
-        if !self.text.starts_with('{') {
+        if !self.json.is_object() {
             return Err(Invalid::NotAnObject);
         }
-        if self.members.string("jsonrpc").as_deref() != Some("2.0") {
+        if self.at(jsonrpc).and_then(Json::as_str) != Some("2.0") {
             return Err(Invalid::Version);
         }
-        let id = match (self.members.get("method").map(Kind::of), self.given("error")) {
-            (Some(Kind::String), _) => self.members.get("id"),
+        let id = match (self.at(method).map(Json::kind), self.given(error)) {
+            (Some(Kind::String), _) => self.at(id),
             (Some(kind), _) => return Err(Invalid::Method(kind)),
-            (None, Some(_)) if self.given("result").is_some() => return Err(Invalid::Ambiguous),
-            (None, None) if self.members.get("result").is_none() => return Err(Invalid::Empty),
-            (None, _) => self.given("id"),
+            (None, Some(_)) if self.given(result).is_some() => return Err(Invalid::Ambiguous),
+            (None, None) if result.is_none() => return Err(Invalid::Empty),
+            (None, _) => self.given(id),
         };
-        match id.map(Kind::of) {
+        match id.map(Json::kind) {
             None | Some(Kind::String | Kind::Number) => Ok(()),
             Some(kind) => Err(Invalid::Id(kind)),
         }
     }
 
+    fn at(&self, place: Option<Place>) -> Option<&Json<'a>> {
+        self.json.at(place?)
+    }
+
     /// The value of a member, unless it is null.
-    fn given(&self, key: &str) -> Option<&'a RawValue> {
-        self.members.get(key).filter(|value| Kind::of(value) != Kind::Null)
+    fn given(&self, place: Option<Place>) -> Option<&Json<'a>> {
+        self.at(place)?.given()
     }
 }
 
@@ -215,9 +247,9 @@ impl<'a> Envelope<'a> {
 mod tests {
     use super::*;
 
-    fn message(frame: &str) -> Result<Message<'_>, Invalid> {
+    fn envelope(frame: &str) -> Envelope<'_> {
         match Payload::parse(frame.as_bytes()) {
-            Ok(Payload::Single(envelope)) => envelope.message(),
+            Ok(Payload::Single(envelope)) => envelope,
             other => panic!("{frame}: {other:?}"),
         }
     }
@@ -227,8 +259,7 @@ mod tests {
         for spelling in ["1.50", "123456789012345678901234567890", r#""\u0061""#, "-0", "1e3"] {
             let frame =
                 format!("\u{feff} {{\"jsonrpc\":\"2.0\",\"id\":{spelling},\"method\":\"m\"}}\r");
-            let Ok(Message::Request { id, .. }) = message(&frame) else { panic!("{frame}") };
-            assert_eq!(serde_json::to_string(&id).unwrap(), spelling);
+            assert_eq!(serde_json::to_string(&envelope(&frame).request_id()).unwrap(), spelling);
         }
     }
 
@@ -244,7 +275,7 @@ mod tests {
             (r#"{"jsonrpc":"2.0","id":1}"#, Invalid::Empty),
             (r#"{"jsonrpc":"2.0","id":1,"result":{},"error":{}}"#, Invalid::Ambiguous),
         ] {
-            assert_eq!(message(frame).unwrap_err(), fault, "{frame}");
+            assert_eq!(envelope(frame).message().unwrap_err(), fault, "{frame}");
         }
     }
 
@@ -257,17 +288,5 @@ mod tests {
             panic!("a frame of 129 levels was accepted");
         };
         assert_eq!(id.as_json(), "7");
-    }
-
-    #[test]
-    fn damaged_frames_are_json_exactly_when_serde_says_so() {
-        let mut rng = fastrand::Rng::with_seed(2);
-        for _ in 0..5000 {
-            let mut frame = json::tests::arbitrary(&mut rng, 4).to_string().into_bytes();
-            let at = rng.usize(..frame.len());
-            frame[at] = rng.choice(*b"{}[]\",: a1\xff").unwrap();
-            let is_json = serde_json::from_slice::<&RawValue>(&frame).is_ok();
-            assert_eq!(Payload::parse(&frame).is_ok(), is_json, "{}", frame.escape_ascii());
-        }
     }
 }

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     protocol::{
         Entry, Event, Http, Id, Revision, Side, code,
-        json::{self, RawBuf, RawValue, to_value},
+        json::{self, RawBuf, RawValue, Tree, to_value},
     },
     traffic::{
         format::{self, Remarks},
@@ -142,8 +142,9 @@ impl Call {
         Ok(())
     }
 
-    pub(super) fn fields(&self) -> Result<Fields<'_>> {
-        Fields::new("params", Some(self.raw_params()?))
+    /// What `read` makes of the members of the params.
+    pub(super) fn fields<T>(&self, read: impl FnOnce(&Fields<'_>) -> Result<T>) -> Result<T> {
+        read(&Fields::new("params", &Tree::of(self.raw_params()?))?)
     }
 
     fn raw_params(&self) -> Result<&RawValue> {

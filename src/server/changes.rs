@@ -168,12 +168,15 @@ impl Interests {
 }
 
 pub(super) fn subscribe(call: &Call) -> Result<Object> {
-    call.request.session.interests.follow(call, &call.fields()?.required::<String>("uri")?)?;
+    call.request
+        .session
+        .interests
+        .follow(call, &call.fields(|it| it.required::<String>("uri"))?)?;
     Ok(Object::new())
 }
 
 pub(super) fn unsubscribe(call: &Call) -> Result<Object> {
-    let uri: String = call.fields()?.required("uri")?;
+    let uri: String = call.fields(|params| params.required("uri"))?;
     call.request.session.interests.0.lock().remove(&Change::Resource(uri.into()));
     Ok(Object::new())
 }

@@ -1,27 +1,25 @@
 //! Decodes params and arguments. Errors name the field and JSON types, not Rust types.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Error, Object, Result, limits::MAX_QUOTED_BYTES};
 use crate::{
-    protocol::json::{Kind, Members, RawValue},
+    protocol::json::{Json, Kind, RawValue},
     text::clip,
 };
 
-/// The path of `params` or of an object inside it, and its members, each decoded when asked for.
-pub struct Fields<'a>(pub &'static str, pub Members<'a>);
+/// The path of `params` or of an object inside it, and that object, which is null if it is absent.
+pub struct Fields<'a>(pub &'static str, pub &'a Json<'a>);
 
 impl<'a> Fields<'a> {
-    pub fn new(path: &'static str, object: Option<&'a RawValue>) -> Result<Self> {
-        Ok(Self(path, Members::or_empty(only_object(path, "", object)?)))
+    pub fn new(path: &'static str, object: &'a Json<'a>) -> Result<Self> {
+        only_object(path, "", object).map(|object| Self(path, object))
     }
 
     /// The undecoded value. Null counts as absent.
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
-        self.1.get(key).filter(|value| Kind::of(value) != Kind::Null)
+        self.1.get(key).given().map(Json::raw)
     }
 
     pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>> {
@@ -36,28 +34,23 @@ impl<'a> Fields<'a> {
         bad_params(join(self.0, key), "is required")
     }
 
-    /// A string, which is copied only if it has escapes.
-    pub fn text(&self, key: &str) -> Result<Option<Cow<'a, str>>> {
-        self.1.string(key).map_or_else(|| self.optional(key), |text| Ok(Some(text)))
+    /// A string, which is not copied.
+    pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
+        let no_string = || self.optional::<String>(key).map(|_| None);
+        self.1.get(key).as_str().map_or_else(no_string, |text| Ok(Some(text)))
     }
 
-    /// The undecoded value, which must be an object.
-    pub fn object(&self, key: &str) -> Result<Option<&'a RawValue>> {
-        only_object(self.0, key, self.raw(key))
+    /// The value, which must be an object or else is null.
+    pub fn object(&self, key: &str) -> Result<&'a Json<'a>> {
+        only_object(self.0, key, self.1.get(key))
     }
 }
 
-fn only_object<'a>(
-    parent: &str,
-    key: &str,
-    value: Option<&'a RawValue>,
-) -> Result<Option<&'a RawValue>> {
-    match value {
+fn only_object<'a>(parent: &str, key: &str, value: &'a Json<'a>) -> Result<&'a Json<'a>> {
+    match value.kind() {
+        Kind::Object | Kind::Null => Ok(value),
         // Decoding fails, with the usual message.
-        Some(other) if Kind::of(other) != Kind::Object => {
-            from_raw::<Object>(parent, key, other).map(|_| None)
-        }
-        _ => Ok(value),
+        _ => from_raw::<Object>(parent, key, value.raw()).map(|_| value),
     }
 }
 

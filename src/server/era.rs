@@ -19,7 +19,7 @@ use super::{
 use crate::protocol::{
     Id, Revision, code, edit,
     frame::{self, Body, Member},
-    json::{self, Kind, RawBuf, RawValue},
+    json::{self, Kind, RawBuf},
     meta, shapes,
 };
 
@@ -50,13 +50,13 @@ pub(super) fn identify(
 ) -> Result<Arc<Client>> {
     let handshake = session.handshake.lock().clone();
     let version = request_meta.text(meta::VERSION)?;
-    let restates_handshake = version.as_deref().is_none_or(|version| {
+    let restates_handshake = version.is_none_or(|version| {
         handshake.as_ref().is_some_and(|client| client.revision.as_str() == version)
     });
     let (revision, fields, capabilities, info) = if stateless || !restates_handshake {
         let version = version.ok_or_else(|| request_meta.missing(meta::VERSION))?;
         if version != Revision::LATEST.as_str() {
-            return Err(unsupported_version(&version));
+            return Err(unsupported_version(version));
         }
         if request_meta.raw(meta::CAPABILITIES).is_none() {
             return Err(request_meta.missing(meta::CAPABILITIES));
@@ -70,8 +70,8 @@ pub(super) fn identify(
     } else {
         return Ok(handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST_HANDSHAKE)));
     };
-    let capabilities = fields.object(capabilities)?.map(RawValue::to_owned);
-    let info = fields.object(info)?.map(RawValue::to_owned);
+    let capabilities = fields.object(capabilities)?.given().map(|it| it.raw().to_owned());
+    let info = fields.object(info)?.given().map(|it| it.raw().to_owned());
     Ok(Arc::new(Client { revision, is_declared: true, capabilities, info }))
 }
 

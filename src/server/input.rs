@@ -260,10 +260,9 @@ impl Call {
 
     /// The answers of this round and of earlier ones.
     fn state(&self) -> Result<State> {
-        let params = self.fields()?;
-        let answers = params.optional("inputResponses")?.unwrap_or_default();
+        let answers = self.fields(|params| params.optional("inputResponses"))?.unwrap_or_default();
         let mut state = State { request: self.digest()?, asked: BTreeMap::new(), answers };
-        if let Some(signed) = params.optional::<String>("requestState")? {
+        if let Some(signed) = self.fields(|params| params.optional::<String>("requestState"))? {
             let earlier = (self.registry().state.decode(&signed))
                 .and_then(|json| serde_json::from_slice::<State>(&json).ok())
                 .filter(|earlier| earlier.request == state.request)

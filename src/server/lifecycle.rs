@@ -54,6 +54,6 @@ fn introduction(registry: &Registry) -> Object {
 }
 
 pub fn set_level(call: &Call) -> Result<Object> {
-    *call.request.session.log_level.lock() = Some(call.fields()?.required("level")?);
+    *call.request.session.log_level.lock() = Some(call.fields(|it| it.required("level"))?);
     Ok(Object::new())
 }

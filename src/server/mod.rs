@@ -31,7 +31,7 @@ pub use builder::{BuildError, Builder, Extension, Server};
 pub use call::{Call, Level};
 pub use caller::{Access, Caller};
 pub use changes::Changes;
-pub use connection::{Connection, Peer, Route, Split};
+pub use connection::{Connection, Peer, Route};
 pub use era::unsupported_version;
 pub use error::{Error, Result};
 pub use frame_queue::{FrameKind, FrameReceiver, FrameSender, Outgoing};

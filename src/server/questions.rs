@@ -84,7 +84,7 @@ pub(super) async fn next_round(call: &Call, result: Value) -> Result<(Call, Clie
     params.insert("inputResponses".into(), answers.into());
     params.insert("requestState".into(), result["requestState"].clone());
     let call = Call { request: call.request.clone(), retry: Some(RawBuf::encode(&params)?.into()) };
-    let request = request::decode(&call, &call.fields()?)?;
+    let request = call.fields(|params| request::decode(&call, params))?;
     Ok((call, ClientJsonrpcRequest::new(RequestId::Integer(0), request)))
 }
 

@@ -16,7 +16,7 @@ use super::{
     decode::{Fields, bad_params},
     era,
 };
-use crate::protocol::Revision;
+use crate::protocol::{Revision, json::RawValue};
 
 /// The request that the runtime is given for a call.
 pub(super) fn decode(call: &Call, params: &Fields<'_>) -> Result<Request> {
@@ -78,7 +78,8 @@ fn typed(call: &Call, params: &Fields<'_>) -> Result<Request> {
 }
 
 fn reference(params: &Fields<'_>) -> Result<CompleteRequestRef> {
-    let reference = Fields::new("params.ref", Some(params.required("ref")?))?;
+    params.required::<&RawValue>("ref")?;
+    let reference = Fields::new("params.ref", params.1.get("ref"))?;
     match &*reference.required::<String>("type")? {
         "ref/prompt" => Ok(PromptReference::new(reference.required("name")?, None).into()),
         "ref/resource" => Ok(ResourceTemplateReference::new(reference.required("uri")?).into()),

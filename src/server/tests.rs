@@ -25,7 +25,7 @@ impl Client {
     async fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         let frame = Bytes::from(message.to_string());
-        self.connection.receive(&frame, Payload::parse(&frame), &self.route).await;
+        self.connection.receive(&frame, &Payload::parse(&frame), &self.route).await;
     }
 
     async fn next_text(&mut self) -> String {
@@ -177,7 +177,7 @@ async fn a_batch_starts_no_call_while_its_gathered_replies_fill_the_quota() {
     let mut batch = Vec::from_iter((1..=100).map(call_tool));
     batch.iter_mut().for_each(|call| call["jsonrpc"] = "2.0".into());
     let frame = Bytes::from(json!(batch).to_string());
-    client.connection.receive(&frame, Payload::parse(&frame), &client.route).await;
+    client.connection.receive(&frame, &Payload::parse(&frame), &client.route).await;
     let replies = client.next().await;
     let count = |key| replies.as_array().unwrap().iter().filter(|it| it.get(key).is_some()).count();
     assert!((5..=12).contains(&count("result")), "{}", count("result"));

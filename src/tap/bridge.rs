@@ -129,7 +129,7 @@ fn admitted(
 
 fn request_ids(frame: &[u8]) -> Vec<Id> {
     let payload = Payload::parse(frame);
-    payload.iter().flat_map(Payload::envelopes).filter_map(|it| it.request_id()).collect()
+    payload.iter().flat_map(Payload::envelopes).filter_map(|it| it.request_id().cloned()).collect()
 }
 
 /// Stdio has no statuses, so each refused request gets an error, unless the body is its reply.

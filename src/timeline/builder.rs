@@ -58,7 +58,7 @@ impl Timeline {
             (_, Some(Ok(payload))) if !seen.roles.is_empty() => {
                 for (index, (envelope, role)) in seen.messages().enumerate() {
                     let item = matches!(payload, Payload::Batch(_)).then_some(index);
-                    let size = item.map_or(size, |_| envelope.text.len() as u64);
+                    let size = item.map_or(size, |_| envelope.text().len() as u64);
                     self.message(seen, Part { item, size, ..part.clone() }, envelope, role);
                 }
             }
@@ -117,10 +117,10 @@ impl Timeline {
                 return self.http(seen, part, Some(label::answer(envelope, true)));
             }
             (Role::Other, _) | (_, Err(_)) => {
-                return self.malformed(seen, part, envelope.text.as_bytes(), Some(role));
+                return self.malformed(seen, part, envelope.text().as_bytes(), Some(role));
             }
             (_, Ok(Message::Response { id, outcome })) => {
-                let id = label::new(&format!("to id {}", id.as_ref().map_or("null", Id::as_json)));
+                let id = label::new(&format!("to id {}", id.map_or("null", Id::as_json)));
                 let row = Row::of(entry, part, Kind::Reply, "reply", id);
                 let number = self.rows.add(Row { answer: label::answer(envelope, false), ..row });
                 return self.set_outcome(number, Outcome::of_response(outcome));
@@ -130,7 +130,7 @@ impl Timeline {
                 (Kind::Notification, method, params)
             }
         };
-        let row = Row::of(entry, part, kind, &method, label::subject(&method, params));
+        let row = Row::of(entry, part, kind, method, label::subject(method, params));
         self.summary.add_method(&row.name);
         self.add_with_role(seen, row, role);
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     protocol::{
         Envelope, Message,
-        json::{self, Members, RawValue, items},
+        json::{Json, Kind},
     },
     text::{Escaped, clip, counted},
 };
@@ -26,8 +26,8 @@ pub fn frame(frame: &[u8]) -> Box<str> {
 }
 
 /// A string's text, or any other value's JSON.
-fn text(value: &RawValue) -> Cow<'_, str> {
-    json::string(value).unwrap_or_else(|| legible(value.get()))
+fn text<'a>(value: &'a Json<'_>) -> Cow<'a, str> {
+    value.as_str().map_or_else(|| legible(value.raw().get()), Cow::Borrowed)
 }
 
 /// JSON with letters in place of the `\u` escapes that some encoders put for all but ASCII.
@@ -37,25 +37,25 @@ fn legible(json: &str) -> Cow<'_, str> {
 }
 
 /// The values under those of `keys` that are present and not empty, joined by spaces.
-fn values(object: &Members<'_>, keys: &[&str]) -> String {
-    let values = keys.iter().filter_map(|key| object.get(key)).map(text);
+fn values(object: &Json<'_>, keys: &[&str]) -> String {
+    let values = keys.iter().map(|key| object.get(key)).map(text);
     let values = Vec::from_iter(values.filter(|value| !matches!(&**value, "" | "{}" | "null")));
     Vec::from_iter(values.iter().map(|value| clip(value, 2 * MAX_LABEL_BYTES))).join(" ")
 }
 
 /// What a request or notification is about.
-pub fn subject(method: &str, params: Option<&RawValue>) -> Box<str> {
-    let params = Members::or_empty(params);
-    let of = |keys| values(&params, keys);
-    let within = |key, keys| values(&Members::or_empty(params.get(key)), keys);
+pub fn subject(method: &str, params: Option<&Json<'_>>) -> Box<str> {
+    let params = params.unwrap_or(Json::null());
+    let of = |keys| values(params, keys);
+    let within = |key, keys| values(params.get(key), keys);
     new(&match method {
         "initialize" => within("clientInfo", &["name", "version"]),
         "completion/complete" => within("argument", &["name", "value"]),
         "notifications/cancelled" => format!("id {}", of(&["requestId", "reason"])),
-        "notifications/progress" if params.get("total").is_some() => {
+        "notifications/progress" if params.member("total").is_some() => {
             format!("{} of {}", of(&["progress"]), of(&["total", "message"]))
         }
-        _ if params.string("cursor").is_some() => "next page".into(),
+        _ if params.get("cursor").is_string() => "next page".into(),
         _ => of(&[
             "name",
             "uri",
@@ -74,18 +74,17 @@ pub fn subject(method: &str, params: Option<&RawValue>) -> Box<str> {
 /// What a response says. The body of an HTTP refusal need not be a valid message.
 pub fn answer(envelope: &Envelope<'_>, is_refusal: bool) -> Box<str> {
     new(&match envelope.message() {
-        Ok(Message::Response { outcome: Ok(body), .. }) => result(&Members::or_empty(Some(body))),
-        Ok(Message::Response { outcome: Err(error), .. }) => {
-            values(&Members::or_empty(Some(error)), &["code", "message"])
-        }
+        Ok(Message::Response { outcome: Ok(body), .. }) => result(body),
+        Ok(Message::Response { outcome: Err(error), .. }) => values(error, &["code", "message"]),
         Err(cause) if !is_refusal => cause.to_string(),
-        _ => return frame(envelope.text.as_bytes()),
+        _ => return frame(envelope.text().as_bytes()),
     })
 }
 
-fn result(result: &Members<'_>) -> String {
-    if let Some(requests) = result.get("inputRequests").and_then(Members::of) {
-        let methods = requests.iter().filter_map(|(_, asked)| Members::of(asked)?.string("method"));
+fn result(result: &Json<'_>) -> String {
+    let requests = result.get("inputRequests");
+    if requests.is_object() {
+        let methods = requests.members().filter_map(|(_, asked)| asked.get("method").as_str());
         return methods.collect::<Vec<_>>().join(", ");
     }
     content(result).or_else(|| list(result)).unwrap_or_else(|| {
@@ -94,17 +93,16 @@ fn result(result: &Members<'_>) -> String {
 }
 
 /// The first text of a tool's result or a resource, or else its type.
-fn content(result: &Members<'_>) -> Option<String> {
-    let blocks = items(result.get("content").or(result.get("contents"))?)?;
-    let first = Members::of(blocks.first()?)?;
-    let text = ["text", "mimeType", "type"].into_iter().find_map(|key| first.string(key))?;
-    Some(clip(&text, 2 * MAX_LABEL_BYTES).split_whitespace().collect::<Vec<_>>().join(" "))
+fn content(result: &Json<'_>) -> Option<String> {
+    let first = result.member("content").or(result.member("contents"))?.items().next()?;
+    let text = ["text", "mimeType", "type"].into_iter().find_map(|key| first.get(key).as_str())?;
+    Some(clip(text, 2 * MAX_LABEL_BYTES).split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-fn list(result: &Members<'_>) -> Option<String> {
+fn list(result: &Json<'_>) -> Option<String> {
     let lists =
         ["tools", "resources", "resourceTemplates", "prompts", "messages", "roots", "tasks"];
-    let (key, list) = lists.into_iter().find_map(|key| Some((key, items(result.get(key)?)?)))?;
-    let more = if result.string("nextCursor").is_some() { ", and more" } else { "" };
-    Some(format!("{}{more}", counted(list.len() as u64, key.trim_end_matches('s'))))
+    let key = lists.into_iter().find(|key| result.get(key).kind() == Kind::Array)?;
+    let more = if result.get("nextCursor").is_string() { ", and more" } else { "" };
+    Some(format!("{}{more}", counted(result.get(key).len() as u64, key.trim_end_matches('s'))))
 }

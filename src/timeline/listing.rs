@@ -43,7 +43,7 @@ impl<'a> Listing<'a> {
             Event::Head => return "".into(),
         };
         let item = part.item.and_then(|item| match Payload::parse(frame) {
-            Ok(Payload::Batch(items)) => Some(items.get(item)?.text.into()),
+            Ok(Payload::Batch(items)) => Some(items.get(item)?.text().into()),
             _ => None,
         });
         item.unwrap_or_else(|| String::from_utf8_lossy(frame))

@@ -10,10 +10,7 @@ use super::Log;
 use crate::{
     conversation::{Observation, Outcome, RequestKey, Role},
     lint::{Finding, Severity},
-    protocol::{
-        Entry, Envelope, Event, Message, Side,
-        json::{self, Members, RawValue},
-    },
+    protocol::{Entry, Envelope, Event, Message, Side, json::Json},
     text::{Escaped, clip},
 };
 
@@ -82,18 +79,17 @@ impl EntryLogger {
         let (start, line) = (self.line.len(), &mut self.line);
         match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                line.extend([" ", clip(&method, MAX_NAME)]);
-                let mut params = json::skim(params.map_or("", RawValue::get));
-                if let Some((_, rest)) = params.find(|(key, _)| matches!(*key, "name" | "uri")) {
-                    let subject = clip(rest.strip_prefix('"').unwrap_or_default(), MAX_NAME);
-                    line.extend([" ", subject.split('"').next().unwrap_or_default()]);
+                let subject =
+                    params.and_then(|it| it.get("name").as_str().or(it.get("uri").as_str()));
+                for word in [method].into_iter().chain(subject) {
+                    line.extend([" ", clip(word, MAX_NAME)]);
                 }
                 line.extend([" id=", clip(id.as_json(), MAX_NAME)]);
                 if let Role::Request { key, .. } = role {
                     self.open.insert(key, (line[start..].into(), entry.time));
                 }
             }
-            Ok(Message::Notification { method, .. }) => line.extend([" ", clip(&method, MAX_NAME)]),
+            Ok(Message::Notification { method, .. }) => line.extend([" ", clip(method, MAX_NAME)]),
             Ok(Message::Response { id, outcome: body }) => {
                 let (request, outcome) = match role {
                     Role::Reply { request, outcome } => (self.open.get(&request), outcome),
@@ -115,8 +111,8 @@ impl EntryLogger {
     }
 }
 
-fn describe_outcome(line: &mut String, error: Option<&RawValue>, outcome: Outcome) {
-    let Some(error) = error.map(|error| Members::or_empty(Some(error))) else {
+fn describe_outcome(line: &mut String, error: Option<&Json<'_>>, outcome: Outcome) {
+    let Some(error) = error else {
         return line.push_str(match outcome {
             Outcome::ToolError => " isError",
             Outcome::InputRequired => " input_required",
@@ -125,8 +121,11 @@ fn describe_outcome(line: &mut String, error: Option<&RawValue>, outcome: Outcom
             _ => " ok",
         });
     };
-    line.extend([" error ", clip(error.get("code").map_or("", RawValue::get), MAX_NAME)]);
-    line.extend([": ", clip(&error.string("message").unwrap_or_default(), MAX_TEXT)]);
+    line.extend([
+        " error ",
+        clip(error.member("code").map_or("", |code| code.raw().get()), MAX_NAME),
+    ]);
+    line.extend([": ", clip(error.get("message").as_str().unwrap_or_default(), MAX_TEXT)]);
 }
 
 fn excerpt(line: &mut String, label: &str, frame: &[u8], limit: usize) {

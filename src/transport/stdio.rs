@@ -103,7 +103,7 @@ pub async fn serve(
             record_from_client(&line, &recording, injector.as_ref());
             match line {
                 RawLine::Whole(frame) => {
-                    connection.receive(&frame, Payload::parse(&frame), &route).await
+                    connection.receive(&frame, &Payload::parse(&frame), &route).await
                 }
                 RawLine::Oversized(frame) => {
                     connection

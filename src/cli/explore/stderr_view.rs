@@ -55,14 +55,16 @@ impl StderrView {
         let shows_notifications =
             self.console.verbosity == Verbosity::Findings && seen.entry.from == Side::Server;
         for (envelope, role) in seen.messages() {
-            let method = envelope.members.string("method").unwrap_or_default();
+            let method = envelope.method().unwrap_or_default();
             match role {
                 Role::Request { key, .. } if method == "server/discover" => self.probe = Some(key),
                 Role::Request { .. } if seen.entry.from == Side::Client => self.last_change.clear(),
                 Role::Reply { request, outcome: Outcome::Ok } => self.end_probe(request),
                 Role::Progress(_) | Role::Notification(_) if shows_notifications => {
-                    let params = envelope.members.get("params").map(json::to_value);
-                    self.show_notification(&method, &params.unwrap_or_default());
+                    self.show_notification(
+                        method,
+                        &json::to_value(envelope.json.get("params").raw()),
+                    );
                 }
                 _ => {}
             }

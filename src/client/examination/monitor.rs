@@ -207,7 +207,7 @@ impl Frontend for Mutex<Monitor> {
             &mut *self.lock();
         if let (Side::Client, Some(frame)) = (entry.from, entry.frame())
             && let Ok(Payload::Single(envelope)) = Payload::parse(frame)
-            && let Some(method) = envelope.members.string("method")
+            && let Some(method) = envelope.method()
         {
             *last_method = method.into();
         }

@@ -30,19 +30,17 @@ impl Checks {
             self.calls.has_unjudged = true;
             return;
         };
-        let (key, method, raw) = match message {
-            Message::Request { ref method, params, .. }
-            | Message::Notification { ref method, params } => ("params", &**method, params),
-            Message::Response { outcome: Ok(result), .. } => ("result", "", Some(result)),
-            Message::Response { outcome: Err(error), .. } => ("error", "", Some(error)),
+        let (key, method, body) = match message {
+            Message::Request { method, params, .. } | Message::Notification { method, params } => {
+                ("params", method, params.unwrap_or(Json::empty_object()))
+            }
+            Message::Response { outcome: Ok(result), .. } => ("result", "", result),
+            Message::Response { outcome: Err(error), .. } => ("error", "", error),
         };
-        let (at, is_error, mut mended) = (Path::Root.key(key), key == "error", String::new());
-        let body = match raw {
-            _ if report.errors > errors => None,
-            Some(raw) => encoding::decode(raw.get(), &mut mended, &at, report),
-            None => Some(Json::Object(Default::default())),
-        };
-        let decoded = body.as_ref().map(|body| Seen { method, body, at, raw, is_error, ..seen });
+        let (at, is_error) = (Path::Root.key(key), key == "error");
+        let is_readable =
+            report.errors == errors && encoding::check_body(body, envelope.json.size, &at, report);
+        let decoded = is_readable.then_some(Seen { method, body, at, is_error, ..seen });
         match message {
             Message::Request { id, .. } => {
                 let Role::Request { key, .. } = seen.role else { return };
@@ -176,8 +174,8 @@ impl Checks {
     }
 
     fn response(&mut self, seen: Seen<'_>, call: &Call, shared: &mut Shared, report: &mut Report) {
-        let names_versions =
-            seen.is_error && seen.body.get("code").as_i64() == Some(code::UNSUPPORTED_VERSION);
+        let names_versions = seen.is_error
+            && seen.body.get("code").number::<i64>() == Some(code::UNSUPPORTED_VERSION);
         // Whatever version was asked for, this refusal is the one of 2026-07-28.
         let Some(asked_in) = call.revision.or(names_versions.then_some(Revision::LATEST)) else {
             return era::check_unknown_version(&seen, call, report);
@@ -191,8 +189,8 @@ impl Checks {
             self.history.tasks.response(seen, call, report);
         }
         if seen.is_error {
-            let visits = tree::items(seen.body.get("data").get("elicitations"));
-            visits.iter().for_each(|visit| self.visits.note(visit));
+            let visits = seen.body.get("data").get("elicitations").items();
+            visits.for_each(|visit| self.visits.note(visit));
             return errors::check(seen, call, &self.session, report);
         }
         if call.must_fail {
@@ -223,7 +221,7 @@ impl Checks {
             }
             _ if report.errors > errors => {}
             _ => {
-                if !tree::is_true(seen.body.get("isError")) {
+                if !seen.body.get("isError").is_true() {
                     tasks::check_ignored(call, report);
                 }
                 self.content(seen, call, shared, report);
@@ -259,7 +257,7 @@ impl Checks {
         self.history.tasks.status(seen, call, &mut shared.schemas, report);
         // Only the extension has a task's result in its status.
         let result = seen.member("result");
-        let body = if seen.revision.has_handshake() { &Json::Null } else { result.body };
+        let body = if seen.revision.has_handshake() { Json::null() } else { result.body };
         let key = tasks::key(seen.from, seen.body);
         self.task_result(&Seen { body, ..result }, key, shared, report);
     }

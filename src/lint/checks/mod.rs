@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     conversation::{Observation, Outcome, Recent, RequestKey, Role, Route, State},
-    protocol::{Entry, Event, Payload, Revision, Side, json::RawValue},
+    protocol::{Entry, Event, Payload, Revision, Side},
 };
 
 /// A message, with what the checks need to know of its circumstances.
@@ -28,8 +28,6 @@ pub struct Seen<'a> {
     pub body: &'a Json<'a>,
     /// Where the body is in the message.
     pub at: Path<'a>,
-    /// The params, the result or the error as they were spelled.
-    pub raw: Option<&'a RawValue>,
     pub is_error: bool,
     pub revision: Revision,
     pub role: Role,
@@ -46,13 +44,13 @@ impl Seen<'_> {
 
     /// Each key of the body, and the same message with that member as the body.
     pub fn members(&self) -> impl Iterator<Item = (&str, Seen<'_>)> {
-        let members = tree::members(self.body);
+        let members = self.body.members();
         members.map(|(key, body)| (key, Seen { body, at: self.at.key(key), ..*self }))
     }
 
     /// The same message, with each item of its body as the body.
     pub fn items(&self) -> impl Iterator<Item = Seen<'_>> {
-        let items = tree::items(self.body).iter().enumerate();
+        let items = self.body.items().enumerate();
         items.map(|(index, body)| Seen { body, at: self.at.index(index), ..*self })
     }
 
@@ -141,9 +139,8 @@ impl Checks {
             entry,
             from,
             method: "",
-            body: &Json::Null,
+            body: Json::null(),
             at: Path::Root,
-            raw: None,
             is_error: false,
             revision,
             role: Role::Other,

@@ -179,7 +179,7 @@ impl Tool {
         let [input, output] =
             ["inputSchema", "outputSchema"].map(|key| schemas.keep(tool.get(key)));
         let mirrors = input.map(|_| Mirror::all_in(&owned["inputSchema"])).unwrap_or_default();
-        let allowance = tool.get("_meta").get("anthropic/maxResultSizeChars").as_u64();
+        let allowance = tool.get("_meta").get("anthropic/maxResultSizeChars").number::<u64>();
         let allowance = allowance.map_or(0, |asked| asked.min(MAX_ALLOWANCE) as usize);
         let name = clip(name, MAX_NAME_BYTES).into();
         Self { name, is_clean: false, input, output, is_task, mirrors, allowance }
@@ -225,7 +225,7 @@ impl<'a> Called<'a> {
 
     pub fn check_output(&self, seen: &Seen<'_>, schemas: &mut Schemas, report: &mut Report) {
         let Some(schema) = self.tool.output else { return };
-        let (name, is_error) = (Name(&self.tool.name), tree::is_true(seen.body.get("isError")));
+        let (name, is_error) = (Name(&self.tool.name), seen.body.get("isError").is_true());
         let rule = &INVALID_OUTPUT.graded(self.is_own && !is_error);
         if let Some(structured) = structured(seen.body) {
             let kind =
@@ -241,8 +241,8 @@ impl<'a> Called<'a> {
 }
 
 pub fn check_text(&Seen { body, at, .. }: &Seen<'_>, report: &mut Report) {
-    let has_no_text = || tree::items(body.get("content")).is_empty();
-    if structured(body).is_some() && has_no_text() && !tree::is_true(body.get("isError")) {
+    let has_no_text = || body.get("content").items().next().is_none();
+    if structured(body).is_some() && has_no_text() && !body.get("isError").is_true() {
         let message = "the result has `structuredContent` and no `content`";
         report.add(STRUCTURED_WITHOUT_TEXT, at.key("content"), message);
     }
@@ -250,5 +250,5 @@ pub fn check_text(&Seen { body, at, .. }: &Seen<'_>, report: &mut Report) {
 
 /// Null is a value of `structuredContent` too.
 fn structured<'a>(result: &'a Json<'a>) -> Option<&'a Json<'a>> {
-    result.as_object()?.get("structuredContent")
+    result.member("structuredContent")
 }

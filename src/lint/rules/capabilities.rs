@@ -56,15 +56,15 @@ impl Capabilities {
     /// What is malformed or masked counts as declared.
     pub fn of(declared: &Json<'_>) -> Self {
         fn lacks(value: &Json<'_>, path: &[&str]) -> bool {
-            match (value, path) {
-                (Json::Object(_), [key, rest @ ..]) => lacks(value.get(*key), rest),
-                _ => matches!(value, Json::Null | Json::Bool(false)),
+            match path {
+                [key, rest @ ..] if value.is_object() => lacks(value.get(key), rest),
+                _ => matches!(value.raw().get(), "null" | "false"),
             }
         }
-        match declared.as_object() {
-            None => Self::default(),
-            Some(object) if object.is_empty() => Self(u32::MAX),
-            Some(_) => {
+        match declared.len() {
+            _ if !declared.is_object() => Self::default(),
+            0 => Self(u32::MAX),
+            _ => {
                 let lacking = KNOWN.iter().enumerate().filter(|(_, path)| lacks(declared, path));
                 Self(lacking.map(|(bit, _)| 1 << bit).sum())
             }
@@ -148,7 +148,7 @@ pub fn lacking(needed: &[&str], side: Side) -> String {
 pub fn response(seen: &Seen<'_>, call: &Call, report: &mut Report) {
     let Some(method) = call.method.filter(|_| call.is_undeclared) else { return };
     // A refusal, or an empty answer out of politeness, does not show that the server has the feature.
-    if seen.is_error || tree::is_true(seen.body.get("isError")) || !has_items(seen.body) {
+    if seen.is_error || seen.body.get("isError").is_true() || !has_items(seen.body) {
         let is_must = seen.revision >= Revision::V2025_06_18 && seen.revision.has_handshake();
         let (rule, message) =
             (UNSUPPORTED_FEATURE.graded(is_must), lacking(method.capability, seen.from));
@@ -159,8 +159,8 @@ pub fn response(seen: &Seen<'_>, call: &Call, report: &mut Report) {
 }
 
 fn has_items(result: &Json<'_>) -> bool {
-    let mut own = tree::members(result).filter(|(key, _)| *key != "_meta");
-    own.any(|(_, member)| !tree::items(member).is_empty() || has_items(member))
+    let mut own = result.members().filter(|(key, _)| *key != "_meta");
+    own.any(|(_, member)| member.items().next().is_some() || has_items(member))
 }
 
 pub fn notification(seen: &Seen<'_>, method: &Method, session: &Session, report: &mut Report) {

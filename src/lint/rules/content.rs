@@ -1,6 +1,6 @@
 //! Legal results of a tool that a host or a model API refuses, cuts or hides.
 
-use super::{Json, Name, Path, Report, Rule, Seen, calls::Tool, rules, tree};
+use super::{Json, Name, Path, Report, Rule, Seen, calls::Tool, rules};
 use crate::hosts::{self, Condition, HOSTS};
 
 const CALL: &str = r#"client: {"id":2,"method":"tools/call","params":{"name":"a"}}"#;
@@ -46,35 +46,37 @@ rules! {
 
 /// Checks a result whose shape is right. `tool` is `None` if it was not listed.
 pub fn check(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) {
-    let (blocks, at) = (tree::items(seen.body.get("content")), seen.at.key("content"));
+    let (blocks, at) = (seen.body.get("content"), seen.at.key("content"));
     let mut add = |rule: &Rule, at: Path<'_>, holds: &dyn Fn(Condition) -> bool| {
         let of = tool.map(|tool| format!(" of {}", Name(&tool.name))).unwrap_or_default();
         for (_, fault) in hosts::explain(HOSTS.iter().flat_map(|host| host.notes(holds))) {
             report.add(rule, at, format_args!("the result{of} {fault}"));
         }
     };
-    for (index, block) in blocks.iter().enumerate() {
+    for (index, block) in blocks.items().enumerate() {
         if let Some(refused) = refusal(block) {
             add(REFUSED_CONTENT, at.index(index), &|condition| condition == refused);
         }
     }
     let structured = seen.body.get("structuredContent");
-    let texts = || {
-        blocks.iter().filter_map(|block| {
-            block.get("text").as_str().or(block.get("resource").get("text").as_str())
-        })
-    };
+    let texts = blocks.items().filter_map(|block| {
+        [block, block.get("resource")]
+            .map(|it| it.get("text"))
+            .into_iter()
+            .find(|it| it.is_string())
+    });
     let structure_bytes = || serde_json::to_vec(structured).map_or(0, |json| json.len());
-    if !structured.is_null() && !tree::is_true(seen.body.get("isError")) {
+    if !structured.is_null() && !seen.body.get("isError").is_true() {
         // Text that is JSON is taken to be the structure again, however it is indented.
-        let prose: usize = texts().filter(|text| !text.starts_with(['{', '['])).map(str::len).sum();
+        let prose = texts.clone().filter(|text| !matches!(text.initial(), Some('{' | '[')));
+        let prose: usize = prose.filter_map(Json::as_str).map(str::len).sum();
         if prose > HIDDEN_BYTES && prose > HIDDEN_BYTES + 2 * structure_bytes() {
             add(HIDDEN_TEXT, at, &|condition| condition == Condition::TextBesideStructure);
         }
     }
-    let bytes = seen.raw.map_or(0, |raw| raw.get().len());
+    let bytes = seen.body.raw().get().len();
     if bytes > SMALL_RESULT {
-        let text: usize = texts().map(|text| text.chars().count()).sum();
+        let text: usize = texts.filter_map(Json::as_str).map(|text| text.chars().count()).sum();
         let read = if structured.is_null() { text } else { structure_bytes() };
         let allowance = tool.map_or(0, |tool| tool.allowance);
         add(LARGE_RESULT, at, &|condition| match condition {
@@ -90,7 +92,10 @@ pub fn check(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) {
 fn refusal(block: &Json<'_>) -> Option<Condition> {
     match block.get("type").as_str()? {
         "text" => {
-            block.get("text").as_str()?.trim_start().is_empty().then_some(Condition::BlankText)
+            let text = block.get("text");
+            let is_blank = text.initial().is_none_or(char::is_whitespace)
+                && text.as_str()?.trim_start().is_empty();
+            is_blank.then_some(Condition::BlankText)
         }
         "image" => {
             let (label, data) = (block.get("mimeType").as_str()?, block.get("data").as_str()?);

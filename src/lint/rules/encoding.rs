@@ -2,8 +2,11 @@
 
 use foldhash::HashSet;
 
-use super::{Json, Name, Path, Report, framing::OVERSIZED_FRAME, rules, tree};
-use crate::protocol::{Envelope, Invalid, Message, json};
+use super::{Json, Name, Path, Report, framing::OVERSIZED_FRAME, rules};
+use crate::protocol::{
+    Envelope, Invalid, Message,
+    json::{Flaw, Size},
+};
 
 rules! {
     /// A message is an object with `"jsonrpc": "2.0"` and exactly one of `method`, `result` and
@@ -59,7 +62,7 @@ rules! {
 const MAX_COMPARED_KEYS: usize = 16;
 
 /// The message, if the envelope is one.
-pub fn check_envelope<'a>(envelope: &Envelope<'a>, report: &mut Report) -> Option<Message<'a>> {
+pub fn check_envelope<'a>(envelope: &'a Envelope<'_>, report: &mut Report) -> Option<Message<'a>> {
     let message = match envelope.message() {
         Ok(message) => message,
         Err(invalid) => {
@@ -79,13 +82,13 @@ pub fn check_envelope<'a>(envelope: &Envelope<'a>, report: &mut Report) -> Optio
         _ => &["jsonrpc", "id", "method", "params"],
     };
     let mut met = [false; 4];
-    for (key, value) in envelope.members.iter() {
+    for (key, value) in envelope.json.members() {
         let at = Path::Root.key(key);
         match own.iter().position(|name| *name == key) {
             Some(index) if std::mem::replace(&mut met[index], true) => {
                 report_duplicate(&at, report)
             }
-            Some(_) if key == "params" && value.get() == "null" => {
+            Some(_) if key == "params" && value.is_null() => {
                 report.add(NULL_PARAMS, at, "`params` is null");
             }
             Some(_) => {}
@@ -103,98 +106,48 @@ pub fn check_envelope<'a>(envelope: &Envelope<'a>, report: &mut Report) -> Optio
     Some(message)
 }
 
-/// Decodes params, a result or an error, unless it is too large or has no one meaning.
-pub fn decode<'a>(
-    text: &'a str,
-    mended: &'a mut String,
-    at: &Path<'_>,
-    report: &mut Report,
-) -> Option<Json<'a>> {
-    if json::has_too_many_values(text.as_bytes()) {
+/// Whether params, a result or an error are small enough to be read, and have one meaning.
+pub fn check_body(body: &Json<'_>, size: Size, at: &Path<'_>, report: &mut Report) -> bool {
+    if size.has_too_many_values() {
         report.add(OVERSIZED_FRAME, at, "the message holds too many values");
-        return None;
+        return false;
     }
-    let mut value = serde_json::from_str(text).ok();
-    if value.is_none()
-        && let Some(text) = replace_lone_surrogates(text)
-    {
+    if body.flaws().any(|flaw| flaw == Flaw::LoneSurrogate) {
         report.add(LONE_SURROGATE, at, "a string holds half of a surrogate pair");
-        *mended = text;
-        value = serde_json::from_str(mended).ok();
     }
-    if value.is_none() {
+    if body.flaws().any(|flaw| flaw == Flaw::OutOfRange) {
         report.add(UNCHECKED, at, format_args!("{} has a number out of range", at.name()));
+        return false;
     }
-    value.filter(|value| has_unique_keys(value, at, report))
+    let Some(repeated) = body.all().find_map(repeated_member) else { return true };
+    locate(repeated, body, at, &mut |at| report_duplicate(at, report));
+    false
 }
 
-/// The JSON text with U+FFFD for each lone surrogate; `None` if it has none.
-fn replace_lone_surrogates(text: &str) -> Option<String> {
-    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut copied, mut at) = (String::new(), 0, 0);
-    while let Some(offset) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest))
-    {
-        at += offset;
-        at += match (unit(at), unit(at + 6)) {
-            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
-            (Some(0xD800..0xE000), _) => {
-                mended.extend([&text[copied..at], "\u{fffd}"]);
-                copied = at + 6;
-                6
-            }
-            _ => 2,
-        };
-    }
-    (copied > 0).then(|| mended + &text[copied..])
+/// A member of an object that has the key of an earlier one.
+fn repeated_member<'a>(object: &'a Json<'a>) -> Option<&'a Json<'a>> {
+    let mut members = object.members();
+    let repeated = if object.len() > MAX_COMPARED_KEYS {
+        let mut met = HashSet::default();
+        members.find(|(key, _)| !met.insert(*key))
+    } else {
+        std::iter::from_fn(|| Some((members.next()?.0, members.clone())))
+            .find_map(|(key, mut later)| later.find(|(other, _)| *other == key))
+    };
+    repeated.map(|(_, member)| member)
 }
 
-fn has_unique_keys(value: &Json<'_>, at: &Path<'_>, report: &mut Report) -> bool {
-    match value {
-        Json::Array(items) => items
-            .iter()
-            .enumerate()
-            .all(|(index, item)| has_unique_keys(item, &at.index(index), report)),
-        Json::Object(object) => {
-            let mut met = (object.len() > MAX_COMPARED_KEYS).then(HashSet::default);
-            tree::members(value).enumerate().all(|(index, (key, member))| {
-                let is_new = match &mut met {
-                    Some(met) => met.insert(key),
-                    None => object.keys().take(index).all(|earlier| earlier != key),
-                };
-                if !is_new {
-                    report_duplicate(&at.key(key), report);
-                }
-                is_new && has_unique_keys(member, &at.key(key), report)
-            })
-        }
-        _ => true,
+/// Gives `found` the path of a value, which is inside the one `at` the given path.
+fn locate(wanted: &Json<'_>, outer: &Json<'_>, at: &Path<'_>, found: &mut dyn FnMut(&Path<'_>)) {
+    if std::ptr::addr_eq(wanted, outer) {
+        return found(at);
+    }
+    for (index, inner) in outer.children().enumerate() {
+        let at = if outer.is_object() { at.key(inner.key()) } else { at.index(index) };
+        locate(wanted, inner, &at, found);
     }
 }
 
 fn report_duplicate(at: &Path<'_>, report: &mut Report) {
     report.add(DUPLICATE_KEY, at, format_args!("{} is given more than once", at.name()));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn surrogates_are_mended_as_the_standard_library_would() {
-        let mut rng = fastrand::Rng::with_seed(3);
-        for _ in 0..2000 {
-            let units = [0xD83D, 0xDCDA, u16::from(b'\\'), u16::from(b'u'), 0xE9];
-            let units: Vec<u16> = (0..rng.usize(..6)).filter_map(|_| rng.choice(units)).collect();
-            let spell = |unit: &u16| match char::from_u32((*unit).into()) {
-                Some('\\') => r"\\".into(),
-                Some(letter) => letter.to_string(),
-                None => format!("\\u{unit:x}"),
-            };
-            let text = format!("\"{}\"", units.iter().map(spell).collect::<String>());
-            let mended = replace_lone_surrogates(&text);
-            assert_eq!(mended.is_some(), String::from_utf16(&units).is_err(), "{text}");
-            let decoded: String = serde_json::from_str(&mended.unwrap_or(text)).unwrap();
-            assert_eq!(decoded, String::from_utf16_lossy(&units));
-        }
-    }
 }

@@ -2,7 +2,7 @@
 //! older server must not be held to the rules of a newer revision.
 
 use super::{
-    Call, Json, Report, Seen,
+    Call, Report, Seen,
     encoding::UNCHECKED,
     errors::INVALID_REQUEST_SERVED,
     logging::UNREQUESTED_LOG,
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     lint::{Finding, Severity, fold},
-    protocol::{Revision, Side, meta},
+    protocol::{Revision, Side, json::Kind, meta},
 };
 
 rules! {
@@ -69,9 +69,10 @@ impl Era {
             || ["resultType", "ttlMs", "cacheScope", "supportedVersions"].into_iter().any(has)
             || !seen.body.get("_meta").get(meta::SERVER_INFO).is_null()
         {
-            if let Json::Array(versions) = seen.body.get("supportedVersions") {
+            let versions = seen.body.get("supportedVersions");
+            if versions.kind() == Kind::Array {
                 let kept = Some(versions).filter(|it| it.len() <= MAX_VERSIONS);
-                self.versions = kept.and_then(|it| it.iter().map(tree::key).collect());
+                self.versions = kept.and_then(|it| it.items().map(tree::key).collect());
             }
             self.confirm(report);
             return Some(Revision::LATEST);

@@ -43,7 +43,7 @@ const URL_MODE: &[&str] = &["elicitation", "url"];
 /// An older server may answer a 2026-07-28 request with any error, so the rules of that revision
 /// hold only for one whose earlier answers show that it speaks it.
 pub fn check(seen: &Seen<'_>, call: &Call, session: &Session, report: &mut Report) {
-    let code = seen.body.get("code").as_i64();
+    let code = seen.body.get("code").number::<i64>();
     let is_stateless = session.era.is_stateless() && !seen.revision.has_handshake();
     let has = |key| !seen.body.get("data").get(key).is_null();
     let may_be_own_code = !seen.revision.has_handshake()

@@ -38,19 +38,18 @@ rules! {
 }
 
 pub fn check_sampling(list: &Seen<'_>, report: &mut Report) {
-    let messages = tree::items(list.body);
-    if messages.iter().any(tree::has_mask) {
+    if tree::has_mask(list.body) {
         return;
     }
     let mut awaited = HashSet::default();
-    for (index, message) in messages.iter().chain([&Json::Null]).enumerate() {
+    for (index, message) in list.body.items().chain([Json::null()]).enumerate() {
         let uses = ids(message, "tool_use", "id");
         let results = ids(message, "tool_result", "toolUseId");
         if uses.contains(&None) || results.contains(&None) {
             return;
         }
-        let blocks = tree::one_or_more(message.get("content"));
-        let is_mixed = !results.is_empty() && !blocks.iter().all(|it| is(it, "tool_result"));
+        let mut blocks = tree::one_or_more(message.get("content"));
+        let is_mixed = !results.is_empty() && !blocks.all(|it| is(it, "tool_result"));
         let is_unanswered = !is_mixed && !awaited.is_subset(&results);
         let fault = match message.get("role").as_str() {
             _ if is_mixed => "a message mixes tool results with other content",
@@ -76,7 +75,7 @@ fn is(block: &Json<'_>, kind: &str) -> bool {
 
 /// The ids in a message's blocks of one kind.
 fn ids<'a>(message: &'a Json<'a>, kind: &str, field: &'a str) -> HashSet<Option<&'a str>> {
-    let blocks = tree::one_or_more(message.get("content")).iter();
+    let blocks = tree::one_or_more(message.get("content"));
     blocks.filter(|block| is(block, kind)).map(|block| block.get(field).as_str()).collect()
 }
 
@@ -116,7 +115,7 @@ pub fn check_roots(roots: &Seen<'_>, report: &mut Report) {
 }
 
 pub fn check_completion(result: &Json<'_>, report: &mut Report) {
-    if tree::items(result.get("completion").get("values")).len() > 100 {
+    if result.get("completion").get("values").items().count() > 100 {
         let message = "the completion has more than 100 values";
         report.add(TOO_MANY_COMPLETIONS, "/result/completion/values", message);
     }

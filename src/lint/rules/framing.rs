@@ -150,11 +150,11 @@ fn is_meant_as_message(payload: &Payload<'_>) -> bool {
     let is_empty_batch = matches!(payload, Payload::Batch(items) if items.is_empty());
     is_empty_batch
         || payload.envelopes().any(|envelope| {
-            let has = |key| envelope.members.get(key).is_some();
+            let has = |key| envelope.json.member(key).is_some();
             has("jsonrpc")
                 || has("method") && !has("level")
                 || has("id") && (has("result") || has("error"))
-                || envelope.text.starts_with("\"{")
+                || envelope.text().starts_with("\"{")
         })
 }
 

@@ -8,7 +8,6 @@ use crate::{
     protocol::{
         Http, MASK_START, Revision, Side,
         header::{METHOD, NAME, SESSION, VERSION, lists_type},
-        json,
         mirror::{self, Mirror, Repeated},
     },
 };
@@ -116,10 +115,9 @@ pub fn check_routing(seen: &Seen<'_>, mirrors: &[Mirror], report: &mut Report) -
     let name = subject(seen).and_then(Json::as_str).map(|name| (&NAME, name));
     let standard = [(&VERSION, seen.revision.as_str()), (&METHOD, seen.method)];
     let standard = standard.into_iter().chain(name).map(|(name, text)| (name, Some(text.into())));
-    let arguments = mirrors.iter().map(|mirror| {
-        let arguments = seen.raw.and_then(|params| json::at(params, &["arguments"]));
-        (&mirror.header, mirror.value(arguments))
-    });
+    let arguments = mirrors
+        .iter()
+        .map(|mirror| (&mirror.header, mirror.value(seen.body.member("arguments").map(Json::raw))));
     let fault = standard.chain(arguments).find_map(|(name, value): (_, Option<Repeated>)| {
         let mismatch = mirror::compare(headers, name, value.as_ref()).err()?;
         let header = headers.get(name).and_then(|header| header.to_str().ok());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Json, Path, Report, Rule, rules, tree};
+use super::{Json, Path, Report, Rule, rules};
 use crate::{
     hosts::{self, ASSUMED_SERVER, Condition, Definition, HOSTS},
     text::clip,
@@ -203,12 +203,15 @@ pub struct Names(BTreeSet<String>);
 impl Names {
     /// At the last page, checks what only the whole list shows.
     pub fn page(&mut self, result: &Json<'_>, report: &mut Report) {
-        let tools = tree::items(result.get("tools"));
-        let names = tools.iter().map(|tool| tool.get("name").as_str().unwrap_or_default());
+        let tools = result.get("tools").items();
+        let names = tools.clone().map(|tool| tool.get("name").as_str().unwrap_or_default());
         let goes_on = result.get("nextCursor").is_string();
         let is_plain =
             |name: &str| name.len() <= SHORT_NAME && super::values::is_made_of(name, b"_");
-        if self.0.is_empty() && !goes_on && tools.len() <= FEW_TOOLS && names.clone().all(is_plain)
+        if self.0.is_empty()
+            && !goes_on
+            && tools.count() <= FEW_TOOLS
+            && names.clone().all(is_plain)
         {
             return;
         }

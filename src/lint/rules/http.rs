@@ -194,7 +194,7 @@ fn response_fault(http: &Http, route: Route, is_blank: bool) -> Option<(&'static
 
 /// Checks the status that came with an error. An older server is not bound by these.
 pub fn check_error_status(seen: &Seen<'_>, call: &Call, is_stateless: bool, report: &mut Report) {
-    let Some(code) = seen.body.get("code").as_i64() else { return };
+    let Some(code) = seen.body.get("code").number::<i64>() else { return };
     let expected = match code {
         _ if seen.revision.has_handshake() => return,
         code::UNSUPPORTED_VERSION..=code::HEADER_MISMATCH => StatusCode::BAD_REQUEST,

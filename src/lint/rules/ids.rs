@@ -112,7 +112,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(key: RequestKey, id: Id, time: Option<Timestamp>, report: &mut Report) -> Self {
+    pub fn new(key: RequestKey, id: &Id, time: Option<Timestamp>, report: &mut Report) -> Self {
         let is_fraction = |number: f64| number.is_finite() && number.fract() != 0.0;
         let spelling = id.as_json();
         if spelling.contains(['.', '-']) && spelling.parse().is_ok_and(is_fraction) {
@@ -124,7 +124,7 @@ impl Call {
             line: report.line,
             time,
             answerer: report.from.other(),
-            short_id: (spelling.len() <= MAX_KEPT_ID).then_some(id),
+            short_id: (spelling.len() <= MAX_KEPT_ID).then(|| id.clone()),
             is_awaited: true,
             ..Self::default()
         }

@@ -244,9 +244,8 @@ impl Session {
                         format_args!("the client asked for {asked_in}, and may not know {later}");
                     report.add(DOUBTFUL_VERSION, "/result/protocolVersion", message);
                 }
-                let is_empty =
-                    seen.body.get("capabilities").as_object().is_some_and(|offer| offer.is_empty());
-                self.empty_offer = is_empty.then_some(report.line);
+                let offer = seen.body.get("capabilities");
+                self.empty_offer = (offer.is_object() && offer.len() == 0).then_some(report.line);
                 return negotiated.or(Some(asked_in));
             }
             "ping" => {}

@@ -3,7 +3,7 @@
 use super::{Name, Report, Seen, rules};
 use crate::conversation::Role;
 use crate::protocol::{
-    Payload, Revision, Side,
+    Envelope, Payload, Revision, Side,
     shapes::{METHODS, Method},
 };
 
@@ -99,7 +99,7 @@ fn is_near(name: &str, method: &Method, is_request: bool) -> bool {
 
 /// `is_provoked` says that the other side may have sent a batch first.
 pub fn check_batch(seen: &Seen<'_>, batch: &Payload<'_>, is_provoked: bool, report: &mut Report) {
-    let methods = || batch.envelopes().filter_map(|envelope| envelope.members.string("method"));
+    let methods = || batch.envelopes().filter_map(Envelope::method);
     // An array of responses is the fault of the side that sent an array of requests.
     let is_own_doing = !is_provoked || methods().next().is_some();
     if batch.envelopes().next().is_none() {

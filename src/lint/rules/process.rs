@@ -163,8 +163,7 @@ impl Process {
         let Some((envelope, role)) = seen.messages().next() else { return };
         match (self.first_request, role) {
             (FirstRequest::Unsent, Role::Request { key, .. }) => {
-                let method = envelope.members.string("method");
-                let opens = matches!(method.as_deref(), Some("initialize" | "server/discover"));
+                let opens = matches!(envelope.method(), Some("initialize" | "server/discover"));
                 let time = seen.entry.time.filter(|_| opens);
                 self.first_request =
                     time.map_or(FirstRequest::Over, |time| FirstRequest::Waiting(key, time));

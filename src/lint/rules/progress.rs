@@ -96,7 +96,7 @@ impl Tokens {
             report.add(STRAY_PROGRESS, AT, "no request gave this progress token");
         }
         let Some(token) = self.0.get_mut(key) else { return };
-        let progress = seen.body.get("progress").as_f64().unwrap_or(f64::NAN);
+        let progress = seen.body.get("progress").number::<f64>().unwrap_or(f64::NAN);
         let before = token.progress.replace(progress);
         if token.is_shared || !seen.route.is_ordered(seen.from) {
             return;

@@ -1,6 +1,6 @@
 //! Results that ask for input, and the requests that bring it.
 
-use super::{Call, Json, Report, Seen, questions::Questions, rules, tree};
+use super::{Call, Report, Seen, questions::Questions, rules, tree};
 use crate::{conversation::Recent, lint::validation::Schemas};
 
 const CALL: &str = r#"client: {"id":1,"method":"tools/call","params":{"name":"a"}}"#;
@@ -74,7 +74,7 @@ impl Rounds {
             let request = tree::hash((seen.method, call.subject, call.arguments));
             let message = match state {
                 _ if !self.rounds.never_had(key) || self.requests.get(request).is_none() => return,
-                Json::Null => "the retry lacks the `requestState` that the server gave",
+                _ if state.is_null() => "the retry lacks the `requestState` that the server gave",
                 // It may have come over another connection.
                 _ if !is_whole => return,
                 _ => "the server did not give this `requestState` for this request",
@@ -98,7 +98,7 @@ impl Rounds {
 /// `None` where the state is masked or malformed.
 fn key(seen: &Seen<'_>, call: &Call) -> Option<u64> {
     let state = match seen.body.get("requestState") {
-        Json::Null => None,
+        state if state.is_null() => None,
         state => Some(tree::text(state)?),
     };
     Some(tree::hash((seen.method, call.subject, state)))

@@ -108,7 +108,7 @@ pub fn check_params(seen: &Seen<'_>, method: Option<&Method>, report: &mut Repor
 /// `None` where the result is of no known kind.
 pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option<Outcome> {
     check(&Shape::Object(shapes::RESULT), seen.body, &Path::RESULT, report);
-    seen.body.as_object()?;
+    seen.body.is_object().then_some(())?;
     let kind = if seen.revision.has_handshake() {
         "complete"
     } else {
@@ -136,7 +136,7 @@ pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option
         expected.map_err(|fault| report.add(RESULT_TYPE, "/result/resultType", fault)).ok()?;
     check(&Shape::Object(fields), seen.body, &Path::RESULT, report);
     if EMPTY_RESULTS.contains(&seen.method)
-        && let Some((key, _)) = tree::members(seen.body).find(|(key, _)| *key != "_meta")
+        && let Some((key, _)) = seen.body.members().find(|(key, _)| *key != "_meta")
     {
         let message = format_args!("the result should be empty, but has {}", Name(key));
         report.add(NON_EMPTY_RESULT, Path::RESULT.key(key), message);
@@ -153,19 +153,19 @@ pub fn fits(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report)
 
 /// Checks a value by the report's revision.
 pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report) {
-    match (shape, value) {
-        (Shape::Any, _) | (Shape::Text, Json::Str(_)) => {}
-        (Shape::Object(fields), Json::Object(_)) => check_fields(fields, value, at, report),
-        (Shape::Tagged(tag, variants), Json::Object(_)) => {
+    match (shape, value.kind()) {
+        (Shape::Any, _) | (Shape::Text, Kind::String) => {}
+        (Shape::Object(fields), Kind::Object) => check_fields(fields, value, at, report),
+        (Shape::Tagged(tag, variants), Kind::Object) => {
             check_variant(tag, variants, value, at, report)
         }
-        (Shape::Map(Shape::Any), Json::Object(_)) => {}
-        (Shape::Map(shape), Json::Object(_)) => {
-            tree::members(value).for_each(|(key, it)| check(shape, it, &at.key(key), report));
+        (Shape::Map(Shape::Any), Kind::Object) => {}
+        (Shape::Map(shape), Kind::Object) => {
+            value.members().for_each(|(key, it)| check(shape, it, &at.key(key), report));
         }
-        (Shape::List(shape), Json::Array(items)) => {
+        (Shape::List(shape), Kind::Array) => {
             let is_tools = matches!(at, Path::Key(Path::Key(Path::Root, "result"), "tools"));
-            for (index, item) in items.iter().enumerate() {
+            for (index, item) in value.items().enumerate() {
                 if is_tools {
                     report.tool.push_str(tree::text(item.get("name")).unwrap_or_default());
                 }
@@ -176,12 +176,12 @@ pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report
             }
         }
         (Shape::Either(shapes), _) => {
-            match shapes.iter().find(|shape| kind(shape) == Some(tree::kind(value))) {
+            match shapes.iter().find(|shape| kind(shape) == Some(value.kind())) {
                 Some(shape) => check(shape, value, at, report),
                 None => report_type(shapes, value, at, report),
             }
         }
-        _ if kind(shape) != Some(tree::kind(value)) => report_type(&[*shape], value, at, report),
+        _ if kind(shape) != Some(value.kind()) => report_type(&[*shape], value, at, report),
         _ => values::check(shape, value, at, report),
     }
 }
@@ -208,7 +208,7 @@ fn report_type(shapes: &[Shape], value: &Json<'_>, at: &Path<'_>, report: &mut R
         return;
     }
     let expected: Vec<_> = shapes.iter().filter_map(kind).map(|kind| kind.to_string()).collect();
-    let (name, actual) = (at.name(), tree::kind(value));
+    let (name, actual) = (at.name(), value.kind());
     let message = format_args!("{name} is {actual}, but must be {}", expected.join(" or "));
     report.add(WRONG_TYPE, at, message);
 }
@@ -216,7 +216,7 @@ fn report_type(shapes: &[Shape], value: &Json<'_>, at: &Path<'_>, report: &mut R
 fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, report: &mut Report) {
     let revision = report.revision;
     let (mut required, mut has_alternative, mut has_unknown) = (0, false, false);
-    for (key, value) in tree::members(object) {
+    for (key, value) in object.members() {
         let at = at.key(key);
         let Some(field) = Field::find(fields, key, revision) else {
             has_unknown = true;
@@ -246,7 +246,7 @@ fn check_fields(fields: &'static [Field], object: &Json<'_>, at: &Path<'_>, repo
         fields.iter().filter(is_marked).map(|field| field.name)
     };
     if marked(Presence::Required).count() > required {
-        let is_missing = |name: &&str| tree::members(object).all(|(key, _)| key != *name);
+        let is_missing = |name: &&str| object.members().all(|(key, _)| key != *name);
         let names: Vec<_> = marked(Presence::Required).filter(is_missing).collect();
         report_missing(&names, "and", object, at, report);
     } else if !has_alternative && marked(Presence::Alternative).next().is_some() {
@@ -270,7 +270,7 @@ fn report_missing(
         (["ttlMs"], _) if object.get("taskId").is_null() => MISSING_CACHE_HINTS,
         _ => MISSING_FIELD,
     };
-    let near = tree::members(object).find(|(key, _)| names.iter().any(|name| is_near(key, name)));
+    let near = object.members().find(|(key, _)| names.iter().any(|name| is_near(key, name)));
     let hint = near.map(|(key, _)| format!("; {} does not count", Name(key))).unwrap_or_default();
     let names = listed(names.iter().copied().map(Name), joint);
     report.add(rule, at, format_args!("{} needs {names}{hint}", at.name()));
@@ -285,9 +285,8 @@ fn check_spelling(fields: &[Field], object: &Json<'_>, at: &Path<'_>, report: &m
             && field.name != "_meta"
     };
     for Field { name, .. } in fields.iter().filter(may_be_meant) {
-        if let Some((key, _)) =
-            tree::members(object).find(|(key, _)| key != name && is_near(key, name))
-            && object.get(*name).is_null()
+        if let Some((key, _)) = object.members().find(|(key, _)| key != name && is_near(key, name))
+            && object.get(name).is_null()
         {
             let at = at.key(key);
             let message = format_args!("{} is ignored; the field is `{name}`", at.name());

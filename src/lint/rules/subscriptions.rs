@@ -5,7 +5,7 @@ use std::iter::zip;
 use super::{Call, Calls, Json, Path, Report, Seen, rules, tree};
 use crate::{
     conversation::Role,
-    protocol::{Id, Side, json, meta::SUBSCRIPTION_ID},
+    protocol::{Id, Side, json::Kind, meta::SUBSCRIPTION_ID},
 };
 
 const LISTEN: &str = r#"client: {"id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true}}}"#;
@@ -53,11 +53,10 @@ pub type Filter = [bool; KINDS.len()];
 /// The filter in these params. A kind that is malformed or masked counts as `unclear`.
 pub fn filter(params: &Json<'_>, unclear: bool) -> Filter {
     let filter = params.get("notifications");
-    KINDS.map(|(field, _)| match filter.get(field) {
+    KINDS.map(|(field, _)| filter.get(field)).map(|wanted| match wanted.kind() {
         _ if !filter.is_object() => unclear,
-        Json::Bool(wanted) => *wanted,
-        Json::Null => false,
-        Json::Array(items) => !items.is_empty(),
+        Kind::Boolean | Kind::Null => wanted.is_true(),
+        Kind::Array => wanted.len() > 0,
         _ => unclear,
     })
 }
@@ -105,7 +104,7 @@ pub fn notification(seen: &Seen<'_>, calls: &mut Calls, report: &mut Report) {
 }
 
 pub fn result(seen: &Seen<'_>, call: &Call, report: &mut Report) {
-    let named = seen.raw.and_then(|result| Id::new(json::at(result, &["_meta", SUBSCRIPTION_ID])?));
+    let named = Id::new(seen.body.get("_meta").get(SUBSCRIPTION_ID).raw());
     if named.is_some_and(|id| id.digest() != call.id) && !tree::has_mask(seen.body.get("_meta")) {
         let message = "the result names another subscription than its own";
         report.add(SUBSCRIPTION_ID_MISMATCH, "/result/_meta", message);

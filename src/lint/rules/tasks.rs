@@ -142,7 +142,7 @@ impl Tasks {
         let Some(task) = call.task.map(|key| self.0.get_or_default(key)) else { return };
         if is_old && seen.method == "tasks/cancel" {
             let had_ended = task.ended_at.is_some_and(|line| line < call.line);
-            let code = seen.body.get("code").as_i64().filter(|_| seen.is_error);
+            let code = seen.body.get("code").number::<i64>().filter(|_| seen.is_error);
             let is_unmoved =
                 tree::text(seen.body.get("status")).is_some_and(|it| it != "cancelled");
             // A receiver that does not cancel at all says so with -32601.
@@ -234,7 +234,7 @@ fn check_detail(status: &str, &Seen { body: task, at, .. }: &Seen<'_>, report: &
         "failed" => "error",
         _ => return,
     };
-    if tree::members(task).all(|(key, _)| key != field) {
+    if task.members().all(|(key, _)| key != field) {
         let message = format_args!("a task that is `{status}` needs `{field}`");
         report.add(shape::MISSING_FIELD, at, message);
     } else if field == "error" && task.get(field).is_object() {

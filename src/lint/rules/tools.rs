@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::{
     Report, Seen,
     hosts::{self, listing, taking},
-    rules, tree,
+    rules,
 };
 use crate::{
     lint::schema,
-    protocol::{Revision, mirror},
+    protocol::{Revision, json::Kind, mirror},
 };
 
 const LIST: &str = r#"client: {"id":1,"method":"tools/list"}"#;
@@ -68,8 +68,8 @@ pub fn check(name: &str, seen: &Seen<'_>, owned: &Value, report: &mut Report) {
         return;
     }
     let at = at.key("inputSchema");
-    let mut properties = tree::members(tool.get("inputSchema").get("properties"));
-    if let Some((key, _)) = properties.find(|(_, property)| property.is_bool()) {
+    let mut properties = tool.get("inputSchema").get("properties").members();
+    if let Some((key, _)) = properties.find(|(_, property)| property.kind() == Kind::Boolean) {
         let fault = "has a boolean as the schema of a property";
         report.add_for_tool(BOOLEAN_SCHEMA, at.key("properties").key(key), name, fault);
     }

@@ -58,7 +58,8 @@ impl GivenUris {
 
 /// Checks a string or a number that has the JSON type of its shape.
 pub fn check(shape: &Shape, value: &Json<'_>, at: &Path<'_>, report: &mut Report) {
-    let (text, number) = (value.as_str().unwrap_or_default(), value.as_f64().unwrap_or_default());
+    let (text, number) =
+        (value.as_str().unwrap_or_default(), value.number::<f64>().unwrap_or_default());
     let must_be = |expected: &str| (WRONG_VALUE, true, format!("must be {expected}"));
     let (rule, is_must, fault) = match *shape {
         Shape::Integer if number.fract() != 0.0 => must_be("an integer"),
@@ -94,8 +95,8 @@ pub fn check_named(field: &Field, value: &Json<'_>, at: &Path<'_>, report: &mut 
         "_meta" | "extensions" if report.revision >= Revision::V2025_06_18 => {
             let needs_prefix = field.name == "extensions";
             let known = if let Shape::Object(known) = field.shape { known } else { &[] };
-            let own = tree::members(value)
-                .filter(|(key, _)| known.iter().all(|field| field.name != *key));
+            let own =
+                value.members().filter(|(key, _)| known.iter().all(|field| field.name != *key));
             for (key, _) in
                 own.filter(|(key, _)| !is_meta_key(key, needs_prefix) && !key.contains(MASK_START))
             {

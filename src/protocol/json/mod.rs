@@ -1,11 +1,13 @@
 //! Looking into JSON text without decoding or respelling it.
 
 mod layout;
+mod parser;
 mod raw;
 mod scan;
+mod tree;
 mod write;
 
-use std::{borrow::Cow, fmt, mem, ops::Range};
+use std::{borrow::Cow, fmt, ops::Range};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -13,11 +15,13 @@ use serde_json::Value;
 
 pub use self::{
     layout::{Line, compact, lines, pretty},
+    parser::MAX_DEPTH,
     raw::{RawBuf, RawValue},
     scan::{
         MAX_VALUES, Size, brackets, has_too_many_values, nests_past, skim, string_content,
         structure,
     },
+    tree::{Children, Flaw, Json, Place, Tree},
     write::{write, write_object},
 };
 
@@ -70,24 +74,7 @@ pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
 
 /// The items of an array, undecoded; `None` for any other value.
 pub fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
-    let mut items = (Kind::of(value) == Kind::Array).then(Vec::new)?;
-    split(value, |item| items.push(item));
-    Some(items)
-}
-
-/// Gives `take` the items of an array, or the keys and values of an object in turn.
-fn split<'a>(parent: &'a RawValue, mut take: impl FnMut(&'a RawValue)) -> Size {
-    let (text, mut start, mut size) = (parent.get(), 1, Size::default());
-    for (at, byte) in structure(text.as_bytes()) {
-        size.add(byte);
-        if size.open == 0 || size.open == 1 && matches!(byte, b':' | b',') {
-            let part = text[mem::replace(&mut start, at + 1)..at].trim_ascii();
-            if !part.is_empty() {
-                take(RawValue::of_valid(part));
-            }
-        }
-    }
-    size
+    (Kind::of(value) == Kind::Array).then(|| Tree::shallow(value).items().map(Json::raw).collect())
 }
 
 /// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
@@ -127,24 +114,12 @@ pub fn canonical_number(text: &str) -> Cow<'_, str> {
 
 /// An object's members in the order written, repeated keys included, with their values undecoded.
 #[derive(Clone, Debug, Default)]
-pub struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+pub struct Members<'a>(Tree<'a>);
 
 impl<'a> Members<'a> {
     /// `None` unless the value is an object.
     pub fn of(value: &'a RawValue) -> Option<Self> {
-        Self::measured(value).map(|(members, _)| members)
-    }
-
-    /// The members, and the size of the whole object.
-    pub fn measured(value: &'a RawValue) -> Option<(Self, Size)> {
-        let mut members = (Kind::of(value) == Kind::Object).then(Vec::new)?;
-        let mut key = None;
-        let size = split(value, |part| match key.take() {
-            // Half of a surrogate pair cannot be decoded, so such a key stays as it is spelled.
-            None => key = Some(string(part).unwrap_or(part.get().into())),
-            Some(key) => members.push((key, part)),
-        });
-        Some((Self(members), size))
+        (Kind::of(value) == Kind::Object).then(|| Self(Tree::shallow(value)))
     }
 
     /// The members of JSON text that must be an object.
@@ -163,10 +138,8 @@ impl<'a> Members<'a> {
     }
 
     /// The value under `key`. Of repeated keys the last counts, as in most JSON parsers.
-    #[inline]
     pub fn get(&self, key: &str) -> Option<&'a RawValue> {
-        let (_, value) = self.0.iter().rfind(|(name, _)| name == key)?;
-        Some(value)
+        self.0.member(key).map(Json::raw)
     }
 
     /// The text under `key`, if it is a string.
@@ -175,7 +148,7 @@ impl<'a> Members<'a> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
-        self.0.iter().map(|(key, value)| (&**key, *value))
+        self.0.members().map(|(key, value)| (key, value.raw()))
     }
 }
 

@@ -5,7 +5,9 @@
 use std::{borrow::Borrow, fmt, ops::Deref};
 
 use ref_cast::{RefCastCustom, ref_cast_custom};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::IgnoredAny, ser::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
+
+use super::Tree;
 
 /// One value as it was spelled, without white space around it.
 #[derive(Debug, RefCastCustom)]
@@ -16,7 +18,7 @@ impl RawValue {
     pub const NULL: &Self = Self::of_valid("null");
 
     pub fn parse(text: &str) -> serde_json::Result<&Self> {
-        serde_json::from_str(text).map(|IgnoredAny| Self::of_valid(text.trim_ascii()))
+        Tree::keeping(text, 0, |_, _| false).map(|_| Self::of_valid(text.trim_ascii()))
     }
 
     #[ref_cast_custom]
@@ -24,11 +26,6 @@ impl RawValue {
 
     pub fn get(&self) -> &str {
         &self.0
-    }
-
-    /// Whether any of these stands anywhere in the text. That is quicker to learn than its members.
-    pub fn mentions(&self, words: &[&str]) -> bool {
-        words.iter().any(|word| self.0.contains(word))
     }
 
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {

@@ -76,36 +76,35 @@ pub const MAX_VALUES: usize = 1_000_000;
 const CONTAINER_VALUES: usize = 4;
 
 /// What it takes to decode some JSON text.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     /// About how many values it holds, which is what the memory depends on.
     pub values: usize,
     /// How deeply its objects and arrays nest.
     pub depth: usize,
-    /// How many of them are open after the bytes that were added so far.
-    pub(super) open: usize,
 }
 
 impl Size {
     pub fn of(text: &[u8]) -> Self {
-        let mut size = Self::default();
-        structure(text).for_each(|(_, byte)| size.add(byte));
+        let (mut size, mut open) = (Self::default(), 0_usize);
+        for (_, byte) in structure(text) {
+            match byte {
+                b',' => size.values += 1,
+                b'{' | b'[' => {
+                    open += 1;
+                    size.add_container(open);
+                }
+                b'}' | b']' => open = open.saturating_sub(1),
+                _ => {}
+            }
+        }
         size
     }
 
-    /// Takes the next byte of the [`structure`].
-    #[inline]
-    pub(super) fn add(&mut self, byte: u8) {
-        match byte {
-            b',' => self.values += 1,
-            b'{' | b'[' => {
-                self.values += CONTAINER_VALUES;
-                self.open += 1;
-                self.depth = self.depth.max(self.open);
-            }
-            b'}' | b']' => self.open = self.open.saturating_sub(1),
-            _ => {}
-        }
+    /// Counts an object or array whose members or items are at this depth.
+    pub(super) fn add_container(&mut self, depth: usize) {
+        self.values += CONTAINER_VALUES;
+        self.depth = self.depth.max(depth);
     }
 
     pub fn has_too_many_values(self) -> bool {

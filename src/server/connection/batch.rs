@@ -23,7 +23,7 @@ impl Connection {
         });
         let route = Route { sender: batch, ..route.clone() };
         for item in items {
-            self.receive_message(frame, item, None, &route).await;
+            self.receive_message(frame, item, &route).await;
         }
     }
 

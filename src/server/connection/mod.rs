@@ -27,11 +27,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    protocol::{
-        Envelope, Id, Malformed, Message, Payload, Revision, code,
-        json::{Members, RawValue},
-        meta,
-    },
+    protocol::{Envelope, Id, Malformed, Message, Payload, Revision, code, json::Json, meta},
     traffic::Recording,
 };
 
@@ -63,12 +59,6 @@ impl Route {
     pub fn direct(server: &Server, sender: FrameSender) -> Self {
         Self { caller: server.caller.clone(), sender, headers: None, stateless: false }
     }
-}
-
-/// The members of a request's `params` and of its `_meta`, both of which are objects.
-pub struct Split<'a> {
-    pub params: Members<'a>,
-    pub meta: Members<'a>,
 }
 
 /// One message, the frame that holds it, and how that came.
@@ -104,51 +94,47 @@ impl Connection {
     pub async fn receive(
         &self,
         frame: &Bytes,
-        payload: Result<Payload<'_>, Malformed>,
+        payload: &Result<Payload<'_>, Malformed>,
         route: &Route,
     ) {
         let (id, error) = match payload {
-            Ok(Payload::Single(ref envelope)) => {
-                return self.receive_message(frame, envelope, None, route).await;
+            Ok(Payload::Single(envelope)) => {
+                return self.receive_message(frame, envelope, route).await;
             }
-            Ok(Payload::Batch(ref items)) => {
+            Ok(Payload::Batch(items)) => {
                 return Box::pin(self.receive_batch(frame, items, route)).await;
             }
             Err(Malformed::Blank) => return,
-            Err(ref fault @ Malformed::TooDeep(ref id)) => (id.clone(), invalid_request(fault)),
+            Err(fault @ Malformed::TooDeep(id)) => (id.as_ref(), invalid_request(fault)),
             Err(fault @ Malformed::TooManyValues) => (None, invalid_request(fault)),
             Err(fault) => (None, Error::rpc(code::PARSE_ERROR, format!("Parse error: {fault}"))),
         };
-        Box::pin(self.refuse(id.as_ref(), error, &route.sender)).await;
+        Box::pin(self.refuse(id, error, &route.sender)).await;
     }
 
-    /// Takes in one message of a frame. A transport that has split its params passes them on.
-    pub async fn receive_message(
-        &self,
-        frame: &Bytes,
-        envelope: &Envelope<'_>,
-        split: Option<Split<'_>>,
-        route: &Route,
-    ) {
-        if envelope.size.has_too_many_values() {
+    /// Takes in one message of a frame.
+    async fn receive_message(&self, frame: &Bytes, envelope: &Envelope<'_>, route: &Route) {
+        if envelope.json.size.has_too_many_values() {
             return Box::pin(self.refuse_undecoded(envelope, &route.sender)).await;
         }
         let incoming = Incoming { frame, envelope, route };
         let outcome = match envelope.message() {
             Ok(Message::Request { id, method, params }) => {
-                self.request(incoming, id, &method, params, split).await
+                self.request(incoming, id, method, params.unwrap_or(Json::null())).await
             }
             Ok(Message::Notification { method, params }) => {
                 if method == CANCELLED
-                    && let Some(id) = Members::or_empty(params).get("requestId").and_then(Id::new)
+                    && let Some(id) =
+                        params.and_then(|params| Id::new(params.get("requestId").raw()))
                 {
                     self.runtime.cancel(&self.session, &id);
                 }
-                return Box::pin(self.notification(incoming, &method)).await;
+                return Box::pin(self.notification(incoming, method)).await;
             }
             Ok(Message::Response { id, outcome }) => {
-                if let Some(id) = id {
-                    self.session.questions.answer(Some(&id), questions::read_answer(outcome));
+                if id.is_some() {
+                    let outcome = outcome.map(Json::raw).map_err(Json::raw);
+                    self.session.questions.answer(id, questions::read_answer(outcome));
                 }
                 let Err(_) = outcome else { return };
                 return Box::pin(self.notification(incoming, NO_METHOD)).await;
@@ -156,35 +142,26 @@ impl Connection {
             Err(fault) => Err(invalid_request(fault)),
         };
         if let Err(error) = outcome {
-            Box::pin(self.refuse(envelope.request_id().as_ref(), error, &route.sender)).await;
+            Box::pin(self.refuse(envelope.request_id(), error, &route.sender)).await;
         }
     }
 
     async fn request(
         &self,
         incoming: Incoming<'_>,
-        id: Id,
+        id: &Id,
         method: &str,
-        params: Option<&RawValue>,
-        split: Option<Split<'_>>,
+        params: &Json<'_>,
     ) -> Result<()> {
         let Route { sender, stateless, .. } = incoming.route;
-        let (params, request_meta) = match split {
-            Some(Split { params, meta }) => {
-                (Fields("params", params), Fields("params._meta", meta))
-            }
-            None => {
-                let params = Fields::new("params", params)?;
-                let meta = Fields::new("params._meta", params.raw("_meta"))?;
-                (params, meta)
-            }
-        };
+        let params = Fields::new("params", params)?;
+        let request_meta = Fields::new("params._meta", params.1.get("_meta"))?;
         let client = era::identify(&self.session, method, &params, &request_meta, *stateless)?;
         let log_level = request_meta.optional(meta::LOG_LEVEL)?;
         let permit = self.permit(incoming).await?;
         let slot = self.runtime.slot().await;
         let call = Call::from(Request {
-            id: Some(id),
+            id: Some(id.clone()),
             progress_token: request_meta.raw(meta::PROGRESS_TOKEN).and_then(Id::new),
             log_level,
             sender: Mutex::new(Some(sender.clone())),
@@ -225,7 +202,7 @@ impl Connection {
         Incoming { envelope, route, .. }: Incoming<'_>,
     ) -> impl Future<Output = Result<OwnedSemaphorePermit>> {
         let is_behind = || route.sender.is_full();
-        self.session.permits.acquire(envelope.text.len(), envelope.size.values, is_behind)
+        self.session.permits.acquire(envelope.text().len(), envelope.json.size.values, is_behind)
     }
 
     /// The context of a message that gets no reply. A request adds to it.
@@ -243,7 +220,7 @@ impl Connection {
             client,
             id: None,
             method: method.into(),
-            envelope: frame.slice_ref(envelope.text.as_bytes()),
+            envelope: frame.slice_ref(envelope.text().as_bytes()),
             headers: route.headers.clone(),
             progress_token: None,
             progress_sink: Default::default(),

@@ -21,9 +21,9 @@ impl Connection {
     pub(super) async fn refuse_undecoded(&self, envelope: &Envelope<'_>, sender: &FrameSender) {
         let fault = Malformed::TooManyValues;
         if let Some(Message::Response { id, .. }) = envelope.intent() {
-            return self.session.questions.answer(id.as_ref(), Err(fault.to_string()));
+            return self.session.questions.answer(id, Err(fault.to_string()));
         }
-        self.refuse(envelope.request_id().as_ref(), invalid_request(fault), sender).await;
+        self.refuse(envelope.request_id(), invalid_request(fault), sender).await;
     }
 
     /// Refuses a frame that is over the size limit and starts with `head`. A response gets no reply.

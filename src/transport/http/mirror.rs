@@ -8,7 +8,7 @@ use crate::{
     protocol::{
         code,
         header::{METHOD, NAME},
-        json::Members,
+        json::Json,
         mirror::{self, Mismatch, Repeated},
     },
     text::clip,
@@ -18,17 +18,17 @@ use crate::{
 pub fn check_request(
     headers: &HeaderMap,
     method: &str,
-    params: &Members<'_>,
+    params: &Json<'_>,
     server: &Server,
 ) -> Result<(), Refusal> {
     compare(headers, &METHOD, Some(method.into()))?;
     // If the params lack the name, the handler refuses them.
-    let name = mirror::named_by(method).and_then(|key| params.string(key));
+    let name = mirror::named_by(method).and_then(|key| params.get(key).as_str());
     let Some(name) = name else { return Ok(()) };
-    compare(headers, &NAME, Some((*name).into()))?;
-    let tool = server.changes().tool(&name).filter(|_| method == "tools/call");
+    compare(headers, &NAME, Some(name.into()))?;
+    let tool = server.changes().tool(name).filter(|_| method == "tools/call");
     for mirror in tool.iter().flat_map(|tool| &tool.mirrors) {
-        compare(headers, &mirror.header, mirror.value(params.get("arguments")))?;
+        compare(headers, &mirror.header, mirror.value(params.member("arguments").map(Json::raw)))?;
     }
     Ok(())
 }

@@ -61,6 +61,6 @@ pub async fn post(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply,
     let (route, frames) = route(exchange, false);
     // Only what takes a permit gets a reply, so the permits bound this queue.
     permit.map(|permit| stream.send(holding(permit, frames).boxed()));
-    session.state.connection.receive(&frame, payload, &route).await;
+    session.state.connection.receive(&frame, &payload, &route).await;
     Ok(Reply::ACCEPTED)
 }

@@ -1,7 +1,5 @@
 //! A POST to `/mcp`: which era it is of, and how that era answers it.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -21,38 +19,36 @@ use crate::{
     protocol::{
         Malformed, Message, Payload, Side, code,
         header::{SESSION, VERSION},
-        json::{Kind, Members},
+        json::Json,
         meta,
     },
-    server::{
-        FrameKind, FrameReceiver, FrameSender, Outgoing, Peer, Route, Split, unsupported_version,
-    },
+    server::{FrameKind, FrameReceiver, FrameSender, Outgoing, Peer, Route, unsupported_version},
 };
 
 /// A POST's body, and what the transport needs to know of it.
 struct Post<'a> {
     frame: &'a Bytes,
-    payload: Result<Payload<'a>, Malformed>,
+    payload: &'a Result<Payload<'a>, Malformed>,
     /// `None` for a batch, for what is not a message, and for one that is refused undecoded.
     message: Option<Message<'a>>,
-    params: Members<'a>,
-    meta: Members<'a>,
+    params: &'a Json<'a>,
+    /// The version in `_meta`.
+    version: Option<&'a str>,
 }
 
 impl<'a> Post<'a> {
-    fn new(frame: &'a Bytes) -> Self {
-        let payload = Payload::parse(frame);
-        let message = match &payload {
-            Ok(Payload::Single(it)) if !it.size.has_too_many_values() => it.message().ok(),
+    fn new(frame: &'a Bytes, payload: &'a Result<Payload<'a>, Malformed>) -> Self {
+        let message = match payload {
+            Ok(Payload::Single(it)) if !it.json.size.has_too_many_values() => it.message().ok(),
             _ => None,
         };
         let params = match message {
             Some(Message::Request { params, .. } | Message::Notification { params, .. }) => params,
             _ => None,
         };
-        let params = params.and_then(Members::of).unwrap_or_default();
-        let meta = params.get("_meta").and_then(Members::of).unwrap_or_default();
-        Self { frame, payload, message, params, meta }
+        let params = params.unwrap_or(Json::null());
+        let version = params.get("_meta").get(meta::VERSION).as_str();
+        Self { frame, payload, message, params, version }
     }
 
     fn is_request(&self) -> bool {
@@ -60,17 +56,17 @@ impl<'a> Post<'a> {
     }
 
     fn is_stateless(&self, headers: &HeaderMap) -> bool {
-        let restates_session = |version: Cow<'_, str>| {
-            headers.contains_key(&SESSION) && has_handshake(version.as_bytes())
-        };
+        let restates_session =
+            |version: &str| headers.contains_key(&SESSION) && has_handshake(version.as_bytes());
         headers.get(&VERSION).is_some_and(|version| !has_handshake(version.as_bytes()))
-            || !self.meta.string(meta::VERSION).is_none_or(restates_session)
+            || !self.version.is_none_or(restates_session)
     }
 }
 
 pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Reply, Refusal> {
     let frame = endpoint.read_frame(exchange).await?;
-    let post = Post::new(&frame);
+    let payload = Payload::parse(&frame);
+    let post = Post::new(&frame, &payload);
     if post.is_stateless(&exchange.headers) {
         return stateless(endpoint, exchange, post).await;
     }
@@ -78,8 +74,8 @@ pub async fn answer(endpoint: &Endpoint, exchange: &mut Exchange) -> Result<Repl
         let session = endpoint.find_session(id, exchange)?;
         return in_session(&session, exchange, post).await;
     }
-    match (&post.message, &post.payload) {
-        (Some(Message::Request { method, .. }), _) if method == "initialize" => {
+    match (post.message, post.payload) {
+        (Some(Message::Request { method: "initialize", .. }), _) => {
             Box::pin(initialize(endpoint, exchange, post)).await
         }
         (Some(_), _) | (_, Ok(Payload::Batch(_))) => {
@@ -129,17 +125,13 @@ async fn stateless(
         || endpoint.runtime.connect(Peer { recording: Some(recording.clone()), unprompted: None });
     let connection = connect();
     let is_well_formed = post.is_request()
-        && post.meta.get(meta::VERSION).map(Kind::of) == Some(Kind::String)
-        && post.meta.get(meta::CAPABILITIES).map(Kind::of) == Some(Kind::Object);
+        && post.version.is_some()
+        && post.params.get("_meta").get(meta::CAPABILITIES).is_object();
     let (route, mut frames) = route(exchange, true);
     match (unsupported, post.payload) {
         (Some(version), Ok(Payload::Single(envelope))) => {
             let (id, error) = (envelope.request_id(), unsupported_version(&version));
-            connection.refuse(id.as_ref(), error, &route.sender).await;
-        }
-        (None, Ok(Payload::Single(envelope))) if is_well_formed => {
-            let split = Split { params: post.params, meta: post.meta };
-            connection.receive_message(post.frame, &envelope, Some(split), &route).await;
+            connection.refuse(id, error, &route.sender).await;
         }
         (_, payload) if matches!(post.message, Some(Message::Notification { .. })) => {
             let connection = exchange.account.notifications.get_or_init(connect);
@@ -198,8 +190,8 @@ fn check_headers(
     if post.message.is_none() {
         return Ok(None);
     }
-    if let Some(version) = post.meta.string(meta::VERSION) {
-        mirror::compare(headers, &VERSION, Some((*version).into()))?;
+    if let Some(version) = post.version {
+        mirror::compare(headers, &VERSION, Some(version.into()))?;
     }
     if let Some(version) = headers.get(&VERSION)
         && version != Revision::LATEST.as_str()
@@ -208,7 +200,7 @@ fn check_headers(
     }
     match &post.message {
         Some(Message::Request { method, .. }) => {
-            mirror::check_request(headers, method, &post.params, endpoint.runtime.server())?;
+            mirror::check_request(headers, method, post.params, endpoint.runtime.server())?;
         }
         Some(Message::Response { .. }) => {
             let message = "A stateless client sends no responses; \

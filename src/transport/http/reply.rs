@@ -135,7 +135,7 @@ impl Exchange {
             self.response_headers.insert(name, value.clone());
         }
         let id = match Payload::parse(&self.frame) {
-            Ok(Payload::Single(envelope)) => envelope.request_id(),
+            Ok(Payload::Single(envelope)) => envelope.request_id().cloned(),
             _ => None,
         };
         Reply::Plain(refusal.status, refusal.to_frame(id))

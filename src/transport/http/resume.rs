@@ -254,7 +254,7 @@ mod tests {
         for number in [1, 2] {
             let (sender, frames) = FrameSender::new();
             let route = Route::direct(runtime.server(), sender);
-            connection.receive(&"{".into(), Payload::parse(b"{"), &route).await;
+            connection.receive(&"{".into(), &Payload::parse(b"{"), &route).await;
             readers.push(streams.open(number, frames.boxed()));
         }
         for mut reader in readers {

@@ -155,7 +155,7 @@ pub fn draft(message: &str) -> Value {
         return json!({ "method": "", "params": message });
     };
     // The session has its own revision, capabilities and progress tokens.
-    let params = Members::or_empty(params);
+    let params = Members::or_empty(params.map(|params| params.raw()));
     let is_typed =
         |key: &str| key != meta::PROGRESS_TOKEN && !key.starts_with("io.modelcontextprotocol/");
     let meta = Members::or_empty(params.get("_meta"));

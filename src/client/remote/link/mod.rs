@@ -25,7 +25,10 @@ use super::{
 use crate::{
     client::{Failure, HttpPolicy, Refusal, Report, link::LinkIo},
     protocol::{
-        Entry, Event, Id, Message, Payload, Side, header::SESSION, holds_message, json::Members,
+        Entry, Event, Id, Message, Payload, Side,
+        header::SESSION,
+        holds_message,
+        json::{Json, Members},
     },
 };
 
@@ -143,16 +146,16 @@ impl HttpLink {
         let payload = Payload::parse(&frame);
         let (mut post, mut params) = (Post { frame: frame.clone(), ..Post::default() }, None);
         if let Ok(Payload::Single(envelope)) = &payload {
-            post.method = envelope.members.string("method").unwrap_or_default().into();
-            params = envelope.members.get("params");
+            post.method = envelope.method().unwrap_or_default().into();
+            params = envelope.json.member("params").map(Json::raw);
         }
         (post.headers, post.is_stateless) =
             self.headers.lock().for_message(&post.method, &Members::or_empty(params));
         for message in payload.iter().flat_map(Payload::envelopes).flat_map(|it| it.message()) {
             match message {
-                Message::Request { id, .. } => post.requests.push(id),
-                Message::Notification { method, params } if method == "notifications/cancelled" => {
-                    let id = Members::or_empty(params).get("requestId").and_then(Id::new);
+                Message::Request { id, .. } => post.requests.push(id.clone()),
+                Message::Notification { method: "notifications/cancelled", params } => {
+                    let id = params.and_then(|params| Id::new(params.get("requestId").raw()));
                     let call = id.and_then(|id| self.complete(&id)).filter(|it| it.is_stateless);
                     if call.inspect(|call| call.abort.cancel()).is_some() || post.is_stateless {
                         return None;
@@ -225,7 +228,7 @@ impl HttpLink {
         if response.stream.is_some() {
             return self.follow(post, EventStream::new(response)).await.map(|()| None);
         }
-        let is_reply = |id: &Option<Id>| id.as_ref().is_some_and(|id| post.requests.contains(id));
+        let is_reply = |id: Option<&Id>| id.is_some_and(|id| post.requests.contains(id));
         if let Some(body) = response.entry.frame().filter(|body| holds_response(body, is_reply)) {
             self.deliver(body.clone()).await;
             response.entry.event = Event::Head;
@@ -267,10 +270,10 @@ impl HttpLink {
         let mut answered = Vec::new();
         for envelope in Payload::parse(&frame).iter().flat_map(Payload::envelopes) {
             if let Ok(Message::Response { id: Some(id), outcome }) = envelope.message() {
-                if let (Some(post), Ok(result)) = (self.pending.borrow().get(&id), outcome) {
-                    self.headers.lock().learn(&post.method, result);
+                if let (Some(post), Ok(result)) = (self.pending.borrow().get(id), outcome) {
+                    self.headers.lock().learn(&post.method, result.raw());
                 }
-                answered.push(id);
+                answered.push(id.clone());
             }
         }
         let _ = self.http.sink.reports.send(Report::Frame(frame)).await;
@@ -279,6 +282,6 @@ impl HttpLink {
     }
 }
 
-fn holds_response(frame: &[u8], accepts: impl Fn(&Option<Id>) -> bool) -> bool {
-    holds_message(frame, |message| matches!(message, Message::Response { id, .. } if accepts(&id)))
+fn holds_response(frame: &[u8], accepts: impl Fn(Option<&Id>) -> bool) -> bool {
+    holds_message(frame, |message| matches!(message, Message::Response { id, .. } if accepts(id)))
 }

@@ -110,7 +110,7 @@ pub fn may_be_sse(response: &Response) -> bool {
     let body = response.entry.frame().map_or(&[][..], |body| body);
     match response.status.as_u16() {
         400 => !holds_response(body, |_| true),
-        404 => !holds_response(body, Option::is_some),
+        404 => !holds_response(body, |id| id.is_some()),
         status => status == 405,
     }
 }
