@@ -1,9 +1,11 @@
 //! The requests in flight in one conversation, and which of them a message refers to.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::RangeBounds,
+    collections::{BTreeMap, BTreeSet, hash_map::Entry},
+    ops::{RangeBounds, RangeInclusive},
 };
+
+use foldhash::HashMap;
 
 use super::{Outcome, Recent, Role, Route};
 use crate::protocol::{Id, Side};
@@ -56,7 +58,7 @@ pub(super) enum Purpose {
 }
 
 /// An id or a progress token, with the side that chose it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Name(u64);
 
 impl Name {
@@ -81,10 +83,48 @@ pub(super) struct Pending {
     pub is_cancelled: bool,
 }
 
+/// The requests in flight that have each name: the oldest, and the later ones, which are rare.
+#[derive(Default)]
+struct Holders(HashMap<Name, (RequestKey, BTreeSet<RequestKey>)>);
+
+impl Holders {
+    fn add(&mut self, name: Name, key: RequestKey) {
+        let entry = self.0.entry(name).and_modify(|(_, later)| _ = later.insert(key));
+        entry.or_insert((key, BTreeSet::new()));
+    }
+
+    fn remove(&mut self, name: Name, key: RequestKey) {
+        let Entry::Occupied(mut entry) = self.0.entry(name) else { return };
+        let (oldest, later) = entry.get_mut();
+        if *oldest != key {
+            later.remove(&key);
+        } else if let Some(next) = later.pop_first() {
+            *oldest = next;
+        } else {
+            entry.remove();
+        }
+    }
+
+    /// Those among `keys` that have the name, oldest first.
+    fn of(
+        &self,
+        name: Name,
+        keys: RangeInclusive<RequestKey>,
+    ) -> impl Iterator<Item = RequestKey> + Clone {
+        self.0.get(&name).into_iter().flat_map(move |(oldest, later)| {
+            keys.contains(oldest)
+                .then_some(oldest)
+                .into_iter()
+                .chain(later.range(keys.clone()))
+                .copied()
+        })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Requests {
     pending: BTreeMap<RequestKey, Pending>,
-    names: BTreeSet<(Name, RequestKey)>,
+    holders: Holders,
     /// The ids of requests that are over, and whether each stays taken.
     over: Recent<bool>,
     /// How many requests were forgotten whose replies may yet come.
@@ -108,7 +148,7 @@ impl Requests {
         let (reuse, token_reuse) = (holder(request.id), request.token.and_then(holder));
         let reuse =
             reuse.or((self.over.get(request.id.0) == Some(&true)).then_some(Reuse::Earlier));
-        self.names.extend([request.id].into_iter().chain(request.token).map(|name| (name, key)));
+        [request.id].into_iter().chain(request.token).for_each(|name| self.holders.add(name, key));
         self.pending.insert(key, request);
         Role::Request { key, reuse, token_reuse }
     }
@@ -123,11 +163,10 @@ impl Requests {
     ) -> Option<(RequestKey, &mut Pending)> {
         /// A client that gives one id to every request must not make each lookup slow.
         const MAX_PASSED_OVER: usize = 64;
-        let named = |from: RequestKey, to: RequestKey| {
-            self.names.range((name, from)..=(name, to)).map(|(_, key)| *key)
-        };
-        let own = route.requests.and_then(|(first, last)| named(first, last).next());
-        let mut all = named(RequestKey(0), RequestKey(u64::MAX)).take(MAX_PASSED_OVER);
+        let own =
+            route.requests.and_then(|(first, last)| self.holders.of(name, first..=last).next());
+        let mut all =
+            self.holders.of(name, RequestKey(0)..=RequestKey(u64::MAX)).take(MAX_PASSED_OVER);
         let key = if own.is_some() || (route.is_alone() && asker == Side::Client) {
             own?
         } else {
@@ -141,7 +180,7 @@ impl Requests {
     pub fn end(&mut self, key: RequestKey, answered: bool) -> Option<Pending> {
         let request = self.pending.remove(&key)?;
         for name in [request.id].into_iter().chain(request.token) {
-            self.names.remove(&(name, key));
+            self.holders.remove(name, key);
         }
         self.over.insert(request.id.0, answered && request.takes_id);
         Some(request)

@@ -124,7 +124,7 @@ pub struct Http {
     /// With its query.
     pub path: Option<String>,
     pub status: Option<StatusCode>,
-    pub headers: HeaderMap,
+    pub headers: Arc<HeaderMap>,
     /// The `id` field of an SSE event.
     pub event_id: Option<String>,
 }

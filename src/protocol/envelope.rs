@@ -44,8 +44,8 @@ pub enum Malformed {
 impl<'a> Payload<'a> {
     /// Reads a frame. A byte-order mark and white space around the JSON are passed over.
     pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
-        let text =
-            str::from_utf8(frame).map_err(|error| Malformed::NotUtf8(error.valid_up_to()))?;
+        let text = simdutf8::compat::from_utf8(frame)
+            .map_err(|error| Malformed::NotUtf8(error.valid_up_to()))?;
         let text = text.trim_start_matches('\u{feff}').trim_matches([' ', '\t', '\r', '\n']);
         let tree = Tree::parse(text).map_err(|error| match text {
             "" => Malformed::Blank,

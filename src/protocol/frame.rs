@@ -11,12 +11,14 @@ pub enum Body<'a> {
     Value(&'a Value),
     /// JSON text on one line, which is sent as it is spelled.
     Text(&'a str),
+    /// An array with a text block for each.
+    TextBlocks(&'a [String]),
     /// An object, and more members for it.
     Extended(&'a Map<String, Value>, &'a [Option<Member<'a>>]),
 }
 
-/// A key that needs no escapes, and its value as JSON text on one line.
-pub type Member<'a> = (&'a str, &'a str);
+/// A key that needs no escapes, and its value.
+pub type Member<'a> = (&'a str, Body<'a>);
 
 /// A request or, without an id, a notification.
 pub fn call(id: Option<&str>, method: &str, params: Option<Body<'_>>) -> Bytes {
@@ -34,7 +36,7 @@ pub fn error(id: Option<&str>, code: i64, message: &str) -> Bytes {
     response(id, Err(Body::Value(&json!({ "code": code, "message": message }))))
 }
 
-fn build<'a>(id: Option<&'a str>, members: impl IntoIterator<Item = (&'a str, Body<'a>)>) -> Bytes {
+fn build<'a>(id: Option<&'a str>, members: impl IntoIterator<Item = Member<'a>>) -> Bytes {
     let mut frame = Vec::with_capacity(512);
     frame.extend(br#"{"jsonrpc":"2.0""#);
     for (key, body) in id.map(|id| ("id", Body::Text(id))).into_iter().chain(members) {
@@ -50,11 +52,16 @@ fn add_member(key: &str, body: Body<'_>, out: &mut Vec<u8>) {
     match body {
         Body::Value(value) => json::write(value, out),
         Body::Text(text) => out.extend(text.as_bytes()),
+        Body::TextBlocks(texts) => json::write_each(*b"[]", texts, out, |text, out| {
+            out.extend(br#"{"type":"text","text":"#);
+            json::write_string(text, out);
+            out.push(b'}');
+        }),
         Body::Extended(object, more) => {
             json::write_object(object, out);
             // Its closing brace comes after the added members.
             out.pop();
-            more.iter().flatten().for_each(|(key, text)| add_member(key, Body::Text(text), out));
+            more.iter().flatten().for_each(|(key, body)| add_member(key, *body, out));
             out.push(b'}');
         }
     }

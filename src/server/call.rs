@@ -25,6 +25,7 @@ use crate::{
     protocol::{
         Entry, Event, Http, Id, Revision, Side, code,
         json::{self, RawBuf, RawValue, Tree, to_value},
+        meta,
     },
     traffic::{
         format::{self, Remarks},
@@ -72,7 +73,7 @@ pub(super) struct Request {
     pub registry: Arc<Registry>,
     pub caller: Arc<Caller>,
     pub session: Arc<Session>,
-    pub client: Arc<Client>,
+    pub client: Client,
     /// `None` for a notification.
     pub id: Option<Id>,
     pub method: String,
@@ -89,12 +90,12 @@ pub(super) struct Request {
     pub sender: Mutex<Option<FrameSender>>,
 }
 
-/// A part of the reply that is JSON text already, which the SDK's result cannot carry.
+/// A part of the reply that is written as it is, without becoming a value in the SDK's result.
 pub(super) enum Spelled {
     /// The result or error that [`Call::answer_raw`] gave.
     Whole(RawBuf),
-    /// A tool's `structuredContent`.
-    Structured(RawBuf),
+    /// A tool's `content`, if that is all text, and its `structuredContent`.
+    Output { texts: Option<Vec<String>>, structured: Option<RawBuf> },
 }
 
 type ProgressSink = dyn Fn(f64, Option<f64>, &str) + Send + Sync;
@@ -165,12 +166,21 @@ impl Call {
 
     /// The capabilities that the client declared, in its handshake or on this request.
     pub fn capabilities(&self) -> Value {
-        self.request.client.capabilities.as_deref().map_or_else(|| json!({}), to_value)
+        self.declared("capabilities", meta::CAPABILITIES).unwrap_or_else(|| json!({}))
     }
 
     /// What the client says it is. It is not verified; see [`Call::caller`].
     pub fn client_info(&self) -> Value {
-        self.request.client.info.as_deref().map(to_value).unwrap_or_default()
+        self.declared("clientInfo", meta::CLIENT_INFO).unwrap_or_default()
+    }
+
+    /// The object that the client gave in its handshake or, with none, in this request's `_meta`.
+    fn declared(&self, key: &str, meta_key: &str) -> Option<Value> {
+        let declared = match &self.request.client.handshake {
+            Some(params) => json::at(params, &[key]),
+            None => json::at(self.raw_params().ok()?, &["_meta", meta_key]),
+        };
+        declared.map(to_value).filter(|it| it.is_object() && self.request.client.is_declared)
     }
 
     /// This caller's recent entries as they stand in the capture, oldest first.
@@ -183,9 +193,8 @@ impl Call {
     /// `raw` and its headers under `http`, and with it the `client` and its `capabilities`.
     pub fn masked_entry(&self) -> Value {
         let mut entry = Entry::new(Side::Client, Event::Frame(self.request.envelope.clone()));
-        entry.http = self
-            .headers()
-            .map(|headers| Box::new(Http { headers: headers.clone(), ..Http::default() }));
+        let headers = self.request.headers.clone();
+        entry.http = headers.map(|headers| Box::new(Http { headers, ..Http::default() }));
         let mut redactor = Redactor::default();
         let masked = redactor.mask(&entry);
         let mut line = Vec::new();

@@ -14,7 +14,7 @@ pub struct Fields<'a>(pub &'static str, pub &'a Json<'a>);
 
 impl<'a> Fields<'a> {
     pub fn new(path: &'static str, object: &'a Json<'a>) -> Result<Self> {
-        only_object(path, "", object).map(|object| Self(path, object))
+        only_object(path, "", object).map(|()| Self(path, object))
     }
 
     /// The undecoded value. Null counts as absent.
@@ -40,17 +40,27 @@ impl<'a> Fields<'a> {
         self.1.get(key).as_str().map_or_else(no_string, |text| Ok(Some(text)))
     }
 
-    /// The value, which must be an object or else is null.
-    pub fn object(&self, key: &str) -> Result<&'a Json<'a>> {
+    /// An object's members. Only if they cannot be decoded is their text read again, to say why.
+    pub fn members(&self, key: &str) -> Result<Option<Object>> {
+        match self.1.get(key) {
+            object if object.is_object() && object.flaws().next().is_none() => {
+                Ok(Some(object.members().map(|(key, it)| (key.into(), it.into())).collect()))
+            }
+            _ => self.optional(key),
+        }
+    }
+
+    /// Checks that the value is an object, if it is given.
+    pub fn object(&self, key: &str) -> Result<()> {
         only_object(self.0, key, self.1.get(key))
     }
 }
 
-fn only_object<'a>(parent: &str, key: &str, value: &'a Json<'a>) -> Result<&'a Json<'a>> {
+fn only_object(parent: &str, key: &str, value: &Json<'_>) -> Result<()> {
     match value.kind() {
-        Kind::Object | Kind::Null => Ok(value),
+        Kind::Object | Kind::Null => Ok(()),
         // Decoding fails, with the usual message.
-        _ => from_raw::<Object>(parent, key, value.raw()).map(|_| value),
+        _ => from_raw::<Object>(parent, key, value.raw()).map(drop),
     }
 }
 

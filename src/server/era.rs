@@ -18,24 +18,25 @@ use super::{
 };
 use crate::protocol::{
     Id, Revision, code, edit,
-    frame::{self, Body, Member},
+    frame::{self, Body},
     json::{self, Kind, RawBuf},
     meta, shapes,
 };
 
-/// What a client has declared, in its handshake or on one request. The JSON stays undecoded, since
-/// the SDK's types refuse settings that the specification allows.
+/// The client that a request is from.
+#[derive(Clone)]
 pub(super) struct Client {
     pub revision: Revision,
     /// False if there was neither a handshake nor `_meta`, so that the revision is a guess.
     pub is_declared: bool,
-    pub capabilities: Option<RawBuf>,
-    pub info: Option<RawBuf>,
+    /// The params of its `initialize`. They stay undecoded, since the SDK's types refuse settings
+    /// that the specification allows.
+    pub handshake: Option<Arc<RawBuf>>,
 }
 
 impl Client {
-    pub fn undeclared(revision: Revision) -> Arc<Self> {
-        Arc::new(Self { revision, is_declared: false, capabilities: None, info: None })
+    pub fn undeclared(revision: Revision) -> Self {
+        Self { revision, is_declared: false, handshake: None }
     }
 }
 
@@ -47,7 +48,7 @@ pub(super) fn identify(
     params: &Fields<'_>,
     request_meta: &Fields<'_>,
     stateless: bool,
-) -> Result<Arc<Client>> {
+) -> Result<Client> {
     let handshake = session.handshake.lock().clone();
     let version = request_meta.text(meta::VERSION)?;
     let restates_handshake = version.is_none_or(|version| {
@@ -70,9 +71,9 @@ pub(super) fn identify(
     } else {
         return Ok(handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST_HANDSHAKE)));
     };
-    let capabilities = fields.object(capabilities)?.given().map(|it| it.raw().to_owned());
-    let info = fields.object(info)?.given().map(|it| it.raw().to_owned());
-    Ok(Arc::new(Client { revision, is_declared: true, capabilities, info }))
+    fields.object(capabilities).and(fields.object(info))?;
+    let handshake = revision.has_handshake().then(|| params.1.raw().to_owned().into());
+    Ok(Client { revision, is_declared: true, handshake })
 }
 
 /// Refuses a method that the caller's revision lacks, and all but `ping` from an undeclared client.
@@ -139,19 +140,24 @@ pub(super) fn reply(call: &Call, outcome: Result<Object, RpcError>) -> (Bytes, F
         }
         (Err(error), _) => return refusal(Some(call.revision()), id, error),
         (Ok(mut result), _) => {
-            let [kind, meta] = adapt(call, &mut result);
-            let structured = match &spelled {
-                Some(Spelled::Structured(content)) => Some(("structuredContent", content.get())),
-                _ => None,
+            let [kind, meta] = adapt(call, &mut result)
+                .map(|added| added.map(|(key, text)| (key, Body::Text(text))));
+            let [content, structured] = match &spelled {
+                Some(Spelled::Output { texts, structured }) => [
+                    texts.as_ref().map(|texts| ("content", Body::TextBlocks(texts))),
+                    structured.as_ref().map(|it| ("structuredContent", Body::Text(it.get()))),
+                ],
+                _ => [None, None],
             };
-            frame::response(id_text, Ok(Body::Extended(&result, &[structured, kind, meta])))
+            let more = [content, structured, kind, meta];
+            frame::response(id_text, Ok(Body::Extended(&result, &more)))
         }
     };
     (frame, kind)
 }
 
 /// Makes a result what the caller's revision defines, and gives the members that it still lacks.
-fn adapt<'a>(call: &'a Call, result: &mut Object) -> [Option<Member<'a>>; 2] {
+fn adapt<'a>(call: &'a Call, result: &mut Object) -> [Option<(&'a str, &'a str)>; 2] {
     if call.revision().has_handshake() {
         shapes::downgrade_result(call.method(), result, call.revision());
         return [None, None];

@@ -42,7 +42,7 @@ fn typed(call: &Call, params: &Fields<'_>) -> Result<Request> {
     let (input_responses, request_state) = (None, params.optional("requestState")?);
     Ok(match call.method() {
         "tools/call" => {
-            let (name, arguments) = (params.required("name")?, params.optional("arguments")?);
+            let (name, arguments) = (params.required("name")?, params.members("arguments")?);
             let params =
                 CallToolRequestParams { name, arguments, meta, input_responses, request_state };
             Request::CallToolRequest(params)

@@ -1,7 +1,5 @@
 //! What the calls of one connection share. Nearly all of it serves clients with a handshake.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +12,7 @@ use crate::{protocol::Revision, traffic::Recording};
 pub(super) struct Session {
     pub recording: Option<Recording>,
     pub unprompted: Mutex<Option<FrameSender>>,
-    pub handshake: Mutex<Option<Arc<Client>>>,
+    pub handshake: Mutex<Option<Client>>,
     /// The revision that the client last used. It decides how an unreadable id is written.
     pub revision: Mutex<Option<Revision>>,
     pub log_level: Mutex<Option<Level>>,

@@ -30,16 +30,16 @@ struct Output(Arc<Mutex<Vec<u8>>>);
 impl Decoder {
     /// `None` if the body is not encoded.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let names = media_types(headers, CONTENT_ENCODING).map(str::to_ascii_lowercase);
-        let mut names = names.filter(|name| !matches!(&**name, "" | "identity")).peekable();
+        let names = media_types(headers, CONTENT_ENCODING).map(<[u8]>::to_ascii_lowercase);
+        let mut names = names.filter(|name| !matches!(&**name, b"" | b"identity")).peekable();
         names.peek()?;
         let output = Output::default();
         let input = names.try_fold(Box::new(output.clone()) as Sink, |next, name| {
             Some(match &*name {
-                "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(next)) as Sink,
-                "deflate" => Box::new(ZlibDecoder::new(next)),
-                "br" => Box::new(DecompressorWriter::new(next, 64 << 10)),
-                "zstd" => Box::new(zstd::stream::write::Decoder::new(next).ok()?),
+                b"gzip" | b"x-gzip" => Box::new(MultiGzDecoder::new(next)) as Sink,
+                b"deflate" => Box::new(ZlibDecoder::new(next)),
+                b"br" => Box::new(DecompressorWriter::new(next, 64 << 10)),
+                b"zstd" => Box::new(zstd::stream::write::Decoder::new(next).ok()?),
                 _ => return None,
             })
         });

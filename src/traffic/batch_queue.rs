@@ -15,7 +15,7 @@ const LINGER: Duration = Duration::from_millis(2);
 /// A batch of this many bytes is taken at once.
 const FULL_BATCH: usize = 256 << 10;
 
-/// The producers' end. Once it is dropped, the thread consumes what is left and ends.
+/// The producers' end of a queue whose batches are of type `T`. Once it is dropped, the thread consumes what is left and ends.
 pub struct BatchQueue<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
@@ -27,7 +27,7 @@ struct Shared<T> {
 }
 
 struct State<T> {
-    items: Vec<T>,
+    batch: T,
     bytes: usize,
     dropped: u64,
     /// When the consumer last took a batch or was woken; `None` while it has nothing to do.
@@ -35,36 +35,36 @@ struct State<T> {
     closed: bool,
 }
 
-impl<T: Send + 'static> BatchQueue<T> {
-    /// Starts a thread that gives `consume` each batch, and the number of drops that followed it.
+impl<T: Default + Send + 'static> BatchQueue<T> {
+    /// Starts a thread that gives `consume` each batch to empty, and the number of drops that
+    /// followed it.
     pub fn start(
         name: &str,
         limit: usize,
-        mut consume: impl FnMut(&mut Vec<T>, u64) + Send + 'static,
+        mut consume: impl FnMut(&mut T, u64) + Send + 'static,
     ) -> io::Result<Self> {
-        let (items, bytes, dropped, busy_since, closed) = Default::default();
-        let state = Mutex::new(State { items, bytes, dropped, busy_since, closed });
+        let (batch, bytes, dropped, busy_since, closed) = Default::default();
+        let state = Mutex::new(State { batch, bytes, dropped, busy_since, closed });
         let shared =
             Arc::new(Shared { state, changed: Condvar::new(), taken: Notify::new(), limit });
-        let (queue, mut batch) = (Self(shared.clone()), Vec::new());
+        let (queue, mut batch) = (Self(shared.clone()), T::default());
         thread::Builder::new().name(name.into()).spawn(move || {
             while let Some(dropped) = shared.take(&mut batch) {
                 consume(&mut batch, dropped);
-                batch.clear();
             }
         })?;
         Ok(queue)
     }
 
-    /// Adds items of about this many bytes, or counts one drop if the queue is full.
-    pub fn push(&self, bytes: usize, items: impl IntoIterator<Item = T>) {
+    /// Lets `add` put something in the batch and say how many bytes that takes, or counts one drop
+    /// if the queue is full.
+    pub fn push(&self, add: impl FnOnce(&mut T) -> usize) {
         let mut state = self.0.state.lock();
         if state.bytes > self.0.limit {
             state.dropped += 1;
             return;
         }
-        state.items.extend(items);
-        state.bytes += bytes;
+        state.bytes += add(&mut state.batch);
         if state.busy_since.is_none() || state.bytes >= FULL_BATCH {
             state.busy_since.get_or_insert_with(Instant::now);
             self.0.changed.notify_all();
@@ -98,9 +98,9 @@ impl<T> Drop for BatchQueue<T> {
 
 impl<T> Shared<T> {
     /// Waits for a batch, and gives the number of drops. `None` once the queue is closed and empty.
-    fn take(&self, batch: &mut Vec<T>) -> Option<u64> {
+    fn take(&self, batch: &mut T) -> Option<u64> {
         let mut state = self.state.lock();
-        while state.items.is_empty() && !state.closed {
+        while state.bytes == 0 && !state.closed {
             state.busy_since = None;
             self.changed.notify_all();
             self.changed.wait(&mut state);
@@ -108,11 +108,11 @@ impl<T> Shared<T> {
         if state.bytes < FULL_BATCH {
             self.changed.wait_for(&mut state, LINGER);
         }
-        mem::swap(&mut state.items, batch);
-        (state.bytes, state.busy_since) = (0, Some(Instant::now()));
+        mem::swap(&mut state.batch, batch);
+        state.busy_since = Some(Instant::now());
         self.changed.notify_all();
         self.taken.notify_waiters();
-        (!batch.is_empty()).then(|| mem::take(&mut state.dropped))
+        (mem::take(&mut state.bytes) > 0).then(|| mem::take(&mut state.dropped))
     }
 }
 
@@ -126,13 +126,19 @@ mod tests {
     fn what_passes_the_limit_is_counted_and_the_rest_arrives_in_order() {
         let ((report, batches), (resume, resumed)) = (mpsc::channel(), mpsc::channel::<()>());
         let consume = move |batch: &mut Vec<u8>, dropped| {
-            report.send((batch.clone(), dropped)).unwrap();
+            report.send((mem::take(batch), dropped)).unwrap();
             let _ = resumed.recv();
         };
         let queue = BatchQueue::start("test", 2, consume).unwrap();
-        queue.push(1, [9]);
+        let push = |item| {
+            queue.push(|batch| {
+                batch.push(item);
+                1
+            })
+        };
+        push(9);
         assert_eq!(batches.recv().unwrap(), (vec![9], 0));
-        (0..5).for_each(|item| queue.push(1, [item]));
+        (0..5).for_each(push);
         drop((queue, resume));
         assert_eq!(Vec::from_iter(batches), [(vec![0, 1, 2], 2)]);
     }

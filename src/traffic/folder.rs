@@ -93,9 +93,9 @@ fn is_untouched(path: &Path) -> io::Result<bool> {
     let mut head = read_from(0)?;
     head.next();
     let (pid, metadata) = (head.header()["pid"].as_u64(), file.metadata()?);
-    // The last entry is seldom large, so a short end of the file is tried first.
+    // The last entry is seldom large, so short ends of the file are tried first.
     let mut last = None;
-    for bytes in [64 << 10, 2 * MAX_FRAME_BYTES as u64] {
+    for bytes in [64 << 10, 4 << 20, 2 * MAX_FRAME_BYTES as u64] {
         let tail = read_from(metadata.len().saturating_sub(bytes))?;
         let items = tail.take_while(|it| !matches!(it, Err(Mistake { cause: Cause::Io(_), .. })));
         last = last.or_else(|| items.flatten().filter_map(|found| found.entry.time).last());

@@ -5,7 +5,7 @@ use std::{borrow::Cow, error::Error};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -52,26 +52,25 @@ pub struct Remarks<'a> {
 /// Appends an entry to `out` as one line, from which every byte of its frame can be recovered.
 pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(ENTRY_START);
-    let _ = serde_json::to_writer(&mut *out, &entry.from);
+    json::write_string(entry.from.as_str(), out);
     if let Some(time) = &entry.time {
         out.extend(br#","time":""#);
-        // Writing to a vector cannot fail.
-        let _ = DateTimePrinter::new().precision(Some(6)).print_timestamp(time, &mut *out);
+        super::time::write::<6>(*time, out);
         out.push(b'"');
     }
-    member(out, "conn", entry.conn.as_ref());
+    text_member(out, "conn", entry.conn.as_deref());
     match &entry.event {
         Event::Frame(frame) if remarks.is_json && is_one_bare_line(frame) => {
             out.extend(br#","message":"#);
             out.extend_from_slice(frame);
         }
         Event::Frame(frame) => match str::from_utf8(frame) {
-            Ok(text) => member(out, "raw", Some(text)),
+            Ok(text) => text_member(out, "raw", Some(text)),
             Err(_) => member(out, "base64", Some(BASE64_STANDARD.encode(frame))),
         },
         Event::Head => {}
         Event::Started(start) => member(out, "started", Some(start)),
-        Event::Stderr(line) => member(out, "stderr", Some(line)),
+        Event::Stderr(line) => text_member(out, "stderr", Some(line)),
         Event::Dropped(text) => member(out, "dropped", Some(text)),
         Event::Closed(reason) => member(out, "closed", Some(reason)),
         Event::Gap(reason) => member(out, "gap", Some(reason)),
@@ -79,11 +78,14 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
     if let Some(http) = &entry.http {
         out.extend(br#","http":{"exchange":"#);
         let _ = serde_json::to_writer(&mut *out, &http.exchange);
-        member(out, "method", http.method.as_ref().map(Method::as_str));
-        member(out, "path", http.path.as_ref());
+        text_member(out, "method", http.method.as_ref().map(Method::as_str));
+        text_member(out, "path", http.path.as_deref());
         member(out, "event_id", http.event_id.as_ref());
         member(out, "status", http.status.map(u16::from));
-        member(out, "headers", (!http.headers.is_empty()).then_some(Headers(&http.headers)));
+        if !http.headers.is_empty() {
+            out.extend(br#","headers":"#);
+            write_headers(&http.headers, out);
+        }
         out.push(b'}');
     }
     member(out, "cut", entry.cut);
@@ -119,23 +121,22 @@ fn is_one_bare_line(frame: &[u8]) -> bool {
         && memchr::memchr2(b'\n', b'\r', frame).is_none()
 }
 
-/// Serializes headers as an object; a repeated header has an array of values.
-struct Headers<'a>(&'a HeaderMap);
-
-impl Serialize for Headers<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.keys().map(|name| {
-            let mut texts = self.0.get_all(name).into_iter().map(header_text);
-            let values = match (texts.next(), texts.next()) {
-                (Some(only), None) => Values::One(only),
-                (a, b) => Values::Many(a.into_iter().chain(b).chain(texts).collect()),
-            };
-            (name.as_str(), values)
-        }))
-    }
+/// Writes headers as an object; a repeated header has an array of values.
+fn write_headers(headers: &HeaderMap, out: &mut Vec<u8>) {
+    let write = |value, out: &mut _| json::write_string(&header_text(value), out);
+    // A name's values come one after another.
+    let all = Vec::from_iter(headers);
+    json::write_each(*b"{}", all.chunk_by(|a, b| a.0 == b.0), out, |named, out| {
+        json::write_string(named[0].0.as_str(), out);
+        out.push(b':');
+        match named {
+            [(_, only)] => write(*only, out),
+            many => json::write_each(*b"[]", many.iter().map(|(_, value)| *value), out, write),
+        }
+    });
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(untagged, expecting = "a string or an array of strings")]
 enum Values<'a> {
     One(Cow<'a, str>),
@@ -144,17 +145,29 @@ enum Values<'a> {
 
 /// A header's bytes as Latin-1, in which every byte is a character.
 fn header_text(value: &HeaderValue) -> Cow<'_, str> {
-    let latin1 = |_| value.as_bytes().iter().copied().map(char::from).collect();
-    value.to_str().map_or_else(latin1, Cow::Borrowed)
+    let ascii = str::from_utf8(value.as_bytes()).ok().filter(|text| text.is_ascii());
+    ascii.map_or_else(|| value.as_bytes().iter().copied().map(char::from).collect(), Cow::Borrowed)
 }
 
 /// Appends a member to an open object, if it has a value.
 fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
     if let Some(value) = value {
-        [",\"", key, "\":"].iter().for_each(|part| out.extend(part.as_bytes()));
+        open_member(out, key);
         // Neither a vector nor any value written here can fail.
         let _ = serde_json::to_writer(out, &value);
     }
+}
+
+/// Like [`member`], but quicker for text.
+fn text_member(out: &mut Vec<u8>, key: &str, text: Option<&str>) {
+    if let Some(text) = text {
+        open_member(out, key);
+        json::write_string(text, out);
+    }
+}
+
+fn open_member(out: &mut Vec<u8>, key: &str) {
+    [",\"", key, "\":"].iter().for_each(|part| out.extend(part.as_bytes()));
 }
 
 /// What a line of a file holds, or several lines that belong together.
@@ -257,7 +270,7 @@ fn decode_http(http: Members<'_>) -> Result<Box<Http>, Box<dyn Error>> {
         method: field::<String>(&http, "method")?.map(|method| method.parse()).transpose()?,
         path: field(&http, "path")?,
         status: field(&http, "status")?.map(StatusCode::from_u16).transpose()?,
-        headers,
+        headers: headers.into(),
         event_id: field(&http, "event_id")?,
     }))
 }
@@ -310,7 +323,12 @@ mod tests {
         round_trip(&Entry {
             time: Some("2027-01-02T03:04:05.678901Z".parse().unwrap()),
             conn: Some("c1".into()),
-            http: Some(Box::new(Http { exchange: 7, status, headers, ..Http::default() })),
+            http: Some(Box::new(Http {
+                exchange: 7,
+                status,
+                headers: headers.into(),
+                ..Http::default()
+            })),
             cut: Some(9),
             injected: Some("ping:drop".into()),
             ..Entry::new(Side::Server, Event::Head)

@@ -4,6 +4,7 @@ mod batch_queue;
 mod file;
 pub mod folder;
 pub mod format;
+mod jobs;
 mod log_line;
 pub mod placeholder;
 mod reader;
@@ -12,6 +13,7 @@ mod recorder;
 pub mod redact;
 pub mod run;
 pub mod stderr;
+mod time;
 mod worker;
 
 pub use reader::{Cause, Located, Mistake, Reader};

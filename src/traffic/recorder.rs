@@ -18,10 +18,10 @@ use tracing::level_filters::LevelFilter;
 
 use super::{
     batch_queue::BatchQueue,
-    file::CaptureFile,
+    jobs::{Jobs, Target},
     recent::RecentEntries,
     stderr,
-    worker::{Job, Observer, RecorderWorker},
+    worker::{Observer, RecorderWorker},
 };
 use crate::protocol::{Entry, Event, Side};
 
@@ -29,8 +29,6 @@ use crate::protocol::{Entry, Event, Side};
 const BEHIND_BYTES: usize = 1 << 20;
 /// With this many, the recorder must be stuck, and entries are dropped and counted.
 const STUCK_BYTES: usize = 128 << 20;
-/// The size that is assumed for the HTTP headers of an entry.
-const HEADER_BYTES: usize = 4 << 10;
 /// How long a recorder that makes no progress is waited for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -98,7 +96,7 @@ impl Log {
 /// Records any number of conversations into one capture. Clones share it.
 #[derive(Clone)]
 pub struct Recorder {
-    jobs: Arc<BatchQueue<Job>>,
+    jobs: Arc<BatchQueue<Jobs>>,
     /// How many jobs the worker has begun, which tells a slow worker from a stuck one.
     begun: Arc<AtomicU64>,
     /// Sets this run's conversations apart from others in the same file.
@@ -124,7 +122,7 @@ impl Recorder {
         let begun = Arc::<AtomicU64>::default();
         let counter = begun.clone();
         let jobs = BatchQueue::start("recorder", STUCK_BYTES, move |jobs, dropped| {
-            worker.work(jobs.drain(..).inspect(|_| _ = counter.fetch_add(1, Relaxed)), dropped);
+            worker.work(jobs, dropped, &counter);
         })?;
         let run = uuid::Uuid::new_v4().as_fields().0;
         Ok(Self { jobs: jobs.into(), begun, run, conversations: Arc::default() })
@@ -137,14 +135,23 @@ impl Recorder {
 
     /// Starts a conversation of one client, whose recent entries are kept for that client to see.
     pub fn conversation(&self) -> Recording {
-        Recording { recent: Some(Arc::default()), ..self.shared_conversation() }
+        self.start_conversation(Some(Mutex::default()))
     }
 
     /// Starts a conversation that several clients may take part in.
     pub fn shared_conversation(&self) -> Recording {
+        self.start_conversation(None)
+    }
+
+    fn start_conversation(&self, recent: Option<Mutex<RecentEntries>>) -> Recording {
         let number = self.conversations.fetch_add(1, Relaxed) + 1;
-        let conn = format!("{:08x}-{number}", self.run).into();
-        Recording { recorder: self.clone(), conn, recent: None }
+        let conn = Some(format!("{:08x}-{number}", self.run).into());
+        Recording { recorder: self.clone(), target: Arc::new(Target { conn, recent }) }
+    }
+
+    /// Has the worker do this after the jobs so far, which holds about this many bytes until then.
+    fn run(&self, bytes: usize, action: impl FnOnce(&mut RecorderWorker) + Send + 'static) {
+        self.jobs.push(|jobs| bytes + jobs.push_action(Box::new(action)));
     }
 
     /// Waits until the recorder is not behind. Call it before reading more from a peer.
@@ -154,7 +161,7 @@ impl Recorder {
 
     /// Blocks until everything is in the file and on stderr. Call it before the process exits.
     pub fn finish(&self) {
-        self.jobs.push(0, [Job::Run(Box::new(CaptureFile::report_losses))]);
+        self.run(0, RecorderWorker::report_losses);
         let mut begun = self.begun.load(Relaxed);
         while !self.jobs.flush(STALL_TIMEOUT) {
             if std::mem::replace(&mut begun, self.begun.load(Relaxed)) == begun {
@@ -170,8 +177,7 @@ impl Recorder {
 #[derive(Clone)]
 pub struct Recording {
     recorder: Recorder,
-    conn: Arc<str>,
-    recent: Option<Arc<Mutex<RecentEntries>>>,
+    target: Arc<Target>,
 }
 
 impl Recording {
@@ -182,16 +188,7 @@ impl Recording {
     /// Records an entry as of now, in this conversation.
     pub fn record(&self, mut entry: Entry) {
         entry.time = Some(Timestamp::now());
-        entry.conn = Some(self.conn.clone());
-        let text = match &entry.event {
-            Event::Frame(frame) => frame.len(),
-            Event::Stderr(text) | Event::Dropped(text) | Event::Closed(text) | Event::Gap(text) => {
-                text.len()
-            }
-            Event::Head | Event::Started(_) => 0,
-        };
-        let bytes = size_of::<Job>() + text + entry.http.as_ref().map_or(0, |_| HEADER_BYTES);
-        self.recorder.jobs.push(bytes, [Job::Record(entry, self.recent.clone())]);
+        self.recorder.jobs.push(|jobs| jobs.push_entry(entry, &self.target));
     }
 
     /// Records that `from` ended the conversation, and why.
@@ -202,14 +199,17 @@ impl Recording {
     /// Masks text with all that is known of this conversation so far, and gives it to `then` on the
     /// recorder's thread.
     pub fn mask(&self, text: String, then: impl FnOnce(&str) + Send + 'static) {
-        let bytes = size_of::<Job>() + text.len();
-        self.recorder.jobs.push(bytes, [Job::Mask(Some(self.conn.clone()), text, Box::new(then))]);
+        let (bytes, conn) = (text.len(), self.target.conn.clone());
+        self.recorder.run(bytes, move |worker| then(&worker.mask(&conn, &text)));
     }
 
     /// The latest entries, up to now; `None` if several clients may share the conversation.
     pub async fn recent(&self) -> Option<Vec<Value>> {
-        let (recent, (signal, caught_up)) = (self.recent.as_ref()?, oneshot::channel());
-        self.recorder.jobs.push(0, [Job::Run(Box::new(|_| _ = signal.send(())))]);
+        let (recent, (signal, caught_up)) = (self.target.recent.as_ref()?, oneshot::channel());
+        self.recorder.run(0, |worker| {
+            worker.flush();
+            let _ = signal.send(());
+        });
         // If the recorder is stuck, the newest entries are left out.
         let _ = timeout(STALL_TIMEOUT, caught_up).await;
         Some(recent.lock().entries())

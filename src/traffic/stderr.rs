@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
+use jiff::Timestamp;
 use tracing::{Event, Metadata, Subscriber, field::Field, level_filters::LevelFilter, span};
 use tracing_subscriber::filter::Targets;
 
@@ -17,7 +17,7 @@ use crate::text::Escaped;
 /// Past this much that stderr has not taken, lines are dropped and counted.
 const BACKLOG_BYTES: usize = 2 << 20;
 
-static LINES: LazyLock<io::Result<BatchQueue<u8>>> =
+static LINES: LazyLock<io::Result<BatchQueue<Vec<u8>>>> =
     LazyLock::new(|| BatchQueue::start("stderr", BACKLOG_BYTES, write_out));
 
 /// Logs at `level` or as `RUST_LOG` says, unless the program has a subscriber already.
@@ -37,7 +37,16 @@ pub fn install(level: LevelFilter) {
 
 /// Writes to stderr, unchanged and without ever waiting.
 pub fn pass_on(bytes: &[u8]) {
-    LINES.iter().for_each(|lines| lines.push(bytes.len(), bytes.iter().copied()));
+    queue(|lines| lines.extend(bytes));
+}
+
+fn queue(write: impl FnOnce(&mut Vec<u8>)) {
+    let Ok(lines) = &*LINES else { return };
+    lines.push(|lines| {
+        let before = lines.len();
+        write(lines);
+        lines.len() - before
+    });
 }
 
 /// Blocks until the log is written, or it is clear that nobody reads it.
@@ -53,6 +62,7 @@ fn write_out(lines: &mut Vec<u8>, dropped: u64) {
     }
     // There is nowhere left to report a broken stderr.
     let _ = io::stderr().write_all(lines);
+    lines.clear();
 }
 
 /// Writes each event as one line. The usual formatter would cost as much as the linter does.
@@ -70,8 +80,6 @@ impl Subscriber for LineSubscriber {
 
     fn event(&self, event: &Event<'_>) {
         let mut line = String::with_capacity(256);
-        let _ =
-            DateTimePrinter::new().precision(Some(3)).print_timestamp(&Timestamp::now(), &mut line);
         line.extend([" ", event.metadata().level().as_str()]);
         event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
             "message" => _ = write!(line, " {value:?}"),
@@ -81,7 +89,10 @@ impl Subscriber for LineSubscriber {
             line = Escaped(&line).to_string();
         }
         line.push('\n');
-        pass_on(line.as_bytes());
+        queue(|lines| {
+            super::time::write::<3>(Timestamp::now(), lines);
+            lines.extend(line.as_bytes());
+        });
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {

@@ -1,12 +1,20 @@
 //! The recorder's thread: each entry is linted, masked, and written to the file, to stderr and to
 //! its conversation's recent traffic.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use parking_lot::Mutex;
 
 use super::{
-    Log, file::CaptureFile, format::Remarks, log_line::EntryLogger, recent::RecentEntries,
+    Log,
+    file::CaptureFile,
+    format::Remarks,
+    jobs::{Job, Jobs},
+    log_line::EntryLogger,
+    recent::RecentEntries,
     redact::Redactor,
 };
 use crate::{
@@ -17,14 +25,6 @@ use crate::{
 
 /// How much of the end of an existing capture is searched for masks.
 const EARLIER_BYTES: u64 = 4 << 20;
-
-pub enum Job {
-    Record(Entry, Option<Arc<Mutex<RecentEntries>>>),
-    /// Masks text about a conversation, and passes it on.
-    Mask(Conn, String, Box<dyn FnOnce(&str) + Send>),
-    /// Runs once the entries before it are written.
-    Run(Box<dyn FnOnce(&mut CaptureFile) + Send>),
-}
 
 /// Is shown each entry, masked, with its findings.
 pub type Observer = Box<dyn FnMut(&Observation<'_>, &[Finding]) + Send>;
@@ -50,23 +50,34 @@ impl RecorderWorker {
         Ok(Self { file, log, observer, redactor, ..Self::default() })
     }
 
-    pub fn work(&mut self, jobs: impl Iterator<Item = Job>, dropped: u64) {
-        for job in jobs {
+    /// Does a batch of jobs, and counts each in `begun`.
+    pub fn work(&mut self, jobs: &mut Jobs, dropped: u64, begun: &AtomicU64) {
+        jobs.drain(|job| {
+            begun.fetch_add(1, Relaxed);
             match job {
-                Job::Record(entry, recent) => self.record(&entry, recent.as_deref()),
-                // The secrets of a conversation that has ended are no longer known.
-                Job::Mask(conn, _, then) if self.tracker.conversation(&conn).is_none() => {
-                    then("...")
-                }
-                Job::Mask(conn, text, then) => then(&self.redactor.mask_text(&conn, &text)),
-                Job::Run(action) => {
-                    self.file.flush();
-                    action(&mut self.file);
-                }
+                Job::Record(entry, target) => self.record(&entry, target.recent.as_ref()),
+                Job::Run(action) => action(self),
             }
-        }
-        self.file.flush();
+        });
+        self.flush();
         self.file.lose(dropped, "the recorder was stuck");
+    }
+
+    /// Masks text about a conversation. Of one that has ended, the secrets are no longer known.
+    pub fn mask(&mut self, conn: &Conn, text: &str) -> String {
+        match self.tracker.conversation(conn) {
+            Some(_) => self.redactor.mask_text(conn, text),
+            None => "...".into(),
+        }
+    }
+
+    pub fn flush(&mut self) {
+        self.file.flush();
+    }
+
+    pub fn report_losses(&mut self) {
+        self.flush();
+        self.file.report_losses();
     }
 
     fn record(&mut self, entry: &Entry, recent: Option<&Mutex<RecentEntries>>) {

@@ -172,7 +172,7 @@ impl Evidence {
         match (exchange.filter(|_| entry.from == Side::Server), http.status) {
             (Some(exchange), Some(status)) => {
                 self.has_session |= http.headers.contains_key(&SESSION);
-                (exchange.status, exchange.headers) = (Some(status), http.headers.clone());
+                (exchange.status, exchange.headers) = (Some(status), (*http.headers).clone());
                 exchange.body = entry.frame().cloned().unwrap_or_default();
             }
             (Some(exchange), None) => {
@@ -215,7 +215,7 @@ impl Frontend for Mutex<Monitor> {
             evidence.observe(entry, filter.phase);
             let http = entry.http.as_ref().filter(|_| filter.phase == Phase::Contract);
             if let Some(http) = http.filter(|it| it.status == Some(StatusCode::UNAUTHORIZED)) {
-                *denial = Some(http.headers.clone());
+                *denial = Some((*http.headers).clone());
             }
         }
         // A replay gets the server's own requests too, whenever they come.

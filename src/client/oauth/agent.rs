@@ -83,7 +83,7 @@ impl Agent {
 
         head.headers.insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
         head.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
-        let (method, headers) = (Some(head.method.clone()), head.headers.clone());
+        let (method, headers) = (Some(head.method.clone()), head.headers.clone().into());
         let http = Http { method, headers, ..self.begin(url) };
         self.record(Side::Client, http.clone(), &body).await;
         let request = client.request(head.method, url.clone()).headers(head.headers).body(body);
@@ -94,7 +94,8 @@ impl Agent {
             document[name].as_str().inspect(|secret| redact::declare(name, secret));
         }
         let (status, headers) = (response.status(), response.headers().clone());
-        let http = Http { method: None, status: Some(status), headers: headers.clone(), ..http };
+        let http =
+            Http { method: None, status: Some(status), headers: headers.clone().into(), ..http };
         self.record(Side::Server, http, &body).await;
         let mut response = HttpResponse::new(body);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);

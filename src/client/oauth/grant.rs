@@ -180,7 +180,7 @@ async fn visit(
     })?;
     answer.get("code").inspect(|code| declare("code", code));
     let location = uri.to_string().parse().map(|location| (header::LOCATION, location));
-    let (status, headers) = (Some(StatusCode::FOUND), HeaderMap::from_iter(location));
+    let (status, headers) = (Some(StatusCode::FOUND), HeaderMap::from_iter(location).into());
     agent.record(Side::Server, Http { status, headers, ..http }, &[]).await;
     Ok(answer)
 }

@@ -42,7 +42,7 @@ struct Refusal(Mutex<Option<HeaderMap>>);
 impl Frontend for Refusal {
     fn watch(&self, entry: &Entry) {
         let http = entry.http.as_ref().filter(|it| it.status == Some(StatusCode::UNAUTHORIZED));
-        http.inspect(|http| *self.0.lock() = Some(http.headers.clone()));
+        http.inspect(|http| *self.0.lock() = Some((*http.headers).clone()));
     }
 }
 

@@ -127,7 +127,7 @@ impl Requester {
             exchange,
             method: Some(request.method().clone()),
             path: Some(path_of(request.url())),
-            headers: request.headers().clone(),
+            headers: request.headers().clone().into(),
             ..Http::default()
         };
         let sent = Entry::new(Side::Client, frame.cloned().map_or(Event::Head, Event::Frame));
@@ -143,8 +143,12 @@ impl Requester {
         {
             body.push(&chunk);
         }
-        let http =
-            Http { exchange, status: Some(status), headers: headers.clone(), ..<_>::default() };
+        let http = Http {
+            exchange,
+            status: Some(status),
+            headers: headers.clone().into(),
+            ..<_>::default()
+        };
         let (entry, stream) = (body.into_entry(Side::Server, http), is_stream.then_some(response));
         self.sink.record(entry.clone()).await;
         Ok(Response { status, headers, entry, stream })

@@ -1,5 +1,7 @@
 //! Turns the notation of the rules' examples into entries, and lints them.
 
+use std::sync::Arc;
+
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
@@ -128,14 +130,13 @@ fn entry(setting: Setting, line: &str, exchange: &mut u64) -> Entry {
     let has_body = parts.len() > 1 && !is_header(parts[parts.len() - 1]);
     let body = parts.pop_if(|_| has_body).map(|body| frame(setting, from, body));
     if http.method.is_some() || http.status.is_some() {
-        http.headers = usual_headers(setting, from, body.as_deref());
+        http.headers = usual_headers(setting, from, body.as_deref()).into();
     }
     for part in &parts[1..] {
         match part.split_once(": ") {
-            Some((name, value)) => {
-                http.headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
-            }
-            None => http.headers.remove(&part["no ".len()..]),
+            Some((name, value)) => Arc::make_mut(&mut http.headers)
+                .insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap()),
+            None => Arc::make_mut(&mut http.headers).remove(&part["no ".len()..]),
         };
     }
     http.exchange = *exchange;

@@ -22,7 +22,7 @@ pub use self::{
         structure,
     },
     tree::{Children, Flaw, Json, Place, Tree},
-    write::{write, write_object},
+    write::{write, write_each, write_object, write_string},
 };
 
 /// The type of a JSON value. Displays as it reads in a sentence: "an object".

@@ -14,24 +14,26 @@ use super::{
 /// How deeply a frame's objects and arrays may nest, and so how deep a tree goes.
 pub const MAX_DEPTH: usize = 128;
 
-/// The nodes and the size of JSON text; `None` if it is not JSON. A value gets a node if `keeps`
-/// accepts its depth and the number of nodes so far.
+/// The nodes and the size of JSON text; `None` if it is not JSON. Only the first `most` values that
+/// are no deeper than `deepest` get a node.
 pub(super) fn parse<'a>(
     text: &'a str,
     nodes: Vec<Node<'a>>,
-    keeps: impl Fn(usize, usize) -> bool,
+    deepest: usize,
+    most: usize,
 ) -> Option<(Vec<Node<'a>>, Size)> {
-    let mut parser = Parser { text, at: 0, nodes, size: Size::default(), keeps };
+    let mut parser = Parser { text, at: 0, nodes, size: Size::default(), deepest, most };
     parser.value(Spelling::default(), 0)?;
     parser.peek().is_none().then_some((parser.nodes, parser.size))
 }
 
-struct Parser<'a, F> {
+struct Parser<'a> {
     text: &'a str,
     at: usize,
     nodes: Vec<Node<'a>>,
     size: Size,
-    keeps: F,
+    deepest: usize,
+    most: usize,
 }
 
 /// What was seen while reading a key or a value.
@@ -45,11 +47,11 @@ struct Spelling<'a> {
     len: u32,
 }
 
-impl<'a, F: Fn(usize, usize) -> bool> Parser<'a, F> {
+impl<'a> Parser<'a> {
     #[inline(always)]
     fn value(&mut self, key: Spelling<'a>, depth: usize) -> Option<()> {
         let (first, start, index) = (self.peek()?, self.at, self.nodes.len());
-        let is_kept = (self.keeps)(depth, index);
+        let is_kept = depth <= self.deepest && index < self.most;
         if is_kept {
             self.nodes.push(Node::new(key.content, key.has_escapes));
         }

@@ -14,8 +14,8 @@ use serde::{Serialize, Serializer, de::IgnoredAny};
 use serde_json::{Number, Value};
 
 use super::{
-    Kind, RawValue, Size, canonical_number, has_too_many_values,
-    parser::{parse, unescape},
+    Kind, RawValue, Size, canonical_number,
+    parser::{MAX_DEPTH, parse, unescape},
 };
 
 /// JSON text and its values. It dereferences to the outermost one.
@@ -29,11 +29,18 @@ impl<'a> Tree<'a> {
     /// Of text that has too many values, it keeps only the outer ones, for a refusal to go by.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
         const USUAL_BYTES_PER_VALUE: usize = 12;
+        /// With more values than this, the text is measured before they are kept.
+        const USUAL_VALUES: usize = 20_000;
         const OUTER_VALUES: usize = 1000;
-        if has_too_many_values(text.as_bytes()) {
-            return Self::keeping(text, 0, |depth, kept| depth <= 2 && kept < OUTER_VALUES);
+        let capacity = (text.len() / USUAL_BYTES_PER_VALUE).min(OUTER_VALUES);
+        let tree = Self::keeping(text, capacity, MAX_DEPTH, USUAL_VALUES)?;
+        match tree.size {
+            size if size.has_too_many_values() => Self::keeping(text, 0, 2, OUTER_VALUES),
+            size if tree.nodes.len() == USUAL_VALUES => {
+                Self::keeping(text, size.values, MAX_DEPTH, usize::MAX)
+            }
+            _ => Ok(tree),
         }
-        Self::keeping(text, (text.len() / USUAL_BYTES_PER_VALUE).min(OUTER_VALUES), |_, _| true)
     }
 
     pub fn of(value: &'a RawValue) -> Self {
@@ -47,15 +54,17 @@ impl<'a> Tree<'a> {
 
     /// A tree of a value and its members or items, which seem empty themselves.
     pub(super) fn shallow(value: &'a RawValue) -> Self {
-        Self::keeping(value.get(), 8, |depth, _| depth <= 1).unwrap_or_default()
+        Self::keeping(value.get(), 8, 1, usize::MAX).unwrap_or_default()
     }
 
+    /// A tree of the first `most` values that are no deeper than `depth`.
     pub(super) fn keeping(
         text: &'a str,
         capacity: usize,
-        keeps: impl Fn(usize, usize) -> bool,
+        depth: usize,
+        most: usize,
     ) -> serde_json::Result<Self> {
-        let Some((nodes, size)) = parse(text, Vec::with_capacity(capacity), keeps) else {
+        let Some((nodes, size)) = parse(text, Vec::with_capacity(capacity), depth, most) else {
             // serde_json says what is wrong, and where.
             let error = serde_json::from_str::<IgnoredAny>(text).err();
             return Err(error.unwrap_or_else(|| serde::de::Error::custom("it is not JSON")));

@@ -24,7 +24,7 @@ pub fn write_object(members: &Map<String, Value>, out: &mut Vec<u8>) {
 }
 
 /// The escaper reserves six times the text's length, so long text is given to it in pieces.
-fn write_string(mut text: &str, out: &mut Vec<u8>) {
+pub fn write_string(mut text: &str, out: &mut Vec<u8>) {
     const PIECE_BYTES: usize = 4 << 10;
     if text.len() <= PIECE_BYTES {
         return json_escape_simd::escape_into(text, out);
@@ -42,7 +42,8 @@ fn write_string(mut text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-fn write_each<T>(
+/// Appends the items between these brackets, with commas.
+pub fn write_each<T>(
     [open, close]: [u8; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,

@@ -209,7 +209,7 @@ impl Connection {
     fn context(
         &self,
         Incoming { frame, envelope, route }: Incoming<'_>,
-        client: Arc<Client>,
+        client: Client,
         method: &str,
         cancel: CancellationToken,
     ) -> Request {

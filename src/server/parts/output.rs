@@ -1,6 +1,6 @@
 //! What tools, prompts and resources give back.
 
-use std::{any::Any, fmt::Display};
+use std::{any::Any, fmt::Display, mem};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
@@ -27,6 +27,8 @@ use crate::{
 #[must_use]
 pub struct Output {
     blocks: Vec<Value>,
+    /// The text blocks that follow the others.
+    texts: Vec<String>,
     structured: Option<RawBuf>,
     raw: Option<Object>,
 }
@@ -55,8 +57,9 @@ impl Output {
     }
 
     /// Adds text.
-    pub fn text(self, text: impl Into<String>) -> Self {
-        self.block(object([("type", "text".into()), ("text", text.into().into())]).into())
+    pub fn text(mut self, text: impl Into<String>) -> Self {
+        self.texts.push(text.into());
+        self
     }
 
     /// Adds an image or, if the MIME type says so, audio.
@@ -69,6 +72,7 @@ impl Output {
 
     /// Adds any content block, such as a `resource_link`.
     pub fn block(mut self, block: Value) -> Self {
+        self.blocks = self.take_blocks();
         self.blocks.push(block);
         self
     }
@@ -80,9 +84,9 @@ impl Output {
     }
 
     /// This output as the result of `tools/call`.
-    pub fn into_result(self) -> serde_json::Map<String, Value> {
-        self.raw.unwrap_or_else(|| {
-            let mut result = object([("content", self.blocks.into())]);
+    pub fn into_result(mut self) -> serde_json::Map<String, Value> {
+        self.raw.take().unwrap_or_else(|| {
+            let mut result = object([("content", self.take_blocks().into())]);
             if let Some(content) = self.structured {
                 result.insert("structuredContent".into(), json::to_value(&content));
             }
@@ -90,23 +94,36 @@ impl Output {
         })
     }
 
-    /// Like [`Output::into_result`], but leaves structured content with the call as text, since
-    /// making a value of it costs most of a call. Content that an older client may need rewritten
-    /// stays in the result: any before 2025-06-18, and any that is no object.
+    /// Like [`Output::into_result`], but leaves text and structured content with the call, since
+    /// making values of them costs most of a call. Structured content that an older client may need
+    /// rewritten stays in the result: any before 2025-06-18, and any that is no object.
     pub(super) fn into_reply(mut self, call: &Call) -> Object {
-        let can_stay_text = self.raw.is_none() && call.revision() >= Revision::V2025_06_18;
-        let content = self.structured.take_if(|it| can_stay_text && Kind::of(it) == Kind::Object);
-        *call.request.spelled.lock() = content.map(Spelled::Structured);
-        self.into_result()
+        let needs_rewriting = |content: &RawBuf| {
+            call.revision() < Revision::V2025_06_18 || Kind::of(content) != Kind::Object
+        };
+        if self.raw.is_some() || self.structured.as_ref().is_some_and(needs_rewriting) {
+            return self.into_result();
+        }
+        let texts = self.blocks.is_empty().then(|| mem::take(&mut self.texts));
+        let structured = self.structured.take();
+        let rest = if texts.is_some() { Object::new() } else { self.into_result() };
+        *call.request.spelled.lock() = Some(Spelled::Output { texts, structured });
+        rest
     }
 
     /// The result of `prompts/get`, with each block as a message from the user.
-    pub(super) fn into_prompt(self) -> Object {
+    pub(super) fn into_prompt(mut self) -> Object {
         let message =
             |content| Value::from(object([("role", "user".into()), ("content", content)]));
-        self.raw.unwrap_or_else(|| {
-            object([("messages", self.blocks.into_iter().map(message).collect())])
+        self.raw.take().unwrap_or_else(|| {
+            object([("messages", self.take_blocks().into_iter().map(message).collect())])
         })
+    }
+
+    fn take_blocks(&mut self) -> Vec<Value> {
+        let block = |text: String| object([("type", "text".into()), ("text", text.into())]).into();
+        self.blocks.extend(self.texts.drain(..).map(block));
+        mem::take(&mut self.blocks)
     }
 }
 
@@ -137,7 +154,7 @@ impl<T: Serialize + JsonSchema + 'static> IntoOutput for T {
     fn into_output(mut self) -> Result<Output> {
         // Serializing a string would copy it, and it may be large.
         match (&mut self as &mut dyn Any).downcast_mut::<String>() {
-            Some(text) => Ok(std::mem::take(text).into()),
+            Some(text) => Ok(mem::take(text).into()),
             None => Output::json(self),
         }
     }

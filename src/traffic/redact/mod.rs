@@ -18,7 +18,7 @@ mod shape;
 mod tests;
 mod text;
 
-use std::{cmp::Reverse, collections::VecDeque, ops::Range};
+use std::{cmp::Reverse, collections::VecDeque, ops::Range, sync::Arc};
 
 use ::http::{HeaderName, HeaderValue};
 use foldhash::HashMap;
@@ -189,8 +189,9 @@ impl Redactor {
         for (index, (name, value)) in http.headers.iter().enumerate() {
             if !PLAIN_HEADERS.contains(&name.as_str())
                 && let Some(new) = self.mask_header(conn, name, value.as_bytes(), in_body)
-                && let Some((_, old)) =
-                    masked.get_or_insert_with(copy).headers.iter_mut().nth(index)
+                && let Some((_, old)) = Arc::make_mut(&mut masked.get_or_insert_with(copy).headers)
+                    .iter_mut()
+                    .nth(index)
             {
                 *old = new;
             }

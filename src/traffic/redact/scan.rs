@@ -1,9 +1,10 @@
 //! Finds the secrets in a frame or a line. Of JSON only the values are searched, each under its
 //! name. What is inside a string, and what is not JSON, is read as text.
 
-use std::{iter, mem, ops::Range};
+use std::{iter, mem, ops::Range, sync::LazyLock};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use regex::bytes::Regex;
 use serde::de::IgnoredAny;
 
 use super::{
@@ -12,7 +13,7 @@ use super::{
     known::Known,
     login,
     look::{Look, judge},
-    name, shape, text,
+    name, pattern, shape, text,
 };
 use crate::protocol::json;
 
@@ -62,19 +63,12 @@ pub fn find(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
 /// Rules out nearly every frame, without copying any of it.
 fn may_hold_secret(text: &[u8]) -> bool {
     // An escape may hide part of a name or a shape: .NET writes `\u0022`, and PHP `\/`.
-    let hides = |at: usize| {
-        matches!(
-            text[at..],
-            [0x1b, ..]
-                | [b'\\', b'/', ..]
-                | [b'\\', b'u', b'0', b'0', b'1'..=b'7', ..]
-                | [b'%', b'2' | b'3', b'A'..=b'F', ..]
-        )
-    };
+    static HIDING: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\/|\\u00[1-7]|%[23][A-F]"));
+    let hides = |rest: &[u8]| HIDING.is_match(rest) || memchr::memchr(0x1b, rest).is_some();
     name::find_at(text, 0).is_some()
         || shape::may_occur(text)
         || login::may_precede_address(text)
-        || memchr::memchr3_iter(b'\\', b'%', 0x1b, text).any(hides)
+        || memchr::memchr3(b'\\', b'%', 0x1b, text).is_some_and(|at| hides(&text[at..]))
 }
 
 fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {

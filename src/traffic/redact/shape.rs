@@ -1,9 +1,10 @@
 //! Secrets that their shape gives away, under any name. gitleaks is the reference for the tokens.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{mem, ops::Range, sync::LazyLock};
 
 use memchr::memmem;
 use regex::bytes::Regex;
+use wide::u8x16;
 
 use super::{
     Secret, first_group, login,
@@ -62,15 +63,21 @@ pub fn may_occur(text: &[u8]) -> bool {
     OTHERS.is_match(text) || long_words(text).any(|word| !is_own(word) && TOKENS.is_match(word))
 }
 
-/// The runs without a blank or a quote that are long enough for a token. Most text is skipped unread,
-/// whereas a search for so many prefixes would stop at every few letters.
-fn long_words(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let is_gap = |byte: &u8| *byte <= b'"';
-    std::iter::from_fn(move || {
-        while let Some(gap) = text.get(..SHORTEST_TOKEN)?.iter().rposition(is_gap) {
-            text = &text[gap + 1..];
-        }
-        text.split_off(..text.iter().position(is_gap).unwrap_or(text.len()))
+/// The runs without a blank or a quote that are long enough for a token. They are found a block of
+/// text at a time, whereas a search for so many prefixes would stop at every few letters.
+fn long_words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    const BLOCK: usize = size_of::<u8x16>();
+    let ((blocks, rest), mut last, mut start) = (text.as_chunks(), [b' '; BLOCK], 0);
+    last[..rest.len()].copy_from_slice(rest);
+    let blocks = blocks.iter().copied().chain([last]).map(u8x16::from_array);
+    blocks.enumerate().filter_map(move |(index, block)| {
+        let gaps = block.min(u8x16::splat(b'"')).simd_eq(block).to_bitmask();
+        // A word between two gaps of one block is too short.
+        let (last_gap, first_gap) =
+            (gaps.checked_ilog2()? as usize, gaps.trailing_zeros() as usize);
+        let word =
+            mem::replace(&mut start, BLOCK * index + last_gap + 1)..BLOCK * index + first_gap;
+        (word.len() >= SHORTEST_TOKEN).then(|| &text[word])
     })
 }
 

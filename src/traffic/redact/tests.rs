@@ -14,7 +14,11 @@ fn entry(conn: &str, event: Event) -> Entry {
 fn request(path: &str, headers: &[(&'static str, &str)], body: &str) -> Entry {
     let headers =
         headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-    let http = Http { path: Some(path.into()), headers: headers.collect(), ..Http::default() };
+    let http = Http {
+        path: Some(path.into()),
+        headers: std::sync::Arc::new(headers.collect()),
+        ..Http::default()
+    };
     Entry { http: Some(http.into()), ..entry("a", Event::Frame(body.to_owned().into())) }
 }
 

@@ -20,8 +20,8 @@ impl Accepts {
     pub fn of(headers: &HeaderMap) -> Self {
         let (mut json, mut streams) = (false, false);
         for listed in media_types(headers, ACCEPT) {
-            json |= listed.eq_ignore_ascii_case(JSON) || listed == "*/*";
-            streams |= listed.eq_ignore_ascii_case(EVENT_STREAM) || listed == "*/*";
+            json |= listed.eq_ignore_ascii_case(JSON.as_bytes()) || listed == b"*/*";
+            streams |= listed.eq_ignore_ascii_case(EVENT_STREAM.as_bytes()) || listed == b"*/*";
         }
         Self { only_json: json && !streams, only_streams: streams && !json }
     }

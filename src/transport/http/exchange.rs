@@ -252,8 +252,9 @@ impl Exchange {
                 exchange: self.number,
                 method: Some(self.method.clone()),
                 path: self.uri.path_and_query().map(|path| path.as_str().into()),
-                headers: HeaderMap::clone(&self.headers),
-                ..Http::default()
+                headers: self.headers.clone(),
+                status: None,
+                event_id: None,
             }));
             let entry = body_entry(Side::Client, self.frame.clone());
             shared.recording.record(Entry { http, cut: self.cut, ..entry });

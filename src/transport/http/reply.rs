@@ -24,7 +24,7 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 /// Only the first type counts, as it does when a browser decides what a page may post.
 pub fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
     let first = media_types(headers, header::CONTENT_TYPE).next();
-    first.is_some_and(|kind| kind.eq_ignore_ascii_case(wanted))
+    first.is_some_and(|kind| kind.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
 pub type Chunks = BoxStream<'static, io::Result<Chunk>>;
@@ -123,7 +123,8 @@ impl Exchange {
                 StatusCode::OK
             }
         };
-        let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
+        let head =
+            Http { status: Some(status), headers: headers.clone().into(), ..Http::default() };
         self.unrecorded_head = Some(Box::new(head));
         let mut response = Response::new(self.into_body(reply));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
