@@ -1,14 +1,16 @@
 //! The options of listening on HTTP.
 
 use std::{
-    env, fs,
+    env, fs, future, io,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     num::{NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
+    thread,
     time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
+use tokio::runtime::{self, Handle};
 
 use super::with_home;
 use crate::{HttpOptions, issuer};
@@ -112,6 +114,7 @@ impl HttpArgs {
             max_connections: self.max_connections.map_or(defaults.max_connections, Into::into),
             max_sessions: self.max_sessions.map_or(defaults.max_sessions, Into::into),
             session_idle: self.session_idle.map_or(defaults.session_idle, seconds),
+            other_threads: start_threads().context("cannot start a thread for each core")?,
             ..defaults
         };
         let Some(url) = self.oauth_issuer else { return Ok(Some(options)) };
@@ -123,6 +126,22 @@ impl HttpArgs {
         );
         Ok(Some(issuer::protect(options, &url, self.oauth_resource.as_deref(), &self.oauth_scope)?))
     }
+}
+
+/// Starts a runtime for each further core. A call then stays on the thread of its connection, which
+/// costs less than threads that take work from each other.
+fn start_threads() -> io::Result<Vec<Handle>> {
+    /// More would only wait for the recorder, which has one.
+    const MAX_THREADS: usize = 4;
+    let start = |_| {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        thread::Builder::new().spawn(move || runtime.block_on(future::pending::<()>()))?;
+        Ok(handle)
+    };
+    (1..thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS))
+        .map(start)
+        .collect()
 }
 
 /// The text of a file, or else of a variable. A secret is never an argument, which others can see.

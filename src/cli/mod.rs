@@ -100,22 +100,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    // One conversation is fastest on one thread; many clients at once get every core but the
-    // recorder's.
-    let listens = match &command {
-        Command::Serve(serve::Args { listen, .. }) | Command::Mock(mock::Args { listen, .. }) => {
-            listen.http.is_given()
-        }
-        Command::Tap(args) => args.http.is_given(),
-        _ => false,
-    };
-    let cores = listens.then(std::thread::available_parallelism).and_then(Result::ok);
-    let runtime = match cores.map(usize::from) {
-        Some(cores @ 3..) => {
-            Builder::new_multi_thread().worker_threads(cores - 1).enable_all().build()?
-        }
-        _ => Builder::new_current_thread().enable_all().build()?,
-    };
+    let runtime = Builder::new_current_thread().enable_all().build()?;
     crate::text::NAMES_FLAGS.store(true, std::sync::atomic::Ordering::Relaxed);
     let outcome = runtime.block_on(async {
         match command {

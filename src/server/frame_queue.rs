@@ -40,7 +40,9 @@ pub enum FrameKind {
 
 /// The sending end.
 #[derive(Clone)]
-pub struct FrameSender {
+pub struct FrameSender(Arc<Sender>);
+
+struct Sender {
     queue: mpsc::UnboundedSender<Outgoing>,
     room: Arc<Semaphore>,
     quota: Option<Arc<Quota>>,
@@ -71,22 +73,25 @@ impl FrameSender {
 
     /// A queue whose frames also count against the caller's `quota` of bytes.
     pub fn within(quota: Option<Arc<Quota>>) -> (Self, FrameReceiver) {
+        Self::open(quota, false)
+    }
+
+    fn open(quota: Option<Arc<Quota>>, is_batch: bool) -> (Self, FrameReceiver) {
         let (sender, queue) = mpsc::unbounded_channel();
         let gone = CancellationToken::new();
         let receiver = FrameReceiver { queue, _gone: gone.clone().drop_guard() };
         let room = Arc::new(Semaphore::new(SEND_QUEUE_BYTES as usize));
-        (Self { queue: sender, room, quota, is_batch: false, gone }, receiver)
+        (Self(Arc::new(Sender { queue: sender, room, quota, is_batch, gone })), receiver)
     }
 
     /// A queue for the replies to a batch, within the same quota.
     pub(super) fn for_batch(&self) -> (Self, FrameReceiver) {
-        let (sender, receiver) = Self::within(self.quota.clone());
-        (Self { is_batch: true, ..sender }, receiver)
+        Self::open(self.0.quota.clone(), true)
     }
 
     /// Counts bytes that are held for the client outside the queue.
     pub(super) fn charge(&self, bytes: usize) -> Option<Charge> {
-        self.quota.as_ref().map(|quota| quota.charge(bytes))
+        self.0.quota.as_ref().map(|quota| quota.charge(bytes))
     }
 
     /// Queues a frame once there is room. A frame over the limit waits until the queue is empty.
@@ -94,22 +99,27 @@ impl FrameSender {
         let size =
             u32::try_from(frame.len()).map_or(SEND_QUEUE_BYTES, |size| size.min(SEND_QUEUE_BYTES));
         let _charge = (frame.len() > SMALL_BODY_BYTES).then(|| self.charge(frame.len())).flatten();
-        if let Ok(_room) = self.room.clone().acquire_many_owned(size).await {
-            let _ = self.queue.send(Outgoing { frame, kind, _room, _charge });
+        if let Ok(_room) = self.0.room.clone().acquire_many_owned(size).await {
+            let _ = self.0.queue.send(Outgoing { frame, kind, _room, _charge });
         }
     }
 
     /// Queues a small notification even if the queue is full, for a caller that cannot wait.
     pub(super) fn send_now(&self, frame: Bytes) {
-        if let Ok(_room) = self.room.clone().try_acquire_many_owned(0) {
-            let _ =
-                self.queue.send(Outgoing { frame, kind: FrameKind::Interim, _room, _charge: None });
+        if let Ok(_room) = self.0.room.clone().try_acquire_many_owned(0) {
+            let _ = self.0.queue.send(Outgoing {
+                frame,
+                kind: FrameKind::Interim,
+                _room,
+                _charge: None,
+            });
         }
     }
 
     /// Whether the client has too much to read.
     pub(super) fn is_full(&self) -> bool {
-        self.room.available_permits() == 0 || self.quota.as_ref().is_some_and(|it| it.is_exceeded())
+        self.0.room.available_permits() == 0
+            || self.0.quota.as_ref().is_some_and(|it| it.is_exceeded())
     }
 
     /// Waits until the frames that are waiting now are queued, and the quota has room for `bytes`.
@@ -119,12 +129,12 @@ impl FrameSender {
         bytes: usize,
         patient: bool,
     ) -> Result<Option<Charge>> {
-        let _ = self.room.acquire().await;
-        let Some(quota) = &self.quota else { return Ok(None) };
+        let _ = self.0.room.acquire().await;
+        let Some(quota) = &self.0.quota else { return Ok(None) };
         loop {
             match quota.wait_for(bytes).await {
                 Some(charge) => return Ok(Some(charge)),
-                None if patient && !self.is_batch => tokio::time::sleep(START_TIME).await,
+                None if patient && !self.0.is_batch => tokio::time::sleep(START_TIME).await,
                 None => {
                     let message = "Too many large replies are held; \
                                    send this request again by itself, once you have read them";
@@ -136,7 +146,7 @@ impl FrameSender {
 
     /// A token that is cancelled when the client has gone.
     pub(super) fn cancellation(&self) -> CancellationToken {
-        self.gone.child_token()
+        self.0.gone.child_token()
     }
 }
 

@@ -1,5 +1,5 @@
 //! The bridge to the SDK runtime: calls go in under ids of our own, and replies come out by one
-//! exit. One runtime serves every connection.
+//! exit. Each thread has one runtime, for all of its connections.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use rust_mcp_sdk::{
 };
 use slab::Slab;
 use tokio::{
+    runtime::{self, Handle},
     sync::{OwnedSemaphorePermit, mpsc, oneshot},
     task::JoinSet,
 };
@@ -30,9 +31,16 @@ pub struct Runtime(Arc<Running>);
 
 struct Running {
     server: Server,
+    /// The first is on the Tokio runtime that started the server.
+    sdk: Vec<SdkRuntime>,
+    _background: JoinSet<()>,
+}
+
+/// An SDK runtime, and the Tokio runtime that it is on.
+struct SdkRuntime {
+    home: runtime::Id,
     inbox: mpsc::Sender<ClientMessages>,
     pending: Arc<PendingCalls>,
-    _background: JoinSet<()>,
 }
 
 /// Room for one call in the runtime's queue. Taking it first means that a caller which is dropped
@@ -82,8 +90,8 @@ impl PendingCalls {
 
     /// Removes the call and sends its reply. Every reply leaves here, so a cancellation either
     /// stops the reply or finds no call.
-    pub async fn complete(&self, id: &RequestId, outcome: Result<Object, RpcError>) {
-        let Some(pending) = Self::key(id).and_then(|key| self.0.lock().try_remove(key)) else {
+    pub async fn complete(&self, id: RequestId, outcome: Result<Object, RpcError>) {
+        let Some(pending) = Self::key(&id).and_then(|key| self.0.lock().try_remove(key)) else {
             return;
         };
         let call = &pending.call;
@@ -100,9 +108,8 @@ impl PendingCalls {
     }
 }
 
-impl Runtime {
-    /// Starts the SDK runtime and the server's background tasks.
-    pub fn start(server: Server) -> Self {
+impl SdkRuntime {
+    fn start(home: &Handle) -> Self {
         let (inbox, messages) = mpsc::channel(limits::RUNTIME_QUEUE_MESSAGES);
         let pending = Arc::<PendingCalls>::default();
         let messages = Mutex::new(Some(messages));
@@ -121,31 +128,46 @@ impl Runtime {
             }),
             message_observer: None,
         });
-        let background = server
-            .registry
-            .background
-            .iter()
-            .map(|task| task.0(server.changes().clone()))
-            .collect();
-        tokio::spawn(runtime.start());
-        Self(Arc::new(Running { server, inbox, pending, _background: background }))
+        home.spawn(runtime.start());
+        Self { home: home.id(), inbox, pending }
+    }
+}
+
+impl Runtime {
+    /// Starts the SDK runtime and the server's background tasks.
+    pub fn start(server: Server) -> Self {
+        Self::start_on(server, &[])
+    }
+
+    /// Like [`Runtime::start`], with another SDK runtime on each of these Tokio runtimes.
+    pub fn start_on(server: Server, others: &[Handle]) -> Self {
+        let sdk = [&Handle::current()].into_iter().chain(others).map(SdkRuntime::start).collect();
+        let background = server.registry.background.iter();
+        let _background = background.map(|task| task.0(server.changes().clone())).collect();
+        Self(Arc::new(Running { server, sdk, _background }))
     }
 
     pub fn server(&self) -> &Server {
         &self.0.server
     }
 
+    /// Room in the SDK runtime of the current thread, so that the call stays there.
     pub(super) async fn slot(&self) -> Slot<'_> {
-        Slot { room: self.0.inbox.reserve().await.ok(), pending: &self.0.pending }
+        let others = &self.0.sdk[1..];
+        let own = others.iter().find(|sdk| sdk.home == Handle::current().id());
+        let SdkRuntime { inbox, pending, .. } = own.unwrap_or(&self.0.sdk[0]);
+        Slot { room: inbox.reserve().await.ok(), pending }
     }
 
     /// Cancels the session's calls with this id. The specification exempts `initialize`.
     pub(super) fn cancel(&self, session: &Arc<Session>, id: &Id) {
-        for (_, PendingCall { call: Call { request, .. }, .. }) in &*self.0.pending.0.lock() {
-            let is_target =
-                Arc::ptr_eq(&request.session, session) && request.id.as_ref() == Some(id);
-            if is_target && request.method != "initialize" {
-                request.cancel.cancel();
+        for sdk in &self.0.sdk {
+            for (_, PendingCall { call: Call { request, .. }, .. }) in &*sdk.pending.0.lock() {
+                let is_target =
+                    Arc::ptr_eq(&request.session, session) && request.id.as_ref() == Some(id);
+                if is_target && request.method != "initialize" {
+                    request.cancel.cancel();
+                }
             }
         }
     }

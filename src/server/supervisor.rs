@@ -84,23 +84,27 @@ impl Supervisor {
 
 #[async_trait]
 impl McpServerHandler for Supervisor {
-    async fn handle_request(
-        &self,
+    /// The SDK's request is large, so it goes into the handler's future before another can hold it.
+    fn handle_request<'a: 'f, 'f>(
+        &'a self,
         request: ClientJsonrpcRequest,
         runtime: Arc<dyn McpServer>,
-    ) -> Result<ServerResult, RpcError> {
-        let call = self.pending.call(request.request_id()).ok_or_else(RpcError::internal_error)?;
-        // The SDK's request is large, so it goes into the handler's box before any future holds it.
+    ) -> BoxFuture<'f, Result<ServerResult, RpcError>> {
+        let call = self.pending.call(request.request_id());
         let handling = self.handler.handle_request(request, runtime.clone());
-        let work = pin!(AssertUnwindSafe(self.run(call.clone(), handling, runtime)).catch_unwind());
-        let failure = match call.request.cancel.run_until_cancelled(run_in_turn(&call, work)).await
-        {
-            Some(Ok(Ok(outcome))) => return outcome.map(to_sdk),
-            Some(Err(no_room)) => return Err(no_room.0.rpc),
-            Some(Ok(Err(_))) => "The handler panicked; the server's stderr says where",
-            None => "The request was cancelled",
-        };
-        Err(internal(failure))
+        Box::pin(async move {
+            let call = call.ok_or_else(RpcError::internal_error)?;
+            let work =
+                pin!(AssertUnwindSafe(self.run(call.clone(), handling, runtime)).catch_unwind());
+            let work = call.request.cancel.run_until_cancelled(run_in_turn(&call, work));
+            let failure = match work.await {
+                Some(Ok(Ok(outcome))) => return outcome.map(to_sdk),
+                Some(Err(no_room)) => return Err(no_room.0.rpc),
+                Some(Ok(Err(_))) => "The handler panicked; the server's stderr says where",
+                None => "The request was cancelled",
+            };
+            Err(internal(failure))
+        })
     }
 
     async fn handle_notification(

@@ -3,11 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use rust_mcp_schema::{
     JsonrpcErrorResponse, RequestId,
     schema_utils::{
-        ClientMessage, ClientMessages, MessageFromServer, ServerMessage, ServerMessages,
+        ClientMessage, ClientMessages, MessageFromServer, ServerMessage,
+        ServerMessages::{self, Single},
     },
 };
 use rust_mcp_sdk::{
@@ -30,23 +32,22 @@ pub(super) struct Wire {
 
 #[async_trait]
 impl McpDispatch<ClientMessages, ServerMessages, ClientMessage, ServerMessage> for Wire {
-    /// Never fails, as an error would end the runtime for every client.
-    async fn send_message(
-        &self,
+    /// Never fails, as an error would end the runtime for every client. The SDK's message is large,
+    /// so it is taken apart before a future can hold it.
+    fn send_message<'a: 'f, 'f>(
+        &'a self,
         message: ServerMessages,
         _: Option<Duration>,
-    ) -> TransportResult<Option<ClientMessages>> {
-        let ServerMessages::Single(message) = message else { return Ok(None) };
+    ) -> BoxFuture<'f, TransportResult<Option<ClientMessages>>> {
         let (id, outcome) = match message {
-            ServerMessage::Response(reply) => (reply.id, Ok(from_sdk(reply.result))),
-            ServerMessage::Error(JsonrpcErrorResponse { id: Some(id), error, .. }) => {
+            Single(ServerMessage::Response(reply)) => (reply.id, Ok(from_sdk(reply.result))),
+            Single(ServerMessage::Error(JsonrpcErrorResponse { id: Some(id), error, .. })) => {
                 (id, Err(error))
             }
             // Notifications and questions are sent by `Call`, not through the runtime.
-            _ => return Ok(None),
+            _ => return Box::pin(async { Ok(None) }),
         };
-        self.pending.complete(&id, outcome).await;
-        Ok(None)
+        Box::pin(self.pending.complete(id, outcome).map(|()| Ok(None)))
     }
 
     async fn send(

@@ -12,8 +12,9 @@ use tokio::sync::Notify;
 
 /// How long a batch gathers items, so that the consumer is not woken for each one.
 const LINGER: Duration = Duration::from_millis(2);
-/// A batch of this many bytes is taken at once.
-const FULL_BATCH: usize = 256 << 10;
+/// A batch of this many bytes is taken at once. A larger one could hold up, for as long as it takes,
+/// a producer that shares the consumer's core.
+const FULL_BATCH: usize = 64 << 10;
 
 /// The producers' end of a queue whose batches are of type `T`. Once it is dropped, the thread consumes what is left and ends.
 pub struct BatchQueue<T>(Arc<Shared<T>>);

@@ -93,7 +93,7 @@ impl Checks {
             return;
         };
         call.method = method;
-        call.must_fail = shape::check_params(seen, method, report);
+        call.must_fail = shape::check_params(seen, method, &mut shared.common, report);
         self.tokens.request(seen, call, report);
         call.log_level = logging::asked_level(seen);
         call.asks_for_task = revision == Revision::V2025_11_25 && !seen.body.get("task").is_null();
@@ -138,7 +138,7 @@ impl Checks {
         report.revision = seen.revision;
         let Ok(method) = methods::check(seen, report) else { return };
         let errors = report.errors;
-        shape::check_params(seen, method, report);
+        shape::check_params(seen, method, &mut shared.common, report);
         if seen.method == "notifications/tools/list_changed" {
             self.history.tools = calls::Tools::default();
         }
@@ -197,7 +197,9 @@ impl Checks {
             return errors::check_served(seen, report);
         }
         let errors = report.errors;
-        let Some(outcome) = shape::check_result(seen, call, report) else { return };
+        let Some(outcome) = shape::check_result(seen, call, &mut shared.common, report) else {
+            return;
+        };
         match (outcome, seen.method) {
             (Outcome::InputRequired, _) => {
                 let questions = Questions::new(seen, call.client, &mut shared.schemas, report);

@@ -7,7 +7,7 @@ use super::{
     report::{Path, Report},
     rules::{
         calls, forms, framing, http, ids, lifecycle, methods, oauth, omissions, pagination,
-        process, progress, proxies, rounds, sessions, tasks, values,
+        process, progress, proxies, rounds, sessions, shape, tasks, values,
     },
     tree::{self, Json},
     validation::Schemas,
@@ -68,6 +68,7 @@ impl Seen<'_> {
 pub struct Shared {
     pub tools: calls::Definitions,
     pub schemas: Schemas,
+    common: shape::CommonMembers,
     session_ends: sessions::SessionEnds,
     /// Without a session, a client's next request may come on any connection.
     sessionless: Box<History>,

@@ -2,7 +2,7 @@
 
 use super::{Call, Json, Name, Path, Report, Seen, listed, rules, tree, values};
 use crate::{
-    conversation::{Outcome, Role},
+    conversation::{Outcome, Recent, Role},
     protocol::{
         json::Kind,
         meta,
@@ -91,12 +91,39 @@ rules! {
 const EMPTY_RESULTS: [&str; 4] =
     ["ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
 
+/// The members that all messages of a kind have, where they were found to be right. A client or a
+/// server spells them the same way each time.
+#[derive(Default)]
+pub struct CommonMembers(Recent<()>);
+
+impl CommonMembers {
+    fn check(&mut self, fields: &'static [Field], seen: &Seen<'_>, report: &mut Report) {
+        let spell = |key, field: &Field| {
+            tree::hash((key, seen.body.member(field.name).map(|member| member.raw().get())))
+        };
+        let key = fields.iter().fold(tree::hash((fields.as_ptr(), report.revision)), spell);
+        if seen.body.is_object() && self.0.get(key).is_some() {
+            return;
+        }
+        let before = report.total;
+        check(&Shape::Object(fields), seen.body, &seen.at, report);
+        if report.total == before && seen.body.is_object() {
+            self.0.insert(key, ());
+        }
+    }
+}
+
 /// Returns whether metadata that the server must insist on is missing.
-pub fn check_params(seen: &Seen<'_>, method: Option<&Method>, report: &mut Report) -> bool {
+pub fn check_params(
+    seen: &Seen<'_>,
+    method: Option<&Method>,
+    known: &mut CommonMembers,
+    report: &mut Report,
+) -> bool {
     let is_request = matches!(seen.role, Role::Request { .. });
     let common = if is_request { shapes::REQUEST } else { shapes::NOTIFICATION };
     let errors = report.errors;
-    check(&Shape::Object(common), seen.body, &Path::PARAMS, report);
+    known.check(common, seen, report);
     let lacks_meta = report.errors > errors
         && report.findings.iter().any(|found| found.rule == MISSING_META.name);
     if let Some(method) = method.filter(|_| seen.body.is_object()) {
@@ -106,8 +133,13 @@ pub fn check_params(seen: &Seen<'_>, method: Option<&Method>, report: &mut Repor
 }
 
 /// `None` where the result is of no known kind.
-pub fn check_result(seen: &Seen<'_>, call: &Call, report: &mut Report) -> Option<Outcome> {
-    check(&Shape::Object(shapes::RESULT), seen.body, &Path::RESULT, report);
+pub fn check_result(
+    seen: &Seen<'_>,
+    call: &Call,
+    known: &mut CommonMembers,
+    report: &mut Report,
+) -> Option<Outcome> {
+    known.check(shapes::RESULT, seen, report);
     seen.body.is_object().then_some(())?;
     let kind = if seen.revision.has_handshake() {
         "complete"

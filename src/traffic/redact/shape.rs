@@ -67,17 +67,23 @@ pub fn may_occur(text: &[u8]) -> bool {
 /// text at a time, whereas a search for so many prefixes would stop at every few letters.
 fn long_words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     const BLOCK: usize = size_of::<u8x16>();
-    let ((blocks, rest), mut last, mut start) = (text.as_chunks(), [b' '; BLOCK], 0);
+    let ((blocks, rest), mut last) = (text.as_chunks(), [b' '; BLOCK]);
     last[..rest.len()].copy_from_slice(rest);
-    let blocks = blocks.iter().copied().chain([last]).map(u8x16::from_array);
-    blocks.enumerate().filter_map(move |(index, block)| {
-        let gaps = block.min(u8x16::splat(b'"')).simd_eq(block).to_bitmask();
-        // A word between two gaps of one block is too short.
-        let (last_gap, first_gap) =
-            (gaps.checked_ilog2()? as usize, gaps.trailing_zeros() as usize);
-        let word =
-            mem::replace(&mut start, BLOCK * index + last_gap + 1)..BLOCK * index + first_gap;
-        (word.len() >= SHORTEST_TOKEN).then(|| &text[word])
+    let (mut next, mut start) = (0, 0);
+    std::iter::from_fn(move || {
+        while next <= blocks.len() {
+            let (block, at) = (u8x16::from_array(*blocks.get(next).unwrap_or(&last)), next * BLOCK);
+            next += 1;
+            let gaps = block.min(u8x16::splat(b'"')).simd_eq(block).to_bitmask();
+            let Some(last_gap) = gaps.checked_ilog2() else { continue };
+            // A word between two gaps of one block is too short.
+            let end = at + gaps.trailing_zeros() as usize;
+            let start = mem::replace(&mut start, at + last_gap as usize + 1);
+            if end - start >= SHORTEST_TOKEN {
+                return Some(&text[start..end]);
+            }
+        }
+        None
     })
 }
 

@@ -18,6 +18,7 @@ use hyper_util::{
 };
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
+    runtime::Handle,
     task::{self, AbortHandle, JoinSet},
     time::{interval, timeout},
 };
@@ -37,6 +38,7 @@ pub struct Listener {
     pub(super) address: SocketAddr,
     tls: Option<TlsAcceptor>,
     max_connections: usize,
+    threads: Vec<Handle>,
 }
 
 impl HttpOptions {
@@ -59,7 +61,8 @@ impl Listener {
             io::Error::new(error.kind(), message)
         })?;
         let (address, max_connections) = (socket.local_addr()?, options.max_connections);
-        let listener = Self { address, socket, tls, max_connections };
+        let threads = [&[Handle::current()], &*options.other_threads].concat();
+        let listener = Self { address, socket, tls, max_connections, threads };
         options.own_origin.get_or_init(|| listener.origin());
         Ok(listener)
     }
@@ -93,11 +96,13 @@ impl Listener {
                 // Unlike Tokio's own, this `accept` waits and tries again after a failure.
                 (stream, _) = axum::serve::Listener::accept(&mut self.socket) => {
                     // This fails only for a client that has already gone.
-                    let Ok(local) = configure(&stream) else { continue };
+                    let Ok((stream, local)) = configure(stream) else { continue };
                     if open.len() < self.max_connections || make_room(&mut open).is_some() {
                         let new = HttpConnection::new(state.clone(), local, None);
                         let (tls, watcher) = (self.tls.clone(), graceful.watcher());
-                        let task = tasks.spawn(serve(new.clone(), stream, tls, watcher, service.clone()));
+                        let serving = serve(new.clone(), stream, tls, watcher, service.clone());
+                        let task = tasks.spawn_on(serving, &self.threads[0]);
+                        self.threads.rotate_left(1);
                         open.insert(task.id(), (new, task));
                     }
                 }
@@ -118,15 +123,16 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(limits::ACCEPT_BACKLOG)
 }
 
-/// Sets a new connection's options, and gives the address that it came to.
-fn configure(stream: &TcpStream) -> io::Result<IpAddr> {
+/// Sets a new connection's options and frees it for any thread. Gives the address that it came to.
+fn configure(stream: TcpStream) -> io::Result<(std::net::TcpStream, IpAddr)> {
+    let stream = stream.into_std()?;
     #[cfg(target_os = "linux")]
     let _ = rustix::net::sockopt::set_tcp_user_timeout(
-        stream,
+        &stream,
         limits::CONNECTION_IDLE.as_millis() as u32,
     );
     stream.set_nodelay(true)?;
-    Ok(stream.local_addr()?.ip())
+    stream.local_addr().map(|local| (stream, local.ip()))
 }
 
 type OpenConnections = HashMap<task::Id, (Arc<HttpConnection>, AbortHandle)>;
@@ -153,11 +159,12 @@ fn make_room(open: &mut OpenConnections) -> Option<()> {
 
 async fn serve<F: Future<Output = Response> + Send + 'static>(
     connection: Arc<HttpConnection>,
-    stream: TcpStream,
+    stream: std::net::TcpStream,
     tls: Option<TlsAcceptor>,
     watcher: Watcher,
     service: impl Fn(Exchange) -> F + Clone + Send + Sync + 'static,
 ) {
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
     let stream = match tls {
         None => Either::Left(stream),
         Some(tls) => match Box::pin(tls.accept(stream)).await {

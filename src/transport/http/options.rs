@@ -10,6 +10,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use http::request::Parts;
 use serde_json::Value;
+use tokio::runtime::Handle;
 
 use crate::{Caller, Result, fault::Faults, server::limits};
 
@@ -44,6 +45,8 @@ pub struct HttpOptions {
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
     pub(crate) faults: Option<Faults>,
+    /// The Tokio runtimes that take connections in turn with the current one.
+    pub(crate) other_threads: Vec<Handle>,
 }
 
 impl Default for HttpOptions {
@@ -70,6 +73,7 @@ impl HttpOptions {
             max_sessions: limits::SESSIONS,
             session_idle: limits::SESSION_IDLE,
             faults: None,
+            other_threads: Vec::new(),
         }
     }
 

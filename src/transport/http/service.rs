@@ -79,7 +79,8 @@ impl HttpService {
         options: &HttpOptions,
         paths: Paths,
     ) -> Self {
-        let (runtime, sessions) = (Runtime::start(server), Sessions::new(options));
+        let runtime = Runtime::start_on(server, &options.other_threads);
+        let sessions = Sessions::new(options);
         let endpoint =
             Arc::new(Endpoint { runtime, sessions, stopping: Default::default(), paths });
         tokio::spawn(endpoint.clone().expire_sessions());
