@@ -81,7 +81,10 @@ pub enum Report {
 
 /// An HTTP exchange that failed, or ended without the replies that were due.
 pub struct Refusal {
+    /// The requests that still wait for a reply.
     pub requests: Vec<Id>,
+    /// Whether the exchange held any request, even a cancelled one.
+    pub had_request: bool,
     pub failure: Failure,
     /// A plain response, whose body may still be a JSON-RPC error.
     pub response: Option<Entry>,

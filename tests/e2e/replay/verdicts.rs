@@ -260,6 +260,9 @@ fn a_notification_that_http_refuses_fails() {
     assert_says(&replay_with(&[], &[notice]), 0, &[]);
     assert_says(&replay_with(&["status=400"], &[notice, PING, PONG]), 1, &["refused", "HTTP 400"]);
     assert_says(&replay_with(&["status=500"], &[notice]), 1, &["refused", "HTTP 500"]);
+    let cancel = r#"{"from":"client","message":{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}}"#;
+    assert_says(&replay_with(&[], &[PING, cancel, notice]), 0, &[]);
+    assert_says(&replay_with(&["status=400"], &[PING, cancel, notice]), 1, &["HTTP 400"]);
 }
 
 #[cfg(unix)]

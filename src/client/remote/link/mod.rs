@@ -192,7 +192,8 @@ impl HttpLink {
             Ok(Some(response)) => (self.http.refusal(&response), Some(response.entry)),
             Err(reason) => (Failure::Disconnected(reason), None),
         };
-        let refusal = Refusal { requests: self.unanswered(&post), failure, response };
+        let (requests, had_request) = (self.unanswered(&post), !post.requests.is_empty());
+        let refusal = Refusal { requests, had_request, failure, response };
         let _ = self.http.sink.reports.send(Report::Refused(refusal.into())).await;
         post.requests.iter().for_each(|id| drop(self.complete(id)));
     }
