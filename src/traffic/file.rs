@@ -2,7 +2,7 @@
 
 use std::{
     fs::{File, OpenOptions},
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, IoSlice, Read, Seek, SeekFrom, Write},
     path::Path,
 };
 
@@ -19,6 +19,8 @@ use crate::protocol::{Entry, Event, Side};
 
 /// How much of the buffer is kept from one flush to the next.
 const BUFFER_BYTES: usize = 4 << 20;
+/// A larger frame is written from where it is. Windows cannot write several pieces in one call.
+const MAX_BUFFERED_FRAME: usize = if cfg!(unix) { 64 << 10 } else { usize::MAX };
 
 #[derive(Default)]
 pub struct CaptureFile {
@@ -55,22 +57,32 @@ impl CaptureFile {
         self.file.as_ref().map(|file| tail(file, bytes)).unwrap_or_default()
     }
 
-    /// Buffers an entry, and gives its line.
+    /// Buffers an entry, and gives its line. A large one is written at once, and gives nothing.
     pub fn append(&mut self, entry: &Entry, remarks: Remarks<'_>) -> &[u8] {
         let start = self.buffer.len();
         if start == 0 && self.written == 0 && self.lost == 0 {
             // The file is named on stderr ahead of its first entry. `flush` reports any failure.
             let _ = self.start_file();
         }
-        format::encode(entry, remarks, &mut self.buffer);
+        let mut large = None;
+        format::encode_with(entry, remarks, &mut self.buffer, |frame, buffer| match frame.len() {
+            ..=MAX_BUFFERED_FRAME => buffer.extend_from_slice(frame),
+            _ => large = Some((buffer.len(), frame)),
+        });
         self.latest = entry.time;
-        &self.buffer[start..]
+        large.inspect(|(at, frame)| self.flush_around(*at, frame));
+        self.buffer.get(start..).unwrap_or_default()
     }
 
     /// Writes the buffered lines in one call, which keeps them apart from other processes' lines.
     pub fn flush(&mut self) {
+        self.flush_around(0, &[]);
+    }
+
+    /// Flushes, with a frame that belongs `at` this place in the buffer.
+    fn flush_around(&mut self, at: usize, frame: &[u8]) {
         if !self.buffer.is_empty()
-            && let Err(error) = self.write()
+            && let Err(error) = self.write(at, frame)
         {
             self.lose(memchr::memchr_iter(b'\n', &self.buffer).count() as u64, &error.to_string());
         }
@@ -89,7 +101,7 @@ impl CaptureFile {
         Ok(())
     }
 
-    fn write(&mut self) -> io::Result<()> {
+    fn write(&mut self, at: usize, frame: &[u8]) -> io::Result<()> {
         let is_in_folder = !matches!(self.log.destination, Destination::File(_));
         if is_in_folder && self.written > folder::FILE_BYTES {
             (self.file, self.written, self.filled) = (None, 0, self.filled + 1);
@@ -113,12 +125,13 @@ impl CaptureFile {
             file.write_all(&opening)?;
             self.written = opening.len() as u64;
         }
-        file.write_all(&self.buffer)?;
+        let (before, after) = self.buffer.split_at(at);
+        write_pieces(file, &mut [before, frame, after].map(IoSlice::new))?;
         if let Some(time) = self.latest.filter(|_| is_in_folder) {
             // By this the folder's bound tells that nobody has edited the file.
             let _ = time.try_into().map(|time| file.set_modified(time));
         }
-        self.written += self.buffer.len() as u64;
+        self.written += (self.buffer.len() + frame.len()) as u64;
         self.report_losses();
         Ok(())
     }
@@ -142,6 +155,12 @@ impl CaptureFile {
             warn!("up to {} entries were dropped from the capture", std::mem::take(&mut self.lost));
         }
     }
+}
+
+fn write_pieces(file: &mut File, mut pieces: &mut [IoSlice<'_>]) -> io::Result<()> {
+    let written = file.write_vectored(pieces)?;
+    IoSlice::advance_slices(&mut pieces, written);
+    pieces.iter().try_for_each(|rest| file.write_all(rest))
 }
 
 fn start_in(folder: &Path) -> io::Result<File> {

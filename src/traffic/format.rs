@@ -51,6 +51,16 @@ pub struct Remarks<'a> {
 
 /// Appends an entry to `out` as one line, from which every byte of its frame can be recovered.
 pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
+    encode_with(entry, remarks, out, |message, out| out.extend_from_slice(message));
+}
+
+/// Like [`encode`], but leaves it to `put` to add a frame that stands in the line as it is.
+pub(super) fn encode_with<'a>(
+    entry: &'a Entry,
+    remarks: Remarks<'_>,
+    out: &mut Vec<u8>,
+    put: impl FnOnce(&'a [u8], &mut Vec<u8>),
+) {
     out.extend_from_slice(ENTRY_START);
     json::write_string(entry.from.as_str(), out);
     if let Some(time) = &entry.time {
@@ -62,7 +72,7 @@ pub fn encode(entry: &Entry, remarks: Remarks<'_>, out: &mut Vec<u8>) {
     match &entry.event {
         Event::Frame(frame) if remarks.is_json && is_one_bare_line(frame) => {
             out.extend(br#","message":"#);
-            out.extend_from_slice(frame);
+            put(frame, out);
         }
         Event::Frame(frame) => match str::from_utf8(frame) {
             Ok(text) => text_member(out, "raw", Some(text)),

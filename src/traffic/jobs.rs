@@ -41,6 +41,10 @@ pub struct Jobs {
     copies: Vec<u8>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are records, and a box would cross threads"
+)]
 enum Packed {
     Record { entry: Entry, target: usize, is_frame_copied: bool, http: Option<PackedHttp> },
     Run(Action),

@@ -1,10 +1,10 @@
 //! Finds the secrets in a frame or a line. Of JSON only the values are searched, each under its
 //! name. What is inside a string, and what is not JSON, is read as text.
 
-use std::{iter, mem, ops::Range, sync::LazyLock};
+use std::{iter, mem, ops::Range};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use regex::bytes::Regex;
+use memchr::memmem;
 use serde::de::IgnoredAny;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     known::Known,
     login,
     look::{Look, judge},
-    name, pattern, shape, text,
+    name, shape, text,
 };
 use crate::protocol::json;
 
@@ -62,13 +62,25 @@ pub fn find(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
 
 /// Rules out nearly every frame, without copying any of it.
 fn may_hold_secret(text: &[u8]) -> bool {
-    // An escape may hide part of a name or a shape: .NET writes `\u0022`, and PHP `\/`.
-    static HIDING: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\/|\\u00[1-7]|%[23][A-F]"));
-    let hides = |rest: &[u8]| HIDING.is_match(rest) || memchr::memchr(0x1b, rest).is_some();
     name::find_at(text, 0).is_some()
         || shape::may_occur(text)
         || login::may_precede_address(text)
-        || memchr::memchr3(b'\\', b'%', 0x1b, text).is_some_and(|at| hides(&text[at..]))
+        || memchr::memchr3(b'\\', b'%', 0x1b, text).is_some_and(|at| has_hiding_escape(&text[at..]))
+}
+
+/// An escape may hide part of a name or a shape: .NET writes `\u0022`, and PHP `\/`. JSON inside a
+/// string is full of other escapes, so the search does not stop at each backslash.
+fn has_hiding_escape(text: &[u8]) -> bool {
+    let hides = |at: usize| {
+        matches!(
+            text[at..],
+            [0x1b, ..]
+                | [b'\\', b'u', b'0', b'0', b'1'..=b'7', ..]
+                | [b'%', b'2' | b'3', b'A'..=b'F', ..]
+        )
+    };
+    memmem::find(text, br"\/").is_some()
+        || memmem::find_iter(text, br"\u").chain(memchr::memchr2_iter(b'%', 0x1b, text)).any(hides)
 }
 
 fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
