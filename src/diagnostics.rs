@@ -9,7 +9,10 @@ use crate::{
     conversation::Tracker,
     hosts::Catalogue,
     lint::{self, Finding, Linter},
-    protocol::{Entry, Event, Http, Payload, json::Locator},
+    protocol::{
+        Entry, Event, Http, Payload,
+        json::{self, Tree},
+    },
     text::{Escaped, clip, is_unsafe},
     traffic::redact::Redactor,
 };
@@ -122,9 +125,9 @@ impl Diagnostics {
         for new in self.findings[self.excerpts.len()..].chunk_by(|a, b| a.line == b.line) {
             let frame = self.recent.iter().rfind(|(line, _)| *line == new[0].line);
             let frame = frame.map(|(_, frame)| String::from_utf8_lossy(frame));
-            let mut locator = Locator::new(frame.as_deref().unwrap_or_default());
+            let tree = frame.as_deref().and_then(|frame| Tree::parse(frame).ok());
             let excerpt =
-                |it: &Finding| Some(Excerpt::new(frame.as_ref()?, &mut locator, &it.pointer));
+                |it: &Finding| Some(Excerpt::new(frame.as_ref()?, tree.as_ref(), &it.pointer));
             self.excerpts.extend(new.iter().map(excerpt));
         }
     }
@@ -147,8 +150,9 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    fn new(frame: &str, locator: &mut Locator<'_>, pointer: &str) -> Self {
-        let located = locator.locate(pointer).filter(|_| !pointer.is_empty());
+    fn new(frame: &str, tree: Option<&Tree<'_>>, pointer: &str) -> Self {
+        let located =
+            tree.filter(|_| !pointer.is_empty()).map(|it| json::locate(frame, it, pointer));
         // Where the whole frame is at fault, a character that cannot be seen is the likely cause.
         let unseen = || frame.match_indices(is_unsafe).next().map(|(at, c)| at..at + c.len());
         let Range { start, end } = located.or_else(unseen).unwrap_or(0..frame.len());

@@ -59,12 +59,13 @@ impl<'a> Listing<'a> {
             None => source.into_owned(),
         };
         let item = part.item.map(|item| format!("/{item}")).unwrap_or_default();
-        let mut locator = None;
-        let marks = findings.iter().filter(|finding| finding.line == part.line).map(|finding| {
+        let mut own = findings.iter().filter(|finding| finding.line == part.line).peekable();
+        let tree = own.peek().and_then(|_| json::Tree::parse(&text).ok());
+        let marks = own.map(|finding| {
             let pointer = finding.pointer.strip_prefix(&item).unwrap_or("");
-            let locator = locator.get_or_insert_with(|| json::Locator::new(&text));
             // A finding about the whole message marks nothing.
-            let value = locator.locate(pointer).filter(|value| value.start > 0);
+            let value = tree.as_ref().map(|tree| json::locate(&text, tree, pointer));
+            let value = value.filter(|value| value.start > 0);
             (finding, value.unwrap_or(0..0))
         });
         Self { marks: marks.collect(), text, is_json }

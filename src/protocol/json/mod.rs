@@ -9,7 +9,6 @@ mod write;
 
 use std::{borrow::Cow, fmt, ops::Range};
 
-use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
@@ -74,15 +73,12 @@ pub fn string(value: &RawValue) -> Option<Cow<'_, str>> {
 
 /// The items of an array, undecoded; `None` for any other value.
 pub fn items(value: &RawValue) -> Option<Vec<&RawValue>> {
-    (Kind::of(value) == Kind::Array).then(|| Tree::shallow(value).items().map(Json::raw).collect())
+    (Kind::of(value) == Kind::Array).then(|| value.decode().ok())?
 }
 
-/// The text as a value. A part that no value can hold, such as `1e999`, becomes null.
+/// The text as a value, with null for a number such as `1e999` and U+FFFD for half a surrogate pair.
 pub fn to_value(text: &RawValue) -> Value {
-    text.decode().unwrap_or_else(|_| match Members::of(text) {
-        Some(members) => members.iter().map(|(key, value)| (key, to_value(value))).collect(),
-        None => items(text).map_or(Value::Null, |items| items.into_iter().map(to_value).collect()),
-    })
+    text.decode().unwrap_or_else(|_| Value::from(&*Tree::of(text)))
 }
 
 /// A JSON number in the one spelling that it shares with every equal number. Nothing is rounded.
@@ -119,17 +115,17 @@ pub struct Members<'a>(Tree<'a>);
 impl<'a> Members<'a> {
     /// `None` unless the value is an object.
     pub fn of(value: &'a RawValue) -> Option<Self> {
-        (Kind::of(value) == Kind::Object).then(|| Self(Tree::shallow(value)))
+        (Kind::of(value) == Kind::Object).then(|| Self::parse(value.get()).ok())?
     }
 
     /// The members of JSON text that must be an object.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        Self::required(RawValue::parse(text)?)
-    }
-
-    fn required<E: Error>(value: &'a RawValue) -> Result<Self, E> {
-        Self::of(value)
-            .ok_or_else(|| E::custom(format!("it is {}, not an object", Kind::of(value))))
+        const USUAL_MEMBERS: usize = 8;
+        let tree = Tree::keeping(text, USUAL_MEMBERS, 1, usize::MAX)?;
+        match tree.kind() {
+            Kind::Object => Ok(Self(tree)),
+            kind => Err(Error::custom(format!("it is {kind}, not an object"))),
+        }
     }
 
     /// No members, unless there is a value and it is an object.
@@ -154,36 +150,19 @@ impl<'a> Members<'a> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::required(Deserialize::deserialize(deserializer)?)
+        Self::parse(<&RawValue>::deserialize(deserializer)?.get()).map_err(Error::custom)
     }
 }
 
-/// Follows any number of JSON pointers into one text, and splits each object or array only once.
-pub struct Locator<'a> {
-    text: &'a str,
-    root: Option<&'a RawValue>,
-    /// The members or items of the values that were split, by where those start.
-    children: HashMap<usize, (Members<'a>, Vec<&'a RawValue>)>,
-}
-
-impl<'a> Locator<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, root: RawValue::parse(text).ok(), children: HashMap::default() }
+/// Where the value at a JSON pointer stands in the text of a tree, or else its nearest ancestor.
+pub fn locate(text: &str, tree: &Json<'_>, pointer: &str) -> Range<usize> {
+    let mut value = tree;
+    for token in pointer.split('/').skip(1) {
+        let item = || value.items().nth(token.parse().ok()?);
+        let Some(child) = value.member(&pointer_key(token)).or_else(item) else { break };
+        value = child;
     }
-
-    /// Where the value at the pointer stands, or else its nearest ancestor that exists.
-    pub fn locate(&mut self, pointer: &str) -> Option<Range<usize>> {
-        let mut value = self.root?;
-        for token in pointer.split('/').skip(1) {
-            let split = || (Members::or_empty(Some(value)), items(value).unwrap_or_default());
-            let (members, items) =
-                self.children.entry(span(self.text, value).start).or_insert_with(split);
-            let item = || items.get(token.parse::<usize>().ok()?).copied();
-            let Some(child) = members.get(&pointer_key(token)).or_else(item) else { break };
-            value = child;
-        }
-        Some(span(self.text, value))
-    }
+    span(text, value.raw())
 }
 
 /// The value at exactly this JSON pointer.
@@ -294,8 +273,8 @@ pub mod tests {
     #[test]
     fn a_pointer_leads_to_its_value_or_the_nearest_ancestor() {
         let text = r#" {"a/b": [1, {"c": "x"}], "d": 1, "d": 2}"#;
-        let mut locator = Locator::new(text);
-        let mut at = |pointer| &text[locator.locate(pointer).unwrap()];
+        let tree = Tree::parse(text).unwrap();
+        let at = |pointer| &text[locate(text, &tree, pointer)];
         assert_eq!(at("/a~1b/1/c"), r#""x""#);
         assert_eq!(at("/a~1b/1/missing"), r#"{"c": "x"}"#);
         assert_eq!(at("/d"), "2");

@@ -52,11 +52,6 @@ impl<'a> Tree<'a> {
         look(&Tree::parse(&value.to_string()).unwrap_or_default())
     }
 
-    /// A tree of a value and its members or items, which seem empty themselves.
-    pub(super) fn shallow(value: &'a RawValue) -> Self {
-        Self::keeping(value.get(), 8, 1, usize::MAX).unwrap_or_default()
-    }
-
     /// A tree of the first `most` values that are no deeper than `depth`.
     pub(super) fn keeping(
         text: &'a str,
