@@ -7,6 +7,9 @@ use super::{
     json::{self, Json, Kind, MAX_DEPTH, Place, RawValue, Tree},
 };
 
+/// How many items of a batch are read, as each gets a tree of its own.
+const MAX_ITEMS: usize = 10_000;
+
 /// What a frame of valid JSON holds.
 #[derive(Debug)]
 pub enum Payload<'a> {
@@ -33,6 +36,8 @@ pub enum Malformed {
     /// Holds the id of the request, if the frame is one.
     #[error("the frame nests deeper than {MAX_DEPTH} levels; flatten it")]
     TooDeep(Option<Id>),
+    #[error("the batch holds over {MAX_ITEMS} items; split it")]
+    TooManyItems,
     /// Only a batch is refused for this here, as one message is read without its values.
     #[error(
         "the frame holds over {} values, counting 4 for each object or array; send less at once",
@@ -56,6 +61,7 @@ impl<'a> Payload<'a> {
         let (kind, size, envelope) = (tree.kind(), tree.size, Envelope::of(tree));
         match kind {
             Kind::Array if size.has_too_many_values() => Err(Malformed::TooManyValues),
+            Kind::Array if envelope.json.len() > MAX_ITEMS => Err(Malformed::TooManyItems),
             _ if size.depth > MAX_DEPTH => Err(Malformed::TooDeep(envelope.request_id().cloned())),
             Kind::Array => {
                 Ok(Self::Batch(envelope.json.items().map(Json::raw).map(Envelope::new).collect()))
@@ -148,7 +154,7 @@ pub enum Invalid {
 
 impl<'a> Envelope<'a> {
     pub fn new(value: &'a RawValue) -> Self {
-        Self::of(Tree::of(value))
+        Self::of(Tree::parse(value.get()).unwrap_or_default())
     }
 
     fn of(json: Tree<'a>) -> Self {
@@ -277,6 +283,19 @@ mod tests {
         ] {
             assert_eq!(envelope(frame).message().unwrap_err(), fault, "{frame}");
         }
+    }
+
+    #[test]
+    fn a_long_batch_is_refused_before_its_items_are_read() {
+        let batch = |items| format!("[{}]", vec!["0"; items].join(","));
+        assert_eq!(
+            Payload::parse(batch(MAX_ITEMS).as_bytes()).unwrap().envelopes().len(),
+            MAX_ITEMS
+        );
+        assert!(matches!(
+            Payload::parse(batch(MAX_ITEMS + 1).as_bytes()),
+            Err(Malformed::TooManyItems)
+        ));
     }
 
     #[test]

@@ -88,7 +88,7 @@ mod http {
     pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
     /// Large bodies and replies together. With the allocator and the recorder, four times that.
     pub const HTTP_BYTES: usize = 128 << 20;
-    /// Values of the bodies in flight, each of which takes about 128 bytes once decoded.
+    /// Values of the bodies in flight, each of which takes about 190 bytes once parsed and decoded.
     pub const HTTP_VALUES: usize = 1_500_000;
     /// A body of fewer values than this does not wait behind those that have many.
     pub const FEW_VALUES: usize = 256;

@@ -16,7 +16,8 @@ const LINGER: Duration = Duration::from_millis(2);
 /// a producer that shares the consumer's core.
 const FULL_BATCH: usize = 64 << 10;
 
-/// The producers' end of a queue whose batches are of type `T`. Once it is dropped, the thread consumes what is left and ends.
+/// The producers' end of a queue whose batches are of type `T`. Once it is dropped, the thread
+/// consumes what is left and ends.
 pub struct BatchQueue<T>(Arc<Shared<T>>);
 
 struct Shared<T> {

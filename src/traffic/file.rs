@@ -158,7 +158,8 @@ impl CaptureFile {
 }
 
 fn write_pieces(file: &mut File, mut pieces: &mut [IoSlice<'_>]) -> io::Result<()> {
-    let written = file.write_vectored(pieces)?;
+    // An error that lasts comes again below.
+    let written = file.write_vectored(pieces).unwrap_or(0);
     IoSlice::advance_slices(&mut pieces, written);
     pieces.iter().try_for_each(|rest| file.write_all(rest))
 }

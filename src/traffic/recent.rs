@@ -21,7 +21,7 @@ const EXCERPT_BYTES: usize = 1 << 10;
 pub struct RecentEntries(VecDeque<u8>);
 
 impl RecentEntries {
-    /// Adds the line that an entry was encoded as.
+    /// Adds the line that an entry was encoded as. That of a large frame is not needed.
     pub fn push(&mut self, line: &[u8], entry: &Entry, remarks: Remarks<'_>) {
         let mut short_line = Vec::new();
         if let Some(frame) = entry.frame().filter(|frame| frame.len() > MAX_FRAME_BYTES) {

@@ -39,7 +39,7 @@ impl Checks {
         };
         let (at, is_error) = (Path::Root.key(key), key == "error");
         let is_readable =
-            report.errors == errors && encoding::check_body(body, envelope.json.size, &at, report);
+            report.errors == errors && encoding::check_body(body, &envelope.json, &at, report);
         let decoded = is_readable.then_some(Seen { method, body, at, is_error, ..seen });
         match message {
             Message::Request { id, .. } => {

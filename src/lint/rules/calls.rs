@@ -62,7 +62,7 @@ rules! {
 }
 
 /// How many tools are remembered, at least.
-const MAX_TOOLS: usize = 4096;
+const MAX_TOOLS: usize = 16_384;
 const MAX_NAME_BYTES: usize = 128;
 /// The most characters of a result that a tool can ask Claude Code to take.
 const MAX_ALLOWANCE: u64 = 500_000;

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::{Json, Name, Path, Report, framing::OVERSIZED_FRAME, rules};
 use crate::protocol::{
     Envelope, Invalid, Message,
-    json::{Flaw, Size},
+    json::{Flaw, Tree},
 };
 
 rules! {
@@ -106,46 +106,37 @@ pub fn check_envelope<'a>(envelope: &'a Envelope<'_>, report: &mut Report) -> Op
     Some(message)
 }
 
-/// Whether params, a result or an error are small enough to be read, and have one meaning.
-pub fn check_body(body: &Json<'_>, size: Size, at: &Path<'_>, report: &mut Report) -> bool {
-    if size.has_too_many_values() {
+/// Whether a message's params, result or error are small enough to be read, and have one meaning.
+pub fn check_body(body: &Json<'_>, message: &Tree<'_>, at: &Path<'_>, report: &mut Report) -> bool {
+    if message.size.has_too_many_values() {
         report.add(OVERSIZED_FRAME, at, "the message holds too many values");
         return false;
     }
-    if body.flaws().any(|flaw| flaw == Flaw::LoneSurrogate) {
+    if message.flaws().any(|flaw| flaw == Flaw::LoneSurrogate) {
         report.add(LONE_SURROGATE, at, "a string holds half of a surrogate pair");
     }
     if body.flaws().any(|flaw| flaw == Flaw::OutOfRange) {
         report.add(UNCHECKED, at, format_args!("{} has a number out of range", at.name()));
         return false;
     }
-    let Some(repeated) = body.all().find_map(repeated_member) else { return true };
-    locate(repeated, body, at, &mut |at| report_duplicate(at, report));
-    false
+    has_unique_keys(body, at, report)
 }
 
-/// A member of an object that has the key of an earlier one.
-fn repeated_member<'a>(object: &'a Json<'a>) -> Option<&'a Json<'a>> {
-    let mut members = object.members();
-    let repeated = if object.len() > MAX_COMPARED_KEYS {
-        let mut met = HashSet::default();
-        members.find(|(key, _)| !met.insert(*key))
-    } else {
-        std::iter::from_fn(|| Some((members.next()?.0, members.clone())))
-            .find_map(|(key, mut later)| later.find(|(other, _)| *other == key))
-    };
-    repeated.map(|(_, member)| member)
-}
-
-/// Gives `found` the path of a value, which is inside the one `at` the given path.
-fn locate(wanted: &Json<'_>, outer: &Json<'_>, at: &Path<'_>, found: &mut dyn FnMut(&Path<'_>)) {
-    if std::ptr::addr_eq(wanted, outer) {
-        return found(at);
-    }
-    for (index, inner) in outer.children().enumerate() {
-        let at = if outer.is_object() { at.key(inner.key()) } else { at.index(index) };
-        locate(wanted, inner, &at, found);
-    }
+fn has_unique_keys(value: &Json<'_>, at: &Path<'_>, report: &mut Report) -> bool {
+    let mut met = (value.len() > MAX_COMPARED_KEYS).then(HashSet::default);
+    value.children().enumerate().all(|(index, inner)| {
+        let (key, is_member) = (inner.key(), value.is_object());
+        let at = if is_member { at.key(key) } else { at.index(index) };
+        let is_new = match &mut met {
+            _ if !is_member => true,
+            Some(met) => met.insert(key),
+            None => value.children().take(index).all(|earlier| earlier.key() != key),
+        };
+        if !is_new {
+            report_duplicate(&at, report);
+        }
+        is_new && (inner.is_empty() || has_unique_keys(inner, &at, report))
+    })
 }
 
 fn report_duplicate(at: &Path<'_>, report: &mut Report) {

@@ -133,6 +133,7 @@ impl Framing {
             }
             Err(Malformed::TooDeep(_)) => (OVERSIZED_FRAME, "the frame nests too deeply"),
             Err(Malformed::TooManyValues) => (OVERSIZED_FRAME, "the frame holds too many values"),
+            Err(Malformed::TooManyItems) => (OVERSIZED_FRAME, "the batch holds too many items"),
             Err(Malformed::NotUtf8(_)) => (NOT_UTF8, "the frame is not UTF-8"),
             _ if !is_line => (INVALID_JSON, "the body or event is not JSON"),
             _ if has_message && opens => (INVALID_JSON, "the line is not one valid JSON value"),

@@ -245,7 +245,7 @@ impl Session {
                     report.add(DOUBTFUL_VERSION, "/result/protocolVersion", message);
                 }
                 let offer = seen.body.get("capabilities");
-                self.empty_offer = (offer.is_object() && offer.len() == 0).then_some(report.line);
+                self.empty_offer = (offer.is_object() && offer.is_empty()).then_some(report.line);
                 return negotiated.or(Some(asked_in));
             }
             "ping" => {}

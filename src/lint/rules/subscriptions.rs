@@ -56,7 +56,7 @@ pub fn filter(params: &Json<'_>, unclear: bool) -> Filter {
     KINDS.map(|(field, _)| filter.get(field)).map(|wanted| match wanted.kind() {
         _ if !filter.is_object() => unclear,
         Kind::Boolean | Kind::Null => wanted.is_true(),
-        Kind::Array => wanted.len() > 0,
+        Kind::Array => !wanted.is_empty(),
         _ => unclear,
     })
 }

@@ -8,95 +8,99 @@ use wide::u8x16;
 
 use super::{
     RawValue, Size,
-    tree::{Flaw, Node},
+    tree::{Flaw, Node, Tree},
 };
 
 /// How deeply a frame's objects and arrays may nest, and so how deep a tree goes.
 pub const MAX_DEPTH: usize = 128;
 
-/// The nodes and the size of JSON text; `None` if it is not JSON. Only the first `most` values that
-/// are no deeper than `deepest` get a node.
-pub(super) fn parse<'a>(
-    text: &'a str,
-    nodes: Vec<Node<'a>>,
-    deepest: usize,
-    most: usize,
-) -> Option<(Vec<Node<'a>>, Size)> {
-    let mut parser = Parser { text, at: 0, nodes, size: Size::default(), deepest, most };
-    parser.value(Spelling::default(), 0)?;
-    parser.peek().is_none().then_some((parser.nodes, parser.size))
+/// Which values get a node, where all of them may take too much memory.
+#[derive(Clone, Copy)]
+pub(super) struct Keep {
+    /// This many from the start of the text.
+    pub first: usize,
+    /// The members of objects in objects down to this depth, wherever in the text they stand.
+    pub outer_levels: usize,
+}
+
+impl Keep {
+    pub const ALL: Self = Self { first: usize::MAX, outer_levels: 0 };
+
+    pub const fn outer(outer_levels: usize) -> Self {
+        Self { first: 0, outer_levels }
+    }
+}
+
+/// `None` if the text is not JSON.
+pub(super) fn parse<'a>(text: &'a str, nodes: Vec<Node<'a>>, keep: Keep) -> Option<Tree<'a>> {
+    let mut parser = Parser { text, at: 0, tree: Tree { nodes, ..Tree::default() }, keep };
+    parser.value(Spelling::default(), 0, true)?;
+    parser.peek().is_none().then_some(parser.tree)
 }
 
 struct Parser<'a> {
     text: &'a str,
     at: usize,
-    nodes: Vec<Node<'a>>,
-    size: Size,
-    deepest: usize,
-    most: usize,
+    tree: Tree<'a>,
+    keep: Keep,
 }
 
-/// What was seen while reading a key or a value.
+/// How a string is spelled.
 #[derive(Clone, Copy, Default)]
 struct Spelling<'a> {
-    /// What stands between a string's quotes.
+    /// What stands between its quotes.
     content: &'a str,
     has_escapes: bool,
     flaw: Option<Flaw>,
-    /// How many members or items it has.
-    len: u32,
 }
 
 impl<'a> Parser<'a> {
     #[inline(always)]
-    fn value(&mut self, key: Spelling<'a>, depth: usize) -> Option<()> {
-        let (first, start, index) = (self.peek()?, self.at, self.nodes.len());
-        let is_kept = depth <= self.deepest && index < self.most;
+    fn value(&mut self, key: Spelling<'a>, depth: usize, is_outer: bool) -> Option<()> {
+        let (first, start, index) = (self.peek()?, self.at, self.tree.nodes.len());
+        let is_kept = is_outer || index < self.keep.first;
         if is_kept {
-            self.nodes.push(Node::new(key.content, key.has_escapes));
+            self.tree.nodes.push(Node::new(key.content, key.has_escapes));
         }
-        let own = match first {
-            b'"' => self.string()?,
-            b'{' | b'[' => {
-                Spelling { len: self.container(first, depth + 1)?, ..Spelling::default() }
-            }
-            b't' | b'f' | b'n' => self.word().map(|()| Spelling::default())?,
-            _ => Spelling { flaw: self.number()?, ..Spelling::default() },
-        };
+        let (mut has_escapes, mut flaw, mut len) = (false, None, 0);
+        match first {
+            b'"' => Spelling { has_escapes, flaw, .. } = self.string()?,
+            b'{' | b'[' if depth >= MAX_DEPTH => self.skip_deep()?,
+            b'{' | b'[' => len = self.container(first, depth + 1, is_outer)?,
+            b't' | b'f' | b'n' => self.word()?,
+            _ => flaw = is_out_of_range(self.number()?).then_some(Flaw::OutOfRange),
+        }
         if is_kept {
-            let extent = self.nodes.len() - index;
-            let node = &mut self.nodes[index];
+            let extent = u32::try_from(self.tree.nodes.len() - index).ok()?;
+            let node = &mut self.tree.nodes[index];
             (node.raw, node.extent) = (RawValue::of_valid(&self.text[start..self.at]), extent);
-            (node.has_escapes, node.len) = (own.has_escapes, own.len);
-            node.flaw = key.flaw.or(own.flaw);
+            (node.has_escapes, node.flaw, node.len) = (has_escapes, flaw.or(key.flaw), len);
         }
         Some(())
     }
 
     /// Reads an object or array, and counts its members or items, which are at this `depth`.
-    fn container(&mut self, opener: u8, depth: usize) -> Option<u32> {
-        if depth > MAX_DEPTH {
-            return self.skip_deep().map(|()| 0);
-        }
-        self.size.add_container(depth);
+    fn container(&mut self, opener: u8, depth: usize, is_outer: bool) -> Option<u32> {
+        self.tree.size.add_container(depth);
         self.at += 1;
-        let closer = if opener == b'{' { b'}' } else { b']' };
+        let (is_object, closer) = if opener == b'{' { (true, b'}') } else { (false, b']') };
         if self.take(closer) {
             return Some(0);
         }
+        let has_outer = is_outer && is_object && depth <= self.keep.outer_levels;
         let mut len = 0_u32;
         loop {
             len = len.saturating_add(1);
             let mut key = Spelling::default();
-            if opener == b'{' {
+            if is_object {
                 key = (self.peek()? == b'"').then(|| self.string())??;
                 self.take(b':').then_some(())?;
             }
-            self.value(key, depth)?;
+            self.value(key, depth, has_outer)?;
             if !self.take(b',') {
                 return self.take(closer).then_some(len);
             }
-            self.size.values += 1;
+            self.tree.size.values += 1;
         }
     }
 
@@ -107,8 +111,8 @@ impl<'a> Parser<'a> {
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         values.next()?.ok()?;
         let inner = Size::of(&rest.as_bytes()[..values.byte_offset()]);
-        self.size.values += inner.values;
-        self.size.depth = self.size.depth.max(MAX_DEPTH + inner.depth);
+        self.tree.size.values += inner.values;
+        self.tree.size.depth = self.tree.size.depth.max(MAX_DEPTH + inner.depth);
         self.at += values.byte_offset();
         Some(())
     }
@@ -131,7 +135,7 @@ impl<'a> Parser<'a> {
             has_escapes = true;
         }
         self.at = at + 1;
-        Some(Spelling { content: &self.text[start..at], has_escapes, flaw, len: 0 })
+        Some(Spelling { content: &self.text[start..at], has_escapes, flaw })
     }
 
     fn word(&mut self) -> Option<()> {
@@ -140,7 +144,7 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
-    fn number(&mut self) -> Option<Option<Flaw>> {
+    fn number(&mut self) -> Option<&'a str> {
         let start = self.at;
         self.take_any(b"-");
         if !self.take_any(b"0") {
@@ -149,14 +153,11 @@ impl<'a> Parser<'a> {
         if self.take_any(b".") {
             self.digits()?;
         }
-        let has_exponent = self.take_any(b"eE");
-        if has_exponent {
+        if self.take_any(b"eE") {
             self.take_any(b"+-");
             self.digits()?;
         }
-        let may_be_huge = has_exponent || self.at - start > f64::MAX_10_EXP as usize;
-        let is_huge = may_be_huge && self.text[start..self.at].parse().is_ok_and(f64::is_infinite);
-        Some(is_huge.then_some(Flaw::OutOfRange))
+        Some(&self.text[start..self.at])
     }
 
     fn digits(&mut self) -> Option<()> {
@@ -190,6 +191,12 @@ impl<'a> Parser<'a> {
         self.at += usize::from(is_next);
         is_next
     }
+}
+
+fn is_out_of_range(number: &str) -> bool {
+    let has_exponent = number.bytes().any(|byte| byte.is_ascii_alphabetic());
+    (has_exponent || number.len() > f64::MAX_10_EXP as usize)
+        && number.parse().is_ok_and(f64::is_infinite)
 }
 
 /// How many bytes come before the next quote, backslash or control character.
@@ -246,7 +253,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::protocol::json::{Tree, tests::arbitrary};
+    use crate::protocol::json::tests::arbitrary;
 
     #[test]
     fn any_text_is_read_as_serde_json_reads_it() {

@@ -15,56 +15,47 @@ use serde_json::{Number, Value};
 
 use super::{
     Kind, RawValue, Size, canonical_number,
-    parser::{MAX_DEPTH, parse, unescape},
+    parser::{Keep, parse, unescape},
 };
 
 /// JSON text and its values. It dereferences to the outermost one.
 #[derive(Clone, Debug, Default)]
 pub struct Tree<'a> {
-    nodes: Vec<Node<'a>>,
+    pub(super) nodes: Vec<Node<'a>>,
     pub size: Size,
 }
 
 impl<'a> Tree<'a> {
-    /// Of text that has too many values, it keeps only the outer ones, for a refusal to go by.
+    /// Parses a frame. If its `size` has too many values, the tree is not whole: it has the first
+    /// values, and the members of the envelope, of its params or result, and of their objects.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        const USUAL_BYTES_PER_VALUE: usize = 12;
-        /// With more values than this, the text is measured before they are kept.
-        const USUAL_VALUES: usize = 20_000;
-        const OUTER_VALUES: usize = 1000;
-        let capacity = (text.len() / USUAL_BYTES_PER_VALUE).min(OUTER_VALUES);
-        let tree = Self::keeping(text, capacity, MAX_DEPTH, USUAL_VALUES)?;
-        match tree.size {
-            size if size.has_too_many_values() => Self::keeping(text, 0, 2, OUTER_VALUES),
-            size if tree.nodes.len() == USUAL_VALUES => {
-                Self::keeping(text, size.values, MAX_DEPTH, usize::MAX)
-            }
-            _ => Ok(tree),
+        const USUAL: Keep = Keep { first: 20_000, outer_levels: 3 };
+        let tree = Self::keeping(text, (text.len() / 12).min(1000), USUAL)?;
+        if tree.nodes.len() < USUAL.first || tree.size.has_too_many_values() {
+            return Ok(tree);
         }
+        let values = tree.size.values;
+        drop(tree);
+        Self::keeping(text, values, Keep::ALL)
     }
 
+    /// The whole tree of a value, however large.
     pub fn of(value: &'a RawValue) -> Self {
-        Self::parse(value.get()).unwrap_or_default()
+        Self::keeping(value.get(), 1, Keep::ALL).unwrap_or_default()
     }
 
     /// Shows `look` a value as a tree.
     pub fn with_value<T>(value: &Value, look: impl FnOnce(&Json<'_>) -> T) -> T {
-        look(&Tree::parse(&value.to_string()).unwrap_or_default())
+        look(&Tree::of(RawValue::of_valid(&value.to_string())))
     }
 
-    /// A tree of the first `most` values that are no deeper than `depth`.
-    pub(super) fn keeping(
-        text: &'a str,
-        capacity: usize,
-        depth: usize,
-        most: usize,
-    ) -> serde_json::Result<Self> {
-        let Some((nodes, size)) = parse(text, Vec::with_capacity(capacity), depth, most) else {
+    /// `capacity` is a guess at the number of nodes.
+    pub(super) fn keeping(text: &'a str, capacity: usize, keep: Keep) -> serde_json::Result<Self> {
+        parse(text, Vec::with_capacity(capacity), keep).ok_or_else(|| {
             // serde_json says what is wrong, and where.
             let error = serde_json::from_str::<IgnoredAny>(text).err();
-            return Err(error.unwrap_or_else(|| serde::de::Error::custom("it is not JSON")));
-        };
-        Ok(Self { nodes, size })
+            error.unwrap_or_else(|| serde::de::Error::custom("it is not JSON"))
+        })
     }
 
     pub fn place(&self, inner: &Json<'a>) -> Option<Place> {
@@ -107,7 +98,7 @@ pub(super) struct Node<'a> {
     pub has_escapes: bool,
     pub flaw: Option<Flaw>,
     /// How many nodes the value takes: this one, and those of all that it holds.
-    pub extent: usize,
+    pub extent: u32,
     pub len: u32,
     /// The key and the string without their escapes, once either is asked for.
     unescaped: OnceLock<Box<[String; 2]>>,
@@ -242,6 +233,10 @@ impl<'a> Json<'a> {
         self.0[0].len as usize
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// The key under which the value stands in its object.
     pub fn key(&self) -> &str {
         self.0[0].key()
@@ -249,7 +244,7 @@ impl<'a> Json<'a> {
 
     /// The value and all that it holds, outermost first.
     pub fn all(&self) -> impl Iterator<Item = &Self> {
-        self.0.iter().enumerate().map(|(at, node)| Self::of(&self.0[at..at + node.extent]))
+        self.0.iter().enumerate().map(|(at, node)| Self::of(&self.0[at..][..node.extent as usize]))
     }
 
     /// How many values [`Json::all`] gives.
@@ -270,7 +265,7 @@ impl<'n, 'a> Iterator for Children<'n, 'a> {
     type Item = &'n Json<'a>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.split_off(..self.0.first()?.extent).map(Json::of)
+        self.0.split_off(..self.0.first()?.extent as usize).map(Json::of)
     }
 }
 
@@ -303,6 +298,10 @@ impl Serialize for Json<'_> {
             Kind::Object => serializer.collect_map(self.members()),
             Kind::Array => serializer.collect_seq(self.items()),
             Kind::Boolean => self.is_true().serialize(serializer),
+            // The copy is not kept, as the serializer makes its own.
+            Kind::String if self.0[0].has_escapes => {
+                self.0[0].content().map(unescape).serialize(serializer)
+            }
             Kind::String => self.as_str().serialize(serializer),
             Kind::Number | Kind::Null => self.number::<Number>().serialize(serializer),
         }
@@ -332,11 +331,14 @@ mod tests {
     }
 
     #[test]
-    fn of_too_many_values_only_the_outer_ones_are_kept() {
+    fn of_too_many_values_the_first_and_the_outer_ones_are_kept() {
         let rows = "0,".repeat(MAX_VALUES);
-        let text = format!(r#"{{"result":{{"rows":[{rows}0],"isError":true}},"id":7}}"#);
+        let result = format!(r#"{{"a":[[5]],"rows":[{rows}0],"b":[6],"_meta":{{"c":7}}}}"#);
+        let text = format!(r#"{{"result":{result},"id":8}}"#);
         let tree = Tree::parse(&text).unwrap();
-        assert!(tree.size.has_too_many_values() && tree.get("result").get("isError").is_true());
-        assert_eq!((tree.count(), tree.get("id").number()), (5, Some(7)));
+        assert!(tree.size.has_too_many_values() && tree.count() < MAX_VALUES / 10);
+        let result = tree.get("result");
+        let kept = [result.get("a"), result.get("b"), result.get("_meta"), tree.get("id")];
+        assert_eq!(kept.map(|it| Value::from(it).to_string()), ["[[5]]", "[]", r#"{"c":7}"#, "8"]);
     }
 }

@@ -106,7 +106,9 @@ impl Connection {
             }
             Err(Malformed::Blank) => return,
             Err(fault @ Malformed::TooDeep(id)) => (id.as_ref(), invalid_request(fault)),
-            Err(fault @ Malformed::TooManyValues) => (None, invalid_request(fault)),
+            Err(fault @ (Malformed::TooManyItems | Malformed::TooManyValues)) => {
+                (None, invalid_request(fault))
+            }
             Err(fault) => (None, Error::rpc(code::PARSE_ERROR, format!("Parse error: {fault}"))),
         };
         Box::pin(self.refuse(id, error, &route.sender)).await;

@@ -1,6 +1,6 @@
 //! What a request can be answered with, and the one writer of HTTP responses.
 
-use std::{future::ready, io, mem};
+use std::{future::ready, io, mem, sync::Arc};
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
@@ -123,11 +123,12 @@ impl Exchange {
                 StatusCode::OK
             }
         };
-        let head =
-            Http { status: Some(status), headers: headers.clone().into(), ..Http::default() };
+        let headers = Arc::new(headers);
+        let head = Http { status: Some(status), headers: headers.clone(), ..Http::default() };
         self.unrecorded_head = Some(Box::new(head));
         let mut response = Response::new(self.into_body(reply));
-        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        // Unless the body comes in pieces, the head is recorded by now, and needs no copy.
+        (*response.status_mut(), *response.headers_mut()) = (status, Arc::unwrap_or_clone(headers));
         response
     }
 

@@ -253,16 +253,18 @@ fn a_notification_that_http_refuses_fails() {
     let replay_with = |actions: &[&str], steps: &[&str]| {
         sandbox.write("f.jsonl", hello.clone() + &steps.join("\n"));
         let faults = Vec::from_iter(actions.iter().map(|it| format!("--fault=my/notice:{it}")));
-        let args = Vec::from_iter(["serve"].into_iter().chain(faults.iter().map(String::as_str)));
+        let mut args = vec!["serve", "--testkit"];
+        args.extend(faults.iter().map(String::as_str));
         let server = crate::http::Listening::start(&sandbox, &args);
         replay(&sandbox, &["f.jsonl", "--url", &server.url])
     };
     assert_says(&replay_with(&[], &[notice]), 0, &[]);
     assert_says(&replay_with(&["status=400"], &[notice, PING, PONG]), 1, &["refused", "HTTP 400"]);
     assert_says(&replay_with(&["status=500"], &[notice]), 1, &["refused", "HTTP 500"]);
+    let call = PING.replace(r#""ping""#, r#""tools/call","params":{"name":"test_cancellation"}"#);
     let cancel = r#"{"from":"client","message":{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}}"#;
-    assert_says(&replay_with(&[], &[PING, cancel, notice]), 0, &[]);
-    assert_says(&replay_with(&["status=400"], &[PING, cancel, notice]), 1, &["HTTP 400"]);
+    assert_says(&replay_with(&[], &[&call, cancel, notice]), 0, &[]);
+    assert_says(&replay_with(&["status=400"], &[&call, cancel, notice]), 1, &["HTTP 400"]);
 }
 
 #[cfg(unix)]
