@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use tokio::runtime::{self, Handle};
+use tokio::runtime::Handle;
 
 use super::with_home;
 use crate::{HttpOptions, issuer};
@@ -134,7 +134,7 @@ fn start_threads() -> io::Result<Vec<Handle>> {
     /// More would only wait for the recorder, which has one.
     const MAX_THREADS: usize = 4;
     let start = |_| {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = super::new_runtime()?;
         let handle = runtime.handle().clone();
         thread::Builder::new().spawn(move || runtime.block_on(future::pending::<()>()))?;
         Ok(handle)

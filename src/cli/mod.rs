@@ -35,7 +35,7 @@ use std::{
 };
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::{text::Escaped, traffic::stderr, transport::stop_signal};
 
@@ -100,7 +100,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let runtime = new_runtime()?;
     crate::text::NAMES_FLAGS.store(true, std::sync::atomic::Ordering::Relaxed);
     let outcome = runtime.block_on(async {
         match command {
@@ -127,6 +127,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A thread may be stuck writing to a stdout that nobody reads.
     runtime.shutdown_background();
     outcome
+}
+
+/// A runtime for one thread. It finishes a burst of calls before it turns to reading and writing,
+/// so that their replies leave together.
+fn new_runtime() -> io::Result<Runtime> {
+    const TASKS_IN_A_ROW: u32 = 255;
+    Builder::new_current_thread().event_interval(TASKS_IN_A_ROW).enable_all().build()
 }
 
 /// Does `work`, unless Ctrl-C or SIGTERM comes first.

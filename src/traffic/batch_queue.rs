@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 const LINGER: Duration = Duration::from_millis(2);
 /// A batch of this many bytes is taken at once. A larger one could hold up, for as long as it takes,
 /// a producer that shares the consumer's core.
-const FULL_BATCH: usize = 64 << 10;
+const FULL_BATCH: usize = 32 << 10;
 
 /// The producers' end of a queue whose batches are of type `T`. Once it is dropped, the thread
 /// consumes what is left and ends.
