@@ -43,7 +43,7 @@ impl<'a> Fields<'a> {
     /// An object's members. Only if they cannot be decoded is their text read again, to say why.
     pub fn members(&self, key: &str) -> Result<Option<Object>> {
         match self.1.get(key) {
-            object if object.is_object() && object.flaws().next().is_none() => {
+            object if object.is_object() && object.is_decodable() => {
                 Ok(Some(object.members().map(|(key, it)| (key.into(), it.into())).collect()))
             }
             _ => self.optional(key),

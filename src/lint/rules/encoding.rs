@@ -3,10 +3,7 @@
 use foldhash::HashSet;
 
 use super::{Json, Name, Path, Report, framing::OVERSIZED_FRAME, rules};
-use crate::protocol::{
-    Envelope, Invalid, Message,
-    json::{Flaw, Tree},
-};
+use crate::protocol::{Envelope, Invalid, Message, json::Tree};
 
 rules! {
     /// A message is an object with `"jsonrpc": "2.0"` and exactly one of `method`, `result` and
@@ -112,10 +109,10 @@ pub fn check_body(body: &Json<'_>, message: &Tree<'_>, at: &Path<'_>, report: &m
         report.add(OVERSIZED_FRAME, at, "the message holds too many values");
         return false;
     }
-    if message.flaws().any(|flaw| flaw == Flaw::LoneSurrogate) {
+    if message.has_lone_surrogate() {
         report.add(LONE_SURROGATE, at, "a string holds half of a surrogate pair");
     }
-    if body.flaws().any(|flaw| flaw == Flaw::OutOfRange) {
+    if body.has_number_out_of_range() {
         report.add(UNCHECKED, at, format_args!("{} has a number out of range", at.name()));
         return false;
     }

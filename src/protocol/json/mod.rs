@@ -20,7 +20,7 @@ pub use self::{
         MAX_VALUES, Size, brackets, has_too_many_values, nests_past, skim, string_content,
         structure,
     },
-    tree::{Children, Flaw, Json, Place, Tree},
+    tree::{Children, Json, Place, Tree},
     write::{write, write_each, write_object, write_string},
 };
 
@@ -121,7 +121,7 @@ impl<'a> Members<'a> {
     /// The members of JSON text that must be an object.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
         const USUAL_MEMBERS: usize = 8;
-        let tree = Tree::keeping(text, USUAL_MEMBERS, parser::Keep::outer(1))?;
+        let tree = Tree::keeping(text, USUAL_MEMBERS, parser::Keep::MEMBERS)?;
         match tree.kind() {
             Kind::Object => Ok(Self(tree)),
             kind => Err(Error::custom(format!("it is {kind}, not an object"))),

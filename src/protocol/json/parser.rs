@@ -8,27 +8,24 @@ use wide::u8x16;
 
 use super::{
     RawValue, Size,
-    tree::{Flaw, Node, Tree},
+    tree::{Node, Tree},
 };
 
 /// How deeply a frame's objects and arrays may nest, and so how deep a tree goes.
 pub const MAX_DEPTH: usize = 128;
 
-/// Which values get a node, where all of them may take too much memory.
+/// Up to how many nodes a value still gets one, since nodes for all may take too much memory.
 #[derive(Clone, Copy)]
 pub(super) struct Keep {
-    /// This many from the start of the text.
-    pub first: usize,
-    /// The members of objects in objects down to this depth, wherever in the text they stand.
-    pub outer_levels: usize,
+    /// For a value that has only objects around it, by its depth. Each is no more than the one before.
+    pub outer: &'static [usize],
+    pub others: usize,
 }
 
 impl Keep {
-    pub const ALL: Self = Self { first: usize::MAX, outer_levels: 0 };
-
-    pub const fn outer(outer_levels: usize) -> Self {
-        Self { first: 0, outer_levels }
-    }
+    pub const NONE: Self = Self { outer: &[], others: 0 };
+    pub const MEMBERS: Self = Self { outer: &[usize::MAX; 2], others: 0 };
+    pub const ALL: Self = Self { outer: &[], others: usize::MAX };
 }
 
 /// `None` if the text is not JSON.
@@ -51,30 +48,32 @@ struct Spelling<'a> {
     /// What stands between its quotes.
     content: &'a str,
     has_escapes: bool,
-    flaw: Option<Flaw>,
+    has_lone_surrogate: bool,
 }
 
 impl<'a> Parser<'a> {
     #[inline(always)]
     fn value(&mut self, key: Spelling<'a>, depth: usize, is_outer: bool) -> Option<()> {
         let (first, start, index) = (self.peek()?, self.at, self.tree.nodes.len());
-        let is_kept = is_outer || index < self.keep.first;
+        let is_kept = index < self.keep.others
+            || is_outer && self.keep.outer.get(depth).is_some_and(|most| index < *most);
         if is_kept {
             self.tree.nodes.push(Node::new(key.content, key.has_escapes));
         }
-        let (mut has_escapes, mut flaw, mut len) = (false, None, 0);
+        let (mut string, mut len, mut is_huge) = (Spelling::default(), 0, false);
         match first {
-            b'"' => Spelling { has_escapes, flaw, .. } = self.string()?,
+            b'"' => string = self.string()?,
             b'{' | b'[' if depth >= MAX_DEPTH => self.skip_deep()?,
             b'{' | b'[' => len = self.container(first, depth + 1, is_outer)?,
             b't' | b'f' | b'n' => self.word()?,
-            _ => flaw = is_out_of_range(self.number()?).then_some(Flaw::OutOfRange),
+            _ => is_huge = is_out_of_range(self.number()?),
         }
         if is_kept {
             let extent = u32::try_from(self.tree.nodes.len() - index).ok()?;
             let node = &mut self.tree.nodes[index];
             (node.raw, node.extent) = (RawValue::of_valid(&self.text[start..self.at]), extent);
-            (node.has_escapes, node.flaw, node.len) = (has_escapes, flaw.or(key.flaw), len);
+            (node.has_escapes, node.len, node.is_out_of_range) = (string.has_escapes, len, is_huge);
+            node.has_lone_surrogate = key.has_lone_surrogate || string.has_lone_surrogate;
         }
         Some(())
     }
@@ -87,7 +86,6 @@ impl<'a> Parser<'a> {
         if self.take(closer) {
             return Some(0);
         }
-        let has_outer = is_outer && is_object && depth <= self.keep.outer_levels;
         let mut len = 0_u32;
         loop {
             len = len.saturating_add(1);
@@ -96,7 +94,7 @@ impl<'a> Parser<'a> {
                 key = (self.peek()? == b'"').then(|| self.string())??;
                 self.take(b':').then_some(())?;
             }
-            self.value(key, depth, has_outer)?;
+            self.value(key, depth, is_outer && is_object)?;
             if !self.take(b',') {
                 return self.take(closer).then_some(len);
             }
@@ -120,7 +118,7 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn string(&mut self) -> Option<Spelling<'a>> {
         let (bytes, start) = (self.text.as_bytes(), self.at + 1);
-        let (mut at, mut has_escapes, mut flaw) = (start, false, None);
+        let (mut at, mut has_escapes, mut has_lone_surrogate) = (start, false, false);
         loop {
             at += plain_length(&bytes[at..]);
             at += match bytes[at..] {
@@ -128,14 +126,14 @@ impl<'a> Parser<'a> {
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
                 _ => {
                     let (letter, length) = unicode_escape(&self.text[at..])?;
-                    flaw = flaw.or(letter.is_none().then_some(Flaw::LoneSurrogate));
+                    has_lone_surrogate |= letter.is_none();
                     length
                 }
             };
             has_escapes = true;
         }
         self.at = at + 1;
-        Some(Spelling { content: &self.text[start..at], has_escapes, flaw })
+        Some(Spelling { content: &self.text[start..at], has_escapes, has_lone_surrogate })
     }
 
     fn word(&mut self) -> Option<()> {
@@ -272,7 +270,7 @@ mod tests {
             let tree = Tree::parse(&text).ok();
             assert_eq!(tree.is_some(), serde_json::from_str::<IgnoredAny>(&text).is_ok(), "{text}");
             assert_eq!(tree.is_some(), RawValue::parse(&text).is_ok(), "{text}");
-            let whole = tree.as_ref().filter(|tree| tree.flaws().next().is_none());
+            let whole = tree.as_ref().filter(|tree| tree.is_decodable());
             let decoded = whole.map(|tree| Value::from(&**tree));
             assert_eq!(decoded, serde_json::from_str(&text).ok(), "{text}");
             assert!(tree.iter().all(|tree| tree.size == Size::of(text.as_bytes())), "{text}");
@@ -296,11 +294,7 @@ mod tests {
             let (text, expected) =
                 (format!("{{{string}:{string}}}"), String::from_utf16_lossy(&units));
             let tree = Tree::parse(&text).unwrap();
-            assert_eq!(
-                tree.flaws().next().is_some(),
-                String::from_utf16(&units).is_err(),
-                "{text}"
-            );
+            assert_eq!(tree.has_lone_surrogate(), String::from_utf16(&units).is_err(), "{text}");
             assert_eq!(tree.get(&expected).as_str(), Some(&*expected));
         }
     }

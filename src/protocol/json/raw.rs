@@ -18,7 +18,7 @@ impl RawValue {
     pub const NULL: &Self = Self::of_valid("null");
 
     pub fn parse(text: &str) -> serde_json::Result<&Self> {
-        Tree::keeping(text, 1, Keep::outer(0)).map(|_| Self::of_valid(text.trim_ascii()))
+        Tree::keeping(text, 0, Keep::NONE).map(|_| Self::of_valid(text.trim_ascii()))
     }
 
     #[ref_cast_custom]

@@ -29,9 +29,9 @@ impl<'a> Tree<'a> {
     /// Parses a frame. If its `size` has too many values, the tree is not whole: it has the first
     /// values, and the members of the envelope, of its params or result, and of their objects.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        const USUAL: Keep = Keep { first: 20_000, outer_levels: 3 };
+        const USUAL: Keep = Keep { outer: &[80_000, 80_000, 60_000, 40_000], others: 20_000 };
         let tree = Self::keeping(text, (text.len() / 12).min(1000), USUAL)?;
-        if tree.nodes.len() < USUAL.first || tree.size.has_too_many_values() {
+        if tree.nodes.len() < USUAL.others || tree.size.has_too_many_values() {
             return Ok(tree);
         }
         let values = tree.size.values;
@@ -80,14 +80,6 @@ impl<'a> Deref for Tree<'a> {
     }
 }
 
-/// Why some receivers cannot decode a valid key or value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
-    LoneSurrogate,
-    /// A number such as `1e999`.
-    OutOfRange,
-}
-
 /// One value and, in an object, its key.
 #[derive(Clone, Debug)]
 pub(super) struct Node<'a> {
@@ -96,7 +88,8 @@ pub(super) struct Node<'a> {
     key_has_escapes: bool,
     pub raw: &'a RawValue,
     pub has_escapes: bool,
-    pub flaw: Option<Flaw>,
+    pub has_lone_surrogate: bool,
+    pub is_out_of_range: bool,
     /// How many nodes the value takes: this one, and those of all that it holds.
     pub extent: u32,
     pub len: u32,
@@ -106,9 +99,17 @@ pub(super) struct Node<'a> {
 
 impl<'a> Node<'a> {
     pub const fn new(key: &'a str, key_has_escapes: bool) -> Self {
-        let (raw, flaw) = (RawValue::NULL, None);
-        let unescaped = OnceLock::new();
-        Self { key, key_has_escapes, raw, has_escapes: false, flaw, extent: 1, len: 0, unescaped }
+        Self {
+            key,
+            key_has_escapes,
+            raw: RawValue::NULL,
+            has_escapes: false,
+            has_lone_surrogate: false,
+            is_out_of_range: false,
+            extent: 1,
+            len: 0,
+            unescaped: OnceLock::new(),
+        }
     }
 
     fn key(&self) -> &str {
@@ -252,8 +253,19 @@ impl<'a> Json<'a> {
         self.0.len()
     }
 
-    pub fn flaws(&self) -> impl Iterator<Item = Flaw> {
-        self.0.iter().filter_map(|node| node.flaw)
+    /// Whether any key or string in it holds half of a surrogate pair.
+    pub fn has_lone_surrogate(&self) -> bool {
+        self.0.iter().any(|node| node.has_lone_surrogate)
+    }
+
+    /// Whether any number in it is one such as `1e999`.
+    pub fn has_number_out_of_range(&self) -> bool {
+        self.0.iter().any(|node| node.is_out_of_range)
+    }
+
+    /// Whether strict parsers take it.
+    pub fn is_decodable(&self) -> bool {
+        !self.has_lone_surrogate() && !self.has_number_out_of_range()
     }
 }
 
@@ -340,5 +352,9 @@ mod tests {
         let result = tree.get("result");
         let kept = [result.get("a"), result.get("b"), result.get("_meta"), tree.get("id")];
         assert_eq!(kept.map(|it| Value::from(it).to_string()), ["[[5]]", "[]", r#"{"c":7}"#, "8"]);
+
+        let text = format!(r#"{{"result":{{{}"":0}},"id":8}}"#, r#""":0,"#.repeat(MAX_VALUES));
+        let tree = Tree::parse(&text).unwrap();
+        assert!(tree.count() < MAX_VALUES / 10 && tree.get("id").number() == Some(8));
     }
 }
