@@ -128,20 +128,18 @@ impl HttpArgs {
     }
 }
 
-/// Starts a runtime for each further core. A call then stays on the thread of its connection, which
-/// costs less than threads that take work from each other.
+/// Starts a runtime for each core but this thread's and the recorder's. A call then stays on the
+/// thread of its connection, which costs less than threads that take work from each other.
 fn start_threads() -> io::Result<Vec<Handle>> {
-    /// More would only wait for the recorder, which has one.
-    const MAX_THREADS: usize = 4;
+    /// More threads would only wait for the recorder.
+    const MAX_CORES: usize = 4;
     let start = |_| {
         let runtime = super::new_runtime()?;
         let handle = runtime.handle().clone();
         thread::Builder::new().spawn(move || runtime.block_on(future::pending::<()>()))?;
         Ok(handle)
     };
-    (1..thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS))
-        .map(start)
-        .collect()
+    (2..thread::available_parallelism().map_or(1, usize::from).min(MAX_CORES)).map(start).collect()
 }
 
 /// The text of a file, or else of a variable. A secret is never an argument, which others can see.

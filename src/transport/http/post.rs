@@ -257,35 +257,81 @@ pub fn route(exchange: &Exchange, stateless: bool) -> (Route, FrameReceiver) {
 
 #[cfg(test)]
 mod tests {
+    use std::{future::pending, net::SocketAddr, thread};
+
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
+        runtime,
+        sync::mpsc,
     };
 
-    use crate::{Error, Gate, HttpOptions, Log, Server};
+    use crate::{Error, Gate, HttpOptions, Log, NoArgs, Result, Server, Tool};
+
+    const INITIALIZE: &str = r#""id":1,"method":"initialize","params":{"capabilities":{},
+        "protocolVersion":"2025-11-25","clientInfo":{"name":"test","version":"1"}}"#;
+
+    /// Posts a message with these members on a new connection, and gives the whole response.
+    async fn post(address: SocketAddr, more_headers: &str, members: &str) -> String {
+        let body = format!(r#"{{"jsonrpc":"2.0",{members}}}"#);
+        let request = format!(
+            "POST /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n{more_headers}\
+             content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let (mut client, mut response) =
+            (TcpStream::connect(address).await.unwrap(), String::new());
+        client.write_all(request.as_bytes()).await.unwrap();
+        client.read_to_string(&mut response).await.unwrap();
+        response
+    }
 
     #[tokio::test]
     async fn an_initialize_that_a_gate_refuses_opens_no_session() {
         let gate = Gate::new(|_| async { Err(Error::rpc(7, "Keep out")) });
         let server = Server::builder("test", "1").with(gate).build().unwrap();
-        let body = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"capabilities":{},
-            "protocolVersion":"2025-11-25","clientInfo":{"name":"test","version":"1"}}}"#;
-        let request = format!(
-            "POST /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
-             content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
         let mut response = String::new();
-        let ask = async |address| {
-            let mut client = TcpStream::connect(address).await.unwrap();
-            client.write_all(request.as_bytes()).await.unwrap();
-            client.read_to_string(&mut response).await.unwrap();
-        };
+        let ask = async |address| response = post(address, "", INITIALIZE).await;
         let options = HttpOptions::new(([127, 0, 0, 1], 0));
         server.serve_http_until(options, Log::off(), ask).await.unwrap();
         assert!(
             response.contains("Keep out") && !response.contains("mcp-session-id"),
             "{response}"
         );
+    }
+
+    #[tokio::test]
+    async fn a_call_runs_on_the_thread_of_its_connection_and_is_cancelled_from_another() {
+        let other =
+            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let (report, mut threads) = mpsc::unbounded_channel();
+        let tool = Tool::new("wait", "Never ends.", move |_: NoArgs, _| {
+            report.send(thread::current().id()).unwrap();
+            pending::<Result<()>>()
+        });
+        let server = Server::builder("test", "1").with(tool).build().unwrap();
+        let other_threads = vec![other.handle().clone()];
+        let options = HttpOptions { other_threads, ..HttpOptions::new(([127, 0, 0, 1], 0)) };
+        let talk = async |address| {
+            let opened = post(address, "", INITIALIZE).await;
+            let session =
+                opened.split_inclusive('\n').find(|it| it.starts_with("mcp-session-id")).unwrap();
+            let call =
+                post(address, session, r#""id":2,"method":"tools/call","params":{"name":"wait"}"#);
+            let cancel = async {
+                assert_ne!(threads.recv().await.unwrap(), thread::current().id());
+                post(
+                    address,
+                    session,
+                    r#""method":"notifications/cancelled","params":{"requestId":2}"#,
+                )
+                .await
+            };
+            let (called, cancelled) = tokio::join!(call, cancel);
+            assert!(cancelled.starts_with("HTTP/1.1 202"), "{cancelled}");
+            assert!(called.starts_with("HTTP/1.1 200") && !called.contains("jsonrpc"), "{called}");
+        };
+        server.serve_http_until(options, Log::off(), talk).await.unwrap();
+        other.shutdown_background();
     }
 }
