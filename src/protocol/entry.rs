@@ -86,18 +86,6 @@ pub struct Start {
     pub variables: Vec<String>,
 }
 
-impl Start {
-    /// Each part with its label.
-    pub fn parts(&self) -> [(&'static str, String); 4] {
-        [
-            ("command", shell_words::join(&self.command)),
-            ("folder", self.folder.clone()),
-            ("PATH", self.path.clone()),
-            ("variables", self.variables.join(" ")),
-        ]
-    }
-}
-
 /// The words in the reason of an [`Event::Closed`] that tell of a stdio server's process.
 pub mod ending {
     pub const NOT_STARTED: &str = "cannot start ";

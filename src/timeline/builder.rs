@@ -41,7 +41,7 @@ impl Timeline {
         };
         match (&entry.event, &seen.payload) {
             (Event::Started(start), _) => {
-                for (item, (name, text)) in start.parts().into_iter().enumerate() {
+                for (item, (name, text)) in label::start_parts(start).into_iter().enumerate() {
                     // Any one name or folder of a list may be the one that matters.
                     let subject = Escaped(clip(&text, MAX_START_BYTES)).to_string().into();
                     let part = Part { item: Some(item), ..part.clone() };

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     protocol::{
-        Envelope, Message,
+        Envelope, Message, Start,
         json::{Json, Kind},
     },
     text::{Escaped, clip, counted},
@@ -105,4 +105,14 @@ fn list(result: &Json<'_>) -> Option<String> {
     let key = lists.into_iter().find(|key| result.get(key).kind() == Kind::Array)?;
     let more = if result.get("nextCursor").is_string() { ", and more" } else { "" };
     Some(format!("{}{more}", counted(result.get(key).len() as u64, key.trim_end_matches('s'))))
+}
+
+/// How a server was started: each part with its label.
+pub fn start_parts(start: &Start) -> [(&'static str, String); 4] {
+    [
+        ("command", shell_words::join(&start.command)),
+        ("folder", start.folder.clone()),
+        ("PATH", start.path.clone()),
+        ("variables", start.variables.join(" ")),
+    ]
 }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range, str::Utf8Chunk};
 
-use super::Part;
+use super::{Part, label};
 use crate::{
     lint::Finding,
     protocol::{Entry, Event, Payload, json},
@@ -37,7 +37,7 @@ impl<'a> Listing<'a> {
                 return text.into();
             }
             Event::Started(start) => {
-                let mut parts = start.parts().into_iter().skip(part.item.unwrap_or(0));
+                let mut parts = label::start_parts(start).into_iter().skip(part.item.unwrap_or(0));
                 return parts.next().map(|(_, text)| text).unwrap_or_default().into();
             }
             Event::Head => return "".into(),
