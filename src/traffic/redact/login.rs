@@ -7,14 +7,15 @@ use regex::bytes::{Captures, Regex};
 
 use super::{
     Secret, first_group,
-    look::{Look, judge},
+    look::{Look, is_strong, judge},
     pattern,
 };
 use crate::protocol::MASK_START;
 
 /// Every one of `COMMANDS` has one of these in it, and so has a list of arguments with a login.
 pub const COMMAND_HINTS: &str = r#"\ -(?:[aPpUuw]|su|-user|-proxy-user)|"-(?:u|-user)[\\"]
-    |IDENTIFIED|requirepass|masterauth|[aA]uth=?\(|:543\d:|[th]passwd|net\ use"#;
+    |IDENTIFIED|requirepass|masterauth|[aA]uth=?\(|:543\d:|[th]passwd|net\ use|-stdin|sudo\ -S
+    |PASSWORD\ '|getConnection"#;
 
 /// Forms of an address that only a login stands before, and how the group has to look.
 const ADDRESSES: [(&str, Look, &str); 6] = [
@@ -44,7 +45,7 @@ const ADDRESSES: [(&str, Look, &str); 6] = [
 ];
 
 /// How a password in a command, a setting or a call has to look, and what stands before and after it.
-const COMMANDS: [(Look, &str, &str); 3] = [
+const COMMANDS: [(Look, &str, &str); 5] = [
     (
         Look::Plain,
         r#"curl(?:\ (?:[^\n|;]|\\\r?\n)*?)??\ -(?:s?u|-user|-proxy-user)[\ =]?['"]?[\w.@\\-]*:"#,
@@ -52,13 +53,19 @@ const COMMANDS: [(Look, &str, &str); 3] = [
     ),
     (Look::Plain, r#"(?:echo|printf)\ ['"]?[\w.-]+:"#, r#"['"]?\ ?\|\ ?(?:sudo\ )?chpasswd"#),
     (
+        Look::Plain,
+        r#"echo\ (?:-n\ )?"#,
+        r#"['"]?\ ?\|\ ?(?:sudo\ -S|[^\n|;]{0,80}(?:--password-stdin|passwd\ --stdin))"#,
+    ),
+    (Look::Plain, r#"(?:WITH|LOGIN|ENCRYPTED|(?:USER|ROLE)\ \S+)\ PASSWORD\ '"#, "'"),
+    (
         Look::Mixed,
         r#"\ (?:-[ua]|--user)[\ =]['"]?[a-zA-Z][\w.@-]*:|\ -U\ ?['"]?[\w./\\-]+%|lftp\ -u\ [\w.@-]+,
             |(?:\ -[uU]|\ --user(?:name)?|\ login|zip)(?:\ \S+){0,4}\ -[pP]\ +|sshpass\ -p\ ?
             |(?:mysql|mariadb)[\w-]*(?:\ [\w.=-]+){0,8}\ -p
             |redis-cli(?:\ \S+){0,8}\ -a\ +|ldap\w+(?:\ \S+){0,8}\ -w\ +
             |(?:IDENTIFIED\ (?:WITH\ \w+\ )?BY|requirepass|masterauth)\ +
-            |(?:auth=|(?:Basic|Digest)Auth)\(['"][^'"]*['"],\ ?['"]
+            |(?:(?:auth=|(?:Basic|Digest)Auth)\(|getConnection\([^,\n]{1,200},\s*)['"][^'"]*['"],\ ?['"]
             |htpasswd\ -(?:\w*(?:n\w*b|b\w*n)\w*|\w*b\w*\ \S+)\ [\w.@-]+\ +
             |net\ use\ (?:\w:\ )?\\\S+\ (?:/user:\S+\ )?|net\ user\ [\w.-]+\ +
             |:543\d:[\w*-]+:[\w.-]+:  # a line of .pgpass"#,
@@ -126,18 +133,8 @@ fn threshold(parts: &Captures<'_>) -> Option<Look> {
     match &parts["sign"] {
         b":" if parts.name("port").is_some() => Some(Look::Plain),
         b":" if is_server && password.len() >= 6 => Some(Look::Mixed),
-        _ => is_unlike_a_name(password).then_some(Look::Mixed),
+        _ => is_strong(password).then_some(Look::Mixed),
     }
-}
-
-/// Whether this is hardly the name of a mailbox or a repository.
-fn is_unlike_a_name(word: &[u8]) -> bool {
-    let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
-    let is_one_word = !word.iter().any(|byte| b".+=-".contains(byte));
-    let is_strong = classes.iter().all(|class| word.iter().any(class))
-        || word.iter().any(|byte| b"!#$*^".contains(byte))
-        || Look::of(word) == Look::Random;
-    word.len() >= 8 && is_one_word && is_strong
 }
 
 pub fn in_commands(text: &[u8]) -> impl Iterator<Item = Secret> {

@@ -16,6 +16,8 @@ pub enum Look {
     Plain,
     /// Letters mixed with digits or symbols, or a PIN, as in a password that a person made up.
     Mixed,
+    /// Eight or more such characters that no name is likely to have, as in `Tr0ub4dor`.
+    Strong,
     /// Twelve or more letters and digits, as in `test-token-1234` or a UUID.
     Long,
     /// Long and unpronounceable, as a generated key is.
@@ -26,7 +28,7 @@ pub enum Look {
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:()]*\}|<.*>|<[\w-]+|%(?:\(\w+\))?[srdv]|%\w+%
+        r"^(?:[^[:alnum:]\x80-\xff]*|\$[A-Z_0-9]+|\{[\w.!:()]*\}|<.*>|<[\w-]+|&(?:lt|\#x3C);.*|%(?:\(\w+\))?[srdv]|%\w+%
             |[\w-]*(?:\.\.\.|\*\*\*+)|[\^~]?\d\d?\.\d\d?\.\d\d?|\d{4}-\d\d-\d\dT[\d:.Z+-]+
             |(?i:true|false|null|nil|none|undefined|x{3,}|\[?redacted\]?|your[a-z]*|(?:[a-z]+[_-])?your[_-][\w-]*))$
         |[$\#]\{[a-zA-Z_][\w.:]*[}\[(\ :-]|\{\{\ ?[\w.$]+[\ }]|^\$\([a-z]+[\ )]|\[masked:|\[match:
@@ -57,10 +59,23 @@ impl Look {
             _ if may_be_token && digits > 1 && value.iter().any(u8::is_ascii_lowercase) => {
                 Self::Long
             }
-            [_, _, _, _, ..] if MIXED.is_match(value) => Self::Mixed,
+            [_, _, _, _, ..] if MIXED.is_match(value) => match is_strong(value) {
+                true => Self::Strong,
+                false => Self::Mixed,
+            },
             _ => Self::Plain,
         }
     }
+}
+
+/// Whether this is hardly a word, or the name of a mailbox or a repository.
+pub fn is_strong(word: &[u8]) -> bool {
+    let classes = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+    let is_one_word = !word.iter().any(|byte| br".+=-/\:;()[]{}<>".contains(byte));
+    let is_varied = classes.iter().all(|class| word.iter().any(class))
+        || word.iter().skip(1).any(|byte| b"!#$^".contains(byte))
+        || is_random(word);
+    word.len() >= 8 && is_one_word && is_varied
 }
 
 /// Counts what words and identifiers seldom have: changes between letters and digits, capitals

@@ -14,6 +14,7 @@ mod look;
 mod name;
 mod scan;
 mod shape;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -12,19 +12,22 @@ pub const MAX_NAME: usize = 64;
 /// Every name of a secret has one of these in it. Each is spelled out in three letter cases, as
 /// that is searched for many times faster than a pattern that ignores case.
 static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let words =
-        "pass pwd secret token key auth cookie cred bearer jwt sig sess mnemonic seed phrase";
+    let words = "pass pwd secret token key auth cookie cred bearer jwt sig sess mnemonic seed \
+                 phrase psk otp cvv cvc";
     let words = words.split(' ');
     let cases = |word: &str| {
         [word.into(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]].join("|")
     };
-    pattern(&(Vec::from_iter(words.map(cases)).join("|") + "|_PAT|_PW"))
+    pattern(
+        &(Vec::from_iter(words.map(cases)).join("|")
+            + "|_PAT|_PW|SecureS|ry_?[cC]odes|up_?[cC]odes|e_verifier"),
+    )
 });
 
 /// In snake case, names that say which secret is meant or where it is, and names of public values.
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|_)(?:(?:u?u?id|kid|name|file|path|dir|sock|ur[il]|type|hash|sha\d*|digest|etag|ref
+        r"(?:^|_)(?:(?:u?u?id|kid|arn|name|file|path|dir|sock|ur[il]|type|hash|sha\d*|digest|etag|ref
             |fingerprint|address|mint|version|method|title|description|message|format|pattern)s?
           |(?:page|paging|pagination|next|prev|previous|continuation|cursor|progress|sync|delta|skip
             |resume|public|pub|publishable|primary|foreign|partition|sort|row|cache|object|s3|host
@@ -35,16 +38,17 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Names in snake case, each with how its value has to look to be masked. The first match counts.
 static THRESHOLDS: LazyLock<[(Regex, Look); 5]> = LazyLock::new(|| {
-    let always = r"pass_?(?:word|wd|phrase|code)s?|secret|api_?(?:key|token)s?|(?:^|_)(?:pwd
+    let always = r"pass_?(?:word|wd|phrase|code)s?|secret|api_?(?:key|token)s?|(?:^|_)(?:pwd|psk
+        |cv[cv]|secure_string|(?:recovery|backup)_codes
         |(?:seed|recovery|backup|mnemonic|wallet)_?phrase|wallet_?(?:seed|mnemonic)
         |(?:private|secret|secret_access|signing|encryption|master)_?keys?
         |(?:access|auth|bearer|refresh|id|session|bot|private)_?tokens?|(?:db|database|mysql|pg
         |postgres|redis|mongo|smtp|mail|ftp|ssh|admin|root|user|auth|store|key)_?(?:pass|pwd?))";
-    let likely = r"secrets|(?:^|_)(?:pass|pw|credentials?|creds
+    let likely = r"secrets|(?:^|_)(?:pass|pw|t?otp|credentials?|creds
         |(?:access|account|app|application|auth|hue|license|state|subscription)_?key)";
-    let maybe = r"tokens?|(?:^|_)(?:o?auth|authorization|cookies?|sig|jwt|bearer|pat)
+    let maybe = r"tokens?|(?:^|_)(?:o?auth|authorization|cookies?|sig|jwt|bearer|pat|code_verifier)
         |sess(?:ion)?_?id";
-    let end = r"(?:_?\d+|_(?:base|value|b64|hex|pem|prod|test|dev|confirm|confirmation))?$";
+    let end = r"(?:_?\d+|_(?:base|value|string|b64|hex|pem|prod|test|dev|confirm|confirmation))?$";
     [
         (format!("(?:{always}){end}"), Look::Plain),
         (format!("(?:{likely}){end}"), Look::Mixed),
@@ -76,6 +80,11 @@ pub fn takes_login(name: &[u8]) -> bool {
 
 fn is_user_option(name: &[u8]) -> bool {
     matches!(name, b"-u" | b"--user")
+}
+
+/// Unlike keys and tokens, passwords are made up by people, and need not look random.
+pub fn mentions_password(text: &[u8]) -> bool {
+    text.windows(5).any(|word| word.eq_ignore_ascii_case(b"passw"))
 }
 
 pub fn is_session_id(name: &[u8]) -> bool {

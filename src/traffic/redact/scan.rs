@@ -1,7 +1,7 @@
 //! Finds the secrets in a frame or a line. Of JSON only the values are searched, each under its
 //! name. What is inside a string, and what is not JSON, is read as text.
 
-use std::{iter, mem, ops::Range};
+use std::{collections::BTreeMap, iter, mem, ops::Range};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use memchr::memmem;
@@ -13,7 +13,7 @@ use super::{
     known::Known,
     login,
     look::{Look, judge},
-    name, shape, text,
+    name, shape, table, text,
 };
 use crate::protocol::json;
 
@@ -31,6 +31,8 @@ struct Container<'a> {
     name: Name<'a>,
     /// The key of the current member.
     key: Option<&'a [u8]>,
+    /// How many members or items came before the current one.
+    index: usize,
     /// The name that one string gives to another: `"name":"DB_PASS"`, or `"--password"` in a list.
     pair_name: Name<'a>,
     pair_value: Option<Range<usize>>,
@@ -52,7 +54,8 @@ pub fn find(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
         return in_json(text, known, layers);
     }
     // Of two secrets in the same place, the first one names the mask.
-    let mut found = [text::find(text), login::before_addresses(text), shape::find(text)].concat();
+    let searches = [text::find, table::find, login::before_addresses, shape::find];
+    let mut found = Vec::from_iter(searches.into_iter().flat_map(|search| search(text)));
     found.extend(known.iter().flat_map(|known| known.find_in(text)));
     if let Some(plain) = Unescaped::new(text, escape::IN_TEXT) {
         found.extend(plain.respell(find(&plain.text, known, layers + 1)));
@@ -90,6 +93,8 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
     };
     let envelope_depth = if text.trim_ascii_start().starts_with(b"[") { 2 } else { 1 };
     let (mut found, mut outer, mut here) = (Vec::new(), Vec::new(), Container::default());
+    // The names of secrets in the latest list of columns, by their place in a row.
+    let mut columns = BTreeMap::new();
     for (kind, at) in tokens(text) {
         let token = &text[at.clone()];
         let is_envelope = layers == 0 && outer.len() == envelope_depth;
@@ -107,10 +112,20 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
                 here = outer.pop().unwrap_or_default();
             }
             b':' => here.key = Some(token),
+            b',' => here.index += 1,
             b'"' if is_envelope && matches!(here.key, Some(b"id" | b"method")) => {}
             b'"' => {
                 found.extend(judged(&at, here.name_of_value()));
                 found.extend(in_string(text, &at, |inner| find(inner, known, layers + 1)));
+                match outer.last().filter(|_| here.key.is_none()).map(|it| it.key) {
+                    Some(Some(b"columns" | b"column_names" | b"headers" | b"fields")) => {
+                        columns.insert(here.index, table::threshold(token).map(|it| (token, it)));
+                    }
+                    Some(None) => {
+                        found.extend(judged(&at, columns.get(&here.index).copied().flatten()))
+                    }
+                    _ => {}
+                }
                 match here.key {
                     None if token.starts_with(b"-") => here.pair_name = as_name(token),
                     None => {
@@ -118,10 +133,20 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
                         let next = as_name(token).map(|(name, look)| (name, look.max(Look::Long)));
                         found.extend(judged(&at, mem::replace(&mut here.pair_name, next)));
                     }
-                    Some(b"name" | b"Name" | b"key" | b"Key" | b"field" | b"ParameterKey") => {
+                    Some(
+                        b"name" | b"Name" | b"key" | b"Key" | b"field" | b"ParameterKey" | b"Type",
+                    ) => {
                         here.pair_name = as_name(token).or(here.pair_name);
                     }
-                    Some(b"value" | b"Value" | b"ParameterValue") => here.pair_value = Some(at),
+                    // What a browser's driver is told to type into.
+                    Some(b"selector" | b"element" | b"locator" | b"label")
+                        if name::mentions_password(token) =>
+                    {
+                        here.pair_name = Some((b"password", Look::Mixed));
+                    }
+                    Some(b"value" | b"Value" | b"ParameterValue" | b"text") => {
+                        here.pair_value = Some(at)
+                    }
                     Some(b"kty") => here.is_web_key = true,
                     Some(b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi" | b"k") => {
                         here.key_parts.push(at)
@@ -186,12 +211,12 @@ fn holds_secret(state: &[u8], layers: usize) -> bool {
         .is_ok_and(|json| !find(&json, &[], layers + 1).is_empty())
 }
 
-/// The brackets, keys (`:`), strings (`"`) and numbers of valid JSON, each with its content.
+/// The brackets, commas, keys (`:`), strings (`"`) and numbers of valid JSON, each with its content.
 fn tokens(text: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
     let mut next = 0;
     iter::from_fn(move || {
         let start =
-            next + text[next..].iter().position(|byte| b"{}[]\"-0123456789".contains(byte))?;
+            next + text[next..].iter().position(|byte| b"{}[],\"-0123456789".contains(byte))?;
         if text[start] == b'"' {
             let content = json::string_content(text, start);
             next = content.end + 1;

@@ -19,7 +19,7 @@ const MAX_LINE_PREFIX: usize = 160;
 const SHORTEST_TOKEN: usize = 19;
 
 /// The name of the mask, how the group that matches has to look, and the pattern.
-const SHAPES: [(&str, Look, &str); 6] = [
+const SHAPES: [(&str, Look, &str); 7] = [
     // A prefix that also starts ordinary names, such as `sk-learn-pipeline-example`.
     (
         "token",
@@ -41,8 +41,11 @@ const SHAPES: [(&str, Look, &str); 6] = [
     (
         "token",
         Look::Long,
-        r"(?:hooks\.slack\.com/[a-z]+|/api/webhooks|api\.telegram\.org)/([\w:/-]+)",
+        r"(?:hooks\.slack\.com/[a-z]+|/api/webhooks|/IncomingWebhook|api\.telegram\.org
+            |infura\.io(?:/ws)?/v3|alchemy\.com/v2)/([\w:/-]+)",
     ),
+    // These names mean a credential only in a query, as OAuth's `code` does.
+    ("code", Look::Random, r"[?&](?:code|appid)=([\w.~%+/-]{16,}=*)"),
     // A key that curl is given as the user.
     ("token", Look::Random, r#"\ -u\ ['"]?([\w-]+):"#),
     // The marks inside the tokens of Telegram's bots and of Microsoft Entra.

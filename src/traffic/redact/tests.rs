@@ -161,6 +161,68 @@ fn a_password_in_a_known_command_is_masked() {
 }
 
 #[test]
+fn a_literal_in_code_is_masked_after_a_name() {
+    check(
+        r#"
+        define('DB_PASSWORD', '«hunter2»'); os.getenv("SMTP_PASSWORD", "«hunter3»")
+        const key = process.env.API_KEY || "«{K}»"; env["DB_PASS"] or '«hunter2»'
+        conn.setPassword("«hunter2»"); getConnection(url, "root", "«hunter3»")
+        await page.getByRole('textbox', { name: 'Password' }).fill('«hunter2»');
+        <property name="password">«hunter»</property><string name="maps_key">«{K}»</string>
+        ALTER USER app WITH PASSWORD '«swordfish»';
+        run(["login", "--password", "«hunter»"])
+        setPassword(newPassword2); readFile('/etc/passwd', 'utf8'); get_key("user2")
+        ["md5", "password", "scram-sha-256"] add_argument("--password", "--pw", dest="a")
+        SECRET_KEY=config['key'], ("auth", "0001_initial")
+        "#,
+    );
+}
+
+#[test]
+fn a_strong_password_is_masked_after_its_name_in_a_sentence() {
+    check(
+        r#"
+        machine h login ann password «Summer2024»⏎ENV DB_PASSWORD «hunter2!»
+        The temporary password for ann is «Tr0ub4dor». Your password has been reset to «Winter99x»
+        echo «hunter» | docker login -u ann --password-stdin; gh secret set A_KEY --body «{K}»
+        Failed password for user2 from 10.0.0.1; the password of ann is expired
+        **Reset a password policy** Deleted secret MyDbSecret2
+        --- PASS: TestLogin2 (0.00s)
+        "#,
+    );
+}
+
+#[test]
+fn a_column_or_a_field_gives_its_name_to_its_values() {
+    check(
+        r#"
+        id,"full name",password⏎1,"Lee, Ann2",«hunter2»⏎2,Bob3x,"«hunter3»"⏎done,item2
+        +----+---------+⏎| id | api_key |⏎+----+---------+⏎| a1b2 | «{K}» |
+        | Suite | Pass |⏎| --- | --- |⏎| e2e1 | 100% |
+        f(user,⏎user, password,⏎user2, arg2,⏎)
+        {"columns":["id","user","password"],"rows":[[null,"ann2","«hunter2»"],[2,"bob3","none"]]}
+        {"selector":"input[type=password]","value":"«hunter2»"}
+        {"element":"Password textbox","ref":"e123","text":"«hunter2»"}
+        {"element":"User name","text":"ann99"}
+        {"label":"Password","text":"Forgot it?"}
+        {"Name":"/prod/db","Type":"SecureString","Value":"«a b»"}
+        "#,
+    );
+}
+
+#[test]
+fn one_time_codes_and_keys_in_urls_are_masked() {
+    check(
+        r#"
+        {"otp":"«492817»","cvc":"«123»","recovery_codes":["«a-b»"],"psk":"«a b»","code_verifier":"«{K}»"}
+        {"code":"{K}","otp":"enabled","SecretArn":"db2-a1b2c3"}
+        /callback?code=«{K}»&state=s and /shop?code=SUMMER24
+        https://mainnet.infura.io/v3/«{K}»
+        "#,
+    );
+}
+
+#[test]
 fn recovery_phrases_session_ids_and_web_keys_are_masked_in_data() {
     let phrase = "orbit velvet canyon mimic salad hover plunge tissue gadget ivory border scrap";
     let cases = r#"
@@ -354,6 +416,9 @@ fn long_repetitions_are_read_a_bounded_number_of_times() {
         "://a:",
         "a:b@",
         "curl -",
+        "password,a\n",
+        "password,a,",
+        "echo a",
     ] {
         let text = format!("\\{} secret=xyz", piece.repeat(10_000));
         assert!(masked(&text).ends_with(" secret=[masked:secret]"), "{piece}");

@@ -17,10 +17,15 @@ const MAX_REREAD: usize = 128;
 static SIGN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"^(?:["']?[,\s]+["']?(?i:value)["']?\ ?[:=]\ *     # name: DB_PASS, value: x
+            |\ --(?:body|value)[\ =]
             |:\ ?[|>]?-?\r?\n[\ \t]+|\ *\|\ +|\t                # on the next line, in a table
             |(?:\*\*|`):\ |:\*\*\                              # in Markdown
             |(?:["']\]?)?(?::\ ?[&\w'\ ]{1,24}\ =|\ *(?:=>|:=|=|:))\ *  # it may have a type
-            |["'],\ ?|>|\ +(?:is:?\ )?)                      # in a list, in XML, in prose"#,
+            |["']?>                                          # in XML
+            |(?<code>["'],\ ?|\(|(?:["'][)\]])?\ (?:\|\||\?\?|or)\  # an argument, a default
+                |["'\ \]})]+\.(?:fill|type|send_?[kK]eys)\()    # typed by a browser's driver
+            |\ (?:(?:for|of)(?:\ \S+){1,3}?|(?:has\ been|was)\ \w+)(?::|\ is:?|\ to:?)\  # in prose
+            |\ +(?:is:?\ )?)"#,
     )
 });
 /// A quoted value, a list of them, or a word without the punctuation or the next setting after it.
@@ -48,7 +53,7 @@ static CAPTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?i:(?:[a-z_.,'\ ]*[_.\ ]|your-[a-z-]*)?(?:api[-_\ ]?|access-)?(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s?
             (?:[_.\ :?][a-z_.,'\ ]*|-here)?)$
-        |^[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)$|^[\w.]*PrivateKey$",
+        |^[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)s?$|^--[a-z][a-z-]*$|^[\w.]*PrivateKey$",
     )
 });
 
@@ -62,7 +67,7 @@ pub fn find(text: &[u8]) -> Vec<Secret> {
         if let Some(phrase) = recovery_phrase(text, name.end, threshold) {
             from = phrase.end;
             found.push(Secret::new(text, phrase, label));
-        } else if let Some((value, least)) = value_after(text, name) {
+        } else if let Some((value, least)) = value_after(text, name, threshold == Look::Plain) {
             from = if value.len() > MAX_REREAD { value.end } else { from };
             found.extend(judge(text, value, label, threshold.max(least)));
         }
@@ -71,9 +76,10 @@ pub fn find(text: &[u8]) -> Vec<Secret> {
 }
 
 /// Where a name's value is, and the least that it has to look like there. A plain word counts only
-/// where it cannot be a variable or prose.
-fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> {
-    let sign = SIGN.find(&text[name.end..])?.as_bytes();
+/// where it cannot be a variable or prose. A name that `is_sure` always means a secret.
+fn value_after(text: &[u8], name: Range<usize>, is_sure: bool) -> Option<(Range<usize>, Look)> {
+    let parts = SIGN.captures(&text[name.end..])?;
+    let sign = &parts[0];
     let (start, name) = (name.end + sign.len(), &text[name]);
     let is_header = sign == b": "
         && [&b"ookie"[..], b"uthorization"].iter().any(|end| name.ends_with(end))
@@ -91,14 +97,23 @@ fn value_after(text: &[u8], name: Range<usize>) -> Option<(Range<usize>, Look)> 
         || matches!(sign.trim_ascii_end(), [.., b'=' | b':'] | [.., b'=', b'>']);
     let is_on_next_line = sign[sign.trim_ascii_end().len()..].contains(&b'\n');
     let ends_line = matches!(after, [] | [b'\r' | b'\n' | b'"' | b'\'', ..] | [b' ', b'-', ..]);
+    let is_call = value.contains(&b'(') || value.ends_with(b"[");
+    let is_code = parts.name("code").is_some();
+    let is_in_list = sign.contains(&b',') && !matches!(after, [_, b')', ..]);
+    let is_argument = is_code && !is_option && !is_in_list;
     let least = match sign {
         // The quote in `ask("Password: ")` opens nothing.
         _ if is_quoted && b" ,;)+".contains(value.first()?) => return None,
-        b"=" if (is_variable || is_option) && !value.contains(&b'(') => Look::Plain,
-        _ if CAPTION.is_match(value) => return None,
+        b"=" if (is_variable || is_option) && !is_call => Look::Plain,
+        _ if CAPTION.is_match(value) || is_code && !is_quoted => return None,
+        // The results of tests, as in `PASS: TestLogin2`.
+        b": " if name == b"PASS" && value.get(..4)?.eq_ignore_ascii_case(b"test") => return None,
         _ if !is_quoted && CODE.is_match(value) => Look::Random,
-        b">" if after.starts_with(b"</") => Look::Plain,
-        _ if !assigns || is_on_next_line => Look::Random,
+        [.., b'>'] if after.starts_with(b"</") => Look::Plain,
+        _ if is_on_next_line => Look::Random,
+        _ if is_argument && is_sure && !CODE.is_match(value) => Look::Mixed,
+        _ if !assigns && !is_in_list && name::mentions_password(name) => Look::Strong,
+        _ if !assigns => Look::Random,
         _ if is_quoted => Look::Plain,
         b" = " if after.starts_with(b";") => Look::Random,
         // A keyword argument is followed by a comma or a bracket, unlike a setting.
