@@ -10,7 +10,8 @@ use super::{look::Look, pattern};
 pub const MAX_NAME: usize = 64;
 
 /// Every name of a secret has one of these in it. Each is spelled out in three letter cases, as
-/// that is searched for many times faster than a pattern that ignores case.
+/// that is searched for many times faster than a pattern that ignores case. The fast search takes
+/// at most 64 spellings.
 static WORDS: LazyLock<Regex> = LazyLock::new(|| {
     let words = "pass pwd secret token key auth cookie cred bearer jwt sig sess mnemonic seed \
                  phrase psk otp cvv cvc";
@@ -18,10 +19,8 @@ static WORDS: LazyLock<Regex> = LazyLock::new(|| {
     let cases = |word: &str| {
         [word.into(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]].join("|")
     };
-    pattern(
-        &(Vec::from_iter(words.map(cases)).join("|")
-            + "|_PAT|_PW|SecureS|ry_?[cC]odes|up_?[cC]odes|e_verifier"),
-    )
+    let others = "_PAT|_PW|SecureS|_codes|Codes|e_verifier";
+    pattern(&format!("{}|{others}", Vec::from_iter(words.map(cases)).join("|")))
 });
 
 /// In snake case, names that say which secret is meant or where it is, and names of public values.
@@ -129,4 +128,12 @@ fn snake_case(name: &[u8]) -> Vec<u8> {
         });
     }
     snake_case
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_words_are_few_enough_for_the_fast_search() {
+        assert!(super::WORDS.as_str().split('|').count() <= 64);
+    }
 }
