@@ -15,7 +15,7 @@ use crate::protocol::MASK_START;
 /// Every one of `COMMANDS` has one of these in it, and so has a list of arguments with a login.
 pub const COMMAND_HINTS: &str = r#"\ -(?:[aPpUuw]|su|-user|-proxy-user)|"-(?:u|-user)[\\"]
     |IDENTIFIED|requirepass|masterauth|[aA]uth=?\(|:543\d:|[th]passwd|net\ use|-stdin|sudo\ -S
-    |PASSWORD\ '|getConnection"#;
+    |PASSWORD\ '|getConnection|SecureString|\.login\(|machine\ |pw[:=]|PW[:=]"#;
 
 /// Forms of an address that only a login stands before, and how the group has to look.
 const ADDRESSES: [(&str, Look, &str); 6] = [
@@ -45,7 +45,7 @@ const ADDRESSES: [(&str, Look, &str); 6] = [
 ];
 
 /// How a password in a command, a setting or a call has to look, and what stands before and after it.
-const COMMANDS: [(Look, &str, &str); 5] = [
+const COMMANDS: [(Look, &str, &str); 6] = [
     (
         Look::Plain,
         r#"curl(?:\ (?:[^\n|;]|\\\r?\n)*?)??\ -(?:s?u|-user|-proxy-user)[\ =]?['"]?[\w.@\\-]*:"#,
@@ -58,6 +58,7 @@ const COMMANDS: [(Look, &str, &str); 5] = [
         r#"['"]?\ ?\|\ ?(?:sudo\ -S|[^\n|;]{0,80}(?:--password-stdin|passwd\ --stdin))"#,
     ),
     (Look::Plain, r#"(?:WITH|LOGIN|ENCRYPTED|(?:USER|ROLE)\ \S+)\ PASSWORD\ '"#, "'"),
+    (Look::Plain, r"machine\ \S+\s+login\ \S+\s+password\ ", ""),
     (
         Look::Mixed,
         r#"\ (?:-[ua]|--user)[\ =]['"]?[a-zA-Z][\w.@-]*:|\ -U\ ?['"]?[\w./\\-]+%|lftp\ -u\ [\w.@-]+,
@@ -65,7 +66,9 @@ const COMMANDS: [(Look, &str, &str); 5] = [
             |(?:mysql|mariadb)[\w-]*(?:\ [\w.=-]+){0,8}\ -p
             |redis-cli(?:\ \S+){0,8}\ -a\ +|ldap\w+(?:\ \S+){0,8}\ -w\ +
             |(?:IDENTIFIED\ (?:WITH\ \w+\ )?BY|requirepass|masterauth)\ +
-            |(?:(?:auth=|(?:Basic|Digest)Auth)\(|getConnection\([^,\n]{1,200},\s*)['"][^'"]*['"],\ ?['"]
+            |ConvertTo-SecureString(?:\ -\w+){0,3}\ |\b(?:pw|PW)[:=]\ ?
+            |(?:(?:auth=|(?:Basic|Digest)Auth|\.login)\(|getConnection\([^,\n]{1,200},\s*)
+                ['"][^'"]*['"],\ ?['"]
             |htpasswd\ -(?:\w*(?:n\w*b|b\w*n)\w*|\w*b\w*\ \S+)\ [\w.@-]+\ +
             |net\ use\ (?:\w:\ )?\\\S+\ (?:/user:\S+\ )?|net\ user\ [\w.-]+\ +
             |:543\d:[\w*-]+:[\w.-]+:  # a line of .pgpass"#,

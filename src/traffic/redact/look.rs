@@ -55,7 +55,7 @@ impl Look {
         let may_be_token = value.len() >= 12 && !NO_CREDENTIAL.is_match(value);
         match value {
             _ if PLACEHOLDER.is_match(value) => Self::Placeholder,
-            _ if may_be_token && is_random(value) => Self::Random,
+            _ if (may_be_token || has_many_symbols(value)) && is_random(value) => Self::Random,
             _ if may_be_token && digits > 1 && value.iter().any(u8::is_ascii_lowercase) => {
                 Self::Long
             }
@@ -76,6 +76,12 @@ pub fn is_strong(word: &[u8]) -> bool {
         || word.iter().skip(1).any(|byte| b"!#$^".contains(byte))
         || is_random(word);
     word.len() >= 8 && is_one_word && is_varied
+}
+
+/// Some generators draw on every symbol that needs no escape.
+fn has_many_symbols(value: &[u8]) -> bool {
+    let symbols = b"!#$%&()*+,-./:;<=>?@[]^_`{|}~".iter().filter(|symbol| value.contains(symbol));
+    (32..=128).contains(&value.len()) && !value.contains(&b'"') && symbols.count() >= 10
 }
 
 /// Counts what words and identifiers seldom have: changes between letters and digits, capitals

@@ -19,7 +19,7 @@ static WORDS: LazyLock<Regex> = LazyLock::new(|| {
     let cases = |word: &str| {
         [word.into(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]].join("|")
     };
-    let others = "_PAT|_PW|SecureS|_codes|Codes|e_verifier";
+    let others = "_PAT|_PW|_pw|SecureS|_codes|Codes|e_verifier";
     pattern(&format!("{}|{others}", Vec::from_iter(words.map(cases)).join("|")))
 });
 

@@ -19,25 +19,33 @@ const MAX_LINE_PREFIX: usize = 160;
 const SHORTEST_TOKEN: usize = 19;
 
 /// The name of the mask, how the group that matches has to look, and the pattern.
-const SHAPES: [(&str, Look, &str); 7] = [
+const SHAPES: [(&str, Look, &str); 8] = [
     // A prefix that also starts ordinary names, such as `sk-learn-pipeline-example`.
     (
         "token",
         Look::Mixed,
         r"\b((?:sk-|[sr]k_(?:live|test|prod)_|whsec_|github_pat_|xox[a-z][-.]|xapp-|xkeysib-|GOCSPX-
-            |gl(?:pat|dt|rt|ptt|cbt|ft|oas|soat|imt|agent|ffct)-|glsa_|do[opr]_v1_|shp(?:at|ca|pa|ss)_
-            |pypi-AgE|pscale_|sntry[su]_|lin_api_|PMAK-|HRKU-|AGE-SECRET-KEY-|ops_eyJ|sq0[a-z]{3}-
-            |SG\.|hv[sb]\.|dp\.[ps]t\.|dt0c01\.|ya29\.|sha256~|dckr_pat_|tskey-|tvly-|nvapi-|pcsk_
-            |lsv2_|figd_|sb_secret_|shippo_|duffel_)[\w-]{16,}(?:\.[\w-]{9,})*)",
+            |gl(?:pat|dt|rtr?|wt|ptt|cbt|ft|oas|soat|imt|agent|ffct)-|glsa_|do[opr]_v1_|shp(?:at|ca|pa|ss)_
+            |pypi-AgE|pscale_|sntry[su]_|lin_api_|PMA[KT]-|HRKU-|AGE-SECRET-KEY-|ops_eyJ|sq0[a-z]{3}-
+            |SG\.|hv[sb]\.|dp\.[ps]t\.|dt0c01\.|ya29\.|sha256~|dckr_[op]at_|tskey-|tvly-|nvapi-|pcsk_
+            |lsv2_|figd_|sb_secret_|shippo_|duffel_|tgp_v1_|llx-|NRAK-|SWM(?:TKN|KEY)-1-|BBDC-|1//0
+            |sbp_v0_|bedrock-api-key-)[\w-]{16,}(?:\.[\w-]{9,})*)",
     ),
     (
         "token",
         Look::Plain,
         r"\b((?:gh[pousr]_|npm_|hf_|gsk_|ntn_|pnu_|glc_|sgp_|sbp_|fo1_|pul-|pplx-|xai-|rubygems_|AKCp
-            |rdme_|r8_|EZAK)[[:alnum:]]{30,}|(?:A[KS]IA[0-9A-Z]{16}|dapi[0-9a-f]{32})\b|AIza[\w-]{35}
-            |GR1348941[\w-]{20}|(?:AT[AC]TT3|ABSK|fm2_|eyJrIjoi)[\w+/=-]{64,})",
+            |rdme_|r8_|EZAK|nfp_|vcp_|cf[au]t_|ph[sx]_|sq[apu]_|ATBB|CLOJARS_|atlasv1\.)[[:alnum:]]{30,}
+            |(?:A[KS]IA[0-9A-Z]{16}|dapi[0-9a-f]{32})\b|AIza[\w-]{35}|GR1348941[\w-]{20}
+            |(?:AT[AC]TT3|ABSK|fm2_|eyJrIjoi|sl\.(?:u\.)?)[\w+/=-]{64,})",
     ),
-    ("token", Look::Plain, r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"),
+    ("token", Look::Plain, r"(?:\b|_)(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"),
+    // A password's hash, as `crypt` writes it, from which a weak password can be found.
+    (
+        "password_hash",
+        Look::Plain,
+        r"(\$(?:[156]|2[abxy]|g?y|apr1|argon2\w+|scrypt|pbkdf2[\w-]*)\$[\w./+=,$]{22,})",
+    ),
     (
         "token",
         Look::Long,
@@ -53,12 +61,13 @@ const SHAPES: [(&str, Look, &str); 7] = [
 ];
 
 /// Whether the text, or a string inside it, may hold a token, a command with a password, a JSON
-/// Web Key or a request state.
+/// Web Key, a request state or a key of PuTTY's.
 pub fn may_occur(text: &[u8]) -> bool {
     static TOKENS: LazyLock<Regex> =
         LazyLock::new(|| pattern(&SHAPES.map(|(.., shape)| shape.replace(r"\b", "")).join("|")));
-    static OTHERS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!("{}|kty|requestState", login::COMMAND_HINTS)));
+    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!("{}|kty|requestState|Private-Lines", login::COMMAND_HINTS))
+    });
     // Most long words are the protocol's own keys, and it is only their prefix that makes them long.
     let is_own = |word: &[u8]| {
         word.strip_prefix(b"io.modelcontextprotocol/").is_some_and(|it| it.len() < SHORTEST_TOKEN)
@@ -105,23 +114,25 @@ pub fn find(text: &[u8]) -> Vec<Secret> {
     found
 }
 
-/// The body of each PEM private key in the text. `is_open` says whether a key has begun and not
-/// ended, before the text and after it: on stderr, each line is an entry.
+/// The body of each private key in the text, as PEM or PuTTY writes it. `is_open` says whether a key
+/// has begun and not ended, before the text and after it: on stderr, each line is an entry.
 pub fn private_keys(text: &[u8], is_open: &mut bool) -> Vec<Secret> {
     /// A header, a footer, a run of base64, or a last line that is short.
     static PARTS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"BEGIN\ [A-Z\ ]*PRIVATE\ KEY|-----END|(?:[\w+/]-?){15,}[\w+/]=*|(?m:^)[\w+/]+=*(?mR:$)",
+            r"BEGIN\ [A-Z\ ]*PRIVATE\ KEY|Private-Lines|-----END|Private-MAC
+            |(?:[\w+/]-?){15,}[\w+/]=*|(?m:^)[\w+/]+=*(?mR:$)",
         )
     });
     let (mut bodies, mut last_end) = (Vec::<Range<usize>>::new(), 0);
-    let has_key = *is_open || memmem::find(text, b"PRIVATE KEY").is_some();
+    let has = |header: &str| memmem::find(text, header.as_bytes()).is_some();
+    let has_key = *is_open || has("PRIVATE KEY") || has("Private-Lines");
     for part in has_key.then(|| PARTS.find_iter(text)).into_iter().flatten() {
         let (gap, bytes) = (&text[last_end..part.start()], part.as_bytes());
         // Code that only names a header goes on with other text, and has no footer.
-        *is_open &= gap.len() <= MAX_LINE_PREFIX && bytes != b"-----END";
+        *is_open &= gap.len() <= MAX_LINE_PREFIX && !matches!(bytes, b"-----END" | b"Private-MAC");
         let is_body = part.len() < 16 && gap.len() <= 2 || Look::of(bytes) >= Look::Mixed;
-        if bytes.starts_with(b"BEGIN ") {
+        if bytes.starts_with(b"BEGIN ") || bytes == b"Private-Lines" {
             *is_open = true;
         } else if *is_open && is_body {
             let earlier = bodies.pop_if(|body| body.end == last_end && gap.trim_ascii().is_empty());

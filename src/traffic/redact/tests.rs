@@ -104,6 +104,9 @@ fn a_shape_gives_a_secret_away_under_any_name() {
         curl -u ann:«hunter2» https://hooks.slack.com/services/«T01/B02/{K}»
         -----BEGIN PRIVATE KEY-----⏎«MIIE{K}⏎{K}⏎YQ==»⏎-----END PRIVATE KEY-----⏎{K}
         if line == "-----BEGIN PRIVATE KEY-----" { start_of_the_next_section() }
+        Public-Lines: 1⏎AAAA{K}⏎Private-Lines: 2⏎«AAAB{K}⏎{K}»⏎Private-MAC: {K}
+        ann:«$6$salt${K}.a»:0:99999 (1, '«$2y$12${K}/a»') cost $5$6 and ${2a}
+        «nfp_{K}{K}» «1//0{K}» ghs_1_«eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.c2ln» cus_{K}
         {"requestState":"«eyJwYXNzd29yZCI6IngifQ.c2ln»"}
         {"requestState":"eyJuYW1lIjoiQW5uIn0.c2ln"}
         "#,
@@ -171,6 +174,11 @@ fn a_literal_in_code_is_masked_after_a_name() {
         <property name="password">«hunter»</property><string name="maps_key">«{K}»</string>
         ALTER USER app WITH PASSWORD '«swordfish»';
         run(["login", "--password", "«hunter»"])
+        define( 'AUTH_KEY',    '«Mx1p(>M%0Vl 2(#o0|2$cB+K|.G$hB~4`Jq@]:(5;oZ»' ); set(OPT_PASSWORD, "«hunter2»");
+        if (password !== "«hunter2»") conn.login('ann', '«hunter3»'); api_key = """«{K}»"""
+        <Pass encoding="base64">«{K}»</Pass> ConvertTo-SecureString -String «hunter2» -Force
+        if token == "EOF2" or password == other2 or password != "": print(password, "done")
+        {"signature":"fn f<T: A + B>(&self, x: [u8; 32]) -> Result<(), Box<dyn E>>"}
         setPassword(newPassword2); readFile('/etc/passwd', 'utf8'); get_key("user2")
         ["md5", "password", "scram-sha-256"] add_argument("--password", "--pw", dest="a")
         SECRET_KEY=config['key'], ("auth", "0001_initial")
@@ -182,7 +190,7 @@ fn a_literal_in_code_is_masked_after_a_name() {
 fn a_strong_password_is_masked_after_its_name_in_a_sentence() {
     check(
         r#"
-        machine h login ann password «Summer2024»⏎ENV DB_PASSWORD «hunter2!»
+        machine h login ann password «hunter»⏎ENV DB_PASSWORD «hunter2!»⏎id:ann pw:«hunter3»
         The temporary password for ann is «Tr0ub4dor». Your password has been reset to «Winter99x»
         echo «hunter» | docker login -u ann --password-stdin; gh secret set A_KEY --body «{K}»
         Failed password for user2 from 10.0.0.1; the password of ann is expired
@@ -418,6 +426,7 @@ fn long_repetitions_are_read_a_bounded_number_of_times() {
         "curl -",
         "password,a\n",
         "password,a,",
+        "password(",
         "echo a",
     ] {
         let text = format!("\\{} secret=xyz", piece.repeat(10_000));

@@ -20,10 +20,11 @@ static SIGN: LazyLock<Regex> = LazyLock::new(|| {
             |\ --(?:body|value)[\ =]
             |:\ ?[|>]?-?\r?\n[\ \t]+|\ *\|\ +|\t                # on the next line, in a table
             |(?:\*\*|`):\ |:\*\*\                              # in Markdown
-            |(?:["']\]?)?(?::\ ?[&\w'\ ]{1,24}\ =|\ *(?:=>|:=|=|:))\ *  # it may have a type
-            |["']?>                                          # in XML
-            |(?<code>["'],\ ?|\(|(?:["'][)\]])?\ (?:\|\||\?\?|or)\  # an argument, a default
+            |["']?(?:\ [\w:-]+="[^"<>]{0,40}"){0,4}>             # in XML
+            |(?<code>["']?\ ?,\ *|\(                          # an argument
+                |(?:["'][)\]])?\ (?:\|\||\?\?|or|[!=]==?)\      # a default, a comparison
                 |["'\ \]})]+\.(?:fill|type|send_?[kK]eys)\()    # typed by a browser's driver
+            |(?:["']\]?)?(?::\ ?[&\w'\ ]{1,24}\ =|\ *(?:=>|:=|=|:))\ *  # it may have a type
             |\ (?:(?:for|of)(?:\ \S+){1,3}?|(?:has\ been|was)\ \w+)(?::|\ is:?|\ to:?)\  # in prose
             |\ +(?:is:?\ )?)"#,
     )
@@ -31,11 +32,13 @@ static SIGN: LazyLock<Regex> = LazyLock::new(|| {
 /// A quoted value, a list of them, or a word without the punctuation or the next setting after it.
 static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"^(?:[bru]?"((?:[^"\\\n]|\\.)*)|[bru]?'([^'\n]*)|`([^`\n]*)|\[\s*(["'][^\]]*)
+        r#"^(?:[bru]?(?:"")?"((?:[^"\\\n]|\\.)*)|[bru]?(?:'')?'([^'\n]*)|`([^`\n]*)|\[\s*(["'][^\]]*)
             |((?:(?i:bearer|basic|token)\ )?[^\s"'`\x1b]*?)[,;.:)\]}>]*
              (?:[\s"'`\x1b]|$|\\[nrt"]|</|[&;,][\w.\ -]{1,32}[=:]))"#,
     )
 });
+/// The start of a quoted value or of a list of them.
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:(?:[bru]|\[\s*)?["']|`)"#));
 /// The value of a header that has several parts.
 static REST_OF_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([^\r\n"'`\\]*)"#));
 /// An unquoted value that is an expression or a type.
@@ -81,6 +84,10 @@ fn value_after(text: &[u8], name: Range<usize>, is_sure: bool) -> Option<(Range<
     let parts = SIGN.captures(&text[name.end..])?;
     let sign = &parts[0];
     let (start, name) = (name.end + sign.len(), &text[name]);
+    let is_code = parts.name("code").is_some();
+    if is_code && !LITERAL.is_match(&text[start..]) {
+        return None;
+    }
     let is_header = sign == b": "
         && [&b"ookie"[..], b"uthorization"].iter().any(|end| name.ends_with(end))
         && !matches!(text.get(start), Some(b'"' | b'\'' | b'`'));
@@ -94,18 +101,17 @@ fn value_after(text: &[u8], name: Range<usize>, is_sure: bool) -> Option<(Range<
     let is_variable = !name.iter().any(u8::is_ascii_lowercase);
     let assigns = is_option
         || sign == b":** "
-        || matches!(sign.trim_ascii_end(), [.., b'=' | b':'] | [.., b'=', b'>']);
+        || !is_code && matches!(sign.trim_ascii_end(), [.., b'=' | b':'] | [.., b'=', b'>']);
     let is_on_next_line = sign[sign.trim_ascii_end().len()..].contains(&b'\n');
     let ends_line = matches!(after, [] | [b'\r' | b'\n' | b'"' | b'\'', ..] | [b' ', b'-', ..]);
     let is_call = value.contains(&b'(') || value.ends_with(b"[");
-    let is_code = parts.name("code").is_some();
-    let is_in_list = sign.contains(&b',') && !matches!(after, [_, b')', ..]);
+    let is_in_list = sign.contains(&b',') && !matches!(after, [_, b')', ..] | [_, b' ', b')', ..]);
     let is_argument = is_code && !is_option && !is_in_list;
     let least = match sign {
         // The quote in `ask("Password: ")` opens nothing.
         _ if is_quoted && b" ,;)+".contains(value.first()?) => return None,
         b"=" if (is_variable || is_option) && !is_call => Look::Plain,
-        _ if CAPTION.is_match(value) || is_code && !is_quoted => return None,
+        _ if CAPTION.is_match(value) => return None,
         // The results of tests, as in `PASS: TestLogin2`.
         b": " if name == b"PASS" && value.get(..4)?.eq_ignore_ascii_case(b"test") => return None,
         _ if !is_quoted && CODE.is_match(value) => Look::Random,
