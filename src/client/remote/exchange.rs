@@ -34,6 +34,12 @@ pub struct Requester {
     agent: Agent,
 }
 
+struct Request<'a> {
+    method: Method,
+    headers: HeaderMap,
+    frame: Option<&'a Bytes>,
+}
+
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -60,49 +66,43 @@ impl Requester {
         let accepted = HeaderValue::from_static("application/json, text/event-stream");
         headers.insert(header::ACCEPT, accepted);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        self.request(Method::POST, headers, Some(frame)).await
+        self.send(Request { method: Method::POST, headers, frame: Some(frame) }).await
     }
 
     pub async fn get(&self, mut headers: HeaderMap) -> Result<Response, String> {
         headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
-        self.request(Method::GET, headers, None).await
+        self.send(Request { method: Method::GET, headers, frame: None }).await
+    }
+
+    pub async fn delete(&self, headers: HeaderMap) -> Result<Response, String> {
+        self.send(Request { method: Method::DELETE, headers, frame: None }).await
     }
 
     /// Every request of a link goes through here: it gets the user's headers and token, and is sent
     /// again where the response asks for that.
-    pub async fn request(
-        &self,
-        method: Method,
-        mut headers: HeaderMap,
-        frame: Option<&Bytes>,
-    ) -> Result<Response, String> {
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        headers.extend(self.remote.headers.clone());
+    async fn send(&self, mut request: Request<'_>) -> Result<Response, String> {
+        request.headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        request.headers.extend(self.remote.headers.clone());
         let Some(account) = self.remote.account() else {
-            return self.follow_redirects(&method, &headers, frame).await;
+            return self.follow_redirects(&request).await;
         };
         let mut attempts = Attempts::default();
         loop {
-            account.authorize(&self.agent, &mut headers).await?;
-            let response = self.follow_redirects(&method, &headers, frame).await?;
+            account.authorize(&self.agent, &mut request.headers).await?;
+            let response = self.follow_redirects(&request).await?;
             let refusal = (response.status, &response.headers);
             // Nobody should have to sign in for ending a session.
-            if method == Method::DELETE
-                || !account.recover(&self.agent, &headers, refusal, &mut attempts).await?
+            if request.method == Method::DELETE
+                || !account.recover(&self.agent, &request.headers, refusal, &mut attempts).await?
             {
                 return Ok(response);
             }
         }
     }
 
-    async fn follow_redirects(
-        &self,
-        method: &Method,
-        headers: &HeaderMap,
-        frame: Option<&Bytes>,
-    ) -> Result<Response, String> {
+    async fn follow_redirects(&self, request: &Request<'_>) -> Result<Response, String> {
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.exchange(method.clone(), headers.clone(), frame).await;
+            let response = self.exchange(request).await;
             let response = response.map_err(|error| unreachable(&self.remote.url, error))?;
             // The other redirects turn a POST into a GET.
             let keeps_method = matches!(response.status.as_u16(), 307 | 308);
@@ -114,24 +114,17 @@ impl Requester {
         Err(format!("the server redirected more than {MAX_REDIRECTS} times; check the URL"))
     }
 
-    async fn exchange(
-        &self,
-        method: Method,
-        headers: HeaderMap,
-        frame: Option<&Bytes>,
-    ) -> reqwest::Result<Response> {
-        let (exchange, url) = (self.agent.next_exchange(), self.url.lock().clone());
-        let mut request = self.client.request(method, url).headers(headers).build()?;
+    async fn exchange(&self, request: &Request<'_>) -> reqwest::Result<Response> {
+        let Request { method, headers, frame } = request;
+        let http = Http { exchange: self.agent.next_exchange(), ..Http::default() };
+        let url = self.url.lock().clone();
+        let mut request =
+            self.client.request(method.clone(), url).headers(headers.clone()).build()?;
         *request.body_mut() = frame.cloned().map(Into::into);
-        let http = Http {
-            exchange,
-            method: Some(request.method().clone()),
-            path: Some(path_of(request.url())),
-            headers: request.headers().clone().into(),
-            ..Http::default()
-        };
+        let (path, headers) = (Some(path_of(request.url())), request.headers().clone().into());
+        let head = Http { method: Some(method.clone()), path, headers, ..http.clone() };
         let sent = Entry::new(Side::Client, frame.cloned().map_or(Event::Head, Event::Frame));
-        self.sink.record(Entry { http: Some(Box::new(http)), ..sent }).await;
+        self.sink.record(Entry { http: Some(Box::new(head)), ..sent }).await;
 
         let mut response = self.client.execute(request).await?;
         let (status, headers) = (response.status(), response.headers().clone());
@@ -143,12 +136,7 @@ impl Requester {
         {
             body.push(&chunk);
         }
-        let http = Http {
-            exchange,
-            status: Some(status),
-            headers: headers.clone().into(),
-            ..<_>::default()
-        };
+        let http = Http { status: Some(status), headers: headers.clone().into(), ..http };
         let (entry, stream) = (body.into_entry(Side::Server, http), is_stream.then_some(response));
         self.sink.record(entry.clone()).await;
         Ok(Response { status, headers, entry, stream })

@@ -6,7 +6,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -92,7 +92,7 @@ pub fn connect(remote: &Remote, policy: HttpPolicy, io: LinkIo) -> io::Result<()
         link.listener.lock().abort_all();
         let session = link.session_headers();
         if session.contains_key(&SESSION) {
-            let _ = timeout(SHORT_TIMEOUT, link.http.request(Method::DELETE, session, None)).await;
+            let _ = timeout(SHORT_TIMEOUT, link.http.delete(session)).await;
         }
         link.http.sink.record(Entry::new(by, Event::Closed(reason.into()))).await;
     });
