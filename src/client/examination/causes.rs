@@ -23,11 +23,9 @@ use crate::{
 impl Examiner {
     /// Names the cause of a failed opening, unless the linter does or it is unknown.
     pub(super) async fn explain(&self, failure: &Failure) -> Option<Finding> {
-        let evidence = &self.evidence();
+        let evidence = self.evidence();
         match failure {
-            _ if let Target::Url(remote) = &self.target => {
-                self.explain_http(remote, evidence, failure).await
-            }
+            _ if let Target::Url(remote) = &self.target => self.explain_http(remote, failure).await,
             Failure::Disconnected(cause) if cause.starts_with(ending::NOT_STARTED) => {
                 let remedy = "give a command that can be run as it stands, with no shell and from any folder";
                 Some(finding_with(remedy, process::SERVER_CRASH, cause))
@@ -69,17 +67,13 @@ impl Examiner {
             }
             false
         };
-        let answers = timeout(self.timeout.min(2 * SHORT_TIMEOUT), answering).await;
+        let answers = timeout(self.dialogue.timeout.min(2 * SHORT_TIMEOUT), answering).await;
         link.end().await;
         answers.unwrap_or(false)
     }
 
-    async fn explain_http(
-        &self,
-        remote: &Remote,
-        evidence: &Evidence,
-        failure: &Failure,
-    ) -> Option<Finding> {
+    async fn explain_http(&self, remote: &Remote, failure: &Failure) -> Option<Finding> {
+        let evidence = &self.evidence();
         if let (Failure::Disconnected(cause), None) = (failure, evidence.last_status) {
             let remedy = if cause.contains("certificate") {
                 "serve the whole chain of a certificate for this name, from an authority that the host trusts (for Node.js, by `NODE_EXTRA_CA_CERTS`)"

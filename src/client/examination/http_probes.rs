@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
-use reqwest::{RequestBuilder, Response, Url};
+use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -37,6 +37,7 @@ const FLUSH: &[u8] = &[0, 0, 0xff, 0xff];
 const MAX_STREAM_BYTES: usize = 1 << 20;
 
 /// Sends the request that opens a conversation, with one more header.
+#[derive(Clone)]
 struct HttpProber {
     client: reqwest::Client,
     remote: Remote,
@@ -65,7 +66,7 @@ impl Examiner {
             self.report(proxies::OLD_TRANSPORT, message);
         }
         let Ok(client) = remote.client() else { return };
-        let timeout = self.timeout.min(5 * SHORT_TIMEOUT);
+        let timeout = self.dialogue.timeout.min(5 * SHORT_TIMEOUT);
         let mut prober = HttpProber { client, remote: remote.with_token(), is_sse, timeout };
         let slash = prober.probe_slash().await;
         let moved = evidence.redirect().and_then(|(_, to)| prober.remote.url.join(to).ok());
@@ -86,16 +87,16 @@ impl Examiner {
 impl HttpProber {
     /// People type a URL with and without a final slash, and servers redirect one to the other.
     async fn probe_slash(&self) -> Option<Finding> {
-        let mut url = self.remote.url.clone();
-        let path =
-            url.path().strip_suffix('/').map_or_else(|| format!("{}/", url.path()), Into::into);
-        url.set_path(&path);
-        let location = text(self.head(&url, None).await?.headers(), header::LOCATION);
+        let (given, mut other) = (self.remote.url.path(), self.clone());
+        let path = given.strip_suffix('/').map_or_else(|| format!("{given}/"), Into::into);
+        other.remote.url.set_path(&path);
+        let url = &other.remote.url;
+        let location = text(other.head(None).await?.headers(), header::LOCATION);
         // A redirect to some other page is a site's answer to any unknown path.
         let (name, target) = (path.trim_end_matches('/').rsplit('/').next()?, url.join(&location));
         let target = target.ok().filter(|it| it.path().trim_end_matches('/').ends_with(name))?;
-        let fault = misleading(&url, &target)?;
-        let message = format!("{} redirects to {}, which {fault}", shown(&url), shown(&location));
+        let fault = misleading(url, &target)?;
+        let message = format!("{} redirects to {}, which {fault}", shown(url), shown(&location));
         Some(finding(&proxies::WRONG_ADDRESS.graded(false), message))
     }
 
@@ -112,7 +113,7 @@ impl HttpProber {
         let preflight = preflight.header(header::ACCESS_CONTROL_REQUEST_METHOD, "POST");
         let preflight = preflight.header(header::ACCESS_CONTROL_REQUEST_HEADERS, needed.join(","));
         let preflight = self.send(preflight).await;
-        let response = self.head(url, Some((header::ORIGIN, ORIGIN))).await;
+        let response = self.head(Some((header::ORIGIN, ORIGIN))).await;
         let (Some(preflight), Some(response)) = (preflight, response) else {
             return ("not tested, as a request with `Origin` got no response", None);
         };
@@ -144,12 +145,12 @@ impl HttpProber {
     /// Hosts keep a GET open for what the server sends unasked, and open it again when it ends.
     async fn probe_stream(&self, revision: Revision) -> Option<Finding> {
         let url = Some(&self.remote.url).filter(|_| !self.is_sse)?;
-        let opened = self.open(url, None).await.filter(|it| it.status().is_success())?;
+        let opened = self.open(None).await.filter(|it| it.status().is_success())?;
         let mut headers = self.remote.headers.clone();
         headers.extend(opened.headers().get(&SESSION).map(|id| (SESSION.clone(), id.clone())));
         headers.insert(&VERSION, HeaderValue::from_static(revision.as_str()));
         let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
-        self.send(self.post(url, &initialized).headers(headers.clone())).await?;
+        self.send(self.post(&initialized).headers(headers.clone())).await?;
         let get = self.client.get(url.clone()).headers(headers);
         let reading = async {
             let mut response = self.send(get.header(header::ACCEPT, "text/event-stream")).await?;
@@ -164,17 +165,16 @@ impl HttpProber {
             }
         };
         let fault = timeout(STREAM_TIMEOUT, reading).await;
-        self.close(url, &opened).await;
+        self.close(&opened).await;
         let message = format!("a GET for the server's stream {}", fault.ok()??);
         Some(finding(proxies::BROKEN_STREAM, message))
     }
 
     /// Reports a request that is refused with one header as some clients have it, and served without.
     async fn probe_header(&self, rule: &Rule, name: HeaderName, value: &str) -> Option<Finding> {
-        let url = &self.remote.url;
-        let status = self.head(url, Some((name.clone(), value))).await?.status();
+        let status = self.head(Some((name.clone(), value))).await?.status();
         let is_refused = matches!(status.as_u16(), 400 | 403 | 406 | 415);
-        let is_the_cause = is_refused && self.head(url, None).await?.status().is_success();
+        let is_the_cause = is_refused && self.head(None).await?.status().is_success();
         let how = match value {
             "" => format!("without `{name}`"),
             _ => format!("with `{name}: {value}`"),
@@ -184,13 +184,11 @@ impl HttpProber {
 
     /// Most hosts accept gzip. A compressor that never flushes holds events back.
     async fn probe_compression(&self) -> Option<Finding> {
-        let url = &self.remote.url;
         let held = "for a client that accepts gzip, the event stream is compressed and its events are held back";
-        let Some(mut response) = self.open(url, Some((header::ACCEPT_ENCODING, "gzip"))).await
-        else {
+        let Some(mut response) = self.open(Some((header::ACCEPT_ENCODING, "gzip"))).await else {
             let message = "a client that accepts gzip gets no response: a proxy compresses the event stream and holds it back";
             // Without gzip it must still answer, or the server is only busy.
-            return self.head(url, None).await.map(|_| finding(proxies::HELD_STREAM, message));
+            return self.head(None).await.map(|_| finding(proxies::HELD_STREAM, message));
         };
         let is_compressed = is_event_stream(response.headers())
             && text(response.headers(), header::CONTENT_ENCODING).contains("gzip");
@@ -209,7 +207,7 @@ impl HttpProber {
             !is_compressed
         });
         let is_flushed = is_flushed.await;
-        self.close(url, &response).await;
+        self.close(&response).await;
         match is_flushed {
             Ok(true) => None,
             Ok(false) => {
@@ -222,32 +220,33 @@ impl HttpProber {
     }
 
     /// Opens a conversation and ends it at once, for the status and headers of the response.
-    async fn head(&self, url: &Url, extra: Option<(HeaderName, &str)>) -> Option<Response> {
-        let response = self.open(url, extra).await?;
-        self.close(url, &response).await;
+    async fn head(&self, extra: Option<(HeaderName, &str)>) -> Option<Response> {
+        let response = self.open(extra).await?;
+        self.close(&response).await;
         Some(response)
     }
 
-    async fn open(&self, url: &Url, extra: Option<(HeaderName, &str)>) -> Option<Response> {
+    async fn open(&self, extra: Option<(HeaderName, &str)>) -> Option<Response> {
+        let Remote { url, headers, .. } = &self.remote;
         let request = match self.is_sse {
             true => self.client.get(url.clone()).header(header::ACCEPT, "text/event-stream"),
-            false => self.post(url, &plain_initialize()),
+            false => self.post(&plain_initialize()),
         };
-        let mut headers = self.remote.headers.clone();
+        let mut headers = headers.clone();
         headers.extend(extra.and_then(|(name, value)| Some((name, value.parse().ok()?))));
         self.send(request.headers(headers)).await
     }
 
-    fn post(&self, url: &Url, message: &Value) -> RequestBuilder {
-        let post = self.client.post(url.clone()).json(message);
+    fn post(&self, message: &Value) -> RequestBuilder {
+        let post = self.client.post(self.remote.url.clone()).json(message);
         post.header(header::ACCEPT, "application/json, text/event-stream")
     }
 
     /// Ends the session that a response has opened.
-    async fn close(&self, url: &Url, response: &Response) {
+    async fn close(&self, response: &Response) {
         if let Some(session) = response.headers().get(&SESSION) {
-            let delete = self.client.delete(url.clone()).headers(self.remote.headers.clone());
-            self.send(delete.header(&SESSION, session)).await;
+            let delete = self.client.delete(self.remote.url.clone());
+            self.send(delete.headers(self.remote.headers.clone()).header(&SESSION, session)).await;
         }
     }
 

@@ -75,7 +75,6 @@ struct Examiner {
     target: Target,
     dialogue: Dialogue,
     monitor: Arc<Mutex<Monitor>>,
-    timeout: Duration,
     found: Examination,
     /// The faults that no single entry shows to the linter.
     findings: Vec<Finding>,
@@ -101,7 +100,6 @@ impl Examination {
             target,
             dialogue: Dialogue::new(unpooled, None, timeout, monitor.clone()),
             monitor: monitor.clone(),
-            timeout,
             found: Self::default(),
             findings: Vec::new(),
             untried: Revision::ALL.into_iter().filter(|it| it.has_handshake()).collect(),
@@ -173,8 +171,7 @@ impl Examiner {
         }
         self.enter(if opening.is_ok() { Phase::Contract } else { Phase::Failed });
         self.dialogue.end().await;
-        self.dialogue =
-            Dialogue::new(self.target.clone(), None, self.timeout, self.monitor.clone());
+        self.dialogue.target = self.target.clone().into();
         opening
     }
 
@@ -217,7 +214,7 @@ impl Examiner {
         let oldest = self.found.revisions.first().copied();
         // A server of the handshake era may ignore `server/discover`.
         let start_up = self.found.start_up_ms.map(Duration::from_millis);
-        let limit = start_up.map_or(self.timeout, |start_up| 2 * start_up + SHORT_TIMEOUT);
+        let limit = start_up.map_or(self.dialogue.timeout, |start_up| 2 * start_up + SHORT_TIMEOUT);
         self.enter(Phase::Discovery);
         let mut opening = self.open_within(limit, Revision::LATEST).await;
         if opening.is_err() {
@@ -291,7 +288,7 @@ impl Examiner {
 
     /// A client whose entries are not examined.
     fn unmonitored(&self, target: Target) -> Dialogue {
-        Dialogue::new(target, None, self.timeout, Arc::new(Unattended))
+        Dialogue::new(target, None, self.dialogue.timeout, Arc::new(Unattended))
     }
 
     fn enter(&self, phase: Phase) {
