@@ -34,7 +34,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{text::Escaped, traffic::stderr, transport::stop_signal};
@@ -50,13 +50,7 @@ Exit status: 0 fine, 1 a test failed or an error was found, 2 the command could 
 Example:
   mcp-loupe list -- node server.js"
 )]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
+enum Cli {
     Serve(serve::Args),
     List(list::Args),
     Run(run::Args),
@@ -84,7 +78,7 @@ pub fn main() -> ExitCode {
         Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
     let matches = command.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let outcome = inert::refuse(&command, &matches).and_then(|()| run(cli.command));
+    let outcome = inert::refuse(&command, &matches).and_then(|()| run(cli));
     stderr::flush();
     match outcome {
         Ok(status) => status,
@@ -99,24 +93,24 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let runtime = new_runtime()?;
     crate::text::NAMES_FLAGS.store(true, std::sync::atomic::Ordering::Relaxed);
     let outcome = runtime.block_on(async {
-        match command {
-            Command::Serve(args) => serve::run(args).await,
-            Command::List(args) => list::run(args).await,
-            Command::Run(args) => run::run(args).await,
-            Command::Shell(args) => shell::run(args).await,
-            Command::Call(args) => call::run(args).await,
-            Command::Login(args) => login::run(args).await,
-            Command::Replay(args) => replay::run(args).await,
-            Command::Check(args) => check::run(args).await,
-            Command::Tap(args) => tap::run(args).await,
-            Command::Mock(args) => mock::run(args).await,
-            Command::Show(args) => show::run(args).await,
-            Command::View(args) => view::run(args).await,
-            Command::Completions { shell } => {
+        match cli {
+            Cli::Serve(args) => serve::run(args).await,
+            Cli::List(args) => list::run(args).await,
+            Cli::Run(args) => run::run(args).await,
+            Cli::Shell(args) => shell::run(args).await,
+            Cli::Call(args) => call::run(args).await,
+            Cli::Login(args) => login::run(args).await,
+            Cli::Replay(args) => replay::run(args).await,
+            Cli::Check(args) => check::run(args).await,
+            Cli::Tap(args) => tap::run(args).await,
+            Cli::Mock(args) => mock::run(args).await,
+            Cli::Show(args) => show::run(args).await,
+            Cli::View(args) => view::run(args).await,
+            Cli::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "mcp-loupe", &mut script);
                 io::stdout().write_all(&script)?;
