@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{Action, Faults, Plan, Rule, edit};
 use crate::{
-    protocol::{Envelope, Id, Message, Payload},
+    protocol::{Envelope, Id, Message, Payload, edit::apply, json},
     traffic::Recording,
 };
 
@@ -60,17 +60,15 @@ impl Injector {
     /// What is to be sent for a server's frame; `None` if no rule acts on it.
     pub fn plan(&self, frame: &[u8], event_id: Option<String>) -> Option<Plan> {
         let (text, payload) = (str::from_utf8(frame).ok()?, Payload::parse(frame).ok()?);
-        let (mut edited, mut rest, mut acting) = (String::new(), 0, Vec::new());
+        let (mut edits, mut acting) = (Vec::new(), Vec::new());
         for envelope in payload.envelopes() {
             let mut rules = self.rules_for(envelope);
-            let start = envelope.text().as_ptr().addr() - text.as_ptr().addr();
-            edited += &text[rest..start];
-            edited += &edit::apply(envelope.text(), &mut rules);
-            rest = start + envelope.text().len();
+            let edited = edit::apply(envelope.text(), &mut rules);
+            edits.push((json::span(text, envelope.json.raw()), edited));
             acting.append(&mut rules);
         }
-        let edited = edited + &text[rest..];
-        (!acting.is_empty()).then(|| Plan::new(self, Some(text), edited, event_id, &acting))
+        (!acting.is_empty())
+            .then(|| Plan::new(self, Some(text), apply(text, &edits), event_id, &acting))
     }
 
     fn rules_for(&self, envelope: &Envelope<'_>) -> Vec<Rule> {
