@@ -113,19 +113,18 @@ fn latest_of_call(rows: &VecDeque<Row>, since: usize) -> Option<usize> {
 
 fn rows(open: &mut OpenCapture, params: &Params) -> io::Result<Json<Value>> {
     let is_read = open.catch_up(Instant::now() + BUDGET)?;
-    let (numbers, is_searched) = open.select(&params.filter, Instant::now() + BUDGET)?;
+    let (numbers, searched_to) = open.select(&params.filter, Instant::now() + BUDGET)?;
     let timeline = &open.capture.timeline;
-    let (all, last_searched) = (timeline.rows.held().len(), open.last_searched);
-    let current =
-        params.since.map_or(params.row, |since| latest_of_call(timeline.rows.held(), since));
-    let row = |&number: &usize| Some(detail::row(number, timeline.rows.held().get(number)?));
+    let (rows, all) = (timeline.rows.held(), timeline.rows.held().len());
+    let current = params.since.map_or(params.row, |since| latest_of_call(rows, since));
+    let row = |&number: &usize| Some(detail::row(number, rows.get(number)?));
     let window = numbers.iter().skip(params.offset).take(params.limit.min(MAX_ROWS));
     Ok(Json(json!({
         "edition": open.edition,
-        "loading": !(is_read && is_searched),
-        "progress": if is_read { last_searched as f64 / all.max(1) as f64 } else { open.capture.progress() },
+        "loading": !is_read || searched_to.is_some(),
+        "progress": if is_read { searched_to.unwrap_or(0) as f64 / all.max(1) as f64 } else { open.capture.progress() },
         "all": all,
-        "routine": timeline.rows.held().iter().filter(|row| row.is_routine()).count(),
+        "routine": rows.iter().filter(|row| row.is_routine()).count(),
         "total": numbers.len(),
         "offset": params.offset,
         "rows": window.filter_map(row).collect::<Value>(),

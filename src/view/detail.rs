@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    protocol::json,
+    protocol::json::{self, Json, Tree},
     text::{clip, counted},
     timeline::{Capture, Listing, Part, Row, exact, head},
 };
@@ -53,11 +53,9 @@ pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
     let entry = &capture.entry(&part.span)?;
     let listing = Listing::new(entry, part, &row.findings);
     let (lines, more) = drawn_lines(&listing);
-    let mut images = Vec::new();
     let source = Listing::source(entry, part);
-    if source.contains("image") && !json::has_too_many_values(source.as_bytes()) {
-        collect_images(&serde_json::from_str(&source).unwrap_or_default(), &mut images);
-    }
+    let may_have_images = source.contains("image") && !json::has_too_many_values(source.as_bytes());
+    let tree = may_have_images.then(|| Tree::parse(&source).ok()).flatten().unwrap_or_default();
     let frame = entry.frame().map(|frame| {
         let start = &frame[..frame.len().min(MAX_EXACT_BYTES)];
         json!({ "text": exact(start), "size": frame.len(), "omitted": frame.len() - start.len() })
@@ -69,7 +67,7 @@ pub fn part(capture: &Capture, row: &Row, part: &Part) -> io::Result<Value> {
         "json": listing.is_json,
         "lines": lines,
         "more": more,
-        "images": images,
+        "images": Vec::from_iter(tree.all().filter_map(image).take(MAX_IMAGES)),
         "cut": entry.cut,
         "frame": frame,
     }))
@@ -112,14 +110,9 @@ fn shortened(text: &str) -> String {
     }
 }
 
-/// The images among a message's content blocks and resources, as `data:` URLs.
-fn collect_images(value: &Value, images: &mut Vec<String>) {
-    let kind = value["mimeType"].as_str().filter(|kind| kind.starts_with("image/"));
-    if let Some((kind, data)) = kind.zip(value["data"].as_str().or(value["blob"].as_str())) {
-        images.extend((images.len() < MAX_IMAGES).then(|| format!("data:{kind};base64,{data}")));
-    }
-    let members = value.as_object().into_iter().flat_map(|object| object.values());
-    for inner in members.chain(value.as_array().into_iter().flatten()) {
-        collect_images(inner, images);
-    }
+/// A content block or a resource as a `data:` URL, if it is an image.
+fn image(value: &Json<'_>) -> Option<String> {
+    let kind = value.get("mimeType").as_str().filter(|kind| kind.starts_with("image/"))?;
+    let data = value.get("data").as_str().or(value.get("blob").as_str())?;
+    Some(format!("data:{kind};base64,{data}"))
 }
