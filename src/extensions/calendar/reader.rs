@@ -3,7 +3,6 @@
 use std::{cmp::Reverse, collections::HashSet};
 
 use jiff::{
-    SignedDuration,
     civil::{DateTime, Time},
     tz::TimeZone,
 };
@@ -23,8 +22,8 @@ use crate::extensions::service::one_line;
 pub struct Reader<'r, 'a> {
     pub zones: &'r mut Zones<'a>,
     pub viewer: &'r TimeZone,
-    /// The calendar's X-WR-TIMEZONE.
-    pub home: Option<TimeZone>,
+    /// The zone of times that name none: the calendar's X-WR-TIMEZONE, or else the viewer's.
+    pub home: TimeZone,
     pub schedule: &'r mut Schedule,
 }
 
@@ -66,7 +65,7 @@ impl Reader<'_, '_> {
         // One can be invited to single occurrences, without their series.
         let mut seen = HashSet::new();
         for Override { replaces, event, .. } in overrides {
-            if seen.insert(replaces.instant(self.floating_zone()))
+            if seen.insert(replaces.instant(&self.home))
                 && let Some(event) = event
             {
                 self.add_single(event);
@@ -151,8 +150,7 @@ impl Reader<'_, '_> {
         let all_day = start.is_date
             || component.has_value("X-MICROSOFT-CDO-ALLDAYEVENT", "TRUE")
                 && start.wall.time() == Time::midnight();
-        let zone =
-            if all_day { self.viewer } else { start.zone.as_ref().unwrap_or(self.floating_zone()) };
+        let zone = if all_day { self.viewer } else { start.zone.as_ref().unwrap_or(&self.home) };
         let mut event = Event {
             start: start.wall,
             zone: zone.clone(),
@@ -177,7 +175,7 @@ impl Reader<'_, '_> {
     fn length(&self, event: &Event, start: DateTime, end: &Moment) -> Result<Length, String> {
         let mut length = Length::default();
         if event.all_day {
-            length.days = days_between(start.date(), end.day(self.floating_zone())) as i32;
+            length.days = days_between(start.date(), end.day(&self.home)) as i32;
         } else {
             length.exact = end.instant(&event.zone).duration_since(instant(start, &event.zone));
         }
@@ -204,14 +202,11 @@ impl Reader<'_, '_> {
             zone: event.zone.clone(),
             rules,
             dates: if is_deleted { Vec::new() } else { vec![(event.start, None)] },
-            longest: SignedDuration::ZERO,
             skipped: HashSet::new(),
             skipped_days: HashSet::new(),
         };
         for (property, value) in values(master, "RDATE") {
-            let (start, length) = self.listed_date(property, value, event)?;
-            recurrence.longest = recurrence.longest.max(length.unwrap_or_default().roughly());
-            recurrence.dates.push((start, length));
+            recurrence.dates.push(self.listed_date(property, value, event)?);
         }
         recurrence.dates.sort_by_key(|(start, _)| *start);
         for (property, value) in values(master, "EXDATE") {
@@ -245,7 +240,7 @@ impl Reader<'_, '_> {
     fn rule(&self, text: &str, event: &Event) -> Result<Rule, String> {
         let rule = Rule::parse(text, event.start, |until| {
             if event.all_day || until.is_date {
-                until.day(self.floating_zone()).to_datetime(Time::MAX)
+                until.day(&self.home).to_datetime(Time::MAX)
             } else {
                 until.wall_in(&event.zone)
             }
@@ -266,15 +261,10 @@ impl Reader<'_, '_> {
     /// The start, on the event's wall clock, of the occurrence that `moment` names.
     fn original(&self, event: &Event, moment: &Moment) -> DateTime {
         if event.all_day || moment.is_date {
-            moment.day(self.floating_zone()).to_datetime(event.start.time())
+            moment.day(&self.home).to_datetime(event.start.time())
         } else {
             moment.wall_in(&event.zone)
         }
-    }
-
-    /// The zone of times that name none.
-    fn floating_zone(&self) -> &TimeZone {
-        self.home.as_ref().unwrap_or(self.viewer)
     }
 }
 

@@ -58,10 +58,10 @@ impl Schedule {
             if head.has_value("METHOD", "CANCEL") {
                 continue;
             }
-            let home = head.get("X-WR-TIMEZONE").map(|name| zones.get(&name.text())).transpose();
-            let home = home.unwrap_or_else(|why| {
+            let home = head.get("X-WR-TIMEZONE").map(|name| zones.get(&name.text()));
+            let home = home.unwrap_or(Ok(viewer.clone())).unwrap_or_else(|why| {
                 schedule.problems.push(format!("X-WR-TIMEZONE is ignored: {why}"));
-                None
+                viewer.clone()
             });
             let mut reader = Reader { zones: &mut zones, viewer, home, schedule: &mut schedule };
             for versions in by_uid(rest) {

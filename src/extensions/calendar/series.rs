@@ -42,8 +42,6 @@ pub struct Recurrence {
     pub rules: Vec<Rule>,
     /// DTSTART and the RDATEs, sorted. A PERIOD has a length of its own.
     pub dates: Vec<(DateTime, Option<Length>)>,
-    /// The length of the longest PERIOD.
-    pub longest: SignedDuration,
     /// Occurrences that were removed, or replaced by an event of their own.
     pub skipped: HashSet<Timestamp>,
     pub skipped_days: HashSet<Date>,
@@ -57,6 +55,8 @@ pub struct Series {
     covers: Range<DateTime>,
     /// How far they were moved.
     shift: SignedDuration,
+    /// How long the longest of them lasts.
+    reach: SignedDuration,
     /// The months that it may touch, from January. A query skips most yearly series by them.
     months: [bool; 12],
 }
@@ -91,6 +91,7 @@ impl Recurrence {
         parts.sort_by_key(|(from, _)| *from);
         parts.dedup_by_key(|(from, _)| *from);
         let near_months = self.near_months();
+        let longest = self.dates.iter().filter_map(|(_, length)| length.map(Length::roughly)).max();
         let recurrence = Arc::new(self);
         let mut all = Vec::new();
         let mut end = DateTime::MAX;
@@ -103,9 +104,17 @@ impl Recurrence {
                 _ if event.all_day => event.start.duration_since(from),
                 _ => recurrence.zone.to_datetime(event.time().start).duration_since(from),
             };
-            let reach = event.length.roughly().max(recurrence.longest) + shift.abs();
-            let months = if reach <= WITHIN_A_MONTH { near_months } else { [true; 12] };
-            all.push(Series { event, recurrence: recurrence.clone(), covers, shift, months });
+            let reach = event.length.roughly().max(longest.unwrap_or_default());
+            let months =
+                if reach + shift.abs() <= WITHIN_A_MONTH { near_months } else { [true; 12] };
+            all.push(Series {
+                event,
+                recurrence: recurrence.clone(),
+                covers,
+                shift,
+                reach,
+                months,
+            });
         }
         all
     }
@@ -136,10 +145,9 @@ impl Series {
         limit: usize,
         steps: &mut WorkBudget,
     ) -> Result<(), Exhausted> {
-        let Recurrence { zone, rules, dates, longest, .. } = &*self.recurrence;
+        let Recurrence { zone, rules, dates, .. } = &*self.recurrence;
         let original = |at, margin| zone.to_datetime(at).saturating_add(margin - self.shift);
-        let reach = self.event.length.roughly().max(*longest);
-        let starts = original(day.start, -reach - SLACK).max(self.covers.start)
+        let starts = original(day.start, -self.reach - SLACK).max(self.covers.start)
             ..original(day.end, SLACK).min(self.covers.end);
         let mut add = |start, length| {
             let time = self.time(start, length).filter(|time| touches(time, day));
