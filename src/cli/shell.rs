@@ -15,7 +15,7 @@ use super::{
     terminal::{BOLD, DIM, print_line},
 };
 use crate::{
-    client::{Failure, Reply, catalog::Kind},
+    client::{Failure, Reply, ReplyResult, catalog::Kind},
     protocol::json::{self, RawBuf},
     text::as_lines,
     traffic::redact::Redactor,
@@ -164,17 +164,14 @@ impl Shell {
             ["list", kind, name] => describe(session, Some(kind), Some(name), as_json).await?,
             ["help", name] => describe(session, None, Some(name), as_json).await?,
             ["watch", uri] => return watch(session, uri).await.map(|()| true),
-            ["call", method, params] if method.starts_with("notifications/") => {
-                return Ok(session
-                    .dialogue
-                    .notify(method, &call::params(params)?)
-                    .map(|()| true)?);
-            }
             ["call", method, params] => {
                 let params = call::params(params)?;
-                json::pretty(
-                    self.remember(session.dialogue.call(method, &params)).await?.json.get(),
-                )
+                if method.starts_with("notifications/") {
+                    session.dialogue.notify(method, &params)?;
+                    return Ok(true);
+                }
+                let reply = self.remember(session.dialogue.call(method, &params)).await?;
+                json::pretty(reply.json.get())
             }
             _ => {
                 let words = &words[usize::from(words.len() > 1 && words[0] == "run")..];
@@ -190,10 +187,7 @@ impl Shell {
     }
 
     /// Makes a call. If it gets no reply, `$` must not stand for the result of an earlier one.
-    async fn remember(
-        &mut self,
-        call: impl Future<Output = Result<Reply, Failure>>,
-    ) -> Result<Reply, Failure> {
+    async fn remember(&mut self, call: impl Future<Output = ReplyResult>) -> ReplyResult {
         self.last = None;
         let reply = call.await?;
         self.secrets.mask_text(&None, reply.json.get());
@@ -284,9 +278,9 @@ async fn completions(
     let mut items = Vec::new();
     if session.dialogue.is_connected() {
         for kind in std::mem::take(readable) {
-            items.extend(
-                session.items(kind).await.inspect(|_| readable.push(kind)).unwrap_or_default(),
-            );
+            let Ok(listed) = session.items(kind).await else { continue };
+            items.extend(listed);
+            readable.push(kind);
         }
     }
     Ok(Completions { items, revision: session.dialogue.revision() })

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::sleep;
 
 use super::{
-    Dialogue, Failure, Reply,
+    Dialogue, Failure, Reply, ReplyResult,
     frontend::{TASK_STATUS, ask},
 };
 use crate::{
@@ -25,7 +25,7 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
 impl Dialogue {
     /// Sends a request and sees it through: has the frontend answer its questions, and follows a
     /// task to its end. Dropping the future cancels the request or the task.
-    pub async fn call(&self, method: &str, params: &str) -> Result<Reply, Failure> {
+    pub async fn call(&self, method: &str, params: &str) -> ReplyResult {
         let mut reply = self.request_with_headers(method, params).await?;
         for _ in 0..MAX_ROUNDS {
             let is_old_task =
@@ -49,7 +49,7 @@ impl Dialogue {
     }
 
     /// Sends a request, and once more if it lacked headers that only the tool's schema names.
-    pub async fn request_with_headers(&self, method: &str, params: &str) -> Result<Reply, Failure> {
+    pub async fn request_with_headers(&self, method: &str, params: &str) -> ReplyResult {
         let reply = self.request(method, params).await?;
         if method != "tools/call" || reply.error_code() != Some(code::HEADER_MISMATCH) {
             return Ok(reply);
@@ -82,22 +82,20 @@ impl Dialogue {
 
     /// Has changes to a resource reach the frontend. A stateless server replies only to refuse or to
     /// end that, so the future has to be kept.
-    pub async fn watch_resource(&self, uri: &str) -> Result<Reply, Failure> {
+    pub async fn watch_resource(&self, uri: &str) -> ReplyResult {
         if self.revision().has_handshake() {
             return self.request("resources/subscribe", &json!({"uri": uri}).to_string()).await;
         }
         self.listen(json!({"resourceSubscriptions": [uri]})).await
     }
 
-    async fn listen(&self, filter: Value) -> Result<Reply, Failure> {
+    async fn listen(&self, filter: Value) -> ReplyResult {
         let params = json!({"notifications": filter}).to_string();
         self.without_timeout().request("subscriptions/listen", &params).await
     }
 
     fn without_timeout(&self) -> Self {
-        let mut dialogue = self.clone();
-        dialogue.timeout = Duration::MAX;
-        dialogue
+        Self { timeout: Duration::MAX, ..self.clone() }
     }
 
     /// The answers to the `inputRequests` whose keys are not among the `answered`, if there are any.
@@ -121,7 +119,7 @@ impl Dialogue {
     }
 
     /// Polls a task until it has ended, and gives its result.
-    async fn follow(&self, mut task: Reply) -> Result<Reply, Failure> {
+    async fn follow(&self, mut task: Reply) -> ReplyResult {
         let params = json!({"taskId": task.text(&["taskId"])}).to_string();
         let cancel = scopeguard::guard((), |()| self.request_and_forget("tasks/cancel", &params));
         let (has_handshake, mut answered) = (self.revision().has_handshake(), HashSet::new());
@@ -165,6 +163,6 @@ impl Dialogue {
     }
 }
 
-fn unfinished(cause: &str) -> Result<Reply, Failure> {
+fn unfinished(cause: &str) -> ReplyResult {
     Err(Failure::Unfinished(cause.into()))
 }

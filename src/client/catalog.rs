@@ -9,13 +9,13 @@ use iri_string::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    Dialogue, Failure, Reply, Target,
+    Dialogue, Failure, ReplyResult, Target,
     schema::{Schema, array, as_typed},
 };
 use crate::{
     protocol::{
         code, edit,
-        json::{self, RawBuf, RawValue},
+        json::{self, RawBuf},
         mirror,
     },
     traffic::redact::loggable,
@@ -100,12 +100,7 @@ impl Dialogue {
     }
 
     /// Calls a tool, gets a prompt or reads a resource, to the end. `arguments` is a JSON object.
-    pub async fn invoke(
-        &self,
-        item: &Item,
-        arguments: &str,
-        progress_token: u64,
-    ) -> Result<Reply, Failure> {
+    pub async fn invoke(&self, item: &Item, arguments: &str, progress_token: u64) -> ReplyResult {
         let name = json!(item.key).to_string();
         let named = || edit::object([("name", &*name), ("arguments", arguments)]);
         let read = |uri: &str| ("resources/read", json!({"uri": uri}).to_string());
@@ -137,8 +132,7 @@ impl Item {
 
     /// A resource that no list has, such as one that a template or a link stands for.
     pub fn unlisted(uri: &str) -> Self {
-        let (value, raw) = (json!({"uri": uri}), RawValue::NULL.to_owned());
-        Self { kind: Kind::Resources, key: uri.into(), raw, value, schema: schema_of(&[]) }
+        Self::new(Kind::Resources, RawBuf::encode(&json!({"uri": uri})).unwrap_or_default())
     }
 
     pub fn schema(&self) -> Schema<'_> {

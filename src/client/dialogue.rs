@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Failure, Frontend, Link, Reply, Target,
+    Failure, Frontend, Link, Reply, ReplyResult, Target,
     router::{Request, Router},
 };
 use crate::{
@@ -32,7 +32,7 @@ const MAX_LIST_BYTES: usize = 256 << 20;
 pub struct Dialogue {
     pub(super) target: Arc<Target>,
     pub(super) frontend: Arc<dyn Frontend>,
-    recorder: Option<Recorder>,
+    pub(super) recorder: Option<Recorder>,
     /// How long a reply may take, counted from the request, its last progress or the last answer.
     pub(super) timeout: Duration,
     pub(super) state: Arc<Mutex<State>>,
@@ -100,7 +100,7 @@ impl Dialogue {
     }
 
     /// Does the handshake. The members of `params` override the usual ones.
-    pub async fn initialize(&self, revision: Revision, params: &str) -> Result<Reply, Failure> {
+    pub async fn initialize(&self, revision: Revision, params: &str) -> ReplyResult {
         let capabilities = capabilities_in(revision, self.frontend.capabilities());
         let usual = initialize_params(revision, capabilities);
         let params = edit::merge(&usual.to_string(), params);
@@ -117,11 +117,11 @@ impl Dialogue {
 
     /// Sends one request, with the `_meta` that its revision requires. `params` is a JSON object.
     /// To have questions answered and tasks followed too, use [`Dialogue::call`].
-    pub async fn request(&self, method: &str, params: &str) -> Result<Reply, Failure> {
+    pub async fn request(&self, method: &str, params: &str) -> ReplyResult {
         self.request_without_meta(method, &self.with_meta(params)).await
     }
 
-    pub async fn request_without_meta(&self, method: &str, params: &str) -> Result<Reply, Failure> {
+    pub async fn request_without_meta(&self, method: &str, params: &str) -> ReplyResult {
         let (router, id) = (self.router()?, self.next_id());
         let frame = message(Some(&id), method, params);
         let progress_token = json::find(params, "/_meta/progressToken").and_then(Id::new);
@@ -130,11 +130,10 @@ impl Dialogue {
     }
 
     /// Sends a frame that is no valid request, and waits for a response that nobody else awaits.
-    pub async fn send_invalid(&self, text: &str) -> Result<Reply, Failure> {
-        let (method, frame, timeout) = (text.into(), text.to_owned().into(), self.timeout);
-        self.router()?
-            .request(Request { id: None, method, progress_token: None, timeout }, frame)
-            .await
+    pub async fn send_invalid(&self, text: &str) -> ReplyResult {
+        let (method, timeout) = (text.into(), self.timeout);
+        let request = Request { id: None, method, progress_token: None, timeout };
+        self.router()?.request(request, text.to_owned().into()).await
     }
 
     pub fn notify(&self, method: &str, params: &str) -> Result<(), Failure> {

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, env, ffi::OsString, sync::Arc, time::Duration};
 
+use futures_util::TryFutureExt;
 use tokio::time::Instant;
 
 use super::{Dialogue, Target, frontend::Unattended, process::Launch};
@@ -91,11 +92,7 @@ fn undone(launch: &Launch, differences: &[Difference]) -> Launch {
 /// Opens a conversation and lists the tools, or says what the server did instead.
 async fn start(launch: Launch, timeout: Duration) -> Result<(), String> {
     let dialogue = Dialogue::new(Target::Command(launch), None, timeout, Arc::new(Unattended));
-    let listed = async {
-        dialogue.open(None).await?;
-        dialogue.request("tools/list", "{}").await
-    };
-    let listed = listed.await;
+    let listed = dialogue.open(None).and_then(|()| dialogue.request("tools/list", "{}")).await;
     dialogue.end().await;
     match listed {
         Ok(reply) if reply.is_error && reply.error_code() != Some(code::METHOD_NOT_FOUND) => {

@@ -36,5 +36,5 @@ pub use self::{
     frontend::Frontend,
     in_process::Client,
     link::{HttpPolicy, Link, Refusal, Report, Target},
-    outcome::{Failure, Reply},
+    outcome::{Failure, Reply, ReplyResult},
 };

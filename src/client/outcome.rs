@@ -9,6 +9,8 @@ use crate::{
     traffic::redact::loggable,
 };
 
+pub type ReplyResult = Result<Reply, Failure>;
+
 /// The `result` or the `error` of a response. It is never decoded whole, which would round numbers.
 #[derive(Clone, Debug)]
 pub struct Reply {
@@ -55,23 +57,19 @@ impl Reply {
 
 /// Why a request got no reply. The text is masked and escaped.
 #[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum Failure {
     /// The server did not start, or the connection was lost.
-    #[error("{0}")]
     Disconnected(String),
-    #[error("{0}")]
     Timeout(String),
     /// An HTTP response that does not hold the reply.
     #[error("{1}")]
     Http(StatusCode, String),
     /// The server refused the handshake, or the revision that was asked for.
-    #[error("{0}")]
     Handshake(String),
     /// A question was left unanswered, or a task ended without a result.
-    #[error("{0}")]
     Unfinished(String),
     /// The request could not be made from what was given.
-    #[error("{0}")]
     Unsent(String),
 }
 

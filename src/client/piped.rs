@@ -46,7 +46,7 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
         let reading = async {
             while let Some(line) = next_after_stderr(&mut stdout, &mut stderr, &sink).await {
                 start_up.get_or_init(|| spawned.elapsed().min(MAX_GRACE));
-                let entry = frame_entry(&line);
+                let entry = line.to_entry(Side::Server);
                 let is_request = |it: Message<'_>| matches!(it, Message::Request { .. });
                 if hang_up.is_cancelled()
                     && entry.frame().is_some_and(|it| holds_message(it, is_request))
@@ -56,7 +56,9 @@ pub fn to_command(command: &Launch, io: LinkIo) -> io::Result<()> {
                 sink.deliver(entry).await;
             }
             should_stop.cancel();
-            read(stderr, stderr_entry, &sink).await;
+            while let Some(line) = stderr.next().await {
+                sink.record(stderr_entry(&line)).await;
+            }
         };
         let waiting = async {
             let failing = async {
@@ -110,21 +112,16 @@ pub fn to_server(server: Server, io: LinkIo) -> io::Result<()> {
         }
     });
     tokio::spawn(async move {
-        let reading = read(LineReader::new(from_server), frame_entry, &sink);
+        let mut output = LineReader::new(from_server);
+        let reading = async {
+            while let Some(line) = output.next().await {
+                sink.deliver(line.to_entry(Side::Server)).await;
+            }
+        };
         while_writing(reading, frames, to_server, &sink).await;
         sink.deliver(Entry::new(Side::Client, Event::Closed("end of input".into()))).await;
     });
     Ok(())
-}
-
-fn frame_entry(line: &RawLine) -> Entry {
-    line.to_entry(Side::Server)
-}
-
-async fn read(mut output: LineReader, to_entry: fn(&RawLine) -> Entry, sink: &EntrySink) {
-    while let Some(line) = output.next().await {
-        sink.deliver(to_entry(&line)).await;
-    }
 }
 
 /// The next line of stdout. What the server wrote to stderr before it is recorded first.

@@ -15,11 +15,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Failure, Frontend, Link, Refusal, Reply, Report, frontend::ask};
+use super::{Failure, Frontend, Link, Refusal, ReplyResult, Report, frontend::ask};
 use crate::protocol::{
     Entry, Event, Id, MAX_FRAME_BYTES, Message, Payload, Side, code,
     frame::{self, Body},
-    json::{self, Json, RawValue},
+    json::{self, Json},
     meta,
 };
 
@@ -57,7 +57,7 @@ type Order = Box<dyn FnOnce(&mut RouterTask) + Send>;
 struct Pending {
     request: Request,
     since: Instant,
-    outcome: oneshot::Sender<Result<Reply, Failure>>,
+    outcome: oneshot::Sender<ReplyResult>,
 }
 
 impl Router {
@@ -75,7 +75,7 @@ impl Router {
     }
 
     /// Sends a request and waits for its reply. Dropping the future cancels the request.
-    pub async fn request(&self, request: Request, frame: Bytes) -> Result<Reply, Failure> {
+    pub async fn request(&self, request: Request, frame: Bytes) -> ReplyResult {
         let (outcome, receiver) = oneshot::channel();
         self.order(|task| {
             task.link.send(frame);
@@ -112,6 +112,12 @@ impl Router {
     }
 }
 
+impl Drop for Router {
+    fn drop(&mut self) {
+        self.order(|task| task.link.hang_up());
+    }
+}
+
 struct RouterTask {
     link: Link,
     frontend: Arc<dyn Frontend>,
@@ -123,18 +129,11 @@ struct RouterTask {
 
 impl RouterTask {
     async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
-        let mut is_open = true;
         loop {
             let time_left = self.pending.values().map(Pending::time_left).min();
             let may_expire = time_left.is_some() && self.answers.is_empty();
             tokio::select! {
-                order = orders.recv(), if is_open => match order {
-                    Some(order) => order(&mut self),
-                    None => {
-                        is_open = false;
-                        self.link.hang_up();
-                    }
-                },
+                Some(order) = orders.recv() => order(&mut self),
                 report = self.link.recv() => match report {
                     Some(Report::Entry(entry)) => self.on_entry(&entry),
                     Some(Report::Frame(frame)) => self.on_frame(&frame),
@@ -178,12 +177,8 @@ impl RouterTask {
                     let outcome = outcome.map(Json::raw).map_err(Json::raw);
                     self.complete(&id.cloned(), Ok(outcome.into()))
                 }
-                Message::Request { id, method, params } => {
-                    self.on_question(id.clone(), method, params.map(Json::raw))
-                }
-                Message::Notification { method, params } => {
-                    self.on_notification(method, params.map(Json::raw))
-                }
+                Message::Request { id, method, params } => self.on_question(id, method, params),
+                Message::Notification { method, params } => self.on_notification(method, params),
             }
         }
     }
@@ -198,8 +193,8 @@ impl RouterTask {
         self.complete(&refusal.requests.first().cloned(), outcome);
     }
 
-    fn on_notification(&mut self, method: &str, params: Option<&RawValue>) {
-        let id_at = |key| Id::new(json::at(params?, &[key])?);
+    fn on_notification(&mut self, method: &str, params: Option<&Json<'_>>) {
+        let id_at = |key| Id::new(json::at(params?.raw(), &[key])?);
         match method {
             "notifications/progress" if let token @ Some(_) = id_at(meta::PROGRESS_TOKEN) => {
                 let owners =
@@ -211,10 +206,10 @@ impl RouterTask {
             }
             _ => {}
         }
-        self.frontend.notify(method, &params.map(json::to_value).unwrap_or_default());
+        self.frontend.notify(method, &params.map_or(Value::Null, |it| json::to_value(it.raw())));
     }
 
-    fn on_question(&mut self, id: Id, method: &str, params: Option<&RawValue>) {
+    fn on_question(&mut self, id: &Id, method: &str, params: Option<&Json<'_>>) {
         // A ping is no reason to wait longer, so it is not counted among the questions.
         if method == "ping" {
             return self.link.send(frame::response(Some(id.as_json()), Ok(Body::Text("{}"))));
@@ -224,9 +219,9 @@ impl RouterTask {
             return self.link.send(frame::error(Some(id.as_json()), code::INTERNAL_ERROR, busy));
         }
         let (frontend, own, method) = (self.frontend.clone(), id.clone(), method.to_owned());
-        let params = params.map(json::to_value).unwrap_or_default();
+        let params = params.map_or(Value::Null, |it| json::to_value(it.raw()));
         let answering = async move { (own, ask(&*frontend, &method, &params).await) };
-        self.questions.insert(id, self.answers.spawn(answering));
+        self.questions.insert(id.clone(), self.answers.spawn(answering));
     }
 
     /// `None` if the question was withdrawn.
@@ -239,7 +234,7 @@ impl RouterTask {
         }
     }
 
-    fn complete(&mut self, id: &Option<Id>, outcome: Result<Reply, Failure>) {
+    fn complete(&mut self, id: &Option<Id>, outcome: ReplyResult) {
         if let Some(pending) = self.pending.remove(id).or_else(|| self.pending.remove(&None)) {
             // An old server may have complained at length about the probe for its era.
             if pending.request.method == "initialize" {

@@ -33,7 +33,7 @@ use super::{
 use crate::{
     Log, Revision,
     client::{
-        Dialogue, Failure, Reply, Target,
+        Dialogue, Failure, ReplyResult, Target,
         catalog::{Item, Kind},
         frontend::all_capabilities,
     },
@@ -245,7 +245,7 @@ impl Session {
     }
 
     /// Calls a tool, gets a prompt or reads a resource. `arguments` is a JSON object.
-    pub async fn invoke(&mut self, item: &Item, arguments: &str) -> Result<Reply, Failure> {
+    pub async fn invoke(&mut self, item: &Item, arguments: &str) -> ReplyResult {
         if self.calls == 0 {
             self.dialogue.set_log_level(self.log_level).await?;
         }

@@ -61,10 +61,8 @@ impl StderrView {
                 Role::Request { .. } if seen.entry.from == Side::Client => self.last_change.clear(),
                 Role::Reply { request, outcome: Outcome::Ok } => self.end_probe(request),
                 Role::Progress(_) | Role::Notification(_) if shows_notifications => {
-                    self.show_notification(
-                        method,
-                        &json::to_value(envelope.json.get("params").raw()),
-                    );
+                    let params = json::to_value(envelope.json.get("params").raw());
+                    self.show_notification(method, &params);
                 }
                 _ => {}
             }

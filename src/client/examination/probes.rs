@@ -12,7 +12,7 @@ use super::{
     monitor::{Exchange, Phase},
 };
 use crate::{
-    client::{Failure, Reply, Target},
+    client::{Failure, Reply, ReplyResult, Target},
     lint::{WRONG_STATUS, process, proxies},
     protocol::code,
     traffic::redact::loggable,
@@ -152,12 +152,7 @@ impl Examiner {
     }
 
     /// Notes what came of a bad request. Returns whether the server still answers.
-    async fn note_refusal(
-        &mut self,
-        name: &str,
-        outcome: Result<Reply, Failure>,
-        expected: i64,
-    ) -> bool {
+    async fn note_refusal(&mut self, name: &str, outcome: ReplyResult, expected: i64) -> bool {
         let next = self.ping("{}").await;
         let is_alive = matches!(next, Ok(_) | Err(Failure::Http(..)));
         let answer = match (outcome, next) {
@@ -233,7 +228,7 @@ impl Examiner {
     }
 
     /// Sends the revision's most harmless request.
-    async fn ping(&self, params: &str) -> Result<Reply, Failure> {
+    async fn ping(&self, params: &str) -> ReplyResult {
         let has_ping = self.dialogue.revision().has_handshake();
         let method = if has_ping { "ping" } else { "server/discover" };
         self.dialogue.within(PING_TIMEOUT).request(method, params).await
@@ -241,11 +236,11 @@ impl Examiner {
 }
 
 /// Whether the request reached a server that knows its client, if not the method.
-fn is_served(outcome: &Result<Reply, Failure>) -> bool {
+fn is_served(outcome: &ReplyResult) -> bool {
     let is_known = |it: &Reply| !it.is_error || it.error_code() == Some(code::METHOD_NOT_FOUND);
     outcome.as_ref().is_ok_and(is_known) || is_rate_limited(outcome)
 }
 
-fn is_rate_limited(outcome: &Result<Reply, Failure>) -> bool {
+fn is_rate_limited(outcome: &ReplyResult) -> bool {
     matches!(outcome, Err(Failure::Http(StatusCode::TOO_MANY_REQUESTS, _)))
 }

@@ -256,11 +256,10 @@ impl Walk<'_> {
         };
         let allows = response.headers().contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN);
         if self.page.is_some() && !allows {
-            let lack = "lacks the CORS header `Access-Control-Allow-Origin`";
-            self.report(
-                SIGN_IN_CORS,
-                &format!("{url} {lack}, so clients in a browser cannot sign in"),
+            let message = format!(
+                "{url} lacks the CORS header `Access-Control-Allow-Origin`, so clients in a browser cannot sign in"
             );
+            self.report(SIGN_IN_CORS, &message);
         }
         Ok(document)
     }

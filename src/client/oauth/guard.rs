@@ -6,7 +6,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
 };
 
-use oauth2::url::{Host, Url};
+use oauth2::url::Url;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
@@ -73,18 +73,13 @@ impl Zone {
 /// The addresses of the URL's host. Behind a proxy there may be none.
 pub async fn resolve(url: &Url) -> Vec<SocketAddr> {
     let port = url.port_or_known_default().unwrap_or_default();
-    match url.host() {
-        Some(Host::Ipv4(address)) => vec![(address, port).into()],
-        Some(Host::Ipv6(address)) => vec![(address, port).into()],
-        Some(Host::Domain(name)) => match look_up(name, port).await {
-            Ok(addresses) => addresses,
-            // Browsers take these names for loopback without asking.
-            Err(_) if name.trim_end_matches('.').ends_with(".localhost") => {
-                vec![(Ipv4Addr::LOCALHOST, port).into()]
-            }
-            Err(_) => Vec::new(),
-        },
-        None => Vec::new(),
+    let Some(host) = url.host_str() else { return Vec::new() };
+    match look_up(host.trim_matches(['[', ']']), port).await {
+        // Browsers take these names for loopback without asking.
+        Err(_) if host.trim_end_matches('.').ends_with(".localhost") => {
+            vec![(Ipv4Addr::LOCALHOST, port).into()]
+        }
+        addresses => addresses.unwrap_or_default(),
     }
 }
 
