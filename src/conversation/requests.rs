@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, hash_map::Entry},
-    ops::{RangeBounds, RangeInclusive},
+    ops::RangeInclusive,
 };
 
 use foldhash::HashMap;
@@ -112,18 +112,15 @@ impl Holders {
         keys: RangeInclusive<RequestKey>,
     ) -> impl Iterator<Item = RequestKey> + Clone {
         self.0.get(&name).into_iter().flat_map(move |(oldest, later)| {
-            keys.contains(oldest)
-                .then_some(oldest)
-                .into_iter()
-                .chain(later.range(keys.clone()))
-                .copied()
+            let oldest = keys.contains(oldest).then_some(oldest);
+            oldest.into_iter().chain(later.range(keys.clone())).copied()
         })
     }
 }
 
 #[derive(Default)]
 pub(super) struct Requests {
-    pending: BTreeMap<RequestKey, Pending>,
+    pub pending: BTreeMap<RequestKey, Pending>,
     holders: Holders,
     /// The ids of requests that are over, and whether each stays taken.
     over: Recent<bool>,
@@ -132,18 +129,11 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub fn len(&self) -> usize {
-        self.pending.len()
-    }
-
     pub fn open(&mut self, key: RequestKey, request: Pending, route: &Route) -> Role {
-        let mut holder = |name| {
-            let (other, pending) = self.find(name, request.asker, route)?;
-            Some(if pending.is_cancelled {
-                Reuse::Cancelled(other)
-            } else {
-                Reuse::InFlight(other)
-            })
+        let holder = |name| {
+            let other = self.find(name, request.asker, route)?;
+            let is_cancelled = self.pending.get(&other)?.is_cancelled;
+            Some(if is_cancelled { Reuse::Cancelled(other) } else { Reuse::InFlight(other) })
         };
         let (reuse, token_reuse) = (holder(request.id), request.token.and_then(holder));
         let reuse =
@@ -155,25 +145,18 @@ impl Requests {
 
     /// The request that a message on this route means by a name: that of its own HTTP exchange, or
     /// else the oldest. A cancelled one gives way to one that is not.
-    pub fn find(
-        &mut self,
-        name: Name,
-        asker: Side,
-        route: &Route,
-    ) -> Option<(RequestKey, &mut Pending)> {
+    pub fn find(&self, name: Name, asker: Side, route: &Route) -> Option<RequestKey> {
         /// A client that gives one id to every request must not make each lookup slow.
         const MAX_PASSED_OVER: usize = 64;
         let own =
             route.requests.and_then(|(first, last)| self.holders.of(name, first..=last).next());
+        if own.is_some() || (route.is_alone() && asker == Side::Client) {
+            return own;
+        }
         let mut all =
             self.holders.of(name, RequestKey(0)..=RequestKey(u64::MAX)).take(MAX_PASSED_OVER);
-        let key = if own.is_some() || (route.is_alone() && asker == Side::Client) {
-            own?
-        } else {
-            let is_wanted = |key: &_| self.pending.get(key).is_some_and(|it| !it.is_cancelled);
-            all.clone().find(is_wanted).or_else(|| all.next())?
-        };
-        Some((key, self.pending.get_mut(&key)?))
+        let is_wanted = |key: &_| self.pending.get(key).is_some_and(|it| !it.is_cancelled);
+        all.clone().find(is_wanted).or_else(|| all.next())
     }
 
     /// Ends a request. If it was not `answered`, its sender may use its id again.
@@ -184,10 +167,6 @@ impl Requests {
         }
         self.over.insert(request.id.0, answered && request.takes_id);
         Some(request)
-    }
-
-    pub fn first_in(&self, keys: impl RangeBounds<RequestKey>) -> Option<RequestKey> {
-        self.pending.range(keys).next().map(|(key, _)| *key)
     }
 
     pub fn is_over(&self, id: Name) -> bool {

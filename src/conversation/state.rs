@@ -71,7 +71,7 @@ impl Conversation {
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.requests.len()
+        self.requests.pending.len()
     }
 
     pub(super) fn observe<'a>(
@@ -131,9 +131,9 @@ impl Conversation {
     }
 
     pub(super) fn forget_before(&mut self, kept: RequestKey, ended: &mut Ended) {
-        let before = self.requests.len();
+        let before = self.requests.pending.len();
         self.end_requests(..kept, Some(Outcome::Unknown), ended);
-        self.requests.forgotten += before - self.requests.len();
+        self.requests.forgotten += before - self.requests.pending.len();
     }
 
     pub(super) fn close(mut self, ended: &mut Ended) {
@@ -149,7 +149,7 @@ impl Conversation {
         outcome: Option<Outcome>,
         ended: &mut Ended,
     ) {
-        while let Some(request) = self.requests.first_in(keys.clone())
+        while let Some((&request, _)) = self.requests.pending.range(keys.clone()).next()
             && let Some(pending) = self.requests.end(request, false)
         {
             self.note_failure(&pending);
@@ -159,13 +159,9 @@ impl Conversation {
     }
 
     fn message(&mut self, from: Side, envelope: &Envelope<'_>, next: &mut RequestKey) -> Role {
-        let mut is_bare_reply = |id: &Id| {
-            from == Side::Server
-                && envelope.json.member("method").is_none()
-                && self
-                    .requests
-                    .find(Name::id(Side::Client, id), Side::Client, &self.route)
-                    .is_some()
+        let is_bare_reply = |id| {
+            let is_bare = from == Side::Server && envelope.json.member("method").is_none();
+            is_bare && self.find(Side::Client, id).is_some()
         };
         match envelope.intent() {
             _ if from == Side::Client && self.route.carrier == Carrier::Other => Role::Other,
@@ -185,6 +181,11 @@ impl Conversation {
             }
             None => Role::Other,
         }
+    }
+
+    /// The request in flight that the current entry means by this id.
+    fn find(&self, asker: Side, id: &Id) -> Option<RequestKey> {
+        self.requests.find(Name::id(asker, id), asker, &self.route)
     }
 
     /// The method is empty if it cannot be read.
@@ -248,17 +249,16 @@ impl Conversation {
     }
 
     fn notification(&mut self, from: Side, method: &str, params: &Json<'_>) -> Role {
-        let mut find = |name, asker| Some(self.requests.find(name?, asker, &self.route)?.0);
         match method {
             "notifications/progress" => {
                 let token = Id::new(params.get(meta::PROGRESS_TOKEN).raw());
-                let asker = from.other();
-                Role::Progress(find(token.map(|token| Name::token(asker, &token)), asker))
+                let find = |name| self.requests.find(name, from.other(), &self.route);
+                Role::Progress(token.and_then(|token| find(Name::token(from.other(), &token))))
             }
             "notifications/cancelled" => Role::Cancellation(self.cancel(from, params)),
             _ => {
                 let id = in_meta(params, meta::SUBSCRIPTION_ID).filter(|_| from == Side::Server);
-                Role::Notification(find(id.map(|id| Name::id(Side::Client, &id)), Side::Client))
+                Role::Notification(id.and_then(|id| self.find(Side::Client, &id)))
             }
         }
     }
@@ -272,9 +272,9 @@ impl Conversation {
             && (self.state.revision.or(self.route.revision) == Some(Revision::LATEST)
                 || in_meta(params, meta::SUBSCRIPTION_ID).is_some());
         let asker = if ends_stream { Side::Client } else { from };
-        let (name, is_whole) = (Name::id(asker, &id), self.state().is_whole());
-        let was_never_sent = is_whole && self.requests.was_never_sent(name);
-        match self.requests.find(name, asker, &self.route) {
+        let (key, is_whole) = (self.find(asker, &id), self.state().is_whole());
+        let was_never_sent = is_whole && self.requests.was_never_sent(Name::id(asker, &id));
+        match key.and_then(|key| Some((key, self.requests.pending.get_mut(&key)?))) {
             Some((_, request)) if ends_stream && request.purpose != Purpose::Listen => {
                 Cancelled::Foreign
             }
@@ -296,8 +296,7 @@ impl Conversation {
         id: Option<&Id>,
         body: Result<&Json<'_>, &Json<'_>>,
     ) -> Role {
-        let named =
-            id.and_then(|id| Some(self.requests.find(Name::id(asker, id), asker, &self.route)?.0));
+        let named = id.and_then(|id| self.find(asker, id));
         // A refusal of the HTTP request often has no id, or one that the server made up.
         let refused =
             self.route.request().filter(|_| self.route.is_refusal() && asker == Side::Client);
@@ -345,17 +344,13 @@ impl Conversation {
             return Stray::Unseen;
         }
         let is_over = id.is_some_and(|id| self.requests.is_over(Name::id(asker, id)));
-        let retyped = id.and_then(Id::retyped).map(|id| Name::id(asker, &id));
-        match retyped.and_then(|name| self.requests.find(name, asker, &self.route)) {
-            _ if self.route.is_refusal()
-                || !(state.is_one_conversation || self.route.is_alone()) =>
-            {
-                Stray::Unseen
-            }
+        let sees_requests = state.is_one_conversation || self.route.is_alone();
+        match id.and_then(Id::retyped).and_then(|id| self.find(asker, &id)) {
+            _ if self.route.is_refusal() || !sees_requests => Stray::Unseen,
             // Ids are forgotten at a gap, so the request and both its replies were seen.
             _ if is_over => Stray::AlreadyAnswered,
             _ if state.has_gap && !self.route.is_alone() => Stray::Unseen,
-            Some((request, _)) => Stray::Retyped(request),
+            Some(request) => Stray::Retyped(request),
             None if id.is_some() => Stray::UnknownId,
             None => Stray::NoId,
         }
