@@ -1,69 +1,114 @@
 //! What it is about a server, a tool or a result that some host objects to.
 
-use std::fmt;
-
 use super::pattern::Syntax;
 
 /// Displays as what the server, tool or result has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Condition {
     // Of a server.
+    #[error("too many tools")]
     ToolsOver(usize),
+    #[error("too many characters of instructions")]
     InstructionsOver(usize),
     // Of a tool's name and description.
+    #[error("a character in its name that the host does not take")]
     NameCharacter,
+    #[error("a name that starts with a digit or `-`")]
     NameStart,
+    #[error("a name that is too long with the host's prefix")]
     NameOver(usize),
+    #[error("a name that becomes another tool's once it is rewritten")]
     NameCollision,
+    #[error("no description")]
     NoDescription,
+    #[error("an empty description")]
     EmptyDescription,
+    #[error("too many characters of description")]
     DescriptionOver(usize),
     // Of its input schema.
+    #[error("an input schema whose `type` is not `object`")]
     RootNotObject,
+    #[error("{} at the root of its input schema", quoted(.0))]
     RootKeyword(&'static [&'static str]),
+    #[error("an input schema without `properties`")]
     NoProperties,
+    #[error("a `required` name that is not in `properties`")]
     UndescribedRequired,
+    #[error("an argument name that is not 1 to 64 letters, digits, `_`, `.` and `-`")]
     ArgumentName,
+    #[error("an argument without a `type`")]
     UntypedArgument,
+    #[error("a part of its input schema without a `type`")]
     UntypedPart,
     /// It is not valid JSON Schema 2020-12, whatever dialect it declares.
+    #[error("an input schema that is not valid JSON Schema 2020-12")]
     Not2020,
     /// It declares a dialect whose address has this in it.
+    #[error("an input schema that declares {0}")]
     Dialect(&'static str),
+    #[error("an input schema that is not valid JSON Schema draft-07")]
     NotDraft7,
+    #[error("{}", quoted(.0))]
     Keyword(&'static [&'static str]),
+    #[error("a keyword other than {}", quoted(.0))]
     KeywordBesides(&'static [&'static str]),
     /// It has more bytes than this, counting only those keywords and the definitions that it uses.
+    #[error("too many bytes of input schema")]
     SchemaOver(usize, &'static [&'static str]),
+    #[error("`anyOf` beside another keyword")]
     AnyOfWithOthers,
+    #[error("a `format` other than `date-time`")]
     TextFormat,
+    #[error("a number at or past the limit of a 64-bit integer")]
     HugeNumber,
+    #[error("a list as a `type`")]
     TypeList,
+    #[error("`properties` on what is not an object")]
     MisplacedProperties,
+    #[error("an object argument without properties")]
     FreeFormObject,
+    #[error("an array without `items`")]
     ArrayWithoutItems,
+    #[error("an empty string in an `enum`")]
     BlankChoice,
+    #[error("an `enum` for what is not a string")]
     NonTextChoice,
+    #[error("an `enum` that repeats a value or has none")]
     RepeatedChoice,
+    #[error("a `pattern` {0}")]
     Pattern(Syntax),
+    #[error("`$ref` in its input schema")]
     Reference,
+    #[error("a recursive `$ref` in its input schema")]
     RecursiveReference,
     // Of its output schema.
     /// It declares a dialect whose address has none of these in it.
+    #[error("an output schema whose `$schema` is none of {}", quoted(.0))]
     OutputDialectBesides(&'static [&'static str]),
+    #[error("a `pattern` in its output schema {0}")]
     OutputPattern(Syntax),
+    #[error("an output schema that Ajv cannot compile")]
     OutputNotCompilable,
     // Of a result.
+    #[error("too many characters of text")]
     TextOver(usize),
     /// Its only block is text of more characters.
+    #[error("too many characters of text")]
     LoneTextOver(usize),
     /// It has more characters of text than this, or than its tool allows itself in `_meta`.
+    #[error("too many characters of text")]
     TextOverAllowance(usize),
+    #[error("too many bytes of content")]
     ContentOver(usize),
+    #[error("a blank text block")]
     BlankText,
+    #[error("much more in its text than in its `structuredContent`")]
     TextBesideStructure,
+    #[error("`isError` and `structuredContent` that does not fit the `outputSchema`")]
     ErrorStructure,
+    #[error("an image that is not PNG, JPEG, GIF or WebP")]
     ImageType,
+    #[error("an image whose data is not of its `mimeType`")]
     MislabelledImage,
 }
 
@@ -85,66 +130,6 @@ impl Condition {
     }
 }
 
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |words: &[&str]| format!("`{}`", words.join("`, `"));
-        let text: &str = match self {
-            Self::ToolsOver(_) => "too many tools",
-            Self::InstructionsOver(_) => "too many characters of instructions",
-            Self::NameCharacter => "a character in its name that the host does not take",
-            Self::NameStart => "a name that starts with a digit or `-`",
-            Self::NameOver(_) => "a name that is too long with the host's prefix",
-            Self::NameCollision => "a name that becomes another tool's once it is rewritten",
-            Self::NoDescription => "no description",
-            Self::EmptyDescription => "an empty description",
-            Self::DescriptionOver(_) => "too many characters of description",
-            Self::RootNotObject => "an input schema whose `type` is not `object`",
-            Self::RootKeyword(words) => {
-                &format!("{} at the root of its input schema", quoted(words))
-            }
-            Self::NoProperties => "an input schema without `properties`",
-            Self::UndescribedRequired => "a `required` name that is not in `properties`",
-            Self::ArgumentName => {
-                "an argument name that is not 1 to 64 letters, digits, `_`, `.` and `-`"
-            }
-            Self::UntypedArgument => "an argument without a `type`",
-            Self::UntypedPart => "a part of its input schema without a `type`",
-            Self::Not2020 => "an input schema that is not valid JSON Schema 2020-12",
-            Self::NotDraft7 => "an input schema that is not valid JSON Schema draft-07",
-            Self::Keyword(words) => &quoted(words),
-            Self::KeywordBesides(words) => &format!("a keyword other than {}", quoted(words)),
-            Self::SchemaOver(..) => "too many bytes of input schema",
-            Self::Dialect(name) => &format!("an input schema that declares {name}"),
-            Self::AnyOfWithOthers => "`anyOf` beside another keyword",
-            Self::TextFormat => "a `format` other than `date-time`",
-            Self::HugeNumber => "a number at or past the limit of a 64-bit integer",
-            Self::RepeatedChoice => "an `enum` that repeats a value or has none",
-            Self::TypeList => "a list as a `type`",
-            Self::MisplacedProperties => "`properties` on what is not an object",
-            Self::FreeFormObject => "an object argument without properties",
-            Self::ArrayWithoutItems => "an array without `items`",
-            Self::BlankChoice => "an empty string in an `enum`",
-            Self::NonTextChoice => "an `enum` for what is not a string",
-            Self::Pattern(syntax) => &format!("a `pattern` {syntax}"),
-            Self::Reference => "`$ref` in its input schema",
-            Self::RecursiveReference => "a recursive `$ref` in its input schema",
-            Self::OutputDialectBesides(names) => {
-                &format!("an output schema whose `$schema` is none of {}", quoted(names))
-            }
-            Self::OutputPattern(syntax) => &format!("a `pattern` in its output schema {syntax}"),
-            Self::OutputNotCompilable => "an output schema that Ajv cannot compile",
-            Self::TextOver(_) | Self::LoneTextOver(_) | Self::TextOverAllowance(_) => {
-                "too many characters of text"
-            }
-            Self::ContentOver(_) => "too many bytes of content",
-            Self::BlankText => "a blank text block",
-            Self::TextBesideStructure => "much more in its text than in its `structuredContent`",
-            Self::ErrorStructure => {
-                "`isError` and `structuredContent` that does not fit the `outputSchema`"
-            }
-            Self::ImageType => "an image that is not PNG, JPEG, GIF or WebP",
-            Self::MislabelledImage => "an image whose data is not of its `mimeType`",
-        };
-        f.write_str(text)
-    }
+fn quoted(words: &[&str]) -> String {
+    format!("`{}`", words.join("`, `"))
 }

@@ -128,13 +128,8 @@ impl<'a> Definition<'a> {
         let parts = self.input.iter().take(parts);
         let used = parts.flat_map(|schema| keys(schema.value).map(move |key| (schema, key)));
         let new = used.filter(|(_, key)| test(key) && seen.insert(*key)).take(MAX_KEYWORDS);
-        let found = |(schema, key)| {
-            (
-                format!("/inputSchema{}/{}", self.input.pointer(schema), token(key)),
-                Name(key).to_string(),
-            )
-        };
-        new.map(found).collect()
+        let at = |schema, key| format!("/inputSchema{}/{}", self.input.pointer(schema), token(key));
+        new.map(|(schema, key)| (at(schema, key), Name(key).to_string())).collect()
     }
 
     fn odd_argument(&self) -> Option<Found> {

@@ -1,31 +1,22 @@
 //! The regular expressions that one host's engine takes and another's refuses. Only the constructs
 //! in which they are known to differ are looked for.
 
-use std::{fmt, iter::Peekable, str::CharIndices};
+use std::{iter::Peekable, str::CharIndices};
 
 /// Something about a pattern that a host refuses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Syntax {
+    #[error("with lookaround")]
     Lookaround,
-    /// Python's `re` cannot compile it.
+    /// With its `re` module.
+    #[error(r"that Python cannot compile, such as one with `\p{{L}}`")]
     NotPython,
-    /// JavaScript cannot compile it with the `u` flag, as validators of JSON Schema do.
+    /// With the `u` flag, which validators of JSON Schema set.
+    #[error(r"that JavaScript cannot compile, such as one with `\_` or `(?P<`")]
     NotJavaScript,
 }
 
 const NEITHER: &[Syntax] = &[Syntax::NotPython, Syntax::NotJavaScript];
-
-impl fmt::Display for Syntax {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Lookaround => "with lookaround",
-            Self::NotPython => r"that Python cannot compile, such as one with `\p{L}`",
-            Self::NotJavaScript => {
-                r"that JavaScript cannot compile, such as one with `\_` or `(?P<`"
-            }
-        })
-    }
-}
 
 impl Syntax {
     pub fn is_in(self, pattern: &str) -> bool {

@@ -139,10 +139,8 @@ impl File {
         for (key, value) in members(root).chain(members(&root["mcp"])) {
             let is_server = ["command", "url"].iter().any(|field| value[field].is_string());
             let fault = if is_claude_settings && is_servers_key(key) {
-                Some((
-                    "Claude Code reads no servers from this file".into(),
-                    "move them to `.mcp.json`",
-                ))
+                let message = "Claude Code reads no servers from this file".into();
+                Some((message, "move them to `.mcp.json`"))
             } else if key == expected {
                 None
             } else if is_servers_key(key) {
