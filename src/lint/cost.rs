@@ -14,6 +14,9 @@ const MAX_STEPS: usize = 1 << 22;
 const MAX_DEPTH: usize = 400;
 const TOO_COSTLY: &str = "it is too large or too deep for its schema";
 
+/// An `Err` says why validation might not stay within the limits.
+type Affordable = Result<(), &'static str>;
+
 /// Roughly how many bytes a schema takes once it is compiled, apart from its patterns. Each part
 /// keeps the pointer to itself.
 pub fn compiled_bytes(schema: &Value, pointer_len: usize) -> usize {
@@ -30,7 +33,7 @@ pub fn compiled_bytes(schema: &Value, pointer_len: usize) -> usize {
 
 /// Whether validation is sure to stay within the limits, and if not, why. To say where a value does
 /// not fit costs more: the validator then copies it for each alternative, and remembers nothing.
-pub fn afford(schema: &Value, value: &Json<'_>, is_locating: bool) -> Result<(), &'static str> {
+pub fn afford(schema: &Value, value: &Json<'_>, is_locating: bool) -> Affordable {
     Estimate { root: schema, is_locating, left: MAX_STEPS, met: HashSet::default() }
         .apply(schema, value, 0)
 }
@@ -45,18 +48,13 @@ struct Estimate<'a> {
 }
 
 impl Estimate<'_> {
-    fn spend(&mut self, steps: usize) -> Result<(), &'static str> {
+    fn spend(&mut self, steps: usize) -> Affordable {
         self.left = self.left.checked_sub(steps).ok_or(TOO_COSTLY)?;
         Ok(())
     }
 
     /// `schema` may be a list of them.
-    fn apply(
-        &mut self,
-        schema: &Value,
-        value: &Json<'_>,
-        depth: usize,
-    ) -> Result<(), &'static str> {
+    fn apply(&mut self, schema: &Value, value: &Json<'_>, depth: usize) -> Affordable {
         let before = self.left;
         self.spend(if depth < MAX_DEPTH { 1 } else { usize::MAX })?;
         for schema in schema.as_array().into_iter().flatten() {
@@ -80,7 +78,7 @@ impl Estimate<'_> {
         own: &Value,
         value: &Json<'_>,
         depth: usize,
-    ) -> Result<(), &'static str> {
+    ) -> Affordable {
         let named = || own.as_object().into_iter().flat_map(Map::values);
         let text_len = value.as_str().map_or(0, str::len);
         match keyword {

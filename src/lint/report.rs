@@ -86,12 +86,8 @@ impl Report {
         at: impl Display,
         message: impl Display,
     ) {
-        self.push(Finding {
-            line,
-            from,
-            pointer: at.to_string(),
-            ..self.finding(rule, "", message)
-        });
+        let finding = self.finding(rule, "", message);
+        self.push(Finding { line, from, pointer: at.to_string(), ..finding });
     }
 
     pub fn push(&mut self, finding: Finding) {

@@ -22,23 +22,15 @@ pub fn fault(schema: &Value) -> Option<Fault> {
     if !subschemas::can_locate_in(schema) && !jsonschema::meta::is_valid(schema) {
         return Some((String::new(), "some part is not valid JSON Schema".into()));
     }
-    if let Some(error) = jsonschema::meta::validate(schema).err().filter(is_assertion) {
+    // Formats only annotate, though older dialects let a validator assert them.
+    if let Err(error) = jsonschema::meta::validate(schema)
+        && !matches!(error.kind(), Kind::Format { .. })
+    {
         let (at, place) = locate(&error);
         return Some((at, format!("{place} is not valid JSON Schema")));
     }
     let all = Subschemas::of(schema);
     Some((all.pointer(all.dangling()?) + "/$ref", "a `$ref` leads nowhere".into()))
-}
-
-/// Formats and encodings only annotate, though older dialects let a validator assert them.
-fn is_assertion(error: &ValidationError<'_>) -> bool {
-    !matches!(
-        error.kind(),
-        Kind::Format { .. }
-            | Kind::ContentEncoding { .. }
-            | Kind::ContentMediaType { .. }
-            | Kind::FromUtf8 { .. }
-    )
 }
 
 /// An error's pointer, and its place as a message names it.

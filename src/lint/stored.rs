@@ -58,15 +58,10 @@ fn stored_in(text: &[u8], line: u64) -> Vec<Finding> {
     let entry = memmem::find(text, br#""masked""#)
         .and_then(|_| serde_json::from_slice::<StoredEntry>(text).ok());
     let Some(StoredEntry { masked: true, findings }) = entry else { return Vec::new() };
-    let finding =
-        |StoredFinding { rule, severity, from, pointer, message, spec }: StoredFinding| {
-            let spec = if spec.starts_with(SPECIFICATION) { spec } else { SPECIFICATION.into() };
-            Some(Finding {
-                severity,
-                pointer,
-                spec,
-                ..Rule::named(&rule)?.finding(from, line, message)
-            })
-        };
+    let finding = |StoredFinding { rule, severity, from, pointer, message, spec }| {
+        let spec = if spec.starts_with(SPECIFICATION) { spec } else { SPECIFICATION.into() };
+        let usual = Rule::named(&rule)?.finding(from, line, message);
+        Some(Finding { severity, pointer, spec, ..usual })
+    };
     findings.into_iter().filter_map(finding).collect()
 }

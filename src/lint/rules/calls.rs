@@ -4,8 +4,8 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::{
-    Call, Json, Name, Path, Report, Seen, Session, encoding::UNCHECKED, hosts, rules, shape, tools,
-    tree,
+    Call, Json, Name, Path, Report, Seen, Session, encoding::UNCHECKED, hosts, rules, shape, tasks,
+    tools, tree,
 };
 use crate::{
     conversation::{Conn, Recent},
@@ -64,6 +64,7 @@ rules! {
 /// How many tools are remembered, at least.
 const MAX_TOOLS: usize = 16_384;
 const MAX_NAME_BYTES: usize = 128;
+const SCHEMAS: [&str; 2] = ["inputSchema", "outputSchema"];
 /// The most characters of a result that a tool can ask Claude Code to take.
 const MAX_ALLOWANCE: u64 = 500_000;
 
@@ -139,8 +140,8 @@ impl Tools {
                 continue;
             }
             let (before, owned) = (report.total, Value::from(body));
-            let is_judged =
-                !has_masked_schema(body) && (!is_misshapen || has_sound_schemas(body, report));
+            let is_masked = SCHEMAS.iter().any(|key| tree::has_mask(body.get(key)));
+            let is_judged = !is_masked && (!is_misshapen || has_sound_schemas(body, report));
             if is_judged {
                 tools::check(name, &listed, &owned, report);
             }
@@ -157,15 +158,10 @@ fn listing_key(name: u64, revision: Revision) -> u64 {
 
 /// Whether the table of shapes accepts the tool's schemas, so that a fault in them is a new one.
 fn has_sound_schemas(tool: &Json<'_>, report: &Report) -> bool {
-    let mut trial = Report::new(report.line, report.from);
-    trial.revision = report.revision;
+    let mut trial = Report { revision: report.revision, ..Report::new(report.line, report.from) };
     shape::check(&shapes::TOOL, tool, &Path::Root, &mut trial);
     let is_about_schema = |pointer: &str| pointer.is_empty() || pointer.contains("putSchema");
     !trial.findings.iter().any(|finding| is_about_schema(&finding.pointer))
-}
-
-fn has_masked_schema(tool: &Json<'_>) -> bool {
-    tree::has_mask(tool.get("inputSchema")) || tree::has_mask(tool.get("outputSchema"))
 }
 
 impl Tool {
@@ -176,8 +172,7 @@ impl Tool {
             Some("required") => Some(true),
             Some(_) => None,
         };
-        let [input, output] =
-            ["inputSchema", "outputSchema"].map(|key| schemas.keep(tool.get(key)));
+        let [input, output] = SCHEMAS.map(|key| schemas.keep(tool.get(key)));
         let mirrors = input.map(|_| Mirror::all_in(&owned["inputSchema"])).unwrap_or_default();
         let allowance = tool.get("_meta").get("anthropic/maxResultSizeChars").number::<u64>();
         let allowance = allowance.map_or(0, |asked| asked.min(MAX_ALLOWANCE) as usize);
@@ -210,9 +205,8 @@ impl<'a> Called<'a> {
         if seen.revision != Revision::V2025_11_25 || !seen.state.is_whole() {
             return;
         }
-        let has_tasks = session
-            .server(seen.revision)
-            .is_none_or(|it| it.has(&["tasks", "requests", "tools", "call"]));
+        let needed = tasks::capability(seen.method).unwrap_or_default();
+        let has_tasks = session.server(seen.revision).is_none_or(|it| it.has(needed));
         let is_task = if has_tasks { self.tool.is_task } else { Some(false) };
         call.needs_task = has_tasks && is_task.unwrap_or(call.asks_for_task);
         if is_task == Some(!call.asks_for_task) {
@@ -227,7 +221,8 @@ impl<'a> Called<'a> {
         let Some(schema) = self.tool.output else { return };
         let (name, is_error) = (Name(&self.tool.name), seen.body.get("isError").is_true());
         let rule = &INVALID_OUTPUT.graded(self.is_own && !is_error);
-        if let Some(structured) = structured(seen.body) {
+        // Null is a value of `structuredContent` too.
+        if let Some(structured) = seen.body.member("structuredContent") {
             let kind =
                 if is_error { "an error (which the TypeScript SDK validates too) of " } else { "" };
             let what = format_args!("the `structuredContent` of {kind}{name}");
@@ -242,13 +237,9 @@ impl<'a> Called<'a> {
 
 pub fn check_text(&Seen { body, at, .. }: &Seen<'_>, report: &mut Report) {
     let has_no_text = || body.get("content").items().next().is_none();
-    if structured(body).is_some() && has_no_text() && !body.get("isError").is_true() {
+    if body.member("structuredContent").is_some() && has_no_text() && !body.get("isError").is_true()
+    {
         let message = "the result has `structuredContent` and no `content`";
         report.add(STRUCTURED_WITHOUT_TEXT, at.key("content"), message);
     }
-}
-
-/// Null is a value of `structuredContent` too.
-fn structured<'a>(result: &'a Json<'a>) -> Option<&'a Json<'a>> {
-    result.member("structuredContent")
 }

@@ -60,10 +60,7 @@ pub fn check(seen: &Seen<'_>, tool: Option<&Tool>, report: &mut Report) {
     }
     let structured = seen.body.get("structuredContent");
     let texts = blocks.items().filter_map(|block| {
-        [block, block.get("resource")]
-            .map(|it| it.get("text"))
-            .into_iter()
-            .find(|it| it.is_string())
+        [block.get("text"), block.get("resource").get("text")].into_iter().find(|it| it.is_string())
     });
     let structure_bytes = || serde_json::to_vec(structured).map_or(0, |json| json.len());
     if !structured.is_null() && !seen.body.get("isError").is_true() {

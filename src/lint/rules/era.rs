@@ -2,16 +2,8 @@
 //! older server must not be held to the rules of a newer revision.
 
 use super::{
-    Call, Report, Seen,
-    encoding::UNCHECKED,
-    errors::INVALID_REQUEST_SERVED,
-    logging::UNREQUESTED_LOG,
-    methods::{SERVER_REQUEST, WRONG_REVISION},
-    rules,
-    subscriptions::SUBSCRIPTION_ID_MISMATCH,
-    tools::INVALID_SCHEMA,
-    tree,
-    values::INVALID_META_KEY,
+    Call, Report, Seen, encoding::UNCHECKED, errors, logging, methods, rules, subscriptions, tools,
+    tree, values,
 };
 use crate::{
     lint::{Finding, Severity, fold},
@@ -30,10 +22,14 @@ rules! {
 }
 
 /// The rules that an older server breaks by doing what its own revision allows.
-const STATELESS_RULES: [&str; 4] =
-    [UNREQUESTED_LOG.name, SUBSCRIPTION_ID_MISMATCH.name, SERVER_REQUEST.name, WRONG_REVISION.name];
+const STATELESS_RULES: [&str; 4] = [
+    logging::UNREQUESTED_LOG.name,
+    subscriptions::SUBSCRIPTION_ID_MISMATCH.name,
+    methods::SERVER_REQUEST.name,
+    methods::WRONG_REVISION.name,
+];
 /// The rules that are errors only in the later revisions with a handshake.
-const LATE_RULES: [&str; 2] = [INVALID_META_KEY.name, INVALID_SCHEMA.name];
+const LATE_RULES: [&str; 2] = [values::INVALID_META_KEY.name, tools::INVALID_SCHEMA.name];
 const MAX_VERSIONS: usize = 64;
 
 #[derive(Default)]
@@ -55,11 +51,8 @@ impl Era {
 
     /// The revision by which to judge a request or notification of the server's.
     pub fn revision(&self, expected: Revision) -> Revision {
-        if self.is_stateless == Some(false) {
-            expected.min(Revision::LATEST_HANDSHAKE)
-        } else {
-            expected
-        }
+        let is_older = self.is_stateless == Some(false);
+        if is_older { expected.min(Revision::LATEST_HANDSHAKE) } else { expected }
     }
 
     /// The revision by which to judge the result of a 2026-07-28 request, unless there is none.
@@ -111,11 +104,8 @@ impl Era {
             Some(known) => self.revision(known) != known && seen.from == Side::Server,
             None => is_recorded && !seen.state.is_whole() && report.revision.has_handshake(),
         };
-        for finding in
-            report.findings.iter_mut().filter(|it| is_guessed && LATE_RULES.contains(&it.rule))
-        {
-            finding.severity = Severity::Warning;
-        }
+        let late = report.findings.iter_mut().filter(|it| LATE_RULES.contains(&it.rule));
+        late.filter(|_| is_guessed).for_each(|finding| finding.severity = Severity::Warning);
     }
 
     pub fn finish(&mut self, report: &mut Report) {
@@ -142,7 +132,7 @@ pub fn check_unknown_version(seen: &Seen<'_>, call: &Call, report: &mut Report) 
     let Some(is_lacking) = call.lacks_version.filter(|_| !seen.is_error) else { return };
     if is_lacking && seen.body.get("resultType").is_string() {
         let message = "the server served a request in a version that it does not support";
-        report.add(INVALID_REQUEST_SERVED, "/result", message);
+        report.add(errors::INVALID_REQUEST_SERVED, "/result", message);
     } else {
         report.add(UNCHECKED, "/result", "the request's version is no known revision");
     }

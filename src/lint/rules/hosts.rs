@@ -208,11 +208,8 @@ impl Names {
         let goes_on = result.get("nextCursor").is_string();
         let is_plain =
             |name: &str| name.len() <= SHORT_NAME && super::values::is_made_of(name, b"_");
-        if self.0.is_empty()
-            && !goes_on
-            && tools.count() <= FEW_TOOLS
-            && names.clone().all(is_plain)
-        {
+        let is_whole = self.0.is_empty() && !goes_on;
+        if is_whole && tools.count() <= FEW_TOOLS && names.clone().all(is_plain) {
             return;
         }
         let room = MAX_NAMES - self.0.len();
@@ -227,9 +224,8 @@ impl Names {
 fn check_list(names: &[&str], report: &mut Report) {
     let at = Path::RESULT.key("tools");
     let mut collisions = BTreeMap::<_, Vec<_>>::new();
-    for (index, note) in
-        HOSTS.iter().flat_map(|host| hosts::collisions(host, ASSUMED_SERVER, names))
-    {
+    let notes = HOSTS.iter().flat_map(|host| hosts::collisions(host, ASSUMED_SERVER, names));
+    for (index, note) in notes {
         collisions.entry(names[index]).or_default().push(note);
     }
     for (name, notes) in collisions {

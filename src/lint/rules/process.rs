@@ -83,50 +83,17 @@ const FAILURE_WORDS: [&str; 9] =
 /// How a process ends that was asked to: by SIGHUP, SIGINT or SIGTERM, itself or in a shell.
 const REQUESTED_ENDS: [&str; 6] = ["(SIGHUP)", "(SIGINT)", "(SIGTERM)", " 129", " 130", " 143"];
 
-/// What the failure of a process comes from.
-#[derive(Clone, Copy)]
-enum Cause {
-    Path,
-    Folder,
-    Other(&'static str),
-}
-
-/// The cause that a line of stderr with these words, in lower case, points to. The first match wins.
-const CAUSES: &[(&[&str], Cause)] = &[
-    (&["env: ", "command not found", ": not found", "not recognized as", "spawn "], Cause::Path),
-    (
-        &["no module named", "cannot find package"],
-        Cause::Other(
-            "install the package for the interpreter that this `PATH` finds, or give the full path of the right one",
-        ),
-    ),
-    (
-        &[
-            "no such file",
-            "enoent",
-            "cannot find module",
-            "read-only file",
-            "erofs",
-            "eacces",
-            "permission denied",
-            "unable to open",
-            "not a git repo",
-        ],
-        Cause::Folder,
-    ),
-    (
-        &["eaddrinuse", "already in use", "is locked", "already running"],
-        Cause::Other(
-            "hosts start a server several times at once, so give each process its own port and lock, or none",
-        ),
-    ),
-    (&["unicodeencodeerror", "unicodedecodeerror"], Cause::Other(WRONG_ENCODING.remedy)),
-    (
-        &["not a tty", "/dev/tty", "inappropriate ioctl"],
-        Cause::Other(
-            "a host gives its server no terminal, so do not prompt, and run `docker` with `-i` but not `-t`",
-        ),
-    ),
+/// Words in lower case that mark a failure as one that the working folder may explain.
+const FILE_WORDS: [&str; 9] = [
+    "no such file",
+    "enoent",
+    "cannot find module",
+    "read-only file",
+    "erofs",
+    "eacces",
+    "permission denied",
+    "unable to open",
+    "not a git repo",
 ];
 
 #[derive(Default)]
@@ -241,21 +208,23 @@ impl Process {
             finding.message += &format!(", after this on stderr: {}", quote(line));
         }
         let said = format!("{reason} {line}").to_ascii_lowercase();
-        let cause = CAUSES.iter().find(|(words, _)| words.iter().any(|word| said.contains(word)));
-        match cause.map(|(_, cause)| *cause) {
-            Some(Cause::Path) => {
-                finding.message += "; a program that it needs is not on its PATH";
-                let path = self.start.iter().map(|it| quote(&it.path));
-                finding.message.extend(path.map(|it| format!(" ({it})")));
-                finding.remedy = "give the full path of the program and of its interpreter, or set `PATH` in the host's settings";
-            }
-            Some(Cause::Folder) => {
-                let folder = self.start.iter().map(|it| quote(&it.folder));
-                finding.message.extend(folder.map(|it| format!("; its working folder was {it}")));
-                finding.remedy = "use absolute paths, or set the working folder: a host may start a server in any, even `/`";
-            }
-            Some(Cause::Other(remedy)) => finding.remedy = remedy,
-            None => {}
+        let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
+        if says(&["env: ", "command not found", ": not found", "not recognized as", "spawn "]) {
+            finding.message += "; a program that it needs is not on its PATH";
+            finding.message.extend(self.start.iter().map(|it| format!(" ({})", quote(&it.path))));
+            finding.remedy = "give the full path of the program and of its interpreter, or set `PATH` in the host's settings";
+        } else if says(&["no module named", "cannot find package"]) {
+            finding.remedy = "install the package for the interpreter that this `PATH` finds, or give the full path of the right one";
+        } else if says(&FILE_WORDS) {
+            let folder = self.start.iter().map(|it| quote(&it.folder));
+            finding.message.extend(folder.map(|it| format!("; its working folder was {it}")));
+            finding.remedy = "use absolute paths, or set the working folder: a host may start a server in any, even `/`";
+        } else if says(&["eaddrinuse", "already in use", "is locked", "already running"]) {
+            finding.remedy = "hosts start a server several times at once, so give each process its own port and lock, or none";
+        } else if says(&["unicodeencodeerror", "unicodedecodeerror"]) {
+            finding.remedy = WRONG_ENCODING.remedy;
+        } else if says(&["not a tty", "/dev/tty", "inappropriate ioctl"]) {
+            finding.remedy = "a host gives its server no terminal, so do not prompt, and run `docker` with `-i` but not `-t`";
         }
         finding
     }

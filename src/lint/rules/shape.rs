@@ -1,6 +1,6 @@
 //! Holds every message against the table of shapes.
 
-use super::{Call, Json, Name, Path, Report, Seen, listed, rules, tree, values};
+use super::{Call, Json, Name, Path, Report, Seen, listed, rules, tasks, tree, values};
 use crate::{
     conversation::{Outcome, Recent, Role},
     protocol::{
@@ -147,9 +147,7 @@ pub fn check_result(
     } else {
         tree::text(seen.body.get("resultType"))?
     };
-    let may_be_task =
-        matches!(seen.method, "tools/call" | "sampling/createMessage" | "elicitation/create");
-    let is_old_task = call.asks_for_task && may_be_task;
+    let is_old_task = call.asks_for_task && tasks::capability(seen.method).is_some();
     let expected = match (kind, seen.method) {
         _ if is_old_task && !seen.body.get("task").is_null() => {
             Ok((Outcome::Task, shapes::CREATED_TASK))
@@ -354,10 +352,8 @@ fn check_variant(
             format!("is `{name}`, which came in {}, after {revision}", revisions.first)
         }
         None => {
-            format!(
-                "must be {}",
-                listed(variants.iter().filter(exists).map(|it| Name(it.name)), "or")
-            )
+            let names = variants.iter().filter(exists).map(|it| Name(it.name));
+            format!("must be {}", listed(names, "or"))
         }
     };
     report.add(WRONG_VALUE, at.key(tag), format_args!("{} {fault}", at.key(tag).name()));
