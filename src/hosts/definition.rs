@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 
 use foldhash::HashSet;
-use jsonschema::{Validator, draft7, draft202012, error::ValidationErrorKind};
+use jsonschema::{Draft, Validator, draft202012};
 use serde_json::Value;
 
 use super::{
-    Condition,
+    Condition, older_validator,
     parts::{self, keys},
     size,
 };
@@ -92,7 +92,7 @@ impl<'a> Definition<'a> {
                 let find = || invalid(root, &draft202012::meta::validator());
                 input(self.not_2020.get_or_init(find).clone())
             }
-            Condition::NotDraft7 => input(invalid(root, &draft7::meta::validator())),
+            Condition::NotDraft7 => input(invalid(root, older_validator(Draft::Draft7)?)),
             Condition::SchemaOver(limit, kept) => {
                 at(size::kept_bytes(root, kept) > limit, "/inputSchema")
             }
@@ -162,14 +162,12 @@ fn first(
     Some(format!("{}{}{keyword}", all.pointer(part), if keyword.is_empty() { "" } else { "/" }))
 }
 
-/// Where a schema does not fit its dialect's own schema, in which formats only annotate.
+/// Where a schema does not fit its dialect's own schema.
 fn invalid(schema: &Value, dialect: &Validator) -> Option<String> {
     if dialect.is_valid(schema) {
         return None;
     } else if !can_locate_in(schema) {
         return Some(String::new());
     }
-    let error = dialect.validate(schema).err()?;
-    let is_format = matches!(error.kind(), ValidationErrorKind::Format { .. });
-    (!is_format).then(|| clip(error.instance_path().as_str(), 1024).into())
+    Some(clip(dialect.validate(schema).err()?.instance_path().as_str(), 1024).into())
 }

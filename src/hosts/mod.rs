@@ -8,6 +8,7 @@
 mod catalogue;
 mod condition;
 mod definition;
+mod dialect;
 mod naming;
 mod note;
 mod parts;
@@ -32,6 +33,7 @@ pub use self::{
 pub use self::{
     condition::Condition,
     definition::Definition,
+    dialect::older_validator,
     naming::collisions,
     note::{Note, explain},
     table::HOSTS,

@@ -55,6 +55,15 @@ fn each_host_names_a_tool_in_its_own_way() {
 }
 
 #[test]
+fn a_pattern_neither_makes_a_schema_invalid_in_draft_07_nor_hides_that_it_is() {
+    let is_left_out = |argument| losers(&[taking(argument)]).contains("vscode");
+    assert!(!is_left_out(json!({ "type": "array", "items": { "pattern": "(" } })));
+    assert!(is_left_out(
+        json!({ "properties": { "a": { "pattern": "(" }, "b": { "type": "int" } } })
+    ));
+}
+
+#[test]
 fn a_name_is_lost_for_its_characters_its_length_or_its_twin() {
     assert_eq!(losers(&[named("a.b")]), "claude-desktop claude-api openai-api bedrock");
     assert_eq!(losers(&[named("3d")]), "gemini-api");

@@ -1,9 +1,10 @@
 //! Other people's JSON Schemas: judging them.
 
-use jsonschema::{Draft, ValidationError, error::ValidationErrorKind as Kind};
+use jsonschema::{Draft, ValidationError, error::ValidationErrorKind as Kind, meta};
 use serde_json::Value;
 
 use crate::{
+    hosts,
     protocol::subschemas::{self, Subschemas},
     text::{Name, clip},
 };
@@ -18,16 +19,18 @@ pub fn dialect(schema: &Value) -> Option<Draft> {
 
 /// Why the schema is not valid in its dialect, or has a reference that leads nowhere.
 pub fn fault(schema: &Value) -> Option<Fault> {
-    dialect(schema)?;
-    if !subschemas::can_locate_in(schema) && !jsonschema::meta::is_valid(schema) {
-        return Some((String::new(), "some part is not valid JSON Schema".into()));
-    }
-    // Formats only annotate, though older dialects let a validator assert them.
-    if let Err(error) = jsonschema::meta::validate(schema)
-        && !matches!(error.kind(), Kind::Format { .. })
-    {
-        let (at, place) = locate(&error);
-        return Some((at, format!("{place} is not valid JSON Schema")));
+    let older = hosts::older_validator(dialect(schema)?);
+    if !meta::is_valid(schema) && older.is_none_or(|it| !it.is_valid(schema)) {
+        if !subschemas::can_locate_in(schema) {
+            return Some((String::new(), "some part is not valid JSON Schema".into()));
+        }
+        // A part may declare an older dialect than the whole, and have its formats asserted.
+        if let Err(error) = older.map_or_else(|| meta::validate(schema), |it| it.validate(schema))
+            && !matches!(error.kind(), Kind::Format { .. })
+        {
+            let (at, place) = locate(&error);
+            return Some((at, format!("{place} is not valid JSON Schema")));
+        }
     }
     let all = Subschemas::of(schema);
     Some((all.pointer(all.dangling()?) + "/$ref", "a `$ref` leads nowhere".into()))
@@ -64,5 +67,17 @@ mod tests {
         }
         let dangling = json!({ "properties": { "a": { "$ref": "#/$defs/A" } } });
         assert_eq!(fault(&dangling).unwrap().0, "/properties/a/$ref");
+    }
+
+    #[test]
+    fn a_format_of_an_older_dialect_is_no_fault_and_hides_none() {
+        for draft in [4, 6, 7] {
+            let dialect = format!("http://json-schema.org/draft-0{draft}/schema#");
+            let odd = json!({ "items": { "pattern": "(" }, "pattern": "(" });
+            let mut schema = json!({ "$schema": dialect, "properties": { "a": odd } });
+            assert_eq!(fault(&schema), None);
+            schema["properties"]["b"] = json!({ "type": "int" });
+            assert_eq!(fault(&schema).unwrap().0, "/properties/b/type");
+        }
     }
 }
