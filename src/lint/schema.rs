@@ -70,6 +70,13 @@ mod tests {
     }
 
     #[test]
+    fn many_faults_under_a_long_key_are_reported_without_a_place() {
+        let part = json!({ "properties": { "k".repeat(30_000): { "allOf": vec![1; 15_000] } } });
+        let schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "items": part });
+        assert_eq!(fault(&schema).unwrap().0, "");
+    }
+
+    #[test]
     fn a_format_of_an_older_dialect_is_no_fault_and_hides_none() {
         for draft in [4, 6, 7] {
             let dialect = format!("http://json-schema.org/draft-0{draft}/schema#");

@@ -138,9 +138,20 @@ pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<Option<&'a Value>
 }
 
 /// Whether a schema is small enough to ask a validator where it is wrong. Each level of the error
-/// copies what is below it.
+/// copies what is below it, and each wrong value gets a pointer of its own.
 pub fn can_locate_in(schema: &Value) -> bool {
-    schema.to_string().len() <= 64 << 10
+    schema.to_string().len() <= 64 << 10 && pointer_bytes(schema, 0) <= 4 << 20
+}
+
+/// The length of the pointers to a value and to all that is in it, given the length of its own.
+fn pointer_bytes(value: &Value, own: usize) -> usize {
+    own + match value {
+        Value::Array(items) => items.iter().map(|it| pointer_bytes(it, own + 4)).sum(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| pointer_bytes(it, own + 1 + key.len())).sum()
+        }
+        _ => 0,
+    }
 }
 
 /// The names in a schema's `type`, which is one or a list.
