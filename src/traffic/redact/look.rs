@@ -78,10 +78,11 @@ pub fn is_strong(word: &[u8]) -> bool {
     word.len() >= 8 && is_one_word && is_varied
 }
 
-/// Some generators draw on every symbol that needs no escape.
+/// Some generators draw on every symbol that needs no escape. A regular expression has as many.
 fn has_many_symbols(value: &[u8]) -> bool {
     let symbols = b"!#$%&()*+,-./:;<=>?@[]^_`{|}~".iter().filter(|symbol| value.contains(symbol));
-    (32..=128).contains(&value.len()) && !value.contains(&b'"') && symbols.count() >= 10
+    let is_code = || value.contains(&b'"') || value.windows(3).any(|it| it == b"a-z");
+    (32..=128).contains(&value.len()) && symbols.count() >= 10 && !is_code()
 }
 
 /// Counts what words and identifiers seldom have: changes between letters and digits, capitals

@@ -3,8 +3,9 @@
 //!
 //! A value is a secret if it is known to be one (`known`), has the shape of one (`shape`), stands
 //! where a password does (`login`), or looks enough like one (`look`) for the name that it stands
-//! under (`name`).
+//! under (`name`). So is base64 that holds one (`encoded`).
 
+mod encoded;
 mod escape;
 mod http;
 mod known;

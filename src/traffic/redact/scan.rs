@@ -3,12 +3,11 @@
 
 use std::{collections::BTreeMap, iter, mem, ops::Range};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use memchr::memmem;
 use serde::de::IgnoredAny;
 
 use super::{
-    Secret,
+    Secret, encoded,
     escape::{self, Unescaped},
     known::Known,
     login,
@@ -57,6 +56,7 @@ pub fn find(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
     let searches = [text::find, table::find, login::before_addresses, shape::find];
     let mut found = Vec::from_iter(searches.into_iter().flat_map(|search| search(text)));
     found.extend(known.iter().flat_map(|known| known.find_in(text)));
+    found.extend(encoded::find(text, layers));
     if let Some(plain) = Unescaped::new(text, escape::IN_TEXT) {
         found.extend(plain.respell(find(&plain.text, known, layers + 1)));
     }
@@ -116,6 +116,9 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
             b'"' if is_envelope && matches!(here.key, Some(b"id" | b"method")) => {}
             b'"' => {
                 found.extend(judged(&at, here.name_of_value()));
+                if here.key == Some(b"requestState") && encoded::is_in_state(token, layers) {
+                    found.push(Secret::new(text, at.clone(), b"requestState"));
+                }
                 found.extend(in_string(text, &at, |inner| find(inner, known, layers + 1)));
                 match outer.last().filter(|_| here.key.is_none()).map(|it| it.key) {
                     Some(Some(b"columns" | b"column_names" | b"headers" | b"fields")) => {
@@ -150,9 +153,6 @@ fn in_json(text: &[u8], known: &[&Known], layers: usize) -> Vec<Secret> {
                     Some(b"kty") => here.is_web_key = true,
                     Some(b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi" | b"k") => {
                         here.key_parts.push(at)
-                    }
-                    Some(b"requestState") if holds_secret(token, layers) => {
-                        found.push(Secret::new(text, at, b"requestState"));
                     }
                     Some(_) => {}
                 }
@@ -201,14 +201,6 @@ fn in_string(text: &[u8], at: &Range<usize>, search: impl Fn(&[u8]) -> Vec<Secre
         secret.at = at.start + secret.at.start..at.start + secret.at.end;
     }
     found
-}
-
-/// Request state carries the client's earlier answers in base64, with any secret among them.
-fn holds_secret(state: &[u8], layers: usize) -> bool {
-    let payload = state.split(|byte| *byte == b'.').next().unwrap_or_default();
-    BASE64_URL_SAFE_NO_PAD
-        .decode(payload)
-        .is_ok_and(|json| !find(&json, &[], layers + 1).is_empty())
 }
 
 /// The brackets, commas, keys (`:`), strings (`"`) and numbers of valid JSON, each with its content.

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use wide::u8x16;
 
 use super::{
-    Secret, first_group, login,
+    Secret, encoded, first_group, login,
     look::{Look, judge},
     pattern,
 };
@@ -61,7 +61,7 @@ const SHAPES: [(&str, Look, &str); 8] = [
 ];
 
 /// Whether the text, or a string inside it, may hold a token, a command with a password, a JSON
-/// Web Key, a request state or a key of PuTTY's.
+/// Web Key, a request state, a key of PuTTY's or text in base64.
 pub fn may_occur(text: &[u8]) -> bool {
     static TOKENS: LazyLock<Regex> =
         LazyLock::new(|| pattern(&SHAPES.map(|(.., shape)| shape.replace(r"\b", "")).join("|")));
@@ -72,7 +72,8 @@ pub fn may_occur(text: &[u8]) -> bool {
     let is_own = |word: &[u8]| {
         word.strip_prefix(b"io.modelcontextprotocol/").is_some_and(|it| it.len() < SHORTEST_TOKEN)
     };
-    OTHERS.is_match(text) || long_words(text).any(|word| !is_own(word) && TOKENS.is_match(word))
+    let mut words = long_words(text).filter(|word| !is_own(word));
+    OTHERS.is_match(text) || words.any(|word| TOKENS.is_match(word) || encoded::may_be_in(word))
 }
 
 /// The runs without a blank or a quote that are long enough for a token. They are found a block of

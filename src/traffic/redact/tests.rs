@@ -181,7 +181,21 @@ fn a_literal_in_code_is_masked_after_a_name() {
         {"signature":"fn f<T: A + B>(&self, x: [u8; 32]) -> Result<(), Box<dyn E>>"}
         setPassword(newPassword2); readFile('/etc/passwd', 'utf8'); get_key("user2")
         ["md5", "password", "scram-sha-256"] add_argument("--password", "--pw", dest="a")
+        jwt.encode(claims, secret, "HS256"); new SecretKeySpec(secret, "HmacSHA256")
+        const IOC_SET_PW: u32 = 1109422304; log_passwd: __u32, jwt: /^[A-Za-z0-9-_]+\.[A-Za-z0-9-_]+\.[A-Za-z0-9-_]*$/,
         SECRET_KEY=config['key'], ("auth", "0001_initial")
+        "#,
+    );
+}
+
+#[test]
+fn base64_is_masked_if_its_text_has_a_sure_secret() {
+    check(
+        r#"
+        data:⏎  DATABASE_URL: «cG9zdGdyZXM6Ly9hcHA6aHVudGVyMkBkYi9zaG9wMQ==»⏎  HOST: cG9zdGdyZXM6Ly9kYi5leGFtcGxlLmNvbS9zaG9w
+        {"data":{".dockerconfigjson":"«eyJhdXRocyI6eyJyIjp7InBhc3N3b3JkIjoiaHVudGVyMiJ9fX0=»"}}
+        SIGNER=«QkVHSU4gUFJJVkFURSBLRVkKTUlJRXc0TmM4UnRZMnBMeDZWYlE=»
+        {"nextCursor":"eyJ0b2tlbiI6Inc0TmM4UnRZMnBMeDZWYlEiLCJwYWdlIjoyfQ=="}
         "#,
     );
 }

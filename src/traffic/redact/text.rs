@@ -24,7 +24,7 @@ static SIGN: LazyLock<Regex> = LazyLock::new(|| {
             |(?<code>["']?\ ?,\ *|\(                          # an argument
                 |(?:["'][)\]])?\ (?:\|\||\?\?|or|[!=]==?)\      # a default, a comparison
                 |["'\ \]})]+\.(?:fill|type|send_?[kK]eys)\()    # typed by a browser's driver
-            |(?:["']\]?)?(?::\ ?[&\w'\ ]{1,24}\ =|\ *(?:=>|:=|=|:))\ *  # it may have a type
+            |(?:["']\]?)?(?:(?<type>:\ ?[&\w'\ ]{1,24}\ =)|\ *(?:=>|:=|=|:))\ *
             |\ (?:(?:for|of)(?:\ \S+){1,3}?|(?:has\ been|was)\ \w+)(?::|\ is:?|\ to:?)\  # in prose
             |\ +(?:is:?\ )?)"#,
     )
@@ -41,11 +41,12 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:(?:[bru]|\[\s*)?["']|`)"#));
 /// The value of a header that has several parts.
 static REST_OF_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([^\r\n"'`\\]*)"#));
-/// An unquoted value that is an expression or a type.
+/// A value that is an expression, a type or the name of an algorithm.
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^[&*!@$]*(?:[(\[{<=:|/>\\]|[\w.?]+!?[(\[{<]|\w+(?:::|->)|[A-Za-z_$]+\d?[?!]?\.[A-Za-z_\#]
-            |\w{1,3}(?:[})?]|\|\|)|(?i:u?int|float|utf|base|sha|-?\d*[ui])\d+\w*$|0x[[:xdigit:]]+$
+            |\w{1,3}(?:[})?]|\|\|)|(?i:u?int|float|utf|base|sha|_*-?\d*[ui])\d+\w*$|0x[[:xdigit:]]+$
+            |[EHPR]S\d{3}$|(?i:hmac-?(?:sha|md)|aes-?\d{3})[\w-]{0,12}$
             |(?:str|string|text|bytes|bool|boolean|int|number|object|any|unknown|value|required|optional|yes
                 |read|write|(?:option|flag|argument|parameter|setting)s?|switch|is|and|or|to)$)
         |^[&*!$][a-zA-Z_]+$",
@@ -114,7 +115,7 @@ fn value_after(text: &[u8], name: Range<usize>, is_sure: bool) -> Option<(Range<
         _ if CAPTION.is_match(value) => return None,
         // The results of tests, as in `PASS: TestLogin2`.
         b": " if name == b"PASS" && value.get(..4)?.eq_ignore_ascii_case(b"test") => return None,
-        _ if !is_quoted && CODE.is_match(value) => Look::Random,
+        _ if !is_quoted && (parts.name("type").is_some() || CODE.is_match(value)) => Look::Random,
         [.., b'>'] if after.starts_with(b"</") => Look::Plain,
         _ if is_on_next_line => Look::Random,
         _ if is_argument && is_sure && !CODE.is_match(value) => Look::Mixed,
