@@ -17,8 +17,9 @@ use super::{
     limits::{CHANGE_QUEUE_MESSAGES, MAX_FOLLOWED, MAX_FOLLOWED_URI_BYTES},
     object,
     parts::resource,
+    session::Session,
 };
-use crate::protocol::meta;
+use crate::protocol::{Revision, meta};
 
 /// Adds and removes tools, and tells subscribed clients that something has changed. Get it from
 /// [`Call::changes`], [`Server::changes`](super::Server::changes), or as the argument of a
@@ -196,7 +197,8 @@ pub(super) async fn listen(call: &Call, mut filter: SubscriptionFilter) -> Resul
     call.notify("notifications/subscriptions/acknowledged", acknowledgement).await;
     let sender = call.request.sender.lock().clone();
     if let Some(sender) = sender {
-        forward(call, announcements, &interests, &tag, sender).await;
+        forward(&call.request.session, call.revision(), announcements, &interests, &tag, sender)
+            .await;
     }
     Ok(tag)
 }
@@ -207,16 +209,19 @@ pub(super) fn forward_to_session(call: &Call) {
     let Registry { prompts, resources, changes, .. } = call.registry();
     let offered = [changes.tools.read().are_offered(), !prompts.is_empty(), !resources.is_empty()];
     call.request.session.interests.follow_lists(offered);
-    let (call, announcements) = (call.clone(), changes.announcements.subscribe());
+    // The call is not kept, as it holds its whole frame.
+    let (session, revision) = (call.request.session.clone(), call.revision());
+    let announcements = changes.announcements.subscribe();
     tokio::spawn(async move {
-        let interests = &call.request.session.interests;
-        forward(&call, announcements, interests, &Object::new(), sender).await;
+        forward(&session, revision, announcements, &session.interests, &Object::new(), sender)
+            .await;
     });
 }
 
 /// Sends a notification, with `tag` in its params, for each change that is followed.
 async fn forward(
-    call: &Call,
+    session: &Session,
+    revision: Revision,
     mut announcements: broadcast::Receiver<Change>,
     interests: &Interests,
     tag: &Object,
@@ -227,7 +232,7 @@ async fn forward(
         let announced = tokio::select! {
             biased;
             announced = announcements.recv() => announced,
-            () = call.request.session.closing.cancelled() => return,
+            () = session.closing.cancelled() => return,
         };
         for change in interests.matching(announced) {
             let mut params = tag.clone();
@@ -238,7 +243,7 @@ async fn forward(
                     "notifications/resources/updated".into()
                 }
             };
-            let frame = era::outgoing(call.revision(), None, &method, params);
+            let frame = era::outgoing(revision, None, &method, params);
             sender.send(frame, FrameKind::Interim).await;
         }
     }

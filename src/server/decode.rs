@@ -9,21 +9,25 @@ use crate::{
     text::clip,
 };
 
-/// The path of `params` or of an object inside it, and that object, which is null if it is absent.
-pub struct Fields<'a>(pub &'static str, pub &'a Json<'a>);
+/// `params`, or an object inside it.
+pub struct Fields<'a> {
+    pub path: &'static str,
+    /// Null if it is absent.
+    pub object: &'a Json<'a>,
+}
 
 impl<'a> Fields<'a> {
     pub fn new(path: &'static str, object: &'a Json<'a>) -> Result<Self> {
-        only_object(path, "", object).map(|()| Self(path, object))
+        only_object(path, "", object).map(|()| Self { path, object })
     }
 
     /// The undecoded value. Null counts as absent.
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
-        self.1.get(key).given().map(Json::raw)
+        self.object.get(key).given().map(Json::raw)
     }
 
     pub fn optional<T: Deserialize<'a>>(&self, key: &str) -> Result<Option<T>> {
-        self.raw(key).map(|value| from_raw(self.0, key, value)).transpose()
+        self.raw(key).map(|value| from_raw(self.path, key, value)).transpose()
     }
 
     pub fn required<T: Deserialize<'a>>(&self, key: &str) -> Result<T> {
@@ -31,18 +35,18 @@ impl<'a> Fields<'a> {
     }
 
     pub fn missing(&self, key: &str) -> Error {
-        bad_params(join(self.0, key), "is required")
+        bad_params(join(self.path, key), "is required")
     }
 
     /// A string, which is not copied.
     pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
         let no_string = || self.optional::<String>(key).map(|_| None);
-        self.1.get(key).as_str().map_or_else(no_string, |text| Ok(Some(text)))
+        self.object.get(key).as_str().map_or_else(no_string, |text| Ok(Some(text)))
     }
 
     /// An object's members. Only if they cannot be decoded is their text read again, to say why.
     pub fn members(&self, key: &str) -> Result<Option<Object>> {
-        match self.1.get(key) {
+        match self.object.get(key) {
             object if object.is_object() && object.is_decodable() => {
                 Ok(Some(object.members().map(|(key, it)| (key.into(), it.into())).collect()))
             }
@@ -51,8 +55,8 @@ impl<'a> Fields<'a> {
     }
 
     /// Checks that the value is an object, if it is given.
-    pub fn object(&self, key: &str) -> Result<()> {
-        only_object(self.0, key, self.1.get(key))
+    pub fn check_object(&self, key: &str) -> Result<()> {
+        only_object(self.path, key, self.object.get(key))
     }
 }
 

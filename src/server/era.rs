@@ -13,6 +13,7 @@ use super::{
     call::Spelled,
     decode::{Fields, bad_params},
     error::quoted,
+    limits::MAX_HANDSHAKE_BYTES,
     object,
     session::Session,
 };
@@ -65,14 +66,19 @@ pub(super) fn identify(
         *session.revision.lock() = Some(Revision::LATEST);
         (Revision::LATEST, request_meta, meta::CAPABILITIES, meta::CLIENT_INFO)
     } else if method == "initialize" {
+        if params.object.raw().get().len() > MAX_HANDSHAKE_BYTES {
+            let fault =
+                format!("takes over {} KiB; link to large icons", MAX_HANDSHAKE_BYTES >> 10);
+            return Err(bad_params("params".into(), &fault));
+        }
         let asked = params.required::<String>("protocolVersion")?.parse().ok();
         let revision = asked.filter(|asked: &Revision| asked.has_handshake());
         (revision.unwrap_or(Revision::LATEST_HANDSHAKE), params, "capabilities", "clientInfo")
     } else {
         return Ok(handshake.unwrap_or_else(|| Client::undeclared(Revision::LATEST_HANDSHAKE)));
     };
-    fields.object(capabilities).and(fields.object(info))?;
-    let handshake = revision.has_handshake().then(|| params.1.raw().to_owned().into());
+    fields.check_object(capabilities).and(fields.check_object(info))?;
+    let handshake = revision.has_handshake().then(|| params.object.raw().to_owned().into());
     Ok(Client { revision, is_declared: true, handshake })
 }
 

@@ -25,6 +25,8 @@ pub const SLOW_CALLS: usize = 128;
 pub const MAX_READ_DELAY: Duration = Duration::from_secs(1);
 /// The same for `initialize`: longer, as the requests behind it fail without it.
 pub const MAX_HANDSHAKE_DELAY: Duration = Duration::from_secs(30);
+/// The params of `initialize`, which a session keeps. That leaves room for a client's icons.
+pub const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
 /// Messages that wait for the SDK runtime, so that a reader cannot run far ahead of it.
 pub const RUNTIME_QUEUE_MESSAGES: usize = 256;
 /// Bytes that wait for a client to read them, so that a slow client slows only its own calls.

@@ -38,7 +38,7 @@ fn typed(call: &Call, params: &Fields<'_>) -> Result<Request> {
     let page =
         |meta| params.optional("cursor").map(|cursor| PaginatedRequestParams { cursor, meta });
     // The answers are only checked here; `Call::ask` reads them.
-    params.object("inputResponses")?;
+    params.check_object("inputResponses")?;
     let (input_responses, request_state) = (None, params.optional("requestState")?);
     Ok(match call.method() {
         "tools/call" => {
@@ -79,7 +79,7 @@ fn typed(call: &Call, params: &Fields<'_>) -> Result<Request> {
 
 fn reference(params: &Fields<'_>) -> Result<CompleteRequestRef> {
     params.required::<&RawValue>("ref")?;
-    let reference = Fields::new("params.ref", params.1.get("ref"))?;
+    let reference = Fields::new("params.ref", params.object.get("ref"))?;
     match &*reference.required::<String>("type")? {
         "ref/prompt" => Ok(PromptReference::new(reference.required("name")?, None).into()),
         "ref/resource" => Ok(ResourceTemplateReference::new(reference.required("uri")?).into()),

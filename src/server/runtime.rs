@@ -38,7 +38,7 @@ struct Running {
 
 /// An SDK runtime, and the Tokio runtime that it is on.
 struct SdkRuntime {
-    home: runtime::Id,
+    tokio_id: runtime::Id,
     inbox: mpsc::Sender<ClientMessages>,
     pending: Arc<PendingCalls>,
 }
@@ -109,7 +109,7 @@ impl PendingCalls {
 }
 
 impl SdkRuntime {
-    fn start(home: &Handle) -> Self {
+    fn start(tokio: &Handle) -> Self {
         let (inbox, messages) = mpsc::channel(limits::RUNTIME_QUEUE_MESSAGES);
         let pending = Arc::<PendingCalls>::default();
         let messages = Mutex::new(Some(messages));
@@ -128,8 +128,8 @@ impl SdkRuntime {
             }),
             message_observer: None,
         });
-        home.spawn(runtime.start());
-        Self { home: home.id(), inbox, pending }
+        tokio.spawn(runtime.start());
+        Self { tokio_id: tokio.id(), inbox, pending }
     }
 }
 
@@ -154,7 +154,7 @@ impl Runtime {
     /// Room in the SDK runtime of the current thread, so that the call stays there.
     pub(super) async fn slot(&self) -> Slot<'_> {
         let others = &self.0.sdk[1..];
-        let own = others.iter().find(|sdk| sdk.home == Handle::current().id());
+        let own = others.iter().find(|sdk| sdk.tokio_id == Handle::current().id());
         let SdkRuntime { inbox, pending, .. } = own.unwrap_or(&self.0.sdk[0]);
         Slot { room: inbox.reserve().await.ok(), pending }
     }

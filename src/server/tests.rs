@@ -71,6 +71,16 @@ fn raw_gate(outcome: Result<&'static str, &'static str>) -> Gate {
 }
 
 #[tokio::test]
+async fn a_handshake_that_is_too_large_to_keep_is_refused() {
+    let (mut client, mut request) = (Client::of(sampling_tool()), initialize("2025-11-25"));
+    request["params"]["clientInfo"] = json!({ "name": "a".repeat(limits::MAX_HANDSHAKE_BYTES) });
+    client.send(request).await;
+    let message = "Invalid params: params takes over 256 KiB; link to large icons";
+    assert_eq!(client.next().await["error"]["message"], message);
+    client.open("2025-11-25").await;
+}
+
+#[tokio::test]
 async fn a_raw_reply_is_sent_as_it_is_spelled() {
     let error = r#"{"code":-32602,"message":"m","data":{"uri":"a:b","n":1e999},"extra":1.50}"#;
     let result = r#"{"content":[],"n":[1234567890123456789012,"\ud800"]}"#;

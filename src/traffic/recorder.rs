@@ -187,8 +187,11 @@ impl Recording {
 
     /// Records an entry as of now, in this conversation.
     pub fn record(&self, mut entry: Entry) {
-        entry.time = Some(Timestamp::now());
-        self.recorder.jobs.push(|jobs| jobs.push_entry(entry, &self.target));
+        self.recorder.jobs.push(|jobs| {
+            // The time is taken in turn, so that the entries of several threads are in its order.
+            entry.time = Some(Timestamp::now());
+            jobs.push_entry(entry, &self.target)
+        });
     }
 
     /// Records that `from` ended the conversation, and why.

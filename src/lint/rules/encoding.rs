@@ -110,6 +110,7 @@ pub fn check_body(body: &Json<'_>, message: &Tree<'_>, at: &Path<'_>, report: &m
         return false;
     }
     if message.has_lone_surrogate() {
+        let at = if body.has_lone_surrogate() { at } else { &Path::Root };
         report.add(LONE_SURROGATE, at, "a string holds half of a surrogate pair");
     }
     if body.has_number_out_of_range() {

@@ -157,7 +157,7 @@ impl Connection {
     ) -> Result<()> {
         let Route { sender, stateless, .. } = incoming.route;
         let params = Fields::new("params", params)?;
-        let request_meta = Fields::new("params._meta", params.1.get("_meta"))?;
+        let request_meta = Fields::new("params._meta", params.object.get("_meta"))?;
         let client = era::identify(&self.session, method, &params, &request_meta, *stateless)?;
         let log_level = request_meta.optional(meta::LOG_LEVEL)?;
         let permit = self.permit(incoming).await?;
