@@ -136,7 +136,9 @@ fn start_threads() -> io::Result<Vec<Handle>> {
     let start = |_| {
         let runtime = super::new_runtime()?;
         let handle = runtime.handle().clone();
-        thread::Builder::new().spawn(move || runtime.block_on(future::pending::<()>()))?;
+        thread::Builder::new()
+            .name("http".into())
+            .spawn(move || runtime.block_on(future::pending::<()>()))?;
         Ok(handle)
     };
     (2..thread::available_parallelism().map_or(1, usize::from).min(MAX_CORES)).map(start).collect()

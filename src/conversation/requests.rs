@@ -85,9 +85,9 @@ pub(super) struct Pending {
 
 /// The requests in flight that have each name: the oldest, and the later ones, which are rare.
 #[derive(Default)]
-struct Holders(HashMap<Name, (RequestKey, BTreeSet<RequestKey>)>);
+struct RequestsByName(HashMap<Name, (RequestKey, BTreeSet<RequestKey>)>);
 
-impl Holders {
+impl RequestsByName {
     fn add(&mut self, name: Name, key: RequestKey) {
         let entry = self.0.entry(name).and_modify(|(_, later)| _ = later.insert(key));
         entry.or_insert((key, BTreeSet::new()));
@@ -121,7 +121,7 @@ impl Holders {
 #[derive(Default)]
 pub(super) struct Requests {
     pub pending: BTreeMap<RequestKey, Pending>,
-    holders: Holders,
+    by_name: RequestsByName,
     /// The ids of requests that are over, and whether each stays taken.
     over: Recent<bool>,
     /// How many requests were forgotten whose replies may yet come.
@@ -138,7 +138,7 @@ impl Requests {
         let (reuse, token_reuse) = (holder(request.id), request.token.and_then(holder));
         let reuse =
             reuse.or((self.over.get(request.id.0) == Some(&true)).then_some(Reuse::Earlier));
-        [request.id].into_iter().chain(request.token).for_each(|name| self.holders.add(name, key));
+        [request.id].into_iter().chain(request.token).for_each(|name| self.by_name.add(name, key));
         self.pending.insert(key, request);
         Role::Request { key, reuse, token_reuse }
     }
@@ -149,12 +149,12 @@ impl Requests {
         /// A client that gives one id to every request must not make each lookup slow.
         const MAX_PASSED_OVER: usize = 64;
         let own =
-            route.requests.and_then(|(first, last)| self.holders.of(name, first..=last).next());
+            route.requests.and_then(|(first, last)| self.by_name.of(name, first..=last).next());
         if own.is_some() || (route.is_alone() && asker == Side::Client) {
             return own;
         }
         let mut all =
-            self.holders.of(name, RequestKey(0)..=RequestKey(u64::MAX)).take(MAX_PASSED_OVER);
+            self.by_name.of(name, RequestKey(0)..=RequestKey(u64::MAX)).take(MAX_PASSED_OVER);
         let is_wanted = |key: &_| self.pending.get(key).is_some_and(|it| !it.is_cancelled);
         all.clone().find(is_wanted).or_else(|| all.next())
     }
@@ -163,7 +163,7 @@ impl Requests {
     pub fn end(&mut self, key: RequestKey, answered: bool) -> Option<Pending> {
         let request = self.pending.remove(&key)?;
         for name in [request.id].into_iter().chain(request.token) {
-            self.holders.remove(name, key);
+            self.by_name.remove(name, key);
         }
         self.over.insert(request.id.0, answered && request.takes_id);
         Some(request)

@@ -38,7 +38,7 @@ pub enum Malformed {
     TooDeep(Option<Id>),
     #[error("the batch holds over {MAX_ITEMS} items; split it")]
     TooManyItems,
-    /// Only a batch is refused for this here, as one message is read without its values.
+    /// Only a batch is refused for this here. Of one message, enough is read to answer it.
     #[error(
         "the frame holds over {} values, counting 4 for each object or array; send less at once",
         json::MAX_VALUES

@@ -97,7 +97,8 @@ const EMPTY_RESULTS: [&str; 4] =
 pub struct CommonMembers(Recent<()>);
 
 impl CommonMembers {
-    /// Only the `fields` make up the key, which is enough as none is one that [`check_spelling`] seeks.
+    /// The key leaves out the body's other members. So `fields` must have none for which
+    /// [`check_spelling`] looks among those.
     fn check(&mut self, fields: &'static [Field], seen: &Seen<'_>, report: &mut Report) {
         let spell = |key, field: &Field| {
             tree::hash((key, seen.body.member(field.name).map(|member| member.raw().get())))

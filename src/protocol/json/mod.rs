@@ -121,7 +121,7 @@ impl<'a> Members<'a> {
     /// The members of JSON text that must be an object.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
         const USUAL_MEMBERS: usize = 8;
-        let tree = Tree::keeping(text, USUAL_MEMBERS, parser::Keep::MEMBERS)?;
+        let tree = Tree::parse_within(text, USUAL_MEMBERS, parser::NodeLimits::MEMBERS)?;
         match tree.kind() {
             Kind::Object => Ok(Self(tree)),
             kind => Err(Error::custom(format!("it is {kind}, not an object"))),

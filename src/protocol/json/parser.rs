@@ -14,23 +14,28 @@ use super::{
 /// How deeply a frame's objects and arrays may nest, and so how deep a tree goes.
 pub const MAX_DEPTH: usize = 128;
 
-/// Up to how many nodes a value still gets one, since nodes for all may take too much memory.
+/// Which values get a node, since nodes for all may take too much memory. A value gets one while the
+/// tree has fewer nodes than the limit for that value.
 #[derive(Clone, Copy)]
-pub(super) struct Keep {
-    /// For a value that has only objects around it, by its depth. Each is no more than the one before.
+pub(super) struct NodeLimits {
+    /// The limits for values with only objects around them, by depth. None exceeds the one before.
     pub outer: &'static [usize],
     pub others: usize,
 }
 
-impl Keep {
+impl NodeLimits {
     pub const NONE: Self = Self { outer: &[], others: 0 };
     pub const MEMBERS: Self = Self { outer: &[usize::MAX; 2], others: 0 };
     pub const ALL: Self = Self { outer: &[], others: usize::MAX };
 }
 
 /// `None` if the text is not JSON.
-pub(super) fn parse<'a>(text: &'a str, nodes: Vec<Node<'a>>, keep: Keep) -> Option<Tree<'a>> {
-    let mut parser = Parser { text, at: 0, tree: Tree { nodes, ..Tree::default() }, keep };
+pub(super) fn parse<'a>(
+    text: &'a str,
+    nodes: Vec<Node<'a>>,
+    limits: NodeLimits,
+) -> Option<Tree<'a>> {
+    let mut parser = Parser { text, at: 0, tree: Tree { nodes, ..Tree::default() }, limits };
     parser.value(Spelling::default(), 0, true)?;
     parser.peek().is_none().then_some(parser.tree)
 }
@@ -39,7 +44,7 @@ struct Parser<'a> {
     text: &'a str,
     at: usize,
     tree: Tree<'a>,
-    keep: Keep,
+    limits: NodeLimits,
 }
 
 /// How a string is spelled.
@@ -55,8 +60,8 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn value(&mut self, key: Spelling<'a>, depth: usize, is_outer: bool) -> Option<()> {
         let (first, start, index) = (self.peek()?, self.at, self.tree.nodes.len());
-        let is_kept = index < self.keep.others
-            || is_outer && self.keep.outer.get(depth).is_some_and(|most| index < *most);
+        let is_kept = index < self.limits.others
+            || is_outer && self.limits.outer.get(depth).is_some_and(|most| index < *most);
         if is_kept {
             self.tree.nodes.push(Node::new(key.content, key.has_escapes));
         }

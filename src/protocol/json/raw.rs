@@ -7,7 +7,7 @@ use std::{borrow::Borrow, fmt, ops::Deref};
 use ref_cast::{RefCastCustom, ref_cast_custom};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
 
-use super::{Tree, parser::Keep};
+use super::{Tree, parser::NodeLimits};
 
 /// One value as it was spelled, without white space around it.
 #[derive(Debug, RefCastCustom)]
@@ -18,7 +18,7 @@ impl RawValue {
     pub const NULL: &Self = Self::of_valid("null");
 
     pub fn parse(text: &str) -> serde_json::Result<&Self> {
-        Tree::keeping(text, 0, Keep::NONE).map(|_| Self::of_valid(text.trim_ascii()))
+        Tree::parse_within(text, 0, NodeLimits::NONE).map(|_| Self::of_valid(text.trim_ascii()))
     }
 
     #[ref_cast_custom]

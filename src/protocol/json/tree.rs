@@ -15,7 +15,7 @@ use serde_json::{Number, Value};
 
 use super::{
     Kind, RawValue, Size, canonical_number,
-    parser::{Keep, parse, unescape},
+    parser::{NodeLimits, parse, unescape},
 };
 
 /// JSON text and its values. It dereferences to the outermost one.
@@ -29,19 +29,24 @@ impl<'a> Tree<'a> {
     /// Parses a frame. If its `size` has too many values, the tree is not whole: it has the first
     /// values, and the members of the envelope, of its params or result, and of their objects.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        const USUAL: Keep = Keep { outer: &[80_000, 80_000, 60_000, 40_000], others: 20_000 };
-        let tree = Self::keeping(text, (text.len() / 12).min(1000), USUAL)?;
+        /// Spares most frames a second pass. The steps leave nodes for the outer members that follow.
+        const USUAL: NodeLimits =
+            NodeLimits { outer: &[80_000, 80_000, 60_000, 40_000], others: 20_000 };
+        const USUAL_BYTES_PER_NODE: usize = 12;
+        // A long frame is often one long string.
+        let capacity = (text.len() / USUAL_BYTES_PER_NODE).min(1000);
+        let tree = Self::parse_within(text, capacity, USUAL)?;
         if tree.nodes.len() < USUAL.others || tree.size.has_too_many_values() {
             return Ok(tree);
         }
         let values = tree.size.values;
         drop(tree);
-        Self::keeping(text, values, Keep::ALL)
+        Self::parse_within(text, values, NodeLimits::ALL)
     }
 
     /// The whole tree of a value, however large.
     pub fn of(value: &'a RawValue) -> Self {
-        Self::keeping(value.get(), 1, Keep::ALL).unwrap_or_default()
+        Self::parse_within(value.get(), 1, NodeLimits::ALL).unwrap_or_default()
     }
 
     /// Shows `look` a value as a tree.
@@ -50,8 +55,12 @@ impl<'a> Tree<'a> {
     }
 
     /// `capacity` is a guess at the number of nodes.
-    pub(super) fn keeping(text: &'a str, capacity: usize, keep: Keep) -> serde_json::Result<Self> {
-        parse(text, Vec::with_capacity(capacity), keep).ok_or_else(|| {
+    pub(super) fn parse_within(
+        text: &'a str,
+        capacity: usize,
+        limits: NodeLimits,
+    ) -> serde_json::Result<Self> {
+        parse(text, Vec::with_capacity(capacity), limits).ok_or_else(|| {
             // serde_json says what is wrong, and where.
             let error = serde_json::from_str::<IgnoredAny>(text).err();
             error.unwrap_or_else(|| serde::de::Error::custom("it is not JSON"))
