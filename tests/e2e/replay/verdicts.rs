@@ -40,6 +40,24 @@ fn only_a_recorder_leaves_a_line_unfinished() {
     }
 }
 
+#[test]
+fn a_handshake_that_was_tried_only_as_the_server_was_slow_is_left_out() {
+    let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {} });
+    let [probe, fallback, discovered, refusal] = [
+        ("client", stateless(json!({ "id": 1, "method": "server/discover" }))),
+        ("client", json!({ "id": 2, "method": "initialize", "params": params })),
+        ("server", json!({ "id": 1, "result": { "[match:...]": true } })),
+        ("server", json!({ "id": 2, "error": { "code": -32022, "message": "Too late" } })),
+    ]
+    .map(|(from, mut message)| {
+        message["jsonrpc"] = "2.0".into();
+        format!("{}\n", json!({ "from": from, "time": "2027-01-01T00:00:00Z", "message": message }))
+    });
+    let slow = [&*probe, &fallback, &discovered, &refusal].concat();
+    assert_says(&replay_text(&slow), 0, &["left out handshakes", "slow: 1"]);
+    assert_says(&replay_text(&[probe, discovered, fallback, refusal].concat()), 1, &["Too late"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_server_that_crashes_at_exit_fails() {
