@@ -188,7 +188,7 @@ impl Recording {
     /// Records an entry as of now, in this conversation.
     pub fn record(&self, mut entry: Entry) {
         self.recorder.jobs.push(|jobs| {
-            // The time is taken in turn, so that the entries of several threads are in its order.
+            // Under the queue's lock, so that times stay in order when several threads record.
             entry.time = Some(Timestamp::now());
             jobs.push_entry(entry, &self.target)
         });

@@ -29,7 +29,7 @@ impl<'a> Tree<'a> {
     /// Parses a frame. If its `size` has too many values, the tree is not whole: it has the first
     /// values, and the members of the envelope, of its params or result, and of their objects.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        /// Spares most frames a second pass. The steps leave nodes for the outer members that follow.
+        /// Enough for most frames. Each level has room left when the deeper ones have none.
         const USUAL: NodeLimits =
             NodeLimits { outer: &[80_000, 80_000, 60_000, 40_000], others: 20_000 };
         const USUAL_BYTES_PER_NODE: usize = 12;
